@@ -1,8 +1,8 @@
 // Package syntax parses the CQL of Cassandra 5.0 into statements.
 //
 // It is a leaf: it knows no schema and checks only what the text alone decides.
-// Names are folded to lower case unless they were quoted. A tree is never deeper
-// than MaxDepth, so its users may recurse over it freely.
+// Names are folded to lower case unless they were quoted. Nesting is capped at
+// MaxDepth, so the users of a tree may recurse over it freely.
 package syntax
 
 import "fmt"
@@ -27,12 +27,40 @@ func (e *Error) Error() string {
 }
 
 // Parse parses one statement, which semicolons may follow. Its error is an *Error.
-func Parse(text string) (Statement, error) { panic("unwritten") }
+func Parse(text string) (Statement, error) {
+	return parse(text, func(p *parser) Statement {
+		stmt := p.statement()
+		for p.accept(";") {
+		}
+		return stmt
+	})
+}
 
 // ParseType parses a type, such as frozen<list<int>>.
-func ParseType(text string) (*Type, error) { panic("unwritten") }
+func ParseType(text string) (*Type, error) {
+	return parse(text, (*parser).dataType)
+}
 
 // Split cuts a script into statements, without the semicolons between them.
 // What follows the last semicolon is returned as rest, unless it is only space
 // and comments: a shell reads on, and a file's reader takes it as a last statement.
-func Split(script string) (statements []string, rest string) { panic("unwritten") }
+func Split(script string) (statements []string, rest string) {
+	start, inBatch := -1, false
+	for tok := scan(script, 0); tok.kind != endToken; tok = scan(script, tok.end) {
+		switch {
+		case tok.is(";") && !inBatch:
+			if start >= 0 {
+				statements = append(statements, script[start:tok.start])
+			}
+			start = -1
+		case start < 0:
+			start, inBatch = tok.start, tok.is("begin")
+		case tok.is("apply"):
+			inBatch = false
+		}
+	}
+	if start >= 0 {
+		rest = script[start:]
+	}
+	return statements, rest
+}
