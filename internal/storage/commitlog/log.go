@@ -80,7 +80,7 @@ type Log struct {
 
 // Open passes every record from cfg.From on to replay, in order and with the
 // position of its end, then readies the log for appends. A record's bytes are
-// valid only during the call. What is replayed is durable when Open returns.
+// valid only during the call. A record is durable by the time it is replayed.
 func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, error) {
 	if err := cfg.FS.MkdirAll(cfg.Dir); err != nil {
 		return nil, err

@@ -44,6 +44,10 @@ func recoverLog(cfg Config, replay func(Position, []byte) error) ([]Position, Po
 	if len(r.bases) == 0 {
 		return nil, r.at, nil
 	}
+	// After the death of a process the log may be in the page cache only, so it is synced as it is read.
+	if err := r.FS.SyncDir(r.Dir); err != nil {
+		return nil, 0, err
+	}
 	if r.at == 0 {
 		r.at = r.bases[0]
 	}
@@ -78,6 +82,9 @@ func (r *recovery) replaySegment(i int, replay func(Position, []byte) error) err
 	if err != nil {
 		return err
 	}
+	if err := syncFile(r.FS, path); err != nil {
+		return err
+	}
 	v, ok := segmentVersion(data, base)
 	if ok && v != version {
 		return fmt.Errorf("commit log %s has format version %d; this release reads version %d", path, v, version)
@@ -101,8 +108,11 @@ func (r *recovery) replaySegment(i int, replay func(Position, []byte) error) err
 	if r.vouchedFor(data, base) {
 		return r.corrupt()
 	}
-	// After the death of a process the records may be in the page cache only.
-	f, err := r.FS.Open(path)
+	return nil
+}
+
+func syncFile(files vfs.FS, path string) error {
+	f, err := files.Open(path)
 	if err != nil {
 		return err
 	}
@@ -141,7 +151,7 @@ func (r *recovery) dropTail() error {
 		}
 	}
 	r.bases = r.bases[:keep]
-	return r.FS.SyncDir(r.Dir)
+	return nil
 }
 
 func (r *recovery) corrupt() error {

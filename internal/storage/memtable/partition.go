@@ -1,0 +1,129 @@
+package memtable
+
+import (
+	"bytes"
+	"sync/atomic"
+
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// maxScratchBytes bounds the merge buffer that a shard keeps between writes.
+const maxScratchBytes = 16 << 10
+
+// A partition lives in its shard's arena. All but readers is guarded by the shard's lock.
+type partition struct {
+	oldest  int64 // the least timestamp of a cell
+	entries ref   // the treap of all entries, by clustering and path
+	bounds  ref   // the range-tombstone boundaries again, to find the one in force at a row
+	frozen  ref   // where the arena stood when the latest reader came
+	readers atomic.Int32
+	hasHead bool
+}
+
+// A writer changes one partition.
+type writer struct {
+	editor
+	*partition
+}
+
+// merge reconciles encoded entries with a partition's.
+func (s *shard) merge(p *partition, entries []byte) {
+	w := writer{editor{arena: &s.arena}, p}
+	if p.readers.Load() > 0 {
+		w.editor.frozen = p.frozen
+	}
+	var e row.Entry
+	var start []byte
+	var open row.Deletion
+	for len(entries) > 0 {
+		entries = e.Decode(entries)
+		kind := e.Kind()
+		if kind == row.BoundaryEntry {
+			if open.Exists() {
+				w.deleteRange(start, e.Clustering, open)
+			}
+			start, open = e.Clustering, row.DecodeBoundary(e.Body).After
+			continue
+		}
+		if kind != row.PartitionEntry {
+			p.oldest = oldestCell(e.Body, p.oldest)
+		}
+		p.hasHead = p.hasHead || row.IsHead(e.Clustering)
+		n := w.upsert(&p.entries, e.Clustering, e.Path)
+		if n.value != 0 {
+			old, _ := w.field(n.value)
+			if e.Body = row.MergeBodies(s.scratch[:0], kind, old, e.Body); cap(e.Body) <= maxScratchBytes {
+				s.scratch = e.Body
+			}
+		}
+		w.setBody(n, e.Body)
+	}
+}
+
+func oldestCell(body []byte, oldest int64) int64 {
+	_, cells := row.DecodeBody(body)
+	for c := (row.Cell{}); cells.Next(&c); {
+		oldest = min(oldest, c.Timestamp)
+	}
+	return oldest
+}
+
+// setBody reuses the old body's memory if it can, so that overwrites do not fill the memtable.
+func (w writer) setBody(n *node, body []byte) {
+	fits := false
+	if n.value != 0 && w.editor.frozen == 0 {
+		old, _ := w.field(n.value)
+		fits = len(body) <= len(old)
+	}
+	if !fits {
+		n.value = w.alloc(fieldSize(body))
+	}
+	putField(w.from(n.value), body)
+}
+
+func (c chunks) boundary(n *node) (b row.Boundary) {
+	if n != nil {
+		body, _ := c.field(n.value)
+		b = row.DecodeBoundary(body)
+	}
+	return b
+}
+
+// deleteRange strengthens the deletion in force from start to end with d. It visits
+// the boundaries in between and drops those that d makes redundant, so a queue that
+// deletes an ever longer prefix keeps just two.
+func (w writer) deleteRange(start, end []byte, d row.Deletion) {
+	below, _, _ := w.around(w.bounds, start)
+	old := w.boundary(below).After // in force before this write
+	before := old
+	for bound := start; ; {
+		_, at, above := w.around(w.bounds, bound)
+		if at != nil {
+			old = w.boundary(at).After
+		}
+		if bytes.Equal(bound, end) {
+			w.setBoundary(bound, at, row.Boundary{Before: before, After: old})
+			return
+		}
+		next := end
+		if above != nil && w.compare(end, nil, above) > 0 {
+			next, _ = w.field(above.key)
+		}
+		w.setBoundary(bound, at, row.Boundary{Before: before, After: old.Merge(d)})
+		bound, before = next, old.Merge(d)
+	}
+}
+
+// setBoundary makes b the boundary at a bound, in place of the one in node at, if any.
+func (w writer) setBoundary(bound []byte, at *node, b row.Boundary) {
+	switch {
+	case b.Before != b.After && b != w.boundary(at):
+		var buffer [40]byte
+		n := w.upsert(&w.entries, bound, nil)
+		w.setBody(n, row.AppendBoundary(buffer[:0], b))
+		w.upsert(&w.bounds, bound, nil).value = n.value
+	case b.Before == b.After && at != nil:
+		w.remove(&w.entries, bound)
+		w.remove(&w.bounds, bound)
+	}
+}
