@@ -1,0 +1,88 @@
+package schema
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// Snapshot is the whole schema at one moment. The zero value is the empty schema.
+type Snapshot struct {
+	// Version counts the changes applied, so it is the same on every node that has applied them.
+	Version uint64
+
+	keyspaces map[string]*Keyspace
+	stored    map[row.TableID]*Table
+}
+
+// Keyspace returns the keyspace with this name, or nil.
+func (s *Snapshot) Keyspace(name string) *Keyspace { return s.keyspaces[name] }
+
+// Keyspaces returns every keyspace, in order of name.
+func (s *Snapshot) Keyspaces() []*Keyspace { return sortedValues(s.keyspaces) }
+
+// Table returns the table with this name, or nil.
+func (s *Snapshot) Table(keyspace, name string) *Table {
+	if k := s.keyspaces[keyspace]; k != nil {
+		return k.Tables[name]
+	}
+	return nil
+}
+
+// Tables returns every table, in order of keyspace and name.
+func (s *Snapshot) Tables() []*Table {
+	var tables []*Table
+	for _, k := range s.Keyspaces() {
+		tables = append(tables, k.SortedTables()...)
+	}
+	return tables
+}
+
+// Type returns the user type with this name, unfrozen, or nil.
+func (s *Snapshot) Type(keyspace, name string) *Type {
+	if k := s.keyspaces[keyspace]; k != nil {
+		return k.Types[name]
+	}
+	return nil
+}
+
+// Stored returns the table whose data has this storage id, or nil if that data was dropped or
+// truncated. For an index's id it returns the node-local table of the index's entries.
+func (s *Snapshot) Stored(id row.TableID) *Table { return s.stored[id] }
+
+// StoredTables returns all that storage must hold, in no order: every table, and a table for each index.
+func (s *Snapshot) StoredTables() []*Table {
+	return slices.AppendSeq(make([]*Table, 0, len(s.stored)), maps.Values(s.stored))
+}
+
+// savedSnapshot is a snapshot as JSON: the change that builds it from nothing.
+type savedSnapshot struct {
+	Version uint64 `json:"version"`
+	Change
+}
+
+// MarshalJSON writes the snapshot. Equal snapshots give equal bytes.
+func (s *Snapshot) MarshalJSON() ([]byte, error) {
+	saved := savedSnapshot{Version: s.Version, Change: Change{Keyspaces: s.Keyspaces(), Tables: s.Tables()}}
+	for _, k := range saved.Keyspaces {
+		saved.Types = append(saved.Types, k.SortedTypes()...)
+	}
+	return json.Marshal(saved)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (s *Snapshot) UnmarshalJSON(data []byte) error {
+	var saved savedSnapshot
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return err
+	}
+	built, err := new(Snapshot).Apply(&saved.Change)
+	if err != nil {
+		return err
+	}
+	*s = *built
+	s.Version = saved.Version
+	return nil
+}
