@@ -1,0 +1,58 @@
+package compaction
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// expired returns the files that can be deleted unread: everything in them is dead and past its
+// grace, and none of it can shadow anything that stays.
+func expired(files []File, limits Limits) []File {
+	var dead, kept []File
+	for _, f := range files {
+		if f.MaxExpiry < limits.GCBefore && f.MaxTimestamp < limits.OldestUnflushed {
+			dead = append(dead, f)
+		} else {
+			kept = append(kept, f)
+		}
+	}
+	// A dead file that has to stay holds data that other dead files may shadow in turn.
+	for i := 0; i < len(kept) && len(dead) > 0; i++ {
+		dead = slices.DeleteFunc(dead, func(f File) bool {
+			needed := mayShadow(f, kept[i])
+			if needed {
+				kept = append(kept, f)
+			}
+			return needed
+		})
+	}
+	return dead
+}
+
+// mayShadow reports whether a deletion in f could cover a write in other.
+func mayShadow(f, other File) bool {
+	return other.MinTimestamp <= f.MaxTimestamp &&
+		bytes.Compare(other.First, f.Last) <= 0 && bytes.Compare(f.First, other.Last) <= 0
+}
+
+// pickGarbage returns a job that rewrites, alone, the file with the largest share of droppable
+// tombstones. The output is a new file, so a rewrite that frees nothing is not repeated before
+// TombstoneInterval has passed again.
+func pickGarbage(o schema.Compaction, files []File, limits Limits) Job {
+	var job Job
+	highest := o.TombstoneThreshold
+	for _, f := range files {
+		share := f.Droppable(limits.GCBefore)
+		if share <= highest || limits.Now-f.Created <= int64(o.TombstoneInterval/time.Second) {
+			continue
+		}
+		blocks := func(other File) bool { return other.ID != f.ID && mayShadow(f, other) }
+		if o.UncheckedTombstones || !slices.ContainsFunc(files, blocks) {
+			job, highest = Job{Inputs: []File{f}, Level: f.Level}, share
+		}
+	}
+	return job
+}

@@ -1,0 +1,183 @@
+package sstable
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// Cursor returns a cursor over one partition. It does not consult the filter: see MayContain.
+func (r *Reader) Cursor(key row.Key) row.Cursor {
+	c := r.newCursor(row.KeyRange{Start: key})
+	c.single = true
+	return c
+}
+
+// RangeCursor returns a cursor over the partitions of a range.
+func (r *Reader) RangeCursor(keys row.KeyRange) row.Cursor { return r.newCursor(keys) }
+
+// Stream is RangeCursor for data that is read once, as by compaction. Its data blocks neither
+// displace others from the cache nor make garbage.
+func (r *Reader) Stream(keys row.KeyRange) row.Cursor {
+	c := r.newCursor(keys)
+	c.private = new(block)
+	return c
+}
+
+var cursors = sync.Pool{New: func() any { return new(cursor) }}
+
+func (r *Reader) newCursor(keys row.KeyRange) *cursor {
+	c := cursors.Get().(*cursor)
+	c.reader, c.keys = r, keys
+	return c
+}
+
+// cursor stands in the gap before an entry of a fragment, or after its last.
+type cursor struct {
+	reader  *Reader
+	keys    row.KeyRange
+	single  bool   // only keys.Start is wanted
+	private *block // if not nil, data blocks are read into it rather than through the cache
+
+	started  bool
+	block    *block // nil unless the cursor is in a partition
+	number   int    // of the block in the file
+	fragment int
+	head     fragmentHead
+	from, to int // the fragment's entries in the block
+	at       int // the entry after the gap
+
+	key   row.Key
+	entry row.Entry
+	err   error
+}
+
+func (c *cursor) NextPartition() row.Key {
+	switch {
+	case !c.started:
+		c.started = true
+		c.enterPartition(c.keys.Start)
+	case c.block == nil || c.single:
+		c.block = nil
+	case c.head.flags&continues != 0:
+		c.key = append(c.key, 0)
+		c.enterPartition(c.key)
+	case c.fragment+1 < len(c.block.fragments):
+		c.enterFragment(c.fragment + 1)
+	case c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.number+1)):
+		c.enterFragment(0)
+	}
+	if c.block == nil || !c.keys.Reaches(c.head.key) || c.single && !bytes.Equal(c.head.key, c.keys.Start) {
+		c.block, c.from, c.at, c.to = nil, 0, 0, 0
+		return nil
+	}
+	c.key = append(c.key[:0], c.head.key...)
+	return c.key
+}
+
+// enterPartition moves to the first partition whose key is not less than key.
+func (c *cursor) enterPartition(key row.Key) {
+	if c.enterBlock(c.reader.data.find(&c.reader.frames, key, nil)) {
+		c.enterFragment(c.block.findFragment(key))
+	}
+}
+
+// enterBlock loads the result of a search of the index, and reports whether there is a block.
+func (c *cursor) enterBlock(leaf *child, err error) bool {
+	c.block, c.from, c.at, c.to = nil, 0, 0, 0
+	if leaf == nil {
+		c.err = err
+		return false
+	}
+	b := c.private
+	if b == nil {
+		b, c.err = c.reader.frames.load(leaf, dataBlock)
+	} else {
+		c.err = c.reader.frames.parse(b, leaf.handle(), dataBlock)
+	}
+	if c.err == nil {
+		c.block, c.number = b, int(leaf.leaves)-1
+	}
+	return c.err == nil
+}
+
+func (c *cursor) enterFragment(i int) {
+	c.block.head(i, &c.head)
+	c.fragment, c.from = i, int(c.block.fragments[i].first)
+	c.at, c.to = c.from, c.from+c.head.entries
+}
+
+// enterEnd moves to the end of a block's last fragment.
+func (c *cursor) enterEnd(number int) bool {
+	if !c.enterBlock(c.reader.data.leaf(&c.reader.frames, number)) {
+		return false
+	}
+	c.enterFragment(len(c.block.fragments) - 1)
+	c.at = c.to
+	return true
+}
+
+func (c *cursor) HasHead() bool { return c.head.flags&hasHead != 0 }
+
+func (c *cursor) Next() *row.Entry {
+	if c.at == c.to {
+		if c.block == nil || c.head.flags&continues == 0 ||
+			!c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.number+1)) {
+			return nil
+		}
+		c.enterFragment(0)
+	}
+	c.at++
+	return c.block.decode(c.at-1, &c.entry)
+}
+
+func (c *cursor) Prev() *row.Entry {
+	if c.at == c.from && (c.block == nil || c.head.flags&continued == 0 || !c.enterEnd(c.number-1)) {
+		return nil
+	}
+	c.at--
+	return c.block.decode(c.at, &c.entry)
+}
+
+func (c *cursor) Seek(clustering []byte) row.Deletion {
+	if c.block == nil || !c.holds(clustering) && !c.enterHolder(clustering) {
+		return row.Deletion{}
+	}
+	c.at = c.block.findEntry(c.from, c.to, clustering)
+	if c.head.flags&hasBoundaries != 0 {
+		for i := c.at - 1; i >= c.from; i-- {
+			if row.IsBound(c.block.clustering(i)) {
+				return row.DecodeBoundary(c.block.decode(i, &c.entry).Body).After
+			}
+		}
+	}
+	return c.head.open
+}
+
+// holds reports whether the gap before a clustering is sure to be in the current fragment.
+func (c *cursor) holds(clustering []byte) bool {
+	return (c.head.flags&continued == 0 || bytes.Compare(c.block.clustering(c.from), clustering) < 0) &&
+		(c.head.flags&continues == 0 || bytes.Compare(clustering, c.block.clustering(c.to-1)) <= 0)
+}
+
+// enterHolder moves to the fragment of this partition that has the gap before a clustering.
+func (c *cursor) enterHolder(clustering []byte) bool {
+	leaf, err := c.reader.data.find(&c.reader.frames, c.key, clustering)
+	if leaf == nil && err == nil {
+		return c.enterEnd(c.reader.data.leaves() - 1)
+	}
+	if !c.enterBlock(leaf, err) {
+		return false
+	}
+	c.enterFragment(c.block.findFragment(c.key))
+	// The gap may be past the last entry of a partition that ended with the block before.
+	return bytes.Equal(c.head.key, c.key) || c.enterEnd(c.number-1)
+}
+
+func (c *cursor) Err() error { return c.err }
+
+func (c *cursor) Close() {
+	*c = cursor{key: c.key}
+	cursors.Put(c)
+}

@@ -1,0 +1,81 @@
+package sstable
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+// Reader is an open SSTable.
+type Reader struct {
+	frames       frameReader
+	metadata     *Metadata
+	data, filter tree
+}
+
+// Open opens an SSTable. It reads a few kilobytes, whatever the file's size.
+func Open(fs vfs.FS, path string, cache *Cache) (*Reader, error) {
+	frames, err := openFrames(fs, path, cache)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{frames: frames}
+	if err := r.readDirectory(); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Reader) readDirectory() error {
+	if err := r.frames.checkHeader(); err != nil {
+		return err
+	}
+	h, err := r.frames.readFooter()
+	if err != nil {
+		return err
+	}
+	data, err := r.frames.block(nil, h, metadataBlock)
+	if err != nil {
+		return err
+	}
+	d, ok := parseDirectory(data)
+	if !ok {
+		return r.frames.corrupt(h.offset, errMalformed)
+	}
+	r.metadata, d.metadata.Size = d.metadata, r.frames.size
+	if r.data, err = r.readTree(d.data); err != nil || d.filter.height == 0 {
+		return err
+	}
+	r.filter, err = r.readTree(d.filter)
+	return err
+}
+
+func (r *Reader) readTree(root treeRoot) (tree, error) {
+	t := tree{root: new(block), height: root.height}
+	return t, r.frames.parse(t.root, root.handle, indexBlock)
+}
+
+// Metadata returns the file's description, which must not be changed.
+func (r *Reader) Metadata() *Metadata { return r.metadata }
+
+// MayContain reports whether the file may have a partition, judging by its key bounds and Bloom
+// filter. A filter that cannot be read says yes, which costs time and nothing else.
+func (r *Reader) MayContain(key row.Key) bool {
+	if bytes.Compare(key, r.metadata.First) < 0 || bytes.Compare(key, r.metadata.Last) > 0 {
+		return false
+	}
+	if r.filter.root == nil {
+		return true
+	}
+	leaf, _ := r.filter.find(&r.frames, key, nil)
+	if leaf == nil {
+		return true
+	}
+	b, err := r.frames.load(leaf, filterBlock)
+	return err != nil || filterMayContain(b.data, key)
+}
+
+// Close closes the file. Its cursors must be closed first.
+func (r *Reader) Close() error { return r.frames.file.Close() }

@@ -1,0 +1,187 @@
+package sstable
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+// Options say how a file is written. Readers need none of them.
+type Options struct {
+	Codec schema.Codec
+	// BlockSize is the size that data blocks aim for, before compression.
+	BlockSize int
+	// FalsePositiveChance is that of the Bloom filter. At 1 there is no filter.
+	FalsePositiveChance float64
+	// MaxSize, if not zero, ends the file after the partition that takes it to this size.
+	MaxSize int64
+	// Now is recorded as Metadata.Created.
+	Now int64
+}
+
+// OptionsFor returns the options that a table asks for.
+func OptionsFor(t *schema.Table) Options {
+	o := &t.Options
+	return Options{Codec: o.Compression.Codec, BlockSize: o.Compression.BlockBytes, FalsePositiveChance: o.BloomFPChance}
+}
+
+// Write writes a forward iterator's partitions to a new file and syncs it; syncing the directory
+// is left to the caller. If it stops at Options.MaxSize, another call with the same iterator
+// carries on. With nothing to write it returns nil, and like a failure that leaves no file.
+func Write(fs vfs.FS, path string, it row.Iterator, o Options) (*Metadata, error) {
+	w, err := newWriter(fs, path, o)
+	if err != nil {
+		return nil, err
+	}
+	for w.out.err == nil && (o.MaxSize == 0 || w.stats.Partitions == 0 || w.out.size() < o.MaxSize) {
+		key := it.NextPartition()
+		if key == nil {
+			break
+		}
+		w.startPartition(key)
+		for e := it.Next(); e != nil && w.out.err == nil; e = it.Next() {
+			w.add(e)
+		}
+		w.endPartition()
+	}
+	return w.finish(it.Err())
+}
+
+// writer builds a file. Its first error sticks in out.err.
+type writer struct {
+	Options
+	out        frameWriter
+	compressor compressor
+	stats      collector
+
+	block       dataBuilder
+	dataIndex   treeBuilder
+	filter      *filterBuilder // nil if there is none
+	filterIndex treeBuilder
+
+	fragment fragmentHead
+	entries  []byte       // of the fragment
+	open     row.Deletion // the range tombstone in force after them
+	last     row.Entry    // the position of the last entry added, in any partition
+}
+
+func newWriter(fs vfs.FS, path string, o Options) (*writer, error) {
+	c, err := newCompressor(o.Codec)
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{Options: o, out: frameWriter{fs: fs, path: path}, compressor: c, stats: newCollector(o.Now)}
+	w.dataIndex = treeBuilder{out: &w.out, compressor: c}
+	w.filterIndex = w.dataIndex
+	if o.FalsePositiveChance < 1 {
+		w.filter = newFilterBuilder(o.FalsePositiveChance)
+	}
+	w.out.header(formatVersion)
+	return w, nil
+}
+
+var errOrder = errors.New("entries are out of order")
+
+func (w *writer) startPartition(key row.Key) {
+	if w.stats.Partitions > 0 && bytes.Compare(key, w.stats.Last) <= 0 {
+		w.out.fail(errOrder)
+	}
+	w.fragment, w.open = fragmentHead{key: append(w.fragment.key[:0], key...)}, row.Deletion{}
+}
+
+func (w *writer) add(e *row.Entry) {
+	first := w.fragment.entries == 0
+	if !first && row.Compare(&w.last, e, false) >= 0 {
+		w.out.fail(errOrder)
+	}
+	if w.mustCut(len(e.Clustering) + len(e.Path) + len(e.Body)) {
+		w.cut(false)
+	}
+	before := len(w.entries)
+	w.entries = row.AppendEntry(w.entries, e)
+	w.fragment.entries++
+	w.stats.addEntry(e, len(w.entries)-before, first || !bytes.Equal(e.Clustering, w.last.Clustering))
+	w.last.CopyFrom(&row.Entry{Clustering: e.Clustering, Path: e.Path})
+	if row.IsHead(e.Clustering) {
+		w.fragment.flags |= hasHead
+	} else if e.Kind() == row.BoundaryEntry {
+		w.fragment.flags |= hasBoundaries
+		w.open = row.DecodeBoundary(e.Body).After
+	}
+}
+
+// mustCut reports whether the block should end before an entry of this size. A block may grow by
+// a quarter so that a small partition stays whole, and is read in one go.
+func (w *writer) mustCut(size int) bool {
+	limit := w.BlockSize
+	if w.fragment.entries > 0 && len(w.entries) < limit/4 {
+		limit += limit / 4
+	}
+	pending := len(w.block.data) + len(w.entries)
+	return pending > 0 && pending+len(w.fragment.key)+size+blockSlack > limit
+}
+
+// blockSlack allows for lengths and counts, so that a block usually fits the memory allocator's
+// size class of the same size.
+const blockSlack = 24
+
+// cut ends the block, and with it the fragment.
+func (w *writer) cut(last bool) {
+	key := w.stats.Last
+	if w.fragment.entries > 0 {
+		key = w.fragment.key
+		w.fragment.flags |= continues
+		w.endFragment()
+		w.fragment.flags, w.fragment.open = w.fragment.flags&hasHead|continued, w.open
+	}
+	data := w.block.finish(last)
+	w.stats.RawSize += int64(len(data))
+	w.dataIndex.addLeaf(w.out.block(dataBlock, w.compressor, data), key, w.last.Clustering)
+}
+
+func (w *writer) endFragment() {
+	w.block.add(&w.fragment, w.entries)
+	w.fragment.entries, w.entries = 0, w.entries[:0]
+}
+
+func (w *writer) endPartition() {
+	if w.fragment.entries == 0 {
+		return
+	}
+	w.endFragment()
+	w.stats.endPartition(w.fragment.key)
+	if w.filter != nil {
+		if w.filter.add(w.fragment.key); len(w.filter.hashes) == filterKeys {
+			w.writeFilter()
+		}
+	}
+}
+
+func (w *writer) writeFilter() {
+	filter := w.filter.finish()
+	w.stats.FilterSize += int64(len(filter))
+	w.filterIndex.addLeaf(w.out.block(filterBlock, compressor{}, filter), w.stats.Last, nil)
+}
+
+// finish completes the file, or removes it if the source or the writer has failed.
+func (w *writer) finish(sourceErr error) (*Metadata, error) {
+	if sourceErr != nil || w.stats.Partitions == 0 && w.out.err == nil {
+		w.out.discard()
+		return nil, sourceErr
+	}
+	w.cut(true)
+	if w.filter != nil && len(w.filter.hashes) > 0 {
+		w.writeFilter()
+	}
+	d := directory{w.stats.finish(), w.dataIndex.finish(), w.filterIndex.finish()}
+	w.out.footer(w.out.block(metadataBlock, w.compressor, d.encode()))
+	if err := w.out.commit(); err != nil {
+		return nil, fmt.Errorf("writing SSTable %s: %w", w.out.path, err)
+	}
+	d.metadata.Size = w.out.size()
+	return d.metadata, nil
+}
