@@ -6,6 +6,7 @@ package cqlerr
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 )
 
 // Code is an error's number in the native protocol.
@@ -79,7 +80,7 @@ type Error struct {
 	Consistency uint16
 	Received    int // replicas that answered; for Unavailable, that are alive
 	Required    int
-	Failures    int
+	Failed      []netip.Addr
 	WriteType   string
 	DataPresent bool
 }

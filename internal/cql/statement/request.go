@@ -1,0 +1,67 @@
+package statement
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/anillodb/anillo/internal/coordinator"
+)
+
+// Request is one execution of a statement. The server reuses it: neither it nor
+// any byte slice reached from it may be kept after Execute returns.
+type Request struct {
+	Context context.Context
+
+	// Values holds one value for each variable, already validated against the
+	// variable's type. Null is nil; see value.Unset.
+	Values [][]byte
+
+	Consistency coordinator.Consistency
+	Serial      coordinator.Consistency // Serial or LocalSerial
+	PageSize    int                     // rows; 0 asks for no paging
+	PagingState []byte
+
+	Timestamp int64 // microseconds: the client's, or else the node's, which only rises
+	Now       int64 // seconds, for expiry
+
+	Role    string         // who is logged in; "" on a node without logins
+	Address netip.AddrPort // the address that the client connected to
+
+	// Scratch is an arena for values that live as long as the request. Append
+	// to it, keep the appended part, and store the grown slice back.
+	Scratch []byte
+
+	// Inputs is the current row, for the terms of a SELECT's selection.
+	Inputs [][]byte
+
+	Warnings []string
+	// Tracer is nil unless the client asked for a trace.
+	Tracer func(activity string)
+}
+
+// Keep takes back the arena after appending to it, and returns what was
+// appended, which is never nil:
+//
+//	v := req.Keep(binary.BigEndian.AppendUint64(req.Scratch, n))
+func (r *Request) Keep(grown []byte) []byte {
+	start := len(r.Scratch)
+	r.Scratch = grown
+	if len(grown) == start {
+		return []byte{}
+	}
+	return grown[start:len(grown):len(grown)]
+}
+
+// Warn adds a warning to the reply.
+func (r *Request) Warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Trace records a step of a traced request. On a hot path, test Tracer first:
+// passing arguments allocates.
+func (r *Request) Trace(format string, args ...any) {
+	if r.Tracer != nil {
+		r.Tracer(fmt.Sprintf(format, args...))
+	}
+}
