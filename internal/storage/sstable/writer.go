@@ -2,6 +2,7 @@ package sstable
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -23,10 +24,18 @@ type Options struct {
 	Now int64
 }
 
+// defaultBlockSize is a quarter of Cassandra's chunk, because a point read that misses the cache
+// pays for a whole block.
+const defaultBlockSize = 4 << 10
+
 // OptionsFor returns the options that a table asks for.
 func OptionsFor(t *schema.Table) Options {
 	o := &t.Options
-	return Options{Codec: o.Compression.Codec, BlockSize: o.Compression.BlockBytes, FalsePositiveChance: o.BloomFPChance}
+	return Options{
+		Codec:               o.Compression.Codec,
+		BlockSize:           cmp.Or(o.Compression.BlockBytes, defaultBlockSize),
+		FalsePositiveChance: o.BloomFPChance,
+	}
 }
 
 // Write writes a forward iterator's partitions to a new file and syncs it; syncing the directory
