@@ -1,0 +1,68 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - intrange
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  exclusions:
+    presets:
+      - std-error-handling
+  settings:
+    staticcheck:
+      # ST1005: error messages keep Cassandra's and AWS's wording, capitals included.
+      checks: [all, -ST1005, -QF1008]
+    depguard:
+      # Imports point down only: see docs/architecture.md. Tests may wire any layers.
+      rules:
+        vocabulary:
+          files: ["**/internal/{row,schema,vfs,codec,inline}/**", "!$test"]
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/storage
+            - pkg: github.com/anillodb/anillo/internal/cql/syntax
+        below-replica:
+          files: ["**/internal/{row,schema,vfs,codec,inline,storage}/**", "!$test"]
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/replica
+            - pkg: github.com/anillodb/anillo/internal/cluster
+        below-coordinator:
+          files: ["**/internal/{row,schema,vfs,codec,inline,storage,replica,cluster}/**", "!$test"]
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/coordinator
+        below-services:
+          files: ["**/internal/{row,schema,vfs,codec,inline,storage,replica,cluster,coordinator}/**", "!$test"]
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/auth
+            - pkg: github.com/anillodb/anillo/internal/insight
+            - pkg: github.com/anillodb/anillo/internal/backup
+        not-cql:
+          list-mode: lax
+          files: ["**/internal/**", "!**/internal/{cql,cli}/**", "!$test"]
+          allow:
+            - github.com/anillodb/anillo/internal/cql/syntax
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/cql
+              desc: a front door; only its parser is shared
+        not-dynamo:
+          files: ["**/internal/**", "!**/internal/{dynamo,cli}/**", "!$test"]
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/dynamo
+              desc: a front door
+        not-admin:
+          files: ["**/internal/**", "!**/internal/{admin,cli}/**", "!$test"]
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/admin
+              desc: a front door
+
+formatters:
+  enable:
+    - gofmt
