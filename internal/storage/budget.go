@@ -1,0 +1,135 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage/memtable"
+)
+
+// A budget divides the memory limit. All figures are bytes.
+type budget struct {
+	memtables int64 // writers stop at this
+	slowAt    int64 // writers are slowed beyond this
+	flushAt   int64 // the largest memtable is flushed beyond this
+	cache     int64
+	log       int64 // a memtable whose first write is further back is flushed, which bounds replay
+	segment   int64 // of the commit log
+}
+
+const (
+	minSegmentBytes = 4 << 10
+	maxSegmentBytes = 16 << 20
+)
+
+func divideMemory(memory int64) budget {
+	memtables := min(memory/2, memtable.MaxBytes)
+	return budget{
+		memtables: memtables,
+		slowAt:    memtables * 3 / 4,
+		flushAt:   memtables / 2,
+		cache:     memory*3/4 - memtables,
+		log:       memtables,
+		segment:   min(max(memtables/16, minSegmentBytes), maxSegmentBytes),
+	}
+}
+
+const (
+	// maxStall is how long a write waits for room before it is refused. It is
+	// under the usual write timeout, so that the client learns the cause.
+	maxStall = 1500 * time.Millisecond
+	// Under pressure, writes are let in at a rate that falls from the first of these to the second.
+	fastestBytesPerSecond = 256 << 20
+	slowestBytesPerSecond = 256 << 10
+	// shortestPause is the delay that writers may run up before one of them sleeps.
+	shortestPause = time.Millisecond
+)
+
+var errMemtablesFull = fmt.Errorf("%w: the memtables are full", ErrOverloaded)
+
+// admit delays a write for as long as flushing and compaction need, or refuses it.
+func (s *Store) admit(ctx context.Context, m row.Mutation, backlog float64) error {
+	used := s.memtableBytes.Load()
+	if used <= s.budget.slowAt && backlog == 0 && !s.diskFull.Load() {
+		return nil
+	}
+	if s.diskFull.Load() {
+		inline.Leave(ctx)
+		if s.checkDisk() {
+			return fmt.Errorf("%w (in %s)", ErrDiskFull, s.cfg.Dir)
+		}
+	}
+	if used >= s.budget.memtables {
+		return s.awaitMemory(ctx)
+	}
+	pressure := float64(used-s.budget.slowAt) / float64(s.budget.memtables-s.budget.slowAt)
+	return s.pace(ctx, m.Size(), max(pressure, backlog, 0))
+}
+
+func (s *Store) awaitMemory(ctx context.Context) error {
+	inline.Leave(ctx)
+	s.wakeFlusher.raise()
+	ctx, cancel := context.WithTimeoutCause(ctx, maxStall, errMemtablesFull)
+	defer cancel()
+	var flushErr error
+	err := s.await(ctx, func() bool {
+		flushErr = s.flushErr
+		return s.memtableBytes.Load() < s.budget.memtables
+	})
+	if err != nil && flushErr != nil {
+		return fmt.Errorf("the memtables are full and cannot be flushed: %w", flushErr)
+	}
+	return err
+}
+
+// pace spaces writes out. The rate falls smoothly as pressure rises from 0 to 1,
+// so it settles where background work keeps up, instead of stopping and starting.
+func (s *Store) pace(ctx context.Context, size int, pressure float64) error {
+	slack := 1 - pressure
+	rate := max(fastestBytesPerSecond*slack*slack*slack, slowestBytesPerSecond)
+	cost := min(time.Duration(float64(size)/rate*float64(time.Second)), maxStall/4)
+
+	now := time.Now()
+	s.mu.Lock()
+	delay := max(s.paceTo.Sub(now), 0)
+	if delay <= maxStall {
+		s.paceTo = now.Add(delay + cost)
+	}
+	s.mu.Unlock()
+	if delay > maxStall {
+		return fmt.Errorf("%w: flushing or compaction is behind", ErrOverloaded)
+	}
+	if delay > shortestPause {
+		inline.Leave(ctx)
+		return sleep(ctx, delay)
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// checkDisk reports whether the disk counts as full. It does so a little early, so
+// that there is room left to flush the memtables, and to drop a table.
+func (s *Store) checkDisk() (full bool) {
+	free, err := s.cfg.FS.Free(s.cfg.Dir)
+	full = err == nil && free < s.memtableBytes.Load()+2*s.budget.segment
+	switch was := s.diskFull.Swap(full); {
+	case full && !was:
+		s.cfg.Logger.Error("the disk is full; refusing writes", "dir", s.cfg.Dir, "free", free)
+	case was && !full:
+		s.cfg.Logger.Info("the disk has room again; accepting writes", "dir", s.cfg.Dir, "free", free)
+	}
+	return full
+}

@@ -1,0 +1,108 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage/commitlog"
+	"github.com/anillodb/anillo/internal/storage/sstable"
+)
+
+// recover opens the manifest's files, deletes all others, and replays the log.
+func (s *Store) recover() error {
+	names, err := s.cfg.FS.List(s.path(tablesDir))
+	if err != nil {
+		return err
+	}
+	m, err := readManifest(s.cfg.FS, s.path(manifestName))
+	fresh := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case fresh && len(names) > 0:
+		return fmt.Errorf("%s holds SSTables but no manifest", s.cfg.Dir)
+	case fresh:
+		m = new(manifest)
+	case err != nil:
+		return err
+	}
+	s.unclean, s.replayFrom, s.replayed = m.Unsynced, m.ReplayFrom, m.ReplayFrom
+	s.lastFile.Store(m.LastFile)
+	live, err := s.openTables(m)
+	if err != nil {
+		return err
+	}
+	// A manifest that a dead process had just renamed must be durable before files go by its word.
+	if fresh || s.cfg.Sync == SyncPeriodic && !m.Unsynced {
+		err = s.writeManifest(s.describe(nil))
+	} else {
+		err = s.cfg.FS.SyncDir(s.cfg.Dir)
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !live[name] && strings.HasSuffix(name, fileSuffix) {
+			s.trash = append(s.trash, name)
+		}
+	}
+	s.emptyTrash()
+	return s.replay()
+}
+
+// openTables opens the files of the tables that still exist, and returns the
+// names of all that the manifest lists.
+func (s *Store) openTables(m *manifest) (map[string]bool, error) {
+	listed := map[string]bool{}
+	var all []*file
+	defer func() { s.releaseFiles(all) }()
+	for _, entry := range m.Tables {
+		t := s.recoverTable(row.TableID(entry.ID), entry.Epoch)
+		if t == nil {
+			continue
+		}
+		first := len(all)
+		for _, listing := range entry.Files {
+			f, err := s.openFile(listing.ID, listing.Name)
+			if _, corrupt := errors.AsType[*sstable.CorruptError](err); corrupt {
+				s.cfg.Logger.Error("reads of a table fail until it is scrubbed", "table", t.schema.Load().String(), "error", err)
+				f = newFile(unreadable{err}, listing.ID, listing.Name)
+				f.damaged = true
+			} else if err != nil {
+				return nil, fmt.Errorf("open table %s: %w", t.schema.Load(), err)
+			}
+			f.level, listed[f.name], all = listing.Level, true, append(all, f)
+		}
+		t.flushed = entry.Flushed
+		t.view.Store(newView(nil, all[first:len(all):len(all)]))
+		t.updateBacklog()
+	}
+	return listed, nil
+}
+
+// replay rebuilds the memtables, flushing them when they outgrow the budget.
+func (s *Store) replay() (err error) {
+	var r record
+	var flushErr error
+	cfg := commitlog.Config{FS: s.cfg.FS, Dir: s.path(logDir), From: s.replayFrom, SegmentBytes: s.budget.segment}
+	s.log, err = commitlog.Open(cfg, func(end Position, payload []byte) error {
+		if err := r.decode(payload); err != nil {
+			return err
+		}
+		for _, u := range r.mutation {
+			if t := s.recoverTable(u.Table, r.epoch); t != nil && end > t.flushed {
+				lock, b := s.shards.For(u.Key), s.activeBuffer(t)
+				lock.Lock()
+				s.memtableBytes.Add(b.Apply(u.Key, u.Entries))
+				lock.Unlock()
+			}
+		}
+		// On a full disk the node still starts and serves reads; the flusher reports the error.
+		if s.replayed = end; flushErr == nil && s.memtableBytes.Load() > s.budget.memtables {
+			flushErr = s.flush(s.ctx, s.catalog.Load().list())
+		}
+		return nil
+	})
+	return err
+}

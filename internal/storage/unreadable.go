@@ -1,0 +1,48 @@
+package storage
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage/sstable"
+)
+
+// A reader is an open SSTable, or one that is unreadable.
+type reader interface {
+	Metadata() *sstable.Metadata
+	MayContain(row.Key) bool
+	Cursor(row.Key) row.Cursor
+	RangeCursor(row.KeyRange) row.Cursor
+	Stream(row.KeyRange) row.Cursor
+	Close() error
+}
+
+// unreadable stands in for an SSTable too damaged to open. It might hold anything,
+// so until it is scrubbed every read of its table fails and no tombstone is purged.
+// The node's other tables are served as usual.
+type unreadable struct{ err error }
+
+func (unreadable) Metadata() *sstable.Metadata {
+	const longerThanAnyKey = 1 << 17
+	return &sstable.Metadata{
+		Last:         bytes.Repeat([]byte{0xff}, longerThanAnyKey),
+		HasHead:      true,
+		MinTimestamp: math.MinInt64,
+		MaxTimestamp: math.MaxInt64,
+		MaxExpiry:    math.MaxInt64,
+	}
+}
+
+func (unreadable) MayContain(row.Key) bool               { return true }
+func (u unreadable) Cursor(row.Key) row.Cursor           { return failedCursor{row.Partitions(nil), u.err} }
+func (u unreadable) RangeCursor(row.KeyRange) row.Cursor { return u.Cursor(nil) }
+func (u unreadable) Stream(row.KeyRange) row.Cursor      { return u.Cursor(nil) }
+func (unreadable) Close() error                          { return nil }
+
+type failedCursor struct {
+	row.Cursor
+	err error
+}
+
+func (c failedCursor) Err() error { return c.err }

@@ -1,0 +1,164 @@
+package storage
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage/memtable"
+)
+
+// A record is what the commit log holds for a mutation. The arrival time and the
+// epoch let a restore stop at a moment, and find the schema of that moment.
+type record struct {
+	arrival  int64 // microseconds
+	epoch    uint64
+	mutation row.Mutation
+}
+
+const (
+	recordVersion        = 1
+	maxPooledRecordBytes = 64 << 10
+)
+
+var recordBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (r *record) append(dst []byte) []byte {
+	dst = binary.BigEndian.AppendUint64(append(dst, recordVersion), uint64(r.arrival))
+	return row.AppendMutation(binary.AppendUvarint(dst, r.epoch), r.mutation)
+}
+
+func (r *record) decode(payload []byte) error {
+	in := codec.NewReader(payload)
+	if v := in.Byte(); v != recordVersion {
+		return fmt.Errorf("a record has format version %d; this release reads version %d", v, recordVersion)
+	}
+	r.arrival, r.epoch = int64(in.Uint64()), in.Uvarint()
+	r.mutation = row.ReadMutation(r.mutation[:0], in)
+	return in.Err()
+}
+
+// Apply logs a mutation and makes it visible, all at once. It keeps no reference
+// to m. The write may be acknowledged after [Store.Wait] for the returned position.
+// If memory or compaction is behind, Apply first waits for a short while.
+func (s *Store) Apply(ctx context.Context, m row.Mutation) (Position, error) {
+	if len(m) == 0 {
+		return s.Tail(), nil
+	}
+	c, tables := s.catalog.Load(), make([]*table, 0, 4)
+	var backlog float64
+	for i := range m {
+		t := c.tables[m[i].Table]
+		if t == nil {
+			return 0, s.gone()
+		}
+		tables, backlog = append(tables, t), max(backlog, t.loadBacklog())
+	}
+	if err := s.admit(ctx, m, backlog); err != nil {
+		return 0, err
+	}
+	buffer := recordBuffers.Get().(*[]byte)
+	r := record{arrival: s.cfg.Now().UnixMicro(), epoch: c.epoch, mutation: m}
+	*buffer = r.append((*buffer)[:0])
+	end, err := s.write(tables, m, *buffer)
+	if cap(*buffer) <= maxPooledRecordBytes {
+		recordBuffers.Put(buffer)
+	}
+	return end, err
+}
+
+// write puts a mutation in the log and then in its tables' memtables.
+func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position, error) {
+	s.gate.enter()
+	defer s.gate.exit()
+	if s.ctx.Err() != nil {
+		return 0, ErrClosed
+	}
+	buffers := make([]*buffer, 0, 4)
+	for _, t := range tables {
+		if t.dropped.Load() {
+			return 0, ErrNoTable
+		}
+		buffers = append(buffers, s.activeBuffer(t))
+	}
+	end, err := s.log.Append(payload)
+	if err != nil {
+		s.wakeFlusher.raise()
+		return 0, classify(err)
+	}
+
+	var grown int64
+	held := s.shards.For(m[0].Key)
+	held.Lock()
+	for i := range m {
+		if lock := s.shards.For(m[i].Key); lock != held { // only node-local tables mix tokens
+			held.Unlock()
+			held = lock
+			held.Lock()
+		}
+		grown += buffers[i].Apply(m[i].Key, m[i].Entries)
+	}
+	held.Unlock()
+
+	step := Position(s.budget.segment / 4)
+	if grown != 0 && s.memtableBytes.Add(grown) > s.budget.flushAt || end%step < Position(len(payload)) {
+		s.wakeFlusher.raise()
+	}
+	return end, nil
+}
+
+// activeBuffer returns the memtable that takes a table's writes, starting one if need be.
+func (s *Store) activeBuffer(t *table) *buffer {
+	if b := t.active.Load(); b != nil {
+		return b
+	}
+	s.mu.Lock()
+	b, old := t.active.Load(), t.view.Load()
+	if b != nil {
+		s.mu.Unlock()
+		return b
+	}
+	b = &buffer{Memtable: memtable.New(&s.shards), start: s.Tail()}
+	t.view.Store(newView(append(slices.Clip(old.buffers), b), old.files))
+	t.active.Store(b)
+	s.mu.Unlock()
+	s.releaseView(old)
+	return b
+}
+
+// Tail returns the end of the log: every write that is visible lies before it.
+func (s *Store) Tail() Position {
+	if s.log == nil {
+		return s.replayed
+	}
+	return s.log.End()
+}
+
+func (s *Store) logSynced() Position {
+	if s.log == nil {
+		return s.replayed
+	}
+	return s.log.Synced()
+}
+
+// Wait returns once the writes up to a position are as durable as the sync mode promises.
+func (s *Store) Wait(ctx context.Context, upTo Position) error {
+	if s.cfg.Sync == SyncPeriodic {
+		return nil
+	}
+	return s.Sync(ctx, upTo)
+}
+
+// Sync returns once the writes up to a position would survive a power cut.
+func (s *Store) Sync(ctx context.Context, upTo Position) error {
+	if s.logSynced() >= upTo {
+		return nil
+	}
+	inline.Leave(ctx)
+	return s.log.Sync(upTo)
+}
