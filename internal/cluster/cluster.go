@@ -1,0 +1,183 @@
+// Package cluster makes a node a member of a cluster, of one node or of many: it joins the
+// metadata log, the peer transport and liveness together, and drives changes of shape.
+//
+// The order of use is [Open]; [Cluster.Watch] and the transport's Handle for whoever needs them;
+// [Cluster.Start]; and at last [Cluster.Close].
+//
+// Invariants:
+//   - Data never waits for the metadata log. Without a majority of voters only updates and moves do.
+//   - Every step of a move is in the log and every node's part of it can be repeated, so a move
+//     goes on after a crash of any node, the one driving it included.
+package cluster
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/anillodb/anillo/internal/cluster/gossip"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/metalog"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+// Where a node stands unless it is told otherwise.
+const (
+	DefaultDC   = "datacenter1"
+	DefaultRack = "rack1"
+)
+
+// Config is what a node needs to be a member. Only FS and Dir are required.
+type Config struct {
+	// FS and Dir say where the metadata log is kept. The folder is the log's alone.
+	FS  vfs.FS
+	Dir string
+
+	// Listener is the peer port, which the cluster closes. A node without one stays alone.
+	Listener net.Listener
+	// Dial defaults to TCP.
+	Dial transport.Dialer
+	// Address is the host and port that peers are told, by default the listener's. CQLAddress is
+	// what drivers are told.
+	Address, CQLAddress string
+	// DC and Rack are fixed at the first start.
+	DC, Rack string
+
+	// Join is the peer addresses of some members. An empty node asks them, for as long as it takes, to admit it.
+	Join []string
+	// Secret authenticates and encrypts all that passes between nodes. A listener off loopback needs it.
+	Secret string
+	// Found makes an empty node found a cluster. One with neither Join nor Secret does so anyway.
+	Found bool
+	// Replace is the host id or address of a lost node whose tokens an empty node is to take.
+	Replace string
+
+	// Liveness defaults to gossip.
+	Liveness gossip.Detector
+	// Load returns the bytes that the node stores, for status reports.
+	Load func() int64
+	// Rand is where ids come from, by default crypto/rand.
+	Rand   io.Reader
+	Logger *slog.Logger
+}
+
+// The cluster's own messages.
+const (
+	verbRaft = transport.Admit + 1 + iota
+	verbGossip
+	verbFetch
+	verbPing
+	verbStep
+	verbReport
+)
+
+// Cluster is one node's membership of its cluster.
+type Cluster struct {
+	cfg       Config
+	log       *metalog.Log
+	transport *transport.Transport
+	me        atomic.Pointer[metadata.Node]
+	removed   chan struct{}
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	tasks   sync.WaitGroup
+	started atomic.Bool
+
+	// changes pulses when the metadata, the leader, liveness or this node's part in a move changes.
+	changes  pulse
+	updating turn
+	fetching turn
+	alive    atomic.Pointer[map[ring.NodeID]bool]
+	progress atomic.Pointer[progress]
+
+	mu               sync.Mutex
+	stateWatchers    []func(old, next *metadata.State)
+	livenessWatchers []func(ring.NodeID, bool)
+}
+
+// State returns the latest metadata that this node has.
+func (c *Cluster) State() *metadata.State { return c.log.State() }
+
+// Self returns this node's id.
+func (c *Cluster) Self() ring.NodeID { return c.log.Self() }
+
+// Node returns this node's entry in the metadata, or its last if the node has been removed.
+func (c *Cluster) Node() *metadata.Node { return c.me.Load() }
+
+// Transport returns the node's connections to its peers. Verbs of the Control lane are the cluster's own.
+func (c *Cluster) Transport() *transport.Transport { return c.transport }
+
+// Removed is closed when this node has ceased to be a member, and should stop.
+func (c *Cluster) Removed() <-chan struct{} { return c.removed }
+
+// Watch has f called with each later state, in order, before [Cluster.State] returns it. A state
+// may be many epochs after the one before. Until [Cluster.Start] only this node's own updates bring
+// new states. The function must not wait for an update.
+func (c *Cluster) Watch(f func(old, next *metadata.State)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stateWatchers = append(c.stateWatchers, f)
+}
+
+func (c *Cluster) publishing(old, next *metadata.State) {
+	if me := next.Node(c.Self()); me != nil {
+		c.me.Store(me)
+	} else if old.Node(c.Self()) != nil {
+		defer close(c.removed)
+	}
+	c.mu.Lock()
+	watchers := slices.Clip(c.stateWatchers)
+	c.mu.Unlock()
+	for _, f := range watchers {
+		f(old, next)
+	}
+	c.logTopology(old, next)
+}
+
+// Await returns the first state, from the present one on, that satisfies done.
+func (c *Cluster) Await(ctx context.Context, done func(*metadata.State) bool) (*metadata.State, error) {
+	for {
+		changed := c.changes.next()
+		if s := c.State(); done(s) {
+			return s, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-c.ctx.Done():
+			return nil, transport.ErrClosed
+		}
+	}
+}
+
+// Ready returns once this node has finished joining. For a member of old that is at once.
+func (c *Cluster) Ready(ctx context.Context) error {
+	s, err := c.Await(ctx, func(s *metadata.State) bool {
+		me := s.Node(c.Self())
+		return me == nil || me.Status != metadata.Joining
+	})
+	if err == nil && s.Node(c.Self()) == nil {
+		err = metalog.ErrRemoved
+	}
+	return err
+}
+
+// Close tells peers that the node is going, and stops everything. Handlers, watchers and the mover
+// are not called once it has returned. It must be called once.
+func (c *Cluster) Close() error {
+	c.cancel()
+	c.tasks.Wait()
+	c.transport.Close()
+	if c.cfg.Listener != nil && !c.started.Load() {
+		_ = c.cfg.Listener.Close() // nothing is lost with a listener
+	}
+	return c.log.Close()
+}

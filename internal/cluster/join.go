@@ -1,0 +1,167 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/inline"
+)
+
+const (
+	// The pause between attempts to join doubles from the first of these to the second.
+	minJoinDelay = 20 * time.Millisecond
+	maxJoinDelay = 2 * time.Second
+	// seedTimeout is how long a member that is starting waits for its seeds to answer.
+	seedTimeout = 500 * time.Millisecond
+)
+
+// application is an empty node's request to be admitted.
+type application struct {
+	Node    metadata.Node `json:"node"`
+	Replace string        `json:"replace,omitempty"`
+}
+
+// admission answers an application with the metadata, or with a refusal that is final.
+type admission struct {
+	State   []byte            `json:"state,omitempty"`
+	Refusal transport.Refusal `json:"refusal,omitempty"`
+}
+
+// seekAdmission applies to all seeds at once, and to each again and again, until one admits or
+// refuses the node. The seeds may include the node itself, and others that are not members yet.
+func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.State, error) {
+	guest, err := transport.New(transport.Config{
+		Self: transport.Identity{Address: cfg.Address}, Dial: cfg.Dial, Secret: cfg.Secret, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer guest.Close()
+	var applicants sync.WaitGroup
+	defer applicants.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	answers := make(chan admission, len(cfg.Join))
+	for _, seed := range cfg.Join {
+		if seed == cfg.Address {
+			continue
+		}
+		applicants.Go(func() {
+			for delay := minJoinDelay; ; delay = min(2*delay, maxJoinDelay) {
+				answer, err := apply(ctx, guest, seed, a)
+				if err == nil {
+					answers <- answer
+					return
+				}
+				if delay < maxJoinDelay && 2*delay >= maxJoinDelay {
+					cfg.Logger.Warn("cannot join yet, and will keep trying", "seed", seed, "reason", err)
+				}
+				if !pause(ctx, delay, nil) {
+					return
+				}
+			}
+		})
+	}
+	if len(cfg.Join) == 1 && cfg.Join[0] == cfg.Address {
+		return nil, errors.New("--join names only this node: start it with --found to begin a cluster")
+	}
+	select {
+	case answer := <-answers:
+		if answer.Refusal != "" {
+			return nil, fmt.Errorf("cannot join: %w", answer.Refusal)
+		}
+		return metadata.DecodeState(answer.State)
+	case <-ctx.Done():
+		return nil, fmt.Errorf("none of %s admitted this node: %w", strings.Join(cfg.Join, ", "), ctx.Err())
+	}
+}
+
+// apply asks one seed once. An error means that it is worth asking again.
+func apply(ctx context.Context, guest *transport.Transport, seed string, a application) (answer admission, err error) {
+	request, err := json.Marshal(a)
+	if err != nil {
+		return answer, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, updateTimeout)
+	defer cancel()
+	reply, err := guest.Ask(ctx, seed, transport.Message{Verb: transport.Admit, Payload: request})
+	if errors.As(err, new(transport.Refusal)) {
+		return admission{Refusal: transport.Refusal(err.Error())}, nil
+	} else if err != nil {
+		return answer, err
+	}
+	return answer, json.Unmarshal(reply, &answer)
+}
+
+func (c *Cluster) handleAdmit(ctx context.Context, req transport.Request, _ []byte) ([]byte, error) {
+	inline.Leave(ctx)
+	var a application
+	if err := json.Unmarshal(req.Payload, &a); err != nil {
+		return nil, err
+	}
+	var answer admission
+	err := c.Update(ctx, func(s *metadata.State) (metadata.Change, error) { return c.admit(s, a) })
+	if rejection := new(Rejection); errors.As(err, &rejection) {
+		answer.Refusal, err = transport.Refusal(rejection.Error()), nil
+	} else if err == nil {
+		answer.State, err = c.State().Encode()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(answer)
+}
+
+func (c *Cluster) admit(s *metadata.State, a application) (metadata.Change, error) {
+	if s.Host(a.Node.HostID) != nil {
+		return metadata.Change{}, nil
+	}
+	if a.Replace != "" {
+		old, err := Find(s, a.Replace)
+		if err != nil {
+			return metadata.Change{}, err
+		}
+		if c.Alive(old.ID) {
+			return metadata.Change{}, fmt.Errorf("%s is still up, and can be replaced only when it is down", old)
+		}
+		a.Node.Replaces = old.ID
+	}
+	return metadata.Change{Topology: metadata.Topology{Register: &a.Node}}, nil
+}
+
+// greetSeeds tells the seeds where this node is now, and learns where they are, which is how members
+// find each other when all have new addresses. It fails if a seed is of another cluster.
+func (c *Cluster) greetSeeds() error {
+	ctx, cancel := context.WithTimeout(c.ctx, seedTimeout)
+	defer cancel()
+	refusals := make([]error, len(c.cfg.Join))
+	var greetings sync.WaitGroup
+	for i, seed := range c.cfg.Join {
+		greetings.Go(func() {
+			if _, err := c.transport.Ask(ctx, seed, transport.Message{Verb: verbPing}); errors.As(err, new(transport.Refusal)) {
+				refusals[i] = fmt.Errorf("cannot join: %w", err)
+			}
+		})
+	}
+	greetings.Wait()
+	return errors.Join(refusals...)
+}
+
+// readdress records this node's addresses, if they are new.
+func (c *Cluster) readdress(ctx context.Context) error {
+	return c.Update(ctx, func(s *metadata.State) (metadata.Change, error) {
+		if me := s.Node(c.Self()); me == nil || me.Address == c.cfg.Address && me.CQLAddress == c.cfg.CQLAddress {
+			return metadata.Change{}, nil
+		}
+		now := &metadata.Node{ID: c.Self(), Address: c.cfg.Address, CQLAddress: c.cfg.CQLAddress}
+		return metadata.Change{Topology: metadata.Topology{Readdress: now}}, nil
+	})
+}

@@ -1,0 +1,216 @@
+// Package metalog keeps a cluster's metadata in one replicated log, with Raft.
+//
+// One, three or five nodes vote, and the rest are learners. A proposal names the epoch that it
+// applies to, so applying one twice does nothing. That lets a node learn committed proposals from
+// any peer, ahead of Raft, and propose again whenever it is unsure.
+//
+// Invariants:
+//   - A state is durable here before it is published, so a node's epoch never goes back.
+//   - One goroutine owns Raft and the journal. Everything else reads published values.
+package metalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+)
+
+// maxInbox is how many Raft messages may wait. More are dropped, and Raft sends them again.
+const maxInbox = 1024
+
+// ErrClosed means that the log has been closed.
+var ErrClosed = errors.New("the metadata log is closed")
+
+// Config connects a log to its node. The functions run on the log's goroutine, and must not call the log.
+type Config struct {
+	// Send hands a message to [Log.Step] on another node, or loses it. It must not block.
+	Send  func(to ring.NodeID, message []byte) error
+	Alive func(ring.NodeID) bool
+	// Publishing is called with each new state before [Log.State] returns it.
+	Publishing func(old, next *metadata.State)
+	// Changed is called after the state, the leader or the voters have changed.
+	Changed func()
+	Logger  *slog.Logger
+}
+
+// Roles is who leads and who votes, as far as this node knows.
+type Roles struct {
+	// Leader is 0 if there is none.
+	Leader ring.NodeID
+	Voters []ring.NodeID
+}
+
+// Log is a node's running copy of the metadata log.
+type Log struct {
+	cfg  Config
+	self ring.NodeID
+
+	published atomic.Pointer[version]
+	roles     atomic.Pointer[Roles]
+	cleaned   atomic.Uint64
+	trouble   atomic.Pointer[error]
+
+	inbox   chan []byte
+	work    chan func()
+	closing chan struct{}
+	stopped chan struct{}
+
+	// These belong to the log's goroutine.
+	journal *Journal
+	node    *raft.RawNode
+	conf    *raftpb.ConfState
+	applied uint64
+}
+
+// version is a state, and the proposals that led to it from a few epochs back.
+type version struct {
+	state   *metadata.State
+	history [][]byte
+}
+
+// Start brings the metadata up to what the journal holds, and takes the journal over. A sole voter
+// leads when Start returns. Config.Publishing is first called after that.
+func (j *Journal) Start(cfg Config) (*Log, error) {
+	self := j.state.Host(j.local.HostID)
+	if self == nil {
+		return nil, ErrRemoved
+	}
+	l := &Log{
+		cfg: cfg, self: self.ID, journal: j,
+		inbox: make(chan []byte, maxInbox), work: make(chan func()), closing: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	l.cfg.Publishing = func(_, _ *metadata.State) {}
+	l.published.Store(&version{state: j.state})
+	l.cleaned.Store(j.local.Cleaned)
+	if err := l.startRaft(); err != nil {
+		return nil, err
+	}
+	if err := l.settle(); err != nil {
+		return nil, err
+	}
+	for _, proposal := range j.learned {
+		if err := l.apply(proposal); err != nil {
+			return nil, err
+		}
+	}
+	if l.State().Node(l.self) == nil {
+		return nil, ErrRemoved
+	}
+	j.state, j.learned, l.cfg = nil, nil, cfg
+	go l.run()
+	return l, nil
+}
+
+// ErrRemoved means that the node is no longer a member of its cluster.
+var ErrRemoved = errors.New("this node has been removed from its cluster: it can join again only with an empty data folder")
+
+// Self returns this node's id.
+func (l *Log) Self() ring.NodeID { return l.self }
+
+// State returns the latest metadata.
+func (l *Log) State() *metadata.State { return l.published.Load().state }
+
+// Roles returns the leader and the voters.
+func (l *Log) Roles() Roles { return *l.roles.Load() }
+
+// Cleaned returns [Local.Cleaned].
+func (l *Log) Cleaned() uint64 { return l.cleaned.Load() }
+
+// SetCleaned saves [Local.Cleaned].
+func (l *Log) SetCleaned(ctx context.Context, epoch uint64) error {
+	return l.do(ctx, func() error {
+		l.journal.local.Cleaned = epoch
+		l.cleaned.Store(epoch)
+		return l.journal.append(record{}.withLocal(l.journal.local))
+	})
+}
+
+// Propose offers an encoded proposal to the leader. It may be lost: only the state tells what became of it.
+func (l *Log) Propose(ctx context.Context, proposal []byte) error {
+	return l.do(ctx, func() error {
+		_ = l.node.Propose(proposal) // dropped for want of a leader, which the caller waits out
+		return nil
+	})
+}
+
+// Step takes a message that another node's log sent. It does not block.
+func (l *Log) Step(message []byte) {
+	select {
+	case l.inbox <- message:
+	default:
+	}
+}
+
+// do runs f on the log's goroutine.
+func (l *Log) do(ctx context.Context, f func() error) error {
+	if trouble := l.trouble.Load(); trouble != nil {
+		return *trouble
+	}
+	result := make(chan error, 1)
+	select {
+	case l.work <- func() { result <- f() }:
+		return <-result
+	case <-l.stopped:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *Log) run() {
+	defer close(l.stopped)
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		ticks := ticker.C
+		if l.alone() {
+			ticks = nil // an idle node of one never wakes
+		}
+		select {
+		case <-l.closing:
+			return
+		case <-ticks:
+			l.node.Tick()
+		case message := <-l.inbox:
+			l.step(message)
+		case f := <-l.work:
+			f()
+		}
+		err := l.settle()
+		if err == nil && l.reconfigure() {
+			err = l.settle()
+		}
+		if err != nil {
+			l.halt(err)
+			return
+		}
+	}
+}
+
+// halt reports that the log cannot go on. The node still serves from the metadata that it has.
+func (l *Log) halt(err error) {
+	if errors.Is(err, ErrClosed) {
+		return
+	}
+	err = fmt.Errorf("the metadata log has stopped until the node is restarted: %w", err)
+	l.cfg.Logger.Error(err.Error())
+	l.trouble.Store(&err)
+	l.roles.Store(&Roles{Voters: l.Roles().Voters})
+	l.cfg.Changed()
+}
+
+// Close stops the log and closes its journal.
+func (l *Log) Close() error {
+	close(l.closing)
+	<-l.stopped
+	return l.journal.Close()
+}

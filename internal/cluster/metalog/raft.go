@@ -1,0 +1,234 @@
+package metalog
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+const (
+	tick           = 100 * time.Millisecond
+	heartbeatTicks = 2
+	electionTicks  = 10
+
+	maxMessageBytes     = 1 << 20
+	maxInflightMessages = 64
+	maxUncommittedBytes = 64 << 20
+	// keptEntries is how many applied entries outlive a checkpoint, to spare a slow node a snapshot.
+	keptEntries = 64
+	// fullDiskDelay is the pause between attempts to write to a full disk.
+	fullDiskDelay = time.Second
+)
+
+// storage gives Raft a snapshot of the present whenever it asks: an older one might not name a new learner.
+type storage struct {
+	*raft.MemoryStorage
+	log *Log
+}
+
+func (s storage) Snapshot() (*raftpb.Snapshot, error) {
+	index := s.log.applied
+	term, err := s.Term(index)
+	if err != nil {
+		return nil, err
+	}
+	// The state may be ahead of the index. The entries between will then be superseded.
+	state, err := s.log.State().Encode()
+	return &raftpb.Snapshot{Data: state, Metadata: &raftpb.SnapshotMetadata{Index: &index, Term: &term, ConfState: s.log.conf}}, err
+}
+
+// startRaft starts Raft from the journal's last snapshot.
+func (l *Log) startRaft() error {
+	snapshot, err := l.journal.raft.Snapshot()
+	if err != nil {
+		return err
+	}
+	l.applied, l.conf = snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetConfState()
+	l.roles.Store(new(Roles))
+	l.node, err = raft.NewRawNode(&raft.Config{
+		ID: uint64(l.self), Storage: storage{l.journal.raft, l}, Applied: l.applied,
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true,
+		MaxSizePerMsg: maxMessageBytes, MaxInflightMsgs: maxInflightMessages, MaxUncommittedEntriesSize: maxUncommittedBytes,
+		Logger: &raft.DefaultLogger{Logger: slog.NewLogLogger(l.cfg.Logger.Handler(), slog.LevelDebug)},
+	})
+	return err
+}
+
+// alone reports whether this node leads a log that has no other reader.
+func (l *Log) alone() bool {
+	return l.Roles().Leader == l.self && len(l.State().Nodes)+len(l.conf.GetVoters())+len(l.conf.GetLearners()) == 2
+}
+
+// settle does all that Raft asks for. A sole voter campaigns without waiting for a timeout.
+func (l *Log) settle() error {
+	for campaigned := false; ; campaigned = true {
+		for l.node.HasReady() {
+			if err := l.handle(l.node.Ready()); err != nil {
+				return err
+			}
+		}
+		if campaigned || l.node.BasicStatus().Lead != raft.None || !slices.Equal(l.conf.GetVoters(), []uint64{uint64(l.self)}) {
+			break
+		}
+		if err := l.node.Campaign(); err != nil {
+			return err
+		}
+	}
+	l.publishRoles()
+	return nil
+}
+
+func (l *Log) handle(ready raft.Ready) error {
+	if err := l.save(ready); err != nil {
+		return err
+	}
+	for _, m := range ready.Messages {
+		l.send(m)
+	}
+	for _, e := range ready.CommittedEntries {
+		if err := l.applyEntry(e); err != nil {
+			return err
+		}
+	}
+	l.node.Advance(ready)
+	if l.journal.records >= checkpointAfter && l.journal.state == nil {
+		return l.compact()
+	}
+	return nil
+}
+
+// save makes what Raft hands over durable, the commit index included: the node restarts from it.
+func (l *Log) save(ready raft.Ready) error {
+	memory := l.journal.raft
+	restored := !raft.IsEmptySnap(ready.Snapshot)
+	if restored {
+		if err := memory.ApplySnapshot(&raftpb.Snapshot{Metadata: ready.Snapshot.GetMetadata()}); err != nil {
+			return err
+		}
+		l.applied, l.conf = ready.Snapshot.GetMetadata().GetIndex(), ready.Snapshot.GetMetadata().GetConfState()
+	}
+	err := memory.Append(ready.Entries)
+	if !raft.IsEmptyHardState(ready.HardState) {
+		err = errors.Join(err, memory.SetHardState(ready.HardState))
+	}
+	if err != nil {
+		return err
+	}
+	if restored {
+		return l.restore(ready.Snapshot.GetData())
+	}
+	if r := (record{}).withRaft(ready.Entries, ready.HardState); len(r) > 0 {
+		return l.insist(func() error { return l.journal.append(r) })
+	}
+	return nil
+}
+
+func (l *Log) restore(snapshot []byte) error {
+	s, err := metadata.DecodeState(snapshot)
+	if err != nil {
+		return err
+	}
+	if s.Epoch <= l.State().Epoch {
+		s = l.State()
+	}
+	if err := l.insist(func() error { return l.journal.checkpoint(s, l.journal.raft) }); err != nil {
+		return err
+	}
+	if s != l.State() {
+		l.publish(&version{state: s})
+	}
+	return nil
+}
+
+// insist repeats a write for as long as the disk is full, since Raft cannot take a step back.
+func (l *Log) insist(write func() error) error {
+	defer l.trouble.Store(nil)
+	for {
+		err := write()
+		if starting := l.journal.state != nil; starting || !vfs.IsFull(err) {
+			return err
+		}
+		l.trouble.Store(&err)
+		select {
+		case <-time.After(fullDiskDelay):
+		case <-l.closing:
+			return ErrClosed
+		}
+	}
+}
+
+// compact replaces the applied entries with a checkpoint.
+func (l *Log) compact() error {
+	memory := l.journal.raft
+	if _, err := memory.CreateSnapshot(l.applied, l.conf, nil); err != nil && !errors.Is(err, raft.ErrSnapOutOfDate) {
+		return err
+	}
+	if first, _ := memory.FirstIndex(); l.applied > first+keptEntries {
+		if err := memory.Compact(l.applied - keptEntries); err != nil {
+			return err
+		}
+	}
+	return l.insist(func() error { return l.journal.checkpoint(l.State(), memory) })
+}
+
+func (l *Log) applyEntry(e *raftpb.Entry) error {
+	l.applied = e.GetIndex()
+	switch {
+	case e.GetType() == raftpb.EntryConfChange:
+		change := new(raftpb.ConfChange)
+		if err := proto.Unmarshal(e.GetData(), change); err != nil {
+			return fmt.Errorf("read a change of voters: %w", err)
+		}
+		l.conf = l.node.ApplyConfChange(change)
+		return nil
+	case len(e.GetData()) == 0: // a new leader's first entry
+		return nil
+	default:
+		return l.apply(e.GetData())
+	}
+}
+
+// send prefixes a message with its generation: the logs from before and after a recovery must not mix.
+func (l *Log) send(m *raftpb.Message) {
+	message, err := proto.MarshalOptions{}.MarshalAppend(binary.AppendUvarint(nil, l.State().Generation()), m)
+	if err == nil {
+		err = l.cfg.Send(ring.NodeID(m.GetTo()), message)
+	}
+	if err != nil {
+		l.node.ReportUnreachable(m.GetTo())
+	}
+	if m.GetType() == raftpb.MsgSnap {
+		// Nothing confirms delivery. If it was lost, the next probe is rejected and brings another.
+		l.node.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
+	}
+}
+
+func (l *Log) step(message []byte) {
+	m := new(raftpb.Message)
+	generation, n := binary.Uvarint(message)
+	if n > 0 && generation == l.State().Generation() && proto.Unmarshal(message[n:], m) == nil {
+		_ = l.node.Step(m) // refused only if the sender is no longer a member, or for want of a leader
+	}
+}
+
+func (l *Log) publishRoles() {
+	roles := Roles{Leader: ring.NodeID(l.node.BasicStatus().Lead)}
+	for _, id := range l.conf.GetVoters() {
+		roles.Voters = append(roles.Voters, ring.NodeID(id))
+	}
+	if old := l.Roles(); old.Leader != roles.Leader || !slices.Equal(old.Voters, roles.Voters) {
+		l.roles.Store(&roles)
+		l.cfg.Changed()
+	}
+}

@@ -1,0 +1,188 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/google/uuid"
+
+	"github.com/anillodb/anillo/internal/cluster/gossip"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/metalog"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+)
+
+// Open reads the node's metadata. An empty node founds a cluster, or waits until one admits it or
+// ctx ends. The node answers no peer until [Cluster.Start].
+func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
+	defer func() {
+		if err != nil && cfg.Listener != nil {
+			_ = cfg.Listener.Close() // nothing is lost with a listener
+		}
+	}()
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	journal, err := metalog.OpenJournal(cfg.FS, cfg.Dir)
+	if err != nil {
+		return nil, err
+	}
+	c = &Cluster{cfg: cfg, removed: make(chan struct{}), updating: make(turn, 1), fetching: make(turn, 1)}
+	c.alive.Store(new(map[ring.NodeID]bool))
+	c.progress.Store(new(progress))
+	if !journal.Member() {
+		err = enrol(ctx, cfg, journal)
+	}
+	if err == nil {
+		c.log, err = journal.Start(metalog.Config{
+			Send: c.sendRaft, Alive: c.peerAlive, Publishing: c.publishing, Changed: c.changes.fire, Logger: cfg.Logger,
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, journal.Close())
+	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	if err := c.connect(ctx); err != nil {
+		c.cancel()
+		return nil, errors.Join(err, c.log.Close())
+	}
+	return c, nil
+}
+
+func (cfg *Config) complete() error {
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	if cfg.Rand == nil {
+		cfg.Rand = rand.Reader
+	}
+	if cfg.Dial == nil {
+		cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
+	if cfg.Listener == nil {
+		if len(cfg.Join) > 0 {
+			return errNoPeerPort
+		}
+		return nil
+	}
+	cfg.Address = cmp.Or(cfg.Address, cfg.Listener.Addr().String())
+	if tcp, ok := cfg.Listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() && cfg.Secret == "" {
+		return errNoPeerPort
+	}
+	return nil
+}
+
+var errNoPeerPort = errors.New("a node with peers needs its peer port, which opens off loopback only with a cluster secret: " +
+	"give every node the same one")
+
+// describe returns this node as the configuration has it.
+func (cfg *Config) describe(hostID uuid.UUID) metadata.Node {
+	return metadata.Node{
+		HostID: hostID, Address: cfg.Address, CQLAddress: cfg.CQLAddress,
+		DC: cmp.Or(cfg.DC, DefaultDC), Rack: cmp.Or(cfg.Rack, DefaultRack),
+	}
+}
+
+// enrol makes an empty node a member of a cluster, new or old.
+func enrol(ctx context.Context, cfg Config, journal *metalog.Journal) error {
+	hostID, err := uuid.NewRandomFromReader(cfg.Rand)
+	switch {
+	case err != nil:
+		return err
+	case cfg.Replace != "" && (cfg.Found || len(cfg.Join) == 0):
+		return errors.New("--replace needs --join, and cannot go with --found")
+	case cfg.Found || len(cfg.Join) == 0 && cfg.Secret == "":
+		clusterID, err := uuid.NewRandomFromReader(cfg.Rand)
+		if err != nil {
+			return err
+		}
+		founder := cfg.describe(hostID)
+		founder.Tokens = ring.New(nil).Allocate(founder.Member())
+		return journal.Found(metadata.Found(clusterID, founder))
+	case len(cfg.Join) == 0:
+		return errors.New("this node is empty and has a cluster secret: start it with --join to enter a cluster, or with --found to begin one")
+	case journal.HostID() == uuid.Nil:
+		if err := journal.Name(hostID); err != nil {
+			return err
+		}
+	}
+	s, err := seekAdmission(ctx, cfg, application{Node: cfg.describe(journal.HostID()), Replace: cfg.Replace})
+	if err != nil {
+		return err
+	}
+	return journal.Join(s)
+}
+
+// connect checks the configuration against the saved metadata, and prepares the transport.
+func (c *Cluster) connect(ctx context.Context) (err error) {
+	s := c.State()
+	me := s.Node(c.Self())
+	c.me.Store(me)
+	if cmp.Or(c.cfg.DC, me.DC) != me.DC || cmp.Or(c.cfg.Rack, me.Rack) != me.Rack {
+		return fmt.Errorf("a node cannot move to another datacenter or rack: start it with --dc %s --rack %s", me.DC, me.Rack)
+	}
+	if c.cfg.Listener == nil && len(s.Nodes) > 1 {
+		return errNoPeerPort
+	}
+	c.transport, err = transport.New(transport.Config{
+		Self:      transport.Identity{Cluster: s.ClusterID, Node: me.ID, Address: c.cfg.Address},
+		Directory: directory{c}, Dial: c.cfg.Dial, Secret: c.cfg.Secret, Logger: c.cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	c.transport.Handle(transport.Admit, c.handleAdmit)
+	c.transport.Handle(verbRaft, c.handleRaft)
+	c.transport.Handle(verbFetch, c.handleFetch)
+	c.transport.Handle(verbPing, handlePing)
+	c.transport.Handle(verbStep, c.handleStep)
+	c.transport.Handle(verbReport, c.handleReport)
+	if c.cfg.Liveness == nil {
+		c.cfg.Liveness = gossip.NewSWIM(c.transport, verbGossip, c.cfg.Logger)
+	}
+	if len(s.Nodes) == 1 && c.log.Roles().Leader == me.ID {
+		return c.readdress(ctx)
+	}
+	return nil
+}
+
+// Start opens the peer port, finds out which peers are up, and begins to take part in moves.
+func (c *Cluster) Start(mover Mover) error {
+	c.started.Store(true)
+	if c.cfg.Listener != nil {
+		c.transport.Serve(c.cfg.Listener)
+		if err := c.greetSeeds(); err != nil {
+			return err
+		}
+		informed := make(chan struct{})
+		c.tasks.Go(func() { c.watchPeers(informed) })
+		if len(c.State().Nodes) > 1 {
+			<-informed
+		}
+		c.tasks.Go(c.keepInTouch)
+	}
+	c.tasks.Go(func() { c.takePart(mover) })
+	c.tasks.Go(c.drive)
+	return nil
+}
+
+func (c *Cluster) sendRaft(to ring.NodeID, message []byte) error {
+	if !c.started.Load() {
+		return transport.ErrUnreachable
+	}
+	return c.transport.Send(transport.Message{To: to, Verb: verbRaft, Payload: message})
+}
+
+func (c *Cluster) handleRaft(_ context.Context, req transport.Request, _ []byte) ([]byte, error) {
+	c.log.Step(bytes.Clone(req.Payload))
+	return nil, nil
+}

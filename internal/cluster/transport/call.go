@@ -1,0 +1,175 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/ring"
+)
+
+const (
+	// maxCalls is how many calls may await their replies on one connection.
+	maxCalls = 32 << 10
+	// sweepGap is the least time between two looks for overdue calls, and so how late a timeout may be.
+	sweepGap = 10 * time.Millisecond
+)
+
+// calls is the requests of a connection that await replies. One timer serves them all.
+type calls struct {
+	pending map[uint64]call
+	lastID  uint64
+	sweeper *time.Timer
+	sweepAt time.Time // zero while the timer is not set
+}
+
+type call struct {
+	receiver Receiver
+	deadline time.Time
+	routed   bool // the request had an epoch
+}
+
+// startDial returns a connection that queues messages until dial has returned. The caller holds t.mu.
+func (t *Transport) startDial(peer ring.NodeID, dial func(context.Context) (net.Conn, error)) *conn {
+	c := t.newConn(peer)
+	if t.ctx.Err() != nil {
+		c.err = ErrClosed
+		return c
+	}
+	c.pending = map[uint64]call{}
+	t.tasks.Go(func() {
+		socket, err := dial(c.ctx)
+		if err == nil {
+			c.attach(socket)
+			err = c.readReplies(&frameReader{from: socket})
+		}
+		c.fail(fmt.Errorf("%w: %w", ErrUnreachable, err))
+	})
+	return c
+}
+
+// request queues a message, one-way if r is nil. If it returns an error, r is not called.
+func (c *conn) request(m Message, timeout time.Duration, r Receiver) error {
+	f := frame{kind: kindOneWay, verb: m.Verb, epoch: m.Epoch, payload: m.Payload}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r != nil {
+		if len(c.pending) >= maxCalls {
+			return ErrOverloaded
+		}
+		c.lastID++
+		f.kind, f.id = kindRequest, c.lastID
+	}
+	first := len(c.queue) == 0
+	if err := c.enqueue(&f); err != nil {
+		return err
+	}
+	if r != nil {
+		deadline := time.Now().Add(timeout)
+		c.pending[f.id] = call{r, deadline, m.Epoch != 0}
+		c.sweepBy(deadline)
+	}
+	if first {
+		c.wakeWriter()
+	}
+	c.t.sent[m.Verb>>laneShift].Add(1)
+	return nil
+}
+
+// call is request that waits.
+func (c *conn) call(ctx context.Context, m Message) ([]byte, error) {
+	timeout := DefaultTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = time.Until(deadline)
+	}
+	var reply []byte
+	done := make(chan error, 1)
+	if err := c.request(m, timeout, ReceiverFunc(func(_ ring.NodeID, payload []byte, err error) {
+		reply = bytes.Clone(payload)
+		done <- err
+	})); err != nil {
+		return nil, err
+	}
+	select {
+	case err := <-done:
+		return reply, err
+	case <-ctx.Done():
+		if ctx.Err() == context.DeadlineExceeded {
+			return nil, ErrTimeout
+		}
+		return nil, ctx.Err()
+	}
+}
+
+// sweepBy makes sure that a sweep comes no later than deadline. The caller holds c.mu.
+func (c *conn) sweepBy(deadline time.Time) {
+	if !c.sweepAt.IsZero() && !deadline.Before(c.sweepAt) {
+		return
+	}
+	c.sweepAt = deadline
+	if wait := max(time.Until(deadline), sweepGap); c.sweeper == nil {
+		c.sweeper = time.AfterFunc(wait, c.sweep)
+	} else {
+		c.sweeper.Reset(wait)
+	}
+}
+
+// sweep ends the calls that are overdue.
+func (c *conn) sweep() {
+	var overdue []Receiver
+	now := time.Now()
+	c.mu.Lock()
+	c.sweepAt = time.Time{}
+	for id, call := range c.pending {
+		if call.deadline.After(now) {
+			c.sweepBy(call.deadline)
+			continue
+		}
+		overdue = append(overdue, call.receiver)
+		delete(c.pending, id)
+	}
+	c.mu.Unlock()
+	for _, r := range overdue {
+		r.Receive(c.peer, nil, ErrTimeout)
+	}
+}
+
+func (c *conn) readReplies(in *frameReader) error {
+	for {
+		f, err := in.next()
+		if err != nil {
+			return err
+		}
+		c.mu.Lock()
+		call, ok := c.pending[f.id]
+		delete(c.pending, f.id)
+		c.mu.Unlock()
+		switch {
+		case !ok: // it has timed out
+		case call.routed && f.epoch > c.t.cfg.Directory.Epoch():
+			in.lent = true
+			c.deliverLater(call.receiver, f)
+		default:
+			c.deliver(call.receiver, f)
+		}
+	}
+}
+
+// deliverLater delivers a reply from a later epoch once this node has reached it, so that a
+// request which was refused as stale can be routed anew. The reply is good even if catching up fails.
+func (c *conn) deliverLater(r Receiver, f frame) {
+	c.t.tasks.Go(func() {
+		_ = c.t.cfg.Directory.CatchUp(c.ctx, c.peer, f.epoch)
+		c.deliver(r, f)
+	})
+}
+
+func (c *conn) deliver(r Receiver, f frame) {
+	if f.kind == kindError {
+		r.Receive(c.peer, nil, RemoteError(f.payload))
+	} else {
+		r.Receive(c.peer, f.payload, nil)
+	}
+}

@@ -1,0 +1,141 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/anillodb/anillo/internal/inline"
+)
+
+const (
+	// maxHandlers is how many handlers of one connection may be blocked before it is read no more.
+	maxHandlers = 4096
+	// maxHandshakes is how many connections may be unauthenticated at once.
+	maxHandshakes = 256
+	// acceptDelay is the pause after a failure to accept, such as for want of file descriptors.
+	acceptDelay = 50 * time.Millisecond
+)
+
+// Admit is the only verb open to a node that has not joined.
+const Admit = Control
+
+// Serve answers peers that connect to l, in the background, until Close closes l.
+func (t *Transport) Serve(l net.Listener) {
+	t.tasks.Go(func() {
+		<-t.ctx.Done()
+		_ = l.Close() // nothing is lost with a listener
+	})
+	t.tasks.Go(func() {
+		handshakes := make(chan struct{}, maxHandshakes)
+		for t.ctx.Err() == nil {
+			socket, err := l.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
+				time.Sleep(acceptDelay)
+				continue
+			}
+			handshakes <- struct{}{}
+			t.tasks.Go(func() { t.accept(socket, handshakes) })
+		}
+	})
+}
+
+func (t *Transport) accept(raw net.Conn, handshakes <-chan struct{}) {
+	socket, peer, err := t.handshake(t.ctx, raw, t.answer)
+	<-handshakes
+	if refusal := new(Refusal); errors.As(err, refusal) {
+		t.cfg.Logger.Warn("refused a peer", "from", raw.RemoteAddr().String(), "reason", string(*refusal))
+	}
+	switch {
+	case err != nil:
+	case peer.Stream:
+		select {
+		case t.streams <- socket:
+		case <-t.ctx.Done():
+			closeNow(socket)
+		}
+	default:
+		c := t.newConn(peer.Node)
+		c.attach(socket)
+		s := &server{conn: c, in: frameReader{from: socket, beforeRead: c.flush}, blocked: make(chan struct{}, maxHandlers)}
+		s.serve()
+	}
+}
+
+// server is the answering end of a connection.
+type server struct {
+	*conn
+	in      frameReader
+	blocked chan struct{}
+}
+
+// serve reads requests and runs their handlers, until one of them leaves: that starts another serve.
+func (s *server) serve() {
+	left := false
+	ctx := inline.With(s.ctx, func() {
+		if left {
+			return
+		}
+		left, s.in.lent = true, true
+		s.blocked <- struct{}{}
+		s.t.tasks.Add(1)
+		s.t.readers.Go(func() {
+			defer s.t.tasks.Done()
+			s.serve()
+		})
+	})
+	var reply []byte
+	for !left {
+		f, err := s.in.next()
+		if err != nil {
+			s.fail(err)
+			return
+		}
+		reply, err = s.handle(ctx, &f, reply[:0])
+		if f.kind == kindRequest {
+			s.reply(f.id, reply, err)
+		}
+		if cap(reply) > maxBuffer {
+			reply = nil
+		}
+	}
+	<-s.blocked
+	s.wakeWriter()
+}
+
+func (s *server) handle(ctx context.Context, f *frame, reply []byte) ([]byte, error) {
+	handler := s.t.handlers[f.verb]
+	switch {
+	case handler == nil:
+		return nil, fmt.Errorf("the node does not know message type %d: is it an older version?", f.verb)
+	case s.peer == 0 && f.verb != Admit:
+		return nil, errors.New("only members of the cluster may send this message")
+	case f.epoch > s.t.cfg.Directory.Epoch():
+		inline.Leave(ctx)
+		if err := s.t.cfg.Directory.CatchUp(ctx, s.peer, f.epoch); err != nil {
+			return nil, fmt.Errorf("the node could not catch up with epoch %d: %w", f.epoch, err)
+		}
+	}
+	return handler(ctx, Request{From: s.peer, Epoch: f.epoch, Payload: f.payload}, reply)
+}
+
+func (s *server) reply(id uint64, payload []byte, err error) {
+	if err == nil && len(payload) > MaxPayload {
+		err = fmt.Errorf("a reply of %d bytes is over the limit of %d", len(payload), MaxPayload)
+	}
+	f := frame{kind: kindReply, id: id, epoch: s.t.cfg.Directory.Epoch(), payload: payload}
+	if err != nil {
+		f.kind, f.payload = kindError, []byte(err.Error())
+	}
+	s.mu.Lock()
+	_ = s.enqueue(&f) // a peer that does not read its replies finds that its calls time out
+	full := len(s.queue) >= maxBuffer
+	s.mu.Unlock()
+	if full {
+		s.flush()
+	}
+}
