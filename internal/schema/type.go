@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/anillodb/anillo/internal/cql/syntax"
 )
 
 // Kind is the outermost shape of a type. Its number is the type's id in the
@@ -232,7 +234,7 @@ func (t *Type) String() string {
 	case t.Kind == KindVector:
 		return fmt.Sprintf("vector<%s, %d>", t.Elems[0], t.Dimension)
 	case t.Kind == KindUser:
-		s = Quote(t.Name)
+		s = syntax.Quote(t.Name)
 	default:
 		s = t.Kind.String() + "<" + joinTypes(t.Elems, (*Type).String, ", ") + ">"
 	}

@@ -1,0 +1,86 @@
+package value
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// AppendJSON appends v as to_json and SELECT JSON show it.
+func AppendJSON(dst []byte, t *schema.Type, v []byte) []byte {
+	if v == nil {
+		return append(dst, "null"...)
+	}
+	if len(v) == 0 && t.Kind != schema.KindBlob {
+		return append(dst, `""`...)
+	}
+	switch t.Kind {
+	case schema.KindFloat, schema.KindDouble:
+		if f := schema.Float64(v); math.IsNaN(f) || math.IsInf(f, 0) {
+			return append(dst, "null"...)
+		}
+		return append(dst, Text(t, v)...)
+	case schema.KindTinyint, schema.KindSmallint, schema.KindInt, schema.KindBigint, schema.KindCounter,
+		schema.KindVarint, schema.KindDecimal, schema.KindBoolean:
+		return append(dst, Text(t, v)...)
+	case schema.KindTimestamp:
+		return AppendJSONString(dst, formatTimestamp(v, " "))
+	case schema.KindList, schema.KindSet, schema.KindVector, schema.KindTuple:
+		return append(appendJSONParts(append(dst, '['), t, v), ']')
+	case schema.KindMap, schema.KindUser:
+		return append(appendJSONParts(append(dst, '{'), t, v), '}')
+	default:
+		return AppendJSONString(dst, Text(t, v))
+	}
+}
+
+func appendJSONParts(dst []byte, t *schema.Type, v []byte) []byte {
+	parts := Split(t, v)
+	// A value written before its type gained a field shows that field as null.
+	for !t.IsCollection() && len(parts) < len(t.Elems) {
+		parts = append(parts, nil)
+	}
+	for i := 0; i < len(parts); i++ {
+		if i > 0 {
+			dst = append(dst, ", "...)
+		}
+		switch t.Kind {
+		case schema.KindUser:
+			dst = append(AppendJSONString(dst, syntax.Quote(t.FieldNames[i])), ": "...)
+		case schema.KindMap:
+			dst = append(appendJSONKey(dst, t.Elems[0], parts[i]), ": "...)
+			i++
+		}
+		dst = AppendJSON(dst, t.Elems[i%len(t.Elems)], parts[i])
+	}
+	return dst
+}
+
+// appendJSONKey makes a string of a key that is not one, as JSON demands.
+func appendJSONKey(dst []byte, t *schema.Type, key []byte) []byte {
+	text := AppendJSON(nil, t, key)
+	if text[0] == '"' {
+		return append(dst, text...)
+	}
+	return AppendJSONString(dst, string(text))
+}
+
+var shortEscapes = [...]byte{'\b': 'b', '\t': 't', '\n': 'n', '\f': 'f', '\r': 'r', '"': '"', '\\': '\\'}
+
+// AppendJSONString appends text as a JSON string, escaped as Cassandra does it.
+func AppendJSONString(dst []byte, text string) []byte {
+	dst = append(dst, '"')
+	for _, c := range []byte(text) {
+		switch {
+		case int(c) < len(shortEscapes) && shortEscapes[c] != 0:
+			dst = append(dst, '\\', shortEscapes[c])
+		case c < ' ':
+			dst = fmt.Appendf(dst, `\u%04X`, c)
+		default:
+			dst = append(dst, c)
+		}
+	}
+	return append(dst, '"')
+}
