@@ -52,6 +52,15 @@ type Query struct {
 	Resume []byte
 	Limit  int   // how many live rows the reader expects to want; zero if unknown
 	Now    int64 // the time at which expiry is judged
+	// Lookup, if set, lets a replica leave out the rows that an index rules out.
+	Lookup *Lookup
+}
+
+// A Lookup asks for the rows that have a term of a secondary index within bounds.
+// Other rows may come too, so the reader filters what it gets.
+type Lookup struct {
+	Index TableID
+	Terms Slice // each bound is a term, or nothing, and then Before or After
 }
 
 // A Cursor moves over the stored entries of some partitions. What it returns is
