@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,7 +36,7 @@ type admission struct {
 }
 
 // seekAdmission applies to all seeds at once, and to each again and again, until one admits or
-// refuses the node. The seeds may include the node itself, and others that are not members yet.
+// refuses the node. The seeds may include nodes that are not members yet.
 func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.State, error) {
 	guest, err := transport.New(transport.Config{
 		Self: transport.Identity{Address: cfg.Address}, Dial: cfg.Dial, Secret: cfg.Secret, Logger: cfg.Logger,
@@ -50,10 +51,7 @@ func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.St
 	defer cancel()
 
 	answers := make(chan admission, len(cfg.Join))
-	for _, seed := range cfg.Join {
-		if seed == cfg.Address {
-			continue
-		}
+	for _, seed := range cfg.seeds() {
 		applicants.Go(func() {
 			for delay := minJoinDelay; ; delay = min(2*delay, maxJoinDelay) {
 				answer, err := apply(ctx, guest, seed, a)
@@ -70,9 +68,6 @@ func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.St
 			}
 		})
 	}
-	if len(cfg.Join) == 1 && cfg.Join[0] == cfg.Address {
-		return nil, errors.New("--join names only this node: start it with --found to begin a cluster")
-	}
 	select {
 	case answer := <-answers:
 		if answer.Refusal != "" {
@@ -80,7 +75,7 @@ func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.St
 		}
 		return metadata.DecodeState(answer.State)
 	case <-ctx.Done():
-		return nil, fmt.Errorf("none of %s admitted this node: %w", strings.Join(cfg.Join, ", "), ctx.Err())
+		return nil, fmt.Errorf("none of %s admitted this node: %w", strings.Join(cfg.seeds(), ", "), ctx.Err())
 	}
 }
 
@@ -130,7 +125,7 @@ func (c *Cluster) admit(s *metadata.State, a application) (metadata.Change, erro
 			return metadata.Change{}, err
 		}
 		if c.Alive(old.ID) {
-			return metadata.Change{}, fmt.Errorf("%s is still up, and can be replaced only when it is down", old)
+			return metadata.Change{}, rejectf("%s is still up, and can be replaced only when it is down", old)
 		}
 		a.Node.Replaces = old.ID
 	}
@@ -138,21 +133,22 @@ func (c *Cluster) admit(s *metadata.State, a application) (metadata.Change, erro
 }
 
 // greetSeeds tells the seeds where this node is now, and learns where they are, which is how members
-// find each other when all have new addresses. It fails if a seed is of another cluster.
+// find each other when all have new addresses. It fails if those that answer all refuse it.
 func (c *Cluster) greetSeeds() error {
 	ctx, cancel := context.WithTimeout(c.ctx, seedTimeout)
 	defer cancel()
-	refusals := make([]error, len(c.cfg.Join))
+	seeds := c.cfg.seeds()
+	results := make([]error, len(seeds))
 	var greetings sync.WaitGroup
-	for i, seed := range c.cfg.Join {
-		greetings.Go(func() {
-			if _, err := c.transport.Ask(ctx, seed, transport.Message{Verb: verbPing}); errors.As(err, new(transport.Refusal)) {
-				refusals[i] = fmt.Errorf("cannot join: %w", err)
-			}
-		})
+	for i, seed := range seeds {
+		greetings.Go(func() { _, results[i] = c.transport.Ask(ctx, seed, transport.Message{Verb: verbPing}) })
 	}
 	greetings.Wait()
-	return errors.Join(refusals...)
+	refused := slices.IndexFunc(results, func(err error) bool { return errors.As(err, new(transport.Refusal)) })
+	if refused < 0 || slices.Contains(results, nil) {
+		return nil
+	}
+	return fmt.Errorf("cannot join: %w", results[refused])
 }
 
 // readdress records this node's addresses, if they are new.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -84,6 +85,11 @@ func (cfg *Config) complete() error {
 var errNoPeerPort = errors.New("a node with peers needs its peer port, which opens off loopback only with a cluster secret: " +
 	"give every node the same one")
 
+// seeds returns the join list without this node: every node may be given the same.
+func (cfg *Config) seeds() []string {
+	return slices.DeleteFunc(slices.Clone(cfg.Join), func(seed string) bool { return seed == cfg.Address })
+}
+
 // describe returns this node as the configuration has it.
 func (cfg *Config) describe(hostID uuid.UUID) metadata.Node {
 	return metadata.Node{
@@ -108,8 +114,8 @@ func enrol(ctx context.Context, cfg Config, journal *metalog.Journal) error {
 		founder := cfg.describe(hostID)
 		founder.Tokens = ring.New(nil).Allocate(founder.Member())
 		return journal.Found(metadata.Found(clusterID, founder))
-	case len(cfg.Join) == 0:
-		return errors.New("this node is empty and has a cluster secret: start it with --join to enter a cluster, or with --found to begin one")
+	case len(cfg.seeds()) == 0:
+		return errors.New("this node is empty: start it with --join and another node's address to enter a cluster, or with --found to begin one")
 	case journal.HostID() == uuid.Nil:
 		if err := journal.Name(hostID); err != nil {
 			return err

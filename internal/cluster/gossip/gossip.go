@@ -123,7 +123,7 @@ func (m *member) greetAbsent() <-chan struct{} {
 	}
 	var round sync.WaitGroup
 	for _, n := range m.view.State().Nodes {
-		if !present[n.ID] && !m.setGreeting(n.ID, true) {
+		if !present[n.ID] && !n.Lost() && !m.setGreeting(n.ID, true) {
 			round.Go(func() {
 				defer m.setGreeting(n.ID, false)
 				// The first exchange may tell a node that it is thought dead. The second carries its denial.

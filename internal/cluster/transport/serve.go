@@ -15,6 +15,8 @@ const (
 	maxHandlers = 4096
 	// maxHandshakes is how many connections may be unauthenticated at once.
 	maxHandshakes = 256
+	// complaintInterval is the least time between two log lines about refused peers, which keep trying.
+	complaintInterval = 10 * time.Second
 	// acceptDelay is the pause after a failure to accept, such as for want of file descriptors.
 	acceptDelay = 50 * time.Millisecond
 )
@@ -48,7 +50,9 @@ func (t *Transport) accept(raw net.Conn, handshakes <-chan struct{}) {
 	socket, peer, err := t.handshake(t.ctx, raw, t.answer)
 	<-handshakes
 	if refusal := new(Refusal); errors.As(err, refusal) {
-		t.cfg.Logger.Warn("refused a peer", "from", raw.RemoteAddr().String(), "reason", string(*refusal))
+		t.complaints.Do(func() {
+			t.cfg.Logger.Warn("refused a peer", "from", raw.RemoteAddr().String(), "reason", string(*refusal))
+		})
 	}
 	switch {
 	case err != nil:

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/time/rate"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/inline"
@@ -116,11 +117,12 @@ type Config struct {
 
 // Transport is one node's end of all its connections.
 type Transport struct {
-	cfg      Config
-	security *security
-	handlers [1 << 8]Handler
-	streams  chan net.Conn
-	sent     [lanes]atomic.Uint64
+	cfg        Config
+	security   *security
+	handlers   [1 << 8]Handler
+	streams    chan net.Conn
+	sent       [lanes]atomic.Uint64
+	complaints rate.Sometimes
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -145,7 +147,7 @@ func New(cfg Config) (*Transport, error) {
 		return nil, err
 	}
 	t := &Transport{
-		cfg: cfg, security: security, streams: make(chan net.Conn),
+		cfg: cfg, security: security, streams: make(chan net.Conn), complaints: rate.Sometimes{Interval: complaintInterval},
 		outbound: map[route]*conn{}, heard: map[ring.NodeID]string{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())

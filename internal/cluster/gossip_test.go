@@ -1,0 +1,73 @@
+package cluster_test
+
+import (
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+func listen(t *testing.T) net.Listener {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+// This is the one test here on sockets, real time, TLS and gossip.
+func TestRealSocketsAndGossip(t *testing.T) {
+	w := &world{t: t}
+	start := func(cfg cluster.Config) *cluster.Cluster {
+		cfg.Dir, cfg.Secret, cfg.Listener = "metadata", "correct horse battery staple", listen(t)
+		c, err := cluster.Open(w.context(), cfg)
+		w.must(err)
+		w.must(c.Start(new(mover)))
+		w.must(c.Ready(w.context()))
+		return c
+	}
+	began := time.Now()
+	a := start(cluster.Config{FS: vfs.NewMem(), Found: true})
+	defer a.Close()
+	join, disk := []string{a.Node().Address}, vfs.NewMem()
+	b := start(cluster.Config{FS: vfs.NewMem(), Join: join})
+	defer b.Close()
+	c := start(cluster.Config{FS: disk, Join: join})
+	t.Logf("three nodes were ready after %v", time.Since(began))
+	sees := func(up bool) {
+		for _, peer := range []*cluster.Cluster{a, b} {
+			_, err := peer.Await(w.context(), func(*metadata.State) bool { return peer.Alive(c.Self()) == up })
+			w.must(err)
+		}
+	}
+
+	w.must(c.Close())
+	sees(false)
+	c = start(cluster.Config{FS: disk})
+	if !c.Alive(a.Self()) || !c.Alive(b.Self()) {
+		t.Error("a node that has started does not know that its peers are up")
+	}
+	sees(true)
+	c.Transport().Close() // it falls silent, with no farewell
+	sees(false)
+	w.must(c.Close())
+
+	_, err := cluster.Open(w.context(), cluster.Config{
+		FS: vfs.NewMem(), Dir: "metadata", Listener: listen(t), Join: join, Secret: strings.Repeat("wrong", 4),
+	})
+	wantError(t, err, "the cluster secrets differ")
+}
+
+// offLoopback is a loopback listener that claims to be on a network.
+type offLoopback struct{ net.Listener }
+
+func (offLoopback) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 7070} }
+
+func TestPeerPortOffLoopbackNeedsASecret(t *testing.T) {
+	_, err := cluster.Open(t.Context(), cluster.Config{FS: vfs.NewMem(), Dir: "metadata", Listener: offLoopback{listen(t)}})
+	wantError(t, err, "only with a cluster secret")
+}
