@@ -1,8 +1,10 @@
 package statement
 
 import (
+	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -11,11 +13,31 @@ import (
 // Env is the node as statements see it.
 type Env struct {
 	Coordinator *coordinator.Coordinator
+	Cluster     *cluster.Cluster
 	Virtual     Virtual
 	Now         func() time.Time
 
 	// A read that passes over more tombstones than these warns, or fails.
 	TombstoneWarn, TombstoneFail int
+
+	lastTick, lastTimestamp atomic.Int64
+}
+
+// Tick returns the time in units of 100 ns since 1970, never the same twice on
+// this node. Timeuuids and list positions are made from it.
+func (e *Env) Tick() int64 { return advance(&e.lastTick, e.Now().UnixNano()/100) }
+
+// Timestamp returns now in microseconds, but always more than the last time, so
+// that one client's successive writes keep their order.
+func (e *Env) Timestamp(now time.Time) int64 { return advance(&e.lastTimestamp, now.UnixMicro()) }
+
+func advance(clock *atomic.Int64, now int64) int64 {
+	for {
+		last := clock.Load()
+		if next := max(now, last+1); clock.CompareAndSwap(last, next) {
+			return next
+		}
+	}
 }
 
 // Virtual is the set of keyspaces whose tables are computed when they are read:

@@ -8,6 +8,7 @@
 package statement
 
 import (
+	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
@@ -38,10 +39,7 @@ type Signature struct {
 func (s *Signature) Describe() *Signature { return s }
 
 // Column describes a result column or a variable.
-type Column struct {
-	Keyspace, Table, Name string
-	Type                  *schema.Type
-}
+type Column = protocol.Column
 
 // Func is a plan with an empty signature.
 type Func func(req *Request, res *Result) error

@@ -1,0 +1,169 @@
+// Package client is a small CQL client: one connection, one request at a time.
+// The shell and the statement tests use it, against this server or any other
+// that speaks the protocol. Applications use a real driver.
+package client
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cql/protocol"
+)
+
+// ErrLoginNeeded is returned by Dial if the server asks for a password and the
+// options have none.
+var ErrLoginNeeded = errors.New("the server asks for a user and a password")
+
+// Options says how to connect. The zero value is plain version 5.
+type Options struct {
+	Version        protocol.Version
+	Compression    protocol.Compression
+	User, Password string
+	TLS            *tls.Config
+}
+
+// Conn is a connection. It is not safe for concurrent use.
+type Conn struct {
+	// Tracing asks the server to trace each request.
+	Tracing bool
+
+	socket      net.Conn
+	in          *bufio.Reader
+	version     protocol.Version
+	compression protocol.Compression
+	segmented   bool
+}
+
+// Dial connects to address and logs in.
+func Dial(ctx context.Context, address string, options Options) (*Conn, error) {
+	dial := new(net.Dialer).DialContext
+	if options.TLS != nil {
+		dial = (&tls.Dialer{Config: options.TLS}).DialContext
+	}
+	socket, err := dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return Start(ctx, socket, options)
+}
+
+// Start runs the handshake over socket, which it closes on failure.
+func Start(ctx context.Context, socket net.Conn, options Options) (*Conn, error) {
+	c := &Conn{socket: socket, in: bufio.NewReader(socket), version: cmp.Or(options.Version, protocol.V5)}
+	if err := c.handshake(ctx, options); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Conn) handshake(ctx context.Context, options Options) error {
+	startup := map[string]string{"CQL_VERSION": "3.0.0", "DRIVER_NAME": "anillo"}
+	if options.Compression != protocol.Uncompressed {
+		startup["COMPRESSION"] = string(options.Compression)
+	}
+	c.compression = options.Compression
+	reply, err := c.call(ctx, protocol.OpStartup, protocol.AppendStringMap(nil, startup))
+	if err != nil {
+		return err
+	}
+	if c.segmented = c.version >= protocol.V5; c.segmented {
+		c.in = bufio.NewReader(protocol.NewSegmentReader(c.in, c.compression))
+	}
+	if reply.op != protocol.OpAuthenticate {
+		return nil
+	}
+	if options.User == "" {
+		return ErrLoginNeeded
+	}
+	token := []byte("\x00" + options.User + "\x00" + options.Password)
+	_, err = c.call(ctx, protocol.OpAuthResponse, protocol.AppendBytes(nil, token))
+	return err
+}
+
+// Close ends the connection.
+func (c *Conn) Close() error { return c.socket.Close() }
+
+// reply is a message from the server, read as far as its body proper.
+type reply struct {
+	protocol.Reader
+	op       protocol.Opcode
+	traceID  []byte
+	warnings []string
+}
+
+// call sends a message and returns the answer; an ERROR becomes a *cqlerr.Error.
+// Any other error, and so the end of ctx, leaves the connection unusable.
+func (c *Conn) call(ctx context.Context, op protocol.Opcode, body []byte) (*reply, error) {
+	stop := context.AfterFunc(ctx, func() { _ = c.socket.SetDeadline(time.Now()) })
+	defer stop()
+	var r *reply
+	err := c.send(op, body)
+	if err == nil {
+		r, err = c.receive()
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("connection to %s: %w", c.socket.RemoteAddr(), cmp.Or(ctx.Err(), err))
+	case r.op == protocol.OpError:
+		return nil, r.ErrorMessage()
+	}
+	return r, nil
+}
+
+func (c *Conn) send(op protocol.Opcode, body []byte) error {
+	h := protocol.Header{Version: c.version, Op: op, Length: len(body)}
+	if c.Tracing {
+		h.Flags = protocol.FlagTracing
+	}
+	frame := append(protocol.AppendHeader(nil, h), body...)
+	if c.segmented {
+		frame = protocol.AppendSegments(nil, frame, c.compression)
+	} else if compressed, ok := c.compression.Compress(nil, frame); ok {
+		frame = compressed
+	}
+	_, err := c.socket.Write(frame)
+	return err
+}
+
+// maxReply is the protocol's bound on a frame.
+const maxReply = 256 << 20
+
+func (c *Conn) receive() (*reply, error) {
+	h, err := protocol.ReadHeader(c.in)
+	if err != nil {
+		return nil, err
+	}
+	body, err := protocol.ReadBody(c.in, nil, h.Length)
+	if err != nil {
+		return nil, err
+	}
+	if h.Flags&protocol.FlagCompressed != 0 {
+		n, err := c.compression.DecompressedLen(body)
+		if err != nil {
+			return nil, err
+		}
+		plain := make([]byte, min(n, maxReply))
+		if err := c.compression.Decompress(plain, body); err != nil {
+			return nil, err
+		}
+		body = plain
+	}
+	r := &reply{Reader: protocol.NewReader(c.version, body), op: h.Op}
+	if h.Flags&protocol.FlagTracing != 0 {
+		r.traceID = r.Fixed(16)
+	}
+	if h.Flags&protocol.FlagWarnings != 0 {
+		r.warnings = r.Strings()
+	}
+	if h.Flags&protocol.FlagPayload != 0 {
+		r.SkipPayload()
+	}
+	return r, r.Err()
+}
