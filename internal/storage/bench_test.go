@@ -1,0 +1,87 @@
+package storage
+
+import (
+	"testing"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+const benchPartitions = 100_000
+
+// A bench is a store on disk and the keys to use on it.
+type bench struct {
+	*node
+	keys    []row.Key
+	builder row.Builder
+	value   []byte
+}
+
+func newBench(b *testing.B, partitions int) *bench {
+	dir := b.TempDir()
+	n := &bench{node: newNode(b, plainTable("t")), value: []byte(noise(0, 100))}
+	n.cfg.FS, n.cfg.Dir, n.cfg.Sync = vfs.OS, dir, SyncPeriodic
+	var err error
+	n.Store, err = Open(n.cfg)
+	must(b, err)
+	for p := range partitions {
+		n.keys = append(n.keys, key(p))
+	}
+	b.ReportAllocs()
+	return n
+}
+
+// insert writes the i'th row, going round the partitions.
+func (n *bench) insert(i int) {
+	n.builder.Reset()
+	n.builder.Row(clustering(i / len(n.keys)))
+	n.builder.Cell(row.NewCell(firstColumn, n.value, int64(i), 0, 0))
+	m := row.Mutation{{Table: n.def.Storage, Key: n.keys[i%len(n.keys)], Entries: n.builder.Entries()}}
+	if _, err := n.Apply(n.t.Context(), m); err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func BenchmarkWrite(b *testing.B) {
+	n := newBench(b, benchPartitions)
+	for i := 0; b.Loop(); i++ {
+		n.insert(i)
+	}
+}
+
+func BenchmarkRead(b *testing.B) {
+	for _, c := range []struct {
+		name             string
+		rowsEach         int
+		flushed, reverse bool
+	}{
+		{"point/memtable", 1, false, false},
+		{"point/sstable", 1, true, false},
+		{"100rows/memtable", 100, false, false},
+		{"100rows/memtable/reverse", 100, false, true},
+		{"100rows/sstable", 100, true, false},
+		{"100rows/sstable/reverse", 100, true, true},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			n := newBench(b, benchPartitions/c.rowsEach)
+			for i := range benchPartitions {
+				n.insert(i)
+			}
+			if c.flushed {
+				n.flush()
+			}
+			q := row.Query{Table: n.def.Storage, Slices: []row.Slice{row.Whole}, Reverse: c.reverse}
+			for i := 0; b.Loop(); i++ {
+				q.Key = n.keys[i*7919%len(n.keys)]
+				it, _ := n.Read(b.Context(), &q)
+				count := 0
+				for it.NextPartition(); it.Next() != nil; {
+					count++
+				}
+				if it.Close(); count != c.rowsEach {
+					b.Fatalf("read %d rows", count)
+				}
+			}
+		})
+	}
+}
