@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"math/rand/v2"
 	"testing"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -19,7 +20,7 @@ type bench struct {
 
 func newBench(b *testing.B, partitions int) *bench {
 	dir := b.TempDir()
-	n := &bench{node: newNode(b, plainTable("t")), value: []byte(noise(0, 100))}
+	n := &bench{node: newNode(b, plainTable("t")), value: []byte(noise(0, 200))}
 	n.cfg.FS, n.cfg.Dir, n.cfg.Sync = vfs.OS, dir, SyncPeriodic
 	var err error
 	n.Store, err = Open(n.cfg)
@@ -32,10 +33,10 @@ func newBench(b *testing.B, partitions int) *bench {
 }
 
 // insert writes the i'th row, going round the partitions.
-func (n *bench) insert(i int) {
+func (n *bench) insert(i, timestamp int) {
 	n.builder.Reset()
 	n.builder.Row(clustering(i / len(n.keys)))
-	n.builder.Cell(row.NewCell(firstColumn, n.value, int64(i), 0, 0))
+	n.builder.Cell(row.NewCell(firstColumn, n.value, int64(timestamp), 0, 0))
 	m := row.Mutation{{Table: n.def.Storage, Key: n.keys[i%len(n.keys)], Entries: n.builder.Entries()}}
 	if _, err := n.Apply(n.t.Context(), m); err != nil {
 		n.t.Fatal(err)
@@ -43,9 +44,10 @@ func (n *bench) insert(i int) {
 }
 
 func BenchmarkWrite(b *testing.B) {
-	n := newBench(b, benchPartitions)
+	const rowsEach = 20
+	n, rng := newBench(b, benchPartitions/2), rand.New(rand.NewPCG(1, 1))
 	for i := 0; b.Loop(); i++ {
-		n.insert(i)
+		n.insert(rng.IntN(rowsEach*len(n.keys)), i)
 	}
 }
 
@@ -65,7 +67,7 @@ func BenchmarkRead(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			n := newBench(b, benchPartitions/c.rowsEach)
 			for i := range benchPartitions {
-				n.insert(i)
+				n.insert(i, 1)
 			}
 			if c.flushed {
 				n.flush()

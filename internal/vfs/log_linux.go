@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,7 +16,11 @@ type mappedFile struct {
 	osFile
 	data    []byte
 	written int
+	syncs   atomic.Int64
 }
+
+// frequentSyncs is how many syncs mark a file as one that is synced in small steps.
+const frequentSyncs = 8
 
 // reserve allocates the file's blocks and maps them. Where the file system can
 // do neither, it leaves the file to grow by plain writes.
@@ -51,6 +56,10 @@ func (m *mappedFile) Write(p []byte) (n int, err error) {
 }
 
 func (m *mappedFile) Sync() error {
+	if m.syncs.Add(1) == frequentSyncs {
+		// Read-ahead maps large pages, which fault less often but are written out whole by every sync.
+		_ = unix.Madvise(m.data, unix.MADV_RANDOM) // only advice
+	}
 	if err := unix.Fdatasync(int(m.Fd())); err != nil {
 		return &os.PathError{Op: "sync", Path: m.Name(), Err: err}
 	}
