@@ -1,0 +1,199 @@
+// Package replica is this node's share of a request: it applies writes, answers
+// reads a page at a time, hashes ranges for repair, leads counter increments and
+// is the Paxos acceptor. It knows nothing of other nodes.
+//
+// Pages and hashes are made from the canonical form of the data, so replicas that
+// mean the same answer with the same bytes. Whatever reads and then writes (a
+// counter, a Paxos phase) holds its key's lock for both, releases it, and only then
+// waits for the disk.
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// Names of the node-local tables.
+const (
+	stateTableName = "replica_state"
+	hintsTableName = "hints"
+	batchTableName = "batches"
+)
+
+// Replica serves the data that this node holds.
+type Replica struct {
+	store    *storage.Store
+	now      func() time.Time
+	periodic bool // the store acknowledges writes before it has synced them
+
+	state, hints, batches *schema.Table
+	catalog               atomic.Pointer[catalog]
+
+	locks  Locks
+	floor  floor
+	shard  counterShard
+	closed sync.Once
+}
+
+// A catalog is the tables of one schema version.
+type catalog struct {
+	schema *schema.Snapshot
+	rounds map[row.TableID]*schema.Table // for each replicated table, that of its Paxos state
+}
+
+// Open opens the store that config describes, with the tables of snapshot in
+// place of config.Tables.
+func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot) (*Replica, error) {
+	r := &Replica{
+		now:      config.Now,
+		periodic: config.Sync == storage.SyncPeriodic,
+		state:    schema.LocalTable(stateTableName),
+		hints:    schema.LocalTable(hintsTableName),
+		batches:  schema.LocalTable(batchTableName),
+	}
+	if r.now == nil {
+		r.now = time.Now
+	}
+	r.catalog.Store(&catalog{})
+	next, tables := r.nextCatalog(snapshot)
+	r.catalog.Store(next)
+	config.Tables = tables
+	var err error
+	if r.store, err = storage.Open(config); err != nil {
+		return nil, err
+	}
+	if err := r.loadFloor(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("reading the ballot floor: %w", err), r.store.Close())
+	}
+	return r, nil
+}
+
+// SetSchema creates, alters and drops tables to match the schema of an epoch.
+// Calls must not overlap.
+func (r *Replica) SetSchema(epoch uint64, snapshot *schema.Snapshot) {
+	next, tables := r.nextCatalog(snapshot)
+	r.store.SetTables(epoch, tables)
+	r.catalog.Store(next)
+}
+
+// nextCatalog returns the catalog of a schema and every table that it stores.
+func (r *Replica) nextCatalog(snapshot *schema.Snapshot) (*catalog, []*schema.Table) {
+	old, stored := r.catalog.Load(), snapshot.StoredTables()
+	next := &catalog{schema: snapshot, rounds: make(map[row.TableID]*schema.Table, len(stored))}
+	tables := append(make([]*schema.Table, 0, 2*len(stored)+3), r.state, r.hints, r.batches)
+	for _, t := range stored {
+		tables = append(tables, t)
+		if t.Local {
+			continue
+		}
+		rounds := old.rounds[t.Storage]
+		if rounds == nil {
+			rounds = schema.LocalTable("paxos_" + t.Keyspace + "_" + t.Name)
+			rounds.ID = RoundsTable(t.Storage)
+			rounds.Storage = rounds.ID
+		}
+		next.rounds[t.Storage], tables = rounds, append(tables, rounds)
+	}
+	return next, tables
+}
+
+// Store returns the store, for flushes, compactions, snapshots and statistics.
+func (r *Replica) Store() *storage.Store { return r.store }
+
+// HintsTable returns the id of the local table in which the coordinator keeps hints.
+func (r *Replica) HintsTable() row.TableID { return r.hints.Storage }
+
+// BatchesTable returns the id of the local table in which the coordinator keeps the batch log.
+func (r *Replica) BatchesTable() row.TableID { return r.batches.Storage }
+
+// Apply logs a mutation and makes it visible, without waiting for the disk.
+// Every write to the store goes through it.
+func (r *Replica) Apply(ctx context.Context, m row.Mutation) (storage.Position, error) {
+	return r.store.Apply(ctx, m)
+}
+
+// Write applies a mutation and waits as the store's sync mode demands.
+func (r *Replica) Write(ctx context.Context, m row.Mutation) error {
+	position, err := r.Apply(ctx, m)
+	if err != nil {
+		return err
+	}
+	return r.store.Wait(ctx, position)
+}
+
+// WriteSynced applies a mutation and waits for its fsync, whatever the sync mode.
+func (r *Replica) WriteSynced(ctx context.Context, m row.Mutation) error {
+	position, err := r.Apply(ctx, m)
+	if err != nil {
+		return err
+	}
+	return r.store.Sync(ctx, position)
+}
+
+// Read returns what this node has of a query, tombstones included.
+func (r *Replica) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
+	return r.store.Read(ctx, q)
+}
+
+// Drain waits for the requests that now hold a key's lock.
+func (r *Replica) Drain(ctx context.Context) error { return r.locks.drain(ctx) }
+
+// Cleanup deletes the data and the Paxos state of a table outside the given ranges.
+func (r *Replica) Cleanup(ctx context.Context, table row.TableID, keep []row.KeyRange) error {
+	if err := r.store.Cleanup(ctx, table, keep); err != nil {
+		return err
+	}
+	return r.store.Cleanup(ctx, RoundsTable(table), keep)
+}
+
+// Close closes the store. No request may be running.
+func (r *Replica) Close() (err error) {
+	r.closed.Do(func() { err = errors.Join(r.releaseShard(), r.store.Close()) })
+	return err
+}
+
+// readState returns a cell of the node's own state, which is zero if it was never written.
+func (r *Replica) readState(ctx context.Context, name string) (row.Cell, error) {
+	var cell row.Cell
+	q := &row.Query{Table: r.state.Storage, Key: row.AppendKey(nil, []byte(name))}
+	err := r.readRow(ctx, q, row.Static, func(body []byte) {
+		_, cells := row.DecodeBody(body)
+		cells.Next(&cell)
+		cell.Value = append([]byte(nil), cell.Value...)
+	})
+	return cell, err
+}
+
+// stateMutation returns the write of a cell of the node's own state.
+func (r *Replica) stateMutation(name string, value []byte, timestamp int64) row.Mutation {
+	var b row.Builder
+	b.Row(row.Static)
+	b.Cell(row.Cell{Column: 1, Timestamp: timestamp, Value: value})
+	return row.Mutation{{Table: r.state.Storage, Key: row.AppendKey(nil, []byte(name)), Entries: b.Entries()}}
+}
+
+// readRow calls found with the body of one row of a one-partition query, if there is such a row.
+func (r *Replica) readRow(ctx context.Context, q *row.Query, clustering []byte, found func(body []byte)) error {
+	it, err := r.store.Read(ctx, q)
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	if it.NextPartition() != nil {
+		for e := it.Next(); e != nil; e = it.Next() {
+			if string(e.Clustering) == string(clustering) {
+				found(e.Body)
+				break
+			}
+		}
+	}
+	return it.Err()
+}
