@@ -1,5 +1,163 @@
-// Package coordinator runs a request on the replicas that hold its key.
+// Package coordinator runs a request on the replicas that hold its key: it finds
+// them, waits for as many as the consistency level demands, merges what they
+// answer, and heals what it finds missing. It is also the Paxos proposer, and it
+// drives hints, the batch log, repair and range moves.
+//
+// Invariants:
+//   - Unavailable and Invalid mean that nothing was applied. Any other error
+//     from a write promises nothing.
+//   - A request carries the epoch that it was routed by. A replica checks the
+//     epoch after it has done the work, so whatever it acknowledged under an old
+//     placement was in its store before any copy of the range began. A refused
+//     request is routed again.
+//   - A read returns only data that its level's worth of replicas hold.
+//   - A request whose only replica is this node takes no timer, channel or goroutine.
+//
+// docs/consistency.md gives the guarantees and the reasons that they hold.
 package coordinator
 
-// Coordinator runs requests on behalf of this node's front doors.
-type Coordinator struct{}
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/replica"
+)
+
+// Defaults of Config.
+const (
+	DefaultReadTimeout    = 5 * time.Second
+	DefaultWriteTimeout   = 2 * time.Second
+	DefaultHintWindow     = 3 * time.Hour
+	DefaultRepairInterval = 24 * time.Hour
+	DefaultRepairRate     = 64 << 20
+)
+
+// Config is what a coordinator needs. Only Cluster and Replica are required.
+type Config struct {
+	Cluster *cluster.Cluster
+	Replica *replica.Replica
+	Now     func() time.Time
+	// Rand returns a number in [0, n). It must be safe for concurrent use.
+	Rand   func(n int64) int64
+	Logger *slog.Logger
+
+	// ReadTimeout and WriteTimeout bound the wait for a replica.
+	ReadTimeout, WriteTimeout time.Duration
+	// HintWindow is how long a write is kept for a replica that missed it. Negative keeps none.
+	HintWindow time.Duration
+	// RepairInterval is how often each replicated table is repaired, or half its grace
+	// period if that is shorter. Negative turns scheduled repair off.
+	RepairInterval time.Duration
+	// RepairRate is how many bytes a second a repair reads from each replica.
+	RepairRate int
+}
+
+func (cfg Config) withDefaults() Config {
+	if cfg.Now == nil {
+		cfg.Now = time.Now
+	}
+	if cfg.Rand == nil {
+		cfg.Rand = rand.Int64N
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.ReadTimeout = cmp.Or(cfg.ReadTimeout, DefaultReadTimeout)
+	cfg.WriteTimeout = cmp.Or(cfg.WriteTimeout, DefaultWriteTimeout)
+	cfg.HintWindow = cmp.Or(cfg.HintWindow, DefaultHintWindow)
+	cfg.RepairInterval = cmp.Or(cfg.RepairInterval, DefaultRepairInterval)
+	cfg.RepairRate = cmp.Or(cfg.RepairRate, DefaultRepairRate)
+	return cfg
+}
+
+// Coordinator runs requests on behalf of this node's front doors. It is the
+// cluster's Mover.
+type Coordinator struct {
+	cfg     Config
+	cluster *cluster.Cluster
+	replica *replica.Replica
+	self    ring.NodeID
+
+	handlers   map[verb]handler
+	turns      turns
+	increments seenIncrements
+	hints      hints
+	batches    queue
+	readPace   pace
+	lastID     atomic.Int64
+	counts     counts
+
+	// ctx ends with Close, which waits for tasks. Both are guarded by closing.
+	ctx     context.Context
+	stop    context.CancelFunc
+	closing sync.Mutex
+	tasks   sync.WaitGroup
+}
+
+// New returns a coordinator that answers the cluster's peers and keeps the replica's
+// schema current. It must be called before the cluster is started.
+func New(cfg Config) *Coordinator {
+	cfg = cfg.withDefaults()
+	c := &Coordinator{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self()}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.hints.queue = queue{replica: c.replica, table: c.replica.HintsTable(), lifetime: cfg.HintWindow, now: cfg.Now}
+	c.batches = queue{replica: c.replica, table: c.replica.BatchesTable(), now: cfg.Now}
+	c.registerHandlers()
+	c.cluster.Watch(func(old, next *metadata.State) {
+		if old.Schema != next.Schema {
+			c.replica.SetSchema(next.Epoch, next.Schema)
+		}
+	})
+	c.background(func() { c.replayForever(&c.hints.queue, c.replayHints) })
+	c.background(func() { c.replayForever(&c.batches, c.replayBatches) })
+	if cfg.RepairInterval > 0 {
+		c.background(c.repairOnSchedule)
+	}
+	return c
+}
+
+// Close stops the background work. Call it before closing the replica.
+func (c *Coordinator) Close() {
+	c.closing.Lock()
+	c.stop()
+	c.closing.Unlock()
+	c.tasks.Wait()
+	c.turns.close()
+}
+
+// background runs f on a goroutine that Close waits for, unless Close has begun.
+func (c *Coordinator) background(f func()) {
+	c.closing.Lock()
+	defer c.closing.Unlock()
+	if c.ctx.Err() == nil {
+		c.tasks.Go(f)
+	}
+}
+
+// nextID returns the time in microseconds, raised so that this process never gives it twice.
+func (c *Coordinator) nextID() int64 {
+	for {
+		last := c.lastID.Load()
+		if id := max(c.cfg.Now().UnixMicro(), last+1); c.lastID.CompareAndSwap(last, id) {
+			return id
+		}
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

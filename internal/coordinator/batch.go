@@ -1,0 +1,104 @@
+package coordinator
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// batchLogCopies is how many nodes are asked to log a batch. A majority of them must.
+const batchLogCopies = 3
+
+// Batch applies several mutations, each at level. If it is logged, then once any of them
+// has been applied all will be, even if this node is lost. It keeps no reference to them.
+func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []row.Mutation, logged bool) error {
+	if err := checkWriteLevel(level); err != nil {
+		return err
+	}
+	if !logged || len(mutations) <= 1 {
+		return c.writeAll(ctx, level, WriteUnloggedBatch, mutations...)
+	}
+	if _, err := c.planWrites(level, mutations); err != nil {
+		return err
+	}
+	id := binary.AppendVarint(nil, c.nextID())
+	payload := slices.Clone(id)
+	for _, m := range mutations {
+		payload = row.AppendMutation(payload, m)
+	}
+	state := c.cluster.State()
+	keepers := c.batchKeepers(state)
+	p := c.newPoll(state, level, quorum{{keepers, majority(len(keepers))}}, len(keepers), c.cfg.WriteTimeout)
+	p.askAll(ctx, keepers, verbLogBatch, func(ring.NodeID) []byte { return payload })
+	if err := p.collect(ctx, WriteBatchLog); err != nil {
+		return err
+	}
+	if err := c.writeAll(ctx, level, WriteBatch, mutations...); err != nil {
+		return unknownOutcome(err, WriteBatch)
+	}
+	c.tell(ctx, keepers, transport.Message{Verb: verbDropBatch, Payload: id})
+	return nil
+}
+
+// batchKeepers returns this node and some live ones of its datacenter, in other racks if possible.
+func (c *Coordinator) batchKeepers(state *metadata.State) []ring.NodeID {
+	keepers, home := []ring.NodeID{c.self}, state.Node(c.self)
+	if home == nil || len(state.Nodes) == 1 {
+		return keepers
+	}
+	first := int(c.cfg.Rand(int64(len(state.Nodes))))
+	for _, sameRack := range []bool{false, true} {
+		for i := 0; i < len(state.Nodes) && len(keepers) < batchLogCopies; i++ {
+			n := state.Nodes[(first+i)%len(state.Nodes)]
+			if n != home && n.Status == metadata.Normal && n.DC == home.DC && (n.Rack == home.Rack) == sameRack && c.alive(n.ID) {
+				keepers = append(keepers, n.ID)
+			}
+		}
+	}
+	return keepers
+}
+
+func (c *Coordinator) serveLogBatch(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+	r := codec.NewReader(request.Payload)
+	e := entry{r.Varint(), r.Rest()}
+	if r.Err() != nil {
+		return nil, r.Err()
+	}
+	position, err := c.batches.put(ctx, request.From, e)
+	if err != nil || len(c.cluster.State().Nodes) == 1 {
+		// On a lone node the mutations follow in the same log, and cannot outlive the entry.
+		return reply, err
+	}
+	return reply, c.await(ctx, awaitMode, position)
+}
+
+func (c *Coordinator) serveDropBatch(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+	return reply, c.batches.remove(ctx, request.From, entry{id: codec.NewReader(request.Payload).Varint()})
+}
+
+// replayBatches applies the batches that their coordinator has had time to finish and has not.
+func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []entry) (int, error) {
+	due := c.cfg.Now().Add(-2 * c.cfg.WriteTimeout).UnixMicro()
+	for i, e := range run {
+		if e.id > due {
+			return i, nil
+		}
+		var mutations []row.Mutation
+		for r := codec.NewReader(e.mutations); r.Len() > 0 && r.Err() == nil; {
+			if m := c.replayable(c.cluster.State(), row.ReadMutation(nil, r), e.id); len(m) > 0 {
+				mutations = append(mutations, m)
+			}
+		}
+		if err := c.writeAll(ctx, Any, WriteBatch, mutations...); err != nil {
+			return 0, err
+		}
+		c.counts.batchesReplayed.Add(1)
+	}
+	return len(run), nil
+}

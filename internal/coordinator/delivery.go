@@ -1,0 +1,215 @@
+package coordinator
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// A delivery takes one mutation to its replicas. It outlives the request that waits for
+// it: each replica ends up with the mutation, or with a hint for it on some node.
+type delivery struct {
+	poll
+	payload  []byte // of verbWrite
+	hintable bool
+
+	// This node's share, which start applies and wait waits for: its own copy, and the
+	// hints for replicas that are known to be down.
+	position        storage.Position
+	applied, hinted bool
+}
+
+// errRelayed stands for the answer of a replica that a relay has taken charge of.
+var errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
+
+func (c *Coordinator) newDelivery(state *metadata.State, level Consistency, q quorum, replicas []ring.NodeID, payload []byte) *delivery {
+	return &delivery{poll: c.newPoll(state, level, q, len(replicas), c.cfg.WriteTimeout), payload: payload}
+}
+
+// start sends the mutation to the targets, once to each other datacenter.
+func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.NodeID) {
+	c := d.c
+	d.hintable = c.keepsHints(d.state.Schema.Stored(m[0].Table))
+	var down []ring.NodeID
+	var abroad map[string][]ring.NodeID
+	home := d.state.Node(c.self)
+	for _, id := range targets {
+		switch n := d.state.Node(id); {
+		case id == c.self:
+		case n == nil || !c.alive(id):
+			down = append(down, id)
+		case home == nil || n.DC == home.DC:
+			d.waiting = append(d.waiting, id)
+			d.send(id)
+		default:
+			if abroad == nil {
+				abroad = map[string][]ring.NodeID{}
+			}
+			d.waiting, abroad[n.DC] = append(d.waiting, id), append(abroad[n.DC], id)
+		}
+	}
+	for _, nodes := range abroad {
+		d.relay(nodes, m.Token())
+	}
+	for _, id := range down {
+		d.storeHint(ctx, id)
+	}
+	if slices.Contains(targets, c.self) {
+		d.applyLocally(ctx, m)
+	}
+}
+
+func (d *delivery) send(to ring.NodeID) {
+	d.c.cluster.Transport().Go(transport.Message{To: to, Verb: verbWrite, Epoch: d.state.Epoch, Payload: d.payload}, d.timeout, d)
+}
+
+// Receive implements transport.Receiver.
+func (d *delivery) Receive(from ring.NodeID, reply []byte, err error) {
+	if _, err = cutStatus(reply, err); err != nil && d.hintable {
+		d.c.hintLater(from, d.payload)
+	}
+	d.answers <- answer{from: from, err: err}
+}
+
+func (d *delivery) storeHint(ctx context.Context, target ring.NodeID) {
+	if !d.hintable {
+		return
+	}
+	if position, err := d.c.storeHint(ctx, target, d.payload); err == nil {
+		d.position, d.hinted = position, true
+	}
+}
+
+func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
+	d.waiting = append(d.waiting, d.c.self)
+	position, err := d.c.replica.Apply(ctx, m)
+	if err == nil && !d.c.cluster.State().Admits(d.state.Epoch) {
+		err = errStale
+	}
+	if err != nil {
+		d.answers <- answer{from: d.c.self, err: err}
+		return
+	}
+	d.position, d.applied = position, true
+}
+
+// wait returns once the delivery's quorum has the mutation. It may be called again with
+// another quorum.
+func (d *delivery) wait(ctx context.Context, kind WriteType) error {
+	if d.applied {
+		d.applied = false
+		d.answers <- answer{from: d.c.self, err: d.c.await(ctx, durability(d.payload[0]), d.position)}
+	}
+	for !d.won() {
+		if d.lost() {
+			return d.fallShort(ctx, kind)
+		}
+		a, err := d.next(ctx, nil)
+		switch {
+		case err != nil:
+			return err
+		case a.err == nil:
+			d.grant(a.from)
+		case errors.Is(a.err, errRelayed) && d.quorum.wants(a.from, d.hasGranted):
+			d.waiting = append(d.waiting, a.from)
+			d.send(a.from)
+		}
+	}
+	return nil
+}
+
+// fallShort ends a delivery that too few replicas acknowledged. At ANY a durable hint will do.
+func (d *delivery) fallShort(ctx context.Context, kind WriteType) error {
+	if d.level == Any && !d.hinted {
+		d.storeHint(ctx, d.quorum[0].members[0])
+	}
+	if d.level == Any && d.hinted {
+		return d.c.await(ctx, awaitMode, d.position)
+	}
+	return d.shortfall(kind, false)
+}
+
+// relay sends the mutation to one node of another datacenter, which passes it on to the rest.
+func (d *delivery) relay(nodes []ring.NodeID, spread int64) {
+	if len(nodes) == 1 {
+		d.send(nodes[0])
+		return
+	}
+	need := majority(len(nodes))
+	if d.level == All {
+		need = len(nodes)
+	}
+	payload := append(appendNodes(binary.AppendUvarint(nil, uint64(need)), nodes), d.payload...)
+	m := transport.Message{To: nodes[uint64(spread)%uint64(len(nodes))], Verb: verbForward, Epoch: d.state.Epoch, Payload: payload}
+	d.c.cluster.Transport().Go(m, d.timeout, transport.ReceiverFunc(func(relay ring.NodeID, reply []byte, err error) {
+		d.relayed(nodes, relay, reply, err)
+	}))
+}
+
+// relayed accounts for each node that a relay was to reach.
+func (d *delivery) relayed(nodes []ring.NodeID, relay ring.NodeID, reply []byte, err error) {
+	body, err := cutStatus(reply, err)
+	if err != nil {
+		for _, id := range nodes {
+			if id == relay {
+				d.Receive(id, nil, err)
+			} else {
+				d.send(id)
+			}
+		}
+		return
+	}
+	acknowledged := readNodes(codec.NewReader(body))
+	for _, id := range acknowledged {
+		d.answers <- answer{from: id}
+	}
+	for _, id := range nodes {
+		if !slices.Contains(acknowledged, id) {
+			d.answers <- answer{from: id, err: errRelayed}
+		}
+	}
+}
+
+// serveForward relays a write within this datacenter, and replies with those who have
+// acknowledged it once enough have. Hints for the rest are this node's to keep.
+func (c *Coordinator) serveForward(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+	r := codec.NewReader(request.Payload)
+	need, nodes, payload := int(r.Uvarint()), readNodes(r), slices.Clone(r.Rest())
+	_, m, err := decodeWrite(payload)
+	if err != nil {
+		return nil, err
+	}
+	// The sender counts acknowledgements by its placement, so they are asked for under its epoch.
+	routed := *c.cluster.State()
+	routed.Epoch = request.Epoch
+	d := c.newDelivery(&routed, Quorum, quorum{{nodes, need}}, nodes, payload)
+	d.start(ctx, m, nodes)
+	if err := d.wait(ctx, WriteSimple); err != nil && len(d.granted) == 0 {
+		return nil, err
+	}
+	return appendNodes(reply, d.granted), nil
+}
+
+func appendNodes(dst []byte, nodes []ring.NodeID) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(nodes)))
+	for _, id := range nodes {
+		dst = binary.AppendUvarint(dst, uint64(id))
+	}
+	return dst
+}
+
+func readNodes(r *codec.Reader) []ring.NodeID {
+	nodes := make([]ring.NodeID, r.Count())
+	for i := range nodes {
+		nodes[i] = ring.NodeID(r.Uvarint())
+	}
+	return nodes
+}

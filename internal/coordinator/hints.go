@@ -1,0 +1,117 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// maxHintBacklogBytes bounds the hints that wait in memory to be stored. Past it they are
+// dropped, and left to repair.
+const maxHintBacklogBytes = 16 << 20
+
+// hints holds the writes that replicas have missed.
+type hints struct {
+	queue
+
+	// The backlog is for writes that fail on the transport's goroutines, which must not block.
+	backlogMu    sync.Mutex
+	backlog      []missedWrite
+	backlogBytes int // including those being stored; a goroutine is at work unless it is zero
+}
+
+type missedWrite struct {
+	target  ring.NodeID
+	payload []byte // of verbWrite
+}
+
+// keepsHints reports whether a table's writes may be replayed later.
+func (c *Coordinator) keepsHints(t *schema.Table) bool {
+	return c.cfg.HintWindow > 0 && t != nil && t.Options.GCGraceSeconds > 0
+}
+
+func (c *Coordinator) storeHint(ctx context.Context, target ring.NodeID, payload []byte) (storage.Position, error) {
+	position, err := c.hints.put(ctx, target, entry{c.nextID(), payload[1:]})
+	if err != nil {
+		c.counts.hintsDropped.Add(1)
+	} else {
+		c.counts.hintsStored.Add(1)
+	}
+	return position, err
+}
+
+// hintLater stores a hint without blocking.
+func (c *Coordinator) hintLater(target ring.NodeID, payload []byte) {
+	h := &c.hints
+	h.backlogMu.Lock()
+	defer h.backlogMu.Unlock()
+	if h.backlogBytes > maxHintBacklogBytes {
+		c.counts.hintsDropped.Add(1)
+		return
+	}
+	if h.backlogBytes == 0 {
+		c.background(c.storeBacklog)
+	}
+	h.backlog, h.backlogBytes = append(h.backlog, missedWrite{target, payload}), h.backlogBytes+len(payload)
+}
+
+func (c *Coordinator) storeBacklog() {
+	h := &c.hints
+	for stored := 0; ; {
+		h.backlogMu.Lock()
+		backlog := h.backlog
+		h.backlog, h.backlogBytes = nil, h.backlogBytes-stored
+		h.backlogMu.Unlock()
+		if stored = 0; len(backlog) == 0 {
+			return
+		}
+		for _, w := range backlog {
+			_, _ = c.storeHint(c.ctx, w.target, w.payload) // it counts its own failures
+			stored += len(w.payload)
+		}
+		if err := c.await(c.ctx, awaitMode, c.replica.Store().Tail()); err != nil {
+			c.cfg.Logger.Debug("hints not synced", "error", err)
+		}
+	}
+}
+
+// replayHints sends a run of hints to their target. Those whose key it no longer holds go
+// to whoever does.
+func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run []entry) (int, error) {
+	state := c.cluster.State()
+	if state.Node(target) != nil && !c.alive(target) {
+		return 0, nil
+	}
+	var payload []byte
+	var moved []row.Mutation
+	var dropped uint64
+	for _, e := range run {
+		m := c.replayable(state, row.ReadMutation(nil, codec.NewReader(e.mutations)), e.id)
+		switch {
+		case len(m) == 0:
+			dropped++
+		case slices.Contains(state.Placement(state.Schema.Stored(m[0].Table).Keyspace).For(m.Token()).Write, target):
+			payload = row.AppendMutation(payload, m)
+		default:
+			moved = append(moved, m)
+		}
+	}
+	if len(payload) > 0 {
+		if _, err := c.call(ctx, transport.Message{To: target, Verb: verbApply, Epoch: state.Epoch, Payload: payload}, bulkTimeout); err != nil {
+			return 0, err
+		}
+	}
+	if err := c.writeAll(ctx, One, WriteSimple, moved...); err != nil {
+		return 0, err
+	}
+	c.counts.hintsDropped.Add(dropped)
+	c.counts.hintsDelivered.Add(uint64(len(run)) - dropped)
+	return len(run), nil
+}

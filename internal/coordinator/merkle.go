@@ -1,0 +1,251 @@
+package coordinator
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+const (
+	// maxLeafBytes is the size up to which a span that differs is compared row by row, and
+	// not by the hashes of its children.
+	maxLeafBytes = 16 << 10
+	// maxStepAttempts is how often a replica is asked for one step before the whole sync fails.
+	maxStepAttempts = 3
+)
+
+// A syncer brings replicas up to date with each other. It is both repair, where all of
+// them are targets, and a range move, where only the new replica is.
+//
+// It descends a Merkle tree that the replicas compute a level at a time, reads only the
+// leaves that differ, and writes a partition only to those whose version was not the merged
+// one. Running it again after an interruption therefore copies nothing twice.
+type syncer struct {
+	c     *Coordinator
+	epoch uint64
+	// nodes are all compared; targets, which are among them, are also written to.
+	nodes, targets []ring.NodeID
+	bytesPerSecond int // read from each node; zero for no limit
+
+	table            row.TableID
+	now, purgeBefore int64
+	streamed         uint64
+}
+
+// syncRounds syncs a table's Paxos state. It must come before the data: a proposal that is
+// copied as settled has then been committed before the data is read.
+func (s *syncer) syncRounds(ctx context.Context, table row.TableID, span replica.Span) error {
+	s.table, s.now, s.purgeBefore = replica.RoundsTable(table), s.c.cfg.Now().Unix(), math.MaxInt64
+	return s.descend(ctx, span)
+}
+
+func (s *syncer) syncData(ctx context.Context, table row.TableID, span replica.Span) error {
+	state := s.c.cluster.State()
+	s.table, s.now, s.purgeBefore = table, s.c.cfg.Now().Unix(), 0
+	if t := state.Schema.Stored(table); t != nil {
+		s.purgeBefore = purgeBefore(state, t, s.now)
+	}
+	return s.descend(ctx, span)
+}
+
+func (s *syncer) descend(ctx context.Context, span replica.Span) error {
+	trees := make([][]replica.Hash, len(s.nodes))
+	err := s.each(s.nodes, func(i int, node ring.NodeID) (err error) {
+		trees[i], err = s.hashes(ctx, node, span)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var leaves []replica.Span // neighbours joined
+	for i, child := range span.Children() {
+		differs, smallest, largest := compareChild(trees, i)
+		switch last := len(leaves) - 1; {
+		case !differs:
+		case smallest > 0 && largest > maxLeafBytes && child.First < child.Last:
+			if err := s.descend(ctx, child); err != nil {
+				return err
+			}
+		case last >= 0 && leaves[last].Last+1 == child.First:
+			leaves[last].Last = child.Last
+		default:
+			leaves = append(leaves, child)
+		}
+	}
+	for _, leaf := range leaves {
+		if err := s.exchange(ctx, leaf); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func compareChild(trees [][]replica.Hash, i int) (differs bool, smallest, largest uint64) {
+	smallest = math.MaxUint64
+	for _, tree := range trees {
+		differs = differs || tree[i] != trees[0][i]
+		smallest, largest = min(smallest, tree[i].Bytes), max(largest, tree[i].Bytes)
+	}
+	return differs, smallest, largest
+}
+
+// hashes returns a node's hashes of the children of a span.
+func (s *syncer) hashes(ctx context.Context, node ring.NodeID, span replica.Span) (hashes []replica.Hash, err error) {
+	for want := len(span.Children()); len(hashes) < want; {
+		payload := slices.Clone(s.table[:])
+		for _, field := range []int64{span.First, span.Last, int64(len(hashes)), s.now, s.purgeBefore} {
+			payload = binary.AppendVarint(payload, field)
+		}
+		reply, err := s.step(ctx, node, verbHash, payload)
+		if err != nil {
+			return nil, err
+		}
+		var hashed uint64
+		for r := codec.NewReader(reply); ; {
+			h := replica.Hash{Sum: r.Uint64(), Bytes: r.Uvarint()}
+			if r.Err() != nil {
+				return nil, r.Err()
+			}
+			if hashes, hashed = append(hashes, h), hashed+h.Bytes; r.Len() == 0 {
+				break
+			}
+		}
+		s.throttle(ctx, hashed)
+	}
+	return hashes, nil
+}
+
+func (c *Coordinator) serveHash(ctx context.Context, message transport.Request, reply []byte) ([]byte, error) {
+	r := codec.NewReader(message.Payload)
+	request := replica.HashRequest{
+		Table: r.ID(), Span: replica.Span{First: r.Varint(), Last: r.Varint()},
+		Skip: int(r.Varint()), Now: r.Varint(), PurgeBefore: r.Varint(),
+	}
+	if r.Err() != nil || request.Skip < 0 || request.Span.First > request.Span.Last {
+		return nil, codec.ErrMalformed
+	}
+	hashes, err := c.replica.Hashes(ctx, &request)
+	for _, h := range hashes {
+		reply = binary.AppendUvarint(binary.BigEndian.AppendUint64(reply, h.Sum), h.Bytes)
+	}
+	return reply, err
+}
+
+// exchange gives each target the partitions of a span that it lacks.
+func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
+	return s.scan(ctx, s.nodes, span, func(merged *reconciled) error {
+		payloads := make([][]byte, len(s.targets))
+		for i, u := range merged.Partitions {
+			for j, target := range s.targets {
+				if slices.Contains(merged.lacking[i], target) {
+					payloads[j] = row.AppendMutation(payloads[j], row.Mutation{u})
+				}
+			}
+		}
+		for _, payload := range payloads {
+			s.streamed += uint64(len(payload))
+			s.c.counts.streamedBytes.Add(uint64(len(payload)))
+		}
+		return s.each(s.targets, func(i int, target ring.NodeID) (err error) {
+			if len(payloads[i]) > 0 {
+				_, err = s.step(ctx, target, verbApply, payloads[i])
+			}
+			return err
+		})
+	})
+}
+
+// scan reads a span from some nodes, and calls visit with each merged page.
+func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Span, visit func(*reconciled) error) error {
+	request := readRequest{PageRequest: replica.PageRequest{
+		Query:       row.Query{Table: s.table, Range: span.Keys(), Limit: maxPageRows, Now: s.now},
+		PurgeBefore: s.purgeBefore,
+	}}
+	for {
+		payload, replies := request.encode(nil), make([]readReply, len(nodes))
+		err := s.each(nodes, func(i int, node ring.NodeID) error {
+			body, err := s.step(ctx, node, verbFetch, payload)
+			if err == nil {
+				s.throttle(ctx, uint64(len(body)))
+				replies[i], err = decodeReadReply(node, s.table, body)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		merged, err := reconcile(&request.PageRequest, replies)
+		if err != nil {
+			return err
+		}
+		if err := visit(&merged); err != nil || merged.Next.End() {
+			return err
+		}
+		request.Query.Range.Start, request.Query.Resume = merged.Next.Key, merged.Next.Bound
+	}
+}
+
+// raiseFloors raises the ballot floor of every node, and returns the highest that any has.
+func (s *syncer) raiseFloors(ctx context.Context, to replica.Ballot) (replica.Ballot, error) {
+	floors := make([]replica.Ballot, len(s.nodes))
+	err := s.each(s.nodes, func(i int, node ring.NodeID) error {
+		reply, err := s.step(ctx, node, verbRaiseFloor, binary.AppendVarint(nil, int64(to)))
+		floors[i] = replica.Ballot(codec.NewReader(reply).Varint())
+		return err
+	})
+	return slices.Max(floors), err
+}
+
+func (c *Coordinator) serveRaiseFloor(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+	highest, err := c.replica.RaiseFloor(ctx, replica.Ballot(codec.NewReader(request.Payload).Varint()))
+	return binary.AppendVarint(reply, int64(highest)), err
+}
+
+// step makes one call, which may be repeated. A hash of one large partition can be slow, so
+// each attempt is given longer.
+func (s *syncer) step(ctx context.Context, node ring.NodeID, v verb, payload []byte) ([]byte, error) {
+	for attempt, timeout := 1, s.c.cfg.ReadTimeout; ; attempt, timeout = attempt+1, 8*timeout {
+		reply, err := s.c.call(ctx, transport.Message{To: node, Verb: v, Epoch: s.epoch, Payload: payload}, timeout)
+		if err == nil {
+			return reply, nil
+		}
+		if attempt == maxStepAttempts || !silent(err) || !s.c.alive(node) || ctx.Err() != nil {
+			return nil, fmt.Errorf("node %d: %w", node, err)
+		}
+	}
+}
+
+// each runs f for the nodes side by side.
+func (s *syncer) each(nodes []ring.NodeID, f func(i int, node ring.NodeID) error) error {
+	errs := make([]error, len(nodes))
+	var calls sync.WaitGroup
+	for i, node := range nodes {
+		calls.Go(func() { errs[i] = f(i, node) })
+	}
+	calls.Wait()
+	return errors.Join(errs...)
+}
+
+// throttle waits for as long as reading so many bytes is allowed to take.
+func (s *syncer) throttle(ctx context.Context, bytes uint64) {
+	if s.bytesPerSecond == 0 {
+		return
+	}
+	if pause := time.Duration(float64(bytes) / float64(s.bytesPerSecond) * float64(time.Second)); pause > time.Millisecond {
+		sleep(ctx, pause)
+	}
+}
+
+// spanOf returns the tokens of a range of the ring.
+func spanOf(r ring.Range) replica.Span { return replica.Span{First: r.Start + 1, Last: r.End} }

@@ -1,0 +1,120 @@
+package coordinator
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// Drain implements cluster.Mover. Only work under a key's lock has to be waited for: all
+// else checks the epoch when it is done, and is routed again if that has been fenced off.
+func (c *Coordinator) Drain(ctx context.Context, _ uint64) error { return c.replica.Drain(ctx) }
+
+// Stream implements cluster.Mover.
+func (c *Coordinator) Stream(ctx context.Context, t cluster.Transfer) error {
+	state := c.cluster.State()
+	keyspace := state.Schema.Keyspace(t.Keyspace)
+	if keyspace == nil {
+		return nil
+	}
+	s := &syncer{c: c, epoch: state.Epoch, nodes: append(slices.Clone(t.From), c.self), targets: []ring.NodeID{c.self}}
+	floor, err := s.raiseFloors(ctx, 0)
+	if err == nil {
+		_, err = c.replica.RaiseFloor(ctx, floor)
+	}
+	if err != nil {
+		return err
+	}
+	for _, table := range keyspace.SortedTables() {
+		err := s.syncRounds(ctx, table.Storage, spanOf(t.Range))
+		if err == nil {
+			err = s.syncData(ctx, table.Storage, spanOf(t.Range))
+		}
+		// A table that was truncated meanwhile has been written to both sides from its start.
+		if err != nil && c.cluster.State().Schema.Stored(table.Storage) != nil {
+			return fmt.Errorf("copying %s of %s: %w", t.Range, table, err)
+		}
+	}
+	return nil
+}
+
+// Cleanup implements cluster.Mover.
+func (c *Coordinator) Cleanup(ctx context.Context, state *metadata.State) error {
+	for _, table := range state.Schema.Tables() {
+		placement := state.Placement(table.Keyspace)
+		if placement == nil {
+			continue
+		}
+		var keep []row.KeyRange
+		for _, held := range placement.Held(c.self) {
+			keep = append(keep, spanOf(held).Keys())
+		}
+		if err := c.replica.Cleanup(ctx, table.Storage, keep); err != nil && !errors.Is(err, storage.ErrNoTable) {
+			return fmt.Errorf("cleaning up %s: %w", table, err)
+		}
+	}
+	return nil
+}
+
+// Handover implements cluster.Mover. An heir takes over this node's hints and logged batches.
+func (c *Coordinator) Handover(ctx context.Context) error {
+	for i, q := range c.queues() {
+		nodes, err := q.discover(ctx)
+		if err != nil {
+			return err
+		}
+		for _, node := range nodes {
+			err := q.drain(ctx, node, 0, func(ctx context.Context, node ring.NodeID, run []entry) (int, error) {
+				return len(run), c.bequeath(ctx, byte(i), node, run)
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// queues lists the queues in the order that numbers them on the wire.
+func (c *Coordinator) queues() []*queue { return []*queue{&c.hints.queue, &c.batches} }
+
+func (c *Coordinator) bequeath(ctx context.Context, queueNumber byte, node ring.NodeID, run []entry) error {
+	state := c.cluster.State()
+	heir := slices.IndexFunc(state.Nodes, func(n *metadata.Node) bool {
+		return n.ID != c.self && n.Status == metadata.Normal && c.alive(n.ID)
+	})
+	if heir < 0 {
+		return errors.New("no node is up to take over this one's hints")
+	}
+	payload := binary.AppendUvarint([]byte{queueNumber}, uint64(node))
+	for _, e := range run {
+		payload = codec.AppendBytes(binary.AppendVarint(payload, e.id), e.mutations)
+	}
+	_, err := c.call(ctx, transport.Message{To: state.Nodes[heir].ID, Verb: verbAdopt, Epoch: state.Epoch, Payload: payload}, bulkTimeout)
+	return err
+}
+
+func (c *Coordinator) serveAdopt(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+	r := codec.NewReader(request.Payload)
+	queueNumber, node := int(r.Byte()), ring.NodeID(r.Uvarint())
+	for r.Len() > 0 {
+		e := entry{r.Varint(), r.Bytes()}
+		if r.Err() != nil || queueNumber >= len(c.queues()) {
+			return nil, codec.ErrMalformed
+		}
+		if _, err := c.queues()[queueNumber].put(ctx, node, e); err != nil {
+			return nil, err
+		}
+	}
+	return reply, c.await(ctx, awaitSync, c.replica.Store().Tail())
+}

@@ -1,0 +1,152 @@
+package coordinator
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// The rows in a page. A reader that outruns its own estimate gets twice as many each time.
+const (
+	defaultPageRows = 1024
+	maxPageRows     = 8192
+	// lookaheadRows are those that a reader touches to learn that its last row is whole, and
+	// whether another follows.
+	lookaheadRows = 2
+)
+
+// A pager is the row.Iterator of a replicated read: pages, each read from enough replicas,
+// joined so that a partition which spans several appears once.
+type pager struct {
+	c      *Coordinator
+	ctx    context.Context
+	level  Consistency
+	settle bool // finish the open Paxos rounds of what is read
+	query  row.Query
+
+	page    replica.Page // Partitions holds those not yet entered
+	key     row.Key
+	entries []byte // what the page has left of the partition at key
+	entry   row.Entry
+	err     error
+}
+
+func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Query) *pager {
+	p := &pager{c: c, ctx: ctx, level: level, query: *q}
+	if p.query.Limit = defaultPageRows; q.Limit > 0 {
+		p.query.Limit = min(q.Limit, maxPageRows) + lookaheadRows
+	}
+	if q.Now == 0 {
+		p.query.Now = c.cfg.Now().Unix()
+	}
+	return p
+}
+
+// open reads the first page, so that the usual errors come from opening.
+func (p *pager) open() (row.Iterator, error) {
+	if p.fetch(); p.err != nil {
+		return nil, p.err
+	}
+	return p, nil
+}
+
+// fetch reads the page at which the query begins.
+func (p *pager) fetch() {
+	var open []replica.Subject
+	if open, p.err = p.read(p.settle); p.err != nil || len(open) == 0 {
+		return
+	}
+	for i := range open {
+		if p.err = p.c.finishRound(p.ctx, &open[i]); p.err != nil {
+			return
+		}
+	}
+	// Rounds that have opened since belong to writes that overlap this read.
+	_, p.err = p.read(true)
+}
+
+func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
+	err = rerouting(p.level, "", func() error {
+		r, end, err := p.c.routeQuery(&p.query)
+		if err != nil {
+			return err
+		}
+		request := readRequest{PageRequest: replica.PageRequest{Query: p.query}, rounds: rounds}
+		if end != nil {
+			request.Query.Range.End = end
+		}
+		if p.page, open, err = p.c.readPage(p.ctx, &r, p.level, request); p.page.Next.End() {
+			p.page.Next.Key = end
+		}
+		return err
+	})
+	return open, err
+}
+
+// advance reads the page that begins where the last one ended.
+func (p *pager) advance() {
+	if len(p.page.Next.Key.Raw()) > 0 { // the page was full, and not just at the end of a range
+		p.query.Limit = min(2*p.query.Limit, maxPageRows)
+	}
+	if p.query.Resume = p.page.Next.Bound; p.query.Key == nil {
+		p.query.Range.Start = p.page.Next.Key
+	}
+	p.fetch()
+}
+
+// continues reports whether the current partition goes on in the next page.
+func (p *pager) continues() bool {
+	return p.err == nil && len(p.page.Partitions) == 0 && len(p.page.Next.Bound) > 0 && bytes.Equal(p.page.Next.Key, p.key)
+}
+
+func (p *pager) NextPartition() row.Key {
+	if p.continues() {
+		// The reader has no use for the rest of this partition.
+		if p.page.Next = (replica.Position{}); p.query.Key == nil && p.query.Range.Reaches(p.key.Next()) {
+			p.page.Next.Key = p.key.Next()
+		}
+	}
+	p.key, p.entries = nil, nil
+	for p.err == nil && len(p.page.Partitions) == 0 && !p.page.Next.End() {
+		p.advance()
+	}
+	if p.err == nil && len(p.page.Partitions) > 0 {
+		p.enter()
+	}
+	return p.key
+}
+
+func (p *pager) enter() {
+	first := &p.page.Partitions[0]
+	p.key, p.entries, p.page.Partitions = first.Key, first.Entries, p.page.Partitions[1:]
+}
+
+func (p *pager) Next() *row.Entry {
+	for len(p.entries) == 0 {
+		if !p.continues() {
+			return nil
+		}
+		if p.advance(); p.err == nil && len(p.page.Partitions) > 0 && bytes.Equal(p.page.Partitions[0].Key, p.key) {
+			p.enter()
+			p.skipHead()
+		}
+	}
+	p.entries = p.entry.Decode(p.entries)
+	return &p.entry
+}
+
+// skipHead drops the head, which every page of a partition repeats.
+func (p *pager) skipHead() {
+	for len(p.entries) > 0 {
+		rest := p.entry.Decode(p.entries)
+		if !row.IsHead(p.entry.Clustering) {
+			return
+		}
+		p.entries = rest
+	}
+}
+
+func (p *pager) Err() error { return p.err }
+func (p *pager) Close()     {}

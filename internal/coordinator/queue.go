@@ -1,0 +1,194 @@
+package coordinator
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+const (
+	// replayInterval is how often hints and logged batches are looked at.
+	replayInterval = time.Second
+	// A run of entries is replayed together, and ends at either of these sizes.
+	maxRunEntries = 512
+	maxRunBytes   = 1 << 20
+)
+
+// A queue is a local table of mutations that wait to be replayed: a partition for each node,
+// and in it a row for each entry, in order of id.
+type queue struct {
+	replica  *replica.Replica
+	table    row.TableID
+	lifetime time.Duration // after which entries expire unread; zero for never
+	now      func() time.Time
+
+	mu sync.Mutex
+	// cursors has, for each node that may have entries, the id before which it has none.
+	// Reading from there skips the tombstones of what has been replayed.
+	cursors map[ring.NodeID]int64
+}
+
+// An entry is one or more encoded mutations. Its id is the time when it was made, in microseconds.
+type entry struct {
+	id        int64
+	mutations []byte
+}
+
+// A replayer is handed a node's entries, and returns how many of them, from the first, are done with.
+type replayer func(ctx context.Context, node ring.NodeID, run []entry) (done int, err error)
+
+func queueKey(node ring.NodeID) row.Key {
+	return row.AppendKey(nil, binary.BigEndian.AppendUint32(nil, uint32(node)))
+}
+
+// idMarker begins the one component of an entry's clustering.
+const idMarker = 0x40
+
+func queueClustering(id int64, end byte) []byte {
+	return append(binary.BigEndian.AppendUint64([]byte{idMarker}, uint64(id)), end)
+}
+
+func (q *queue) put(ctx context.Context, node ring.NodeID, e entry) (storage.Position, error) {
+	var b row.Builder
+	b.Row(queueClustering(e.id, row.At))
+	b.Cell(row.NewCell(1, e.mutations, e.id, int64(q.lifetime/time.Second), q.now().Unix()))
+	position, err := q.replica.Apply(ctx, row.Mutation{{Table: q.table, Key: queueKey(node), Entries: b.Entries()}})
+	q.rewind(node, e.id)
+	return position, err
+}
+
+// remove does not wait for the disk: an entry that comes back is only replayed again.
+func (q *queue) remove(ctx context.Context, node ring.NodeID, entries ...entry) error {
+	var b row.Builder
+	for _, e := range entries {
+		b.Row(queueClustering(e.id, row.At))
+		b.DeleteRow(row.Deletion{Timestamp: e.id, DeletedAt: q.now().Unix()})
+	}
+	_, err := q.replica.Apply(ctx, row.Mutation{{Table: q.table, Key: queueKey(node), Entries: b.Entries()}})
+	return err
+}
+
+func (q *queue) rewind(node ring.NodeID, id int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.cursors == nil {
+		q.cursors = map[ring.NodeID]int64{}
+	}
+	if cursor, ok := q.cursors[node]; !ok || id < cursor {
+		q.cursors[node] = id
+	}
+}
+
+// takeCursors hands over the cursors. The taker rewinds to whatever it leaves in the queue.
+func (q *queue) takeCursors() map[ring.NodeID]int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	cursors := q.cursors
+	q.cursors = nil
+	return cursors
+}
+
+// discover finds the nodes that have entries on disk.
+func (q *queue) discover(ctx context.Context) ([]ring.NodeID, error) {
+	it, err := q.replica.Read(ctx, &row.Query{Table: q.table})
+	if err != nil {
+		return nil, err
+	}
+	defer it.Close()
+	var nodes []ring.NodeID
+	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
+		nodes = append(nodes, ring.NodeID(binary.BigEndian.Uint32(key.Raw())))
+	}
+	return nodes, it.Err()
+}
+
+// readRun returns the first of a node's entries from an id on.
+func (q *queue) readRun(ctx context.Context, node ring.NodeID, from int64) ([]entry, error) {
+	rest := row.Slice{Start: queueClustering(from, row.Before), End: row.Whole.End}
+	it, err := q.replica.Read(ctx, &row.Query{Table: q.table, Key: queueKey(node), Slices: []row.Slice{rest}})
+	if err != nil {
+		return nil, err
+	}
+	it = row.Purge(it, row.PurgeOptions{Now: q.now().Unix(), Before: math.MaxInt64})
+	defer it.Close()
+	if it.NextPartition() == nil {
+		return nil, it.Err()
+	}
+	var run []entry
+	var cell row.Cell
+	for e, size := it.Next(), 0; e != nil && len(run) < maxRunEntries && size < maxRunBytes; e = it.Next() {
+		if _, cells := row.DecodeBody(e.Body); cells.Next(&cell) {
+			run, size = append(run, entry{cell.Timestamp, bytes.Clone(cell.Value)}), size+len(cell.Value)
+		}
+	}
+	return run, it.Err()
+}
+
+// drain replays and removes a node's entries from an id on, until replay leaves some.
+func (q *queue) drain(ctx context.Context, node ring.NodeID, from int64, replay replayer) error {
+	for {
+		run, err := q.readRun(ctx, node, from)
+		if err == nil && len(run) == 0 {
+			return nil
+		}
+		var done int
+		if err == nil {
+			done, err = replay(ctx, node, run)
+		}
+		if done > 0 && err == nil {
+			if err = q.remove(ctx, node, run[:done]...); err == nil {
+				from = run[done-1].id + 1
+			}
+		}
+		if err != nil || done < len(run) {
+			q.rewind(node, from)
+			return err
+		}
+	}
+}
+
+// replayForever drains a queue every replayInterval, its nodes side by side.
+func (c *Coordinator) replayForever(q *queue, replay replayer) {
+	for discovered := false; sleep(c.ctx, replayInterval); {
+		if !discovered {
+			nodes, err := q.discover(c.ctx)
+			for _, node := range nodes {
+				q.rewind(node, 0)
+			}
+			discovered = err == nil
+		}
+		var drains sync.WaitGroup
+		for node, cursor := range q.takeCursors() {
+			drains.Go(func() {
+				if err := q.drain(c.ctx, node, cursor, replay); err != nil {
+					c.cfg.Logger.Debug("replay interrupted", "node", node, "error", err)
+				}
+			})
+		}
+		drains.Wait()
+	}
+}
+
+// replayable returns what may still be applied of a mutation from the time id. An update
+// older than its table's grace period could bring back data whose tombstone has been purged.
+func (c *Coordinator) replayable(state *metadata.State, m row.Mutation, id int64) row.Mutation {
+	age := c.cfg.Now().Sub(time.UnixMicro(id))
+	return slices.DeleteFunc(storedUpdates(state, m), func(u row.Update) bool {
+		return age > time.Duration(state.Schema.Stored(u.Table).Options.GCGraceSeconds)*time.Second
+	})
+}
+
+// storedUpdates removes from m the updates of tables that have been dropped or truncated.
+func storedUpdates(state *metadata.State, m row.Mutation) row.Mutation {
+	return slices.DeleteFunc(m, func(u row.Update) bool { return state.Schema.Stored(u.Table) == nil })
+}

@@ -1,0 +1,105 @@
+package coordinator
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// A reconciled is the merge of several replicas' pages.
+type reconciled struct {
+	replica.Page
+	// lacking lists, for each partition, the replicas whose version was not the merged one.
+	lacking [][]ring.NodeID
+}
+
+// reconcile merges full pages. It ends where the shortest of them does, since beyond that
+// one replica's tombstones could cancel the others' rows.
+func reconcile(request *replica.PageRequest, replies []readReply) (merged reconciled, err error) {
+	q := &request.Query
+	pages := make([]replica.Page, len(replies))
+	for i, reply := range replies {
+		if pages[i], err = replica.DecodePage(q.Table, reply.page); err != nil {
+			return merged, err
+		}
+		if next := pages[i].Next; !next.End() && merged.Next.Beyond(next.Key, next.Bound, q.Reverse) {
+			merged.Next = next
+		}
+	}
+	sources := make([]row.Iterator, len(pages))
+	for i := range pages {
+		pages[i].Cut(merged.Next, q.Reverse)
+		sources[i] = row.Partitions(pages[i].Partitions)
+	}
+	it := row.Purge(row.Merge(q.Reverse, sources...), row.PurgeOptions{Reverse: q.Reverse, Now: q.Now, Before: request.PurgeBefore})
+	defer it.Close()
+	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
+		u := row.Update{Table: q.Table, Key: key, Entries: row.AppendEntries(nil, it)}
+		var lacking []ring.NodeID
+		for i := range pages {
+			if !bytes.Equal(entriesOf(&pages[i], key), u.Entries) {
+				lacking = append(lacking, replies[i].from)
+			}
+		}
+		merged.Partitions, merged.lacking = append(merged.Partitions, u), append(merged.lacking, lacking)
+	}
+	return merged, it.Err()
+}
+
+func entriesOf(page *replica.Page, key row.Key) []byte {
+	i, found := slices.BinarySearchFunc(page.Partitions, key, func(u row.Update, key row.Key) int { return bytes.Compare(u.Key, key) })
+	if !found {
+		return nil
+	}
+	return page.Partitions[i].Entries
+}
+
+// repairRead writes back the partitions on which the replicas differed, and waits for
+// level of them, so that no later read at that level goes back in time.
+func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged *reconciled, reverse bool) error {
+	var repairs []row.Mutation
+	for i, u := range merged.Partitions {
+		if len(merged.lacking[i]) == 0 {
+			continue
+		}
+		if reverse {
+			u.Entries = ascending(u.Entries)
+		}
+		repairs = append(repairs, row.Mutation{u})
+	}
+	c.counts.readRepairs.Add(uint64(len(repairs)))
+	err := c.writeAll(ctx, level, "", repairs...)
+	if timeout, ok := errors.AsType[*Timeout](err); ok {
+		timeout.DataPresent = true
+	}
+	return err
+}
+
+// ascending puts the entries of a reverse scan in stored order.
+func ascending(entries []byte) []byte {
+	var rows [][]byte // each with its elements, or a boundary
+	var e, previous row.Entry
+	sorted := make([]byte, 0, len(entries))
+	for rest := entries; len(rest) > 0; previous = e {
+		after := e.Decode(rest)
+		size := len(rest) - len(after)
+		switch last := len(rows) - 1; {
+		case row.IsHead(e.Clustering):
+			sorted = append(sorted, rest[:size]...)
+		case bytes.Equal(e.Clustering, previous.Clustering):
+			rows[last] = rows[last][:len(rows[last])+size]
+		default:
+			rows = append(rows, rest[:size])
+		}
+		rest = after
+	}
+	for _, encoded := range slices.Backward(rows) {
+		sorted = append(sorted, encoded...)
+	}
+	return sorted
+}

@@ -1,0 +1,144 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+const (
+	// repairMargin is how much older than a repair a write must be to count as covered by it.
+	// It allows for writes in flight and for clocks that differ.
+	repairMargin = 10 * time.Second
+	// checkpointInterval is how often a repair saves how far it has come.
+	checkpointInterval = 30 * time.Second
+)
+
+// RepairProgress is how far the repair of a table has come.
+type RepairProgress struct {
+	Keyspace string `json:"keyspace"`
+	Table    string `json:"table"`
+	// Done is the share of the ring that has been covered, from 0 to 1.
+	Done float64 `json:"done"`
+	// StreamedBytes is what has been written to replicas that lacked it.
+	StreamedBytes uint64 `json:"streamed_bytes"`
+}
+
+// Repair makes all replicas of a table agree on everything written before the call, over the
+// whole ring, and so lets its older tombstones be purged. It needs every replica alive. If it
+// is interrupted, the schedule takes it up where it stopped. It calls report after each range.
+func (c *Coordinator) Repair(ctx context.Context, table *schema.Table, report func(RepairProgress)) error {
+	return c.repairFrom(ctx, table, c.cfg.Now().Unix(), math.MinInt64, report)
+}
+
+// repairFrom goes on with a repair that began at the time started and has covered the
+// tokens up to covered.
+func (c *Coordinator) repairFrom(ctx context.Context, table *schema.Table, started, covered int64, report func(RepairProgress)) error {
+	progress := RepairProgress{Keyspace: table.Keyspace, Table: table.Name}
+	checkpoint := time.Now()
+	for covered < math.MaxInt64 {
+		r, err := c.route(table.Storage, covered+1)
+		if err != nil {
+			return fmt.Errorf("repairing %s: %w", table, err)
+		}
+		if r.placement == nil {
+			return fmt.Errorf("%s is not replicated: each node keeps its own", table)
+		}
+		streamed, err := c.repairSpan(ctx, &r, replica.Span{First: covered + 1, Last: r.Range.End})
+		if err != nil {
+			return fmt.Errorf("repairing %s of %s: %w", r.Range, table, err)
+		}
+		covered = r.Range.End
+		progress.Done, progress.StreamedBytes = ring.Range{Start: math.MinInt64, End: covered}.Share(), progress.StreamedBytes+streamed
+		if covered == math.MaxInt64 || time.Since(checkpoint) > checkpointInterval {
+			if err := c.saveRepair(ctx, table, started, covered); err != nil {
+				return fmt.Errorf("recording the repair of %s: %w", table, err)
+			}
+			checkpoint = time.Now()
+		}
+		report(progress)
+	}
+	return nil
+}
+
+// repairSpan repairs tokens that have the same replicas, and returns the bytes it streamed.
+func (c *Coordinator) repairSpan(ctx context.Context, r *route, span replica.Span) (uint64, error) {
+	if r.Joint != nil {
+		return 0, errors.New("the range is moving: repair it once `anillo status` shows no move")
+	}
+	if len(r.Read) == 0 {
+		return 0, nil
+	}
+	for _, id := range r.Read {
+		if !c.alive(id) {
+			return 0, fmt.Errorf("%s is down: start it, or remove it with `anillo removenode`", r.state.Node(id))
+		}
+	}
+	s := &syncer{c: c, epoch: r.state.Epoch, nodes: r.Read, targets: r.Read, bytesPerSecond: c.cfg.RepairRate}
+	if err := c.retireRounds(ctx, s, r.table.Storage, span); err != nil || len(r.Read) == 1 {
+		return s.streamed, err
+	}
+	err := s.syncData(ctx, r.table.Storage, span)
+	return s.streamed, err
+}
+
+// retireRounds finishes the open Paxos rounds of a span, and deletes the old closed ones.
+//
+// The floor comes first, so that no acceptor takes another proposal below it. Then the
+// acceptors' states are merged: otherwise one could be left with a superseded proposal, and
+// nobody with what superseded it.
+func (c *Coordinator) retireRounds(ctx context.Context, s *syncer, table row.TableID, span replica.Span) error {
+	floor := replica.Ballot(c.cfg.Now().Add(-repairMargin).UnixMicro())
+	if _, err := s.raiseFloors(ctx, floor); err != nil {
+		return err
+	}
+	if err := s.syncRounds(ctx, table, span); err != nil {
+		return err
+	}
+	return s.scan(ctx, s.nodes[:1], span, func(page *reconciled) error {
+		var deletions []byte
+		for _, u := range page.Partitions {
+			var e row.Entry
+			for rest := u.Entries; len(rest) > 0; {
+				rest = e.Decode(rest)
+				switch subject, round := replica.SubjectOf(table, u.Key, e.Clustering), replica.DecodeRound(e.Body); {
+				case round.Open():
+					if err := c.finishRound(ctx, &subject); err != nil {
+						return err
+					}
+				case round.Highest() <= floor:
+					deletions = row.AppendMutation(deletions, row.Mutation{subject.Forgotten(round.Highest(), s.now)})
+				}
+			}
+		}
+		return s.each(s.nodes, func(_ int, node ring.NodeID) (err error) {
+			if len(deletions) > 0 {
+				_, err = s.step(ctx, node, verbApply, deletions)
+			}
+			return err
+		})
+	})
+}
+
+// saveRepair records a repair's progress in the metadata, where every node sees it.
+func (c *Coordinator) saveRepair(ctx context.Context, table *schema.Table, started, covered int64) error {
+	return c.cluster.Update(ctx, func(state *metadata.State) (metadata.Change, error) {
+		if state.Schema.Stored(table.Storage) == nil {
+			return metadata.Change{}, storage.ErrNoTable
+		}
+		mark := markOf(state, table)
+		if mark.started, mark.covered = started, covered; covered == math.MaxInt64 {
+			mark.repaired = max(mark.repaired, started)
+		}
+		return metadata.Change{Records: []metadata.Record{mark.record(table)}}, nil
+	})
+}

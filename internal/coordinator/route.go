@@ -1,0 +1,137 @@
+package coordinator
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// maxRoutings is how often one request is routed while the ring keeps changing under it.
+const maxRoutings = 5
+
+// errStale is a replica's refusal of a request that was routed by a placement since given up.
+// By the time it is seen, this node has the replica's metadata.
+var errStale = errors.New("the ring changed during the request")
+
+// A route is where one token of a table lies at one epoch.
+type route struct {
+	state     *metadata.State
+	table     *schema.Table
+	placement *ring.Placement // nil if every node keeps the table for itself
+	*ring.Replicas
+	self ring.NodeID
+}
+
+func (c *Coordinator) route(table row.TableID, token int64) (route, error) {
+	r := route{state: c.cluster.State(), self: c.self}
+	if r.table = r.state.Schema.Stored(table); r.table == nil {
+		return r, storage.ErrNoTable
+	}
+	if r.placement = r.state.Placement(r.table.Keyspace); r.placement != nil {
+		r.Replicas = r.placement.For(token)
+	}
+	return r, nil
+}
+
+// sole reports whether this node is the only replica, and is enough for level.
+func (r *route) sole(level Consistency) bool {
+	switch {
+	case r.placement == nil:
+		return true
+	case len(r.Write) != 1 || len(r.Read) != 1 || r.Write[0] != r.self:
+		return false
+	case level <= One || level == LocalOne:
+		return true
+	}
+	return level != Two && level != Three && r.placement.Strategy.Total() == 1
+}
+
+// stands reports whether what was done by the route so far still counts.
+func (c *Coordinator) stands(r *route) bool { return c.cluster.State().Admits(r.state.Epoch) }
+
+func (r *route) dcOf(id ring.NodeID) string {
+	if n := r.state.Node(id); n != nil {
+		return n.DC
+	}
+	return ""
+}
+
+// readQuorum returns what a read at level needs.
+func (r *route) readQuorum(level Consistency) quorum {
+	return quorum(nil).demand(level, r.Read, r.placement.Strategy, r.dcOf(r.self), r.dcOf)
+}
+
+// writeQuorum returns what a write or a Paxos phase at level needs.
+func (r *route) writeQuorum(level Consistency) quorum {
+	q := r.readQuorum(level)
+	if r.Joint != nil {
+		q = q.demandJoint(level, r.Joint, r.placement.JointStrategy, r.dcOf(r.self), r.dcOf)
+	}
+	return q
+}
+
+func (c *Coordinator) alive(id ring.NodeID) bool { return id == c.self || c.cluster.Alive(id) }
+
+// available returns Unavailable unless the live nodes can meet q.
+func (c *Coordinator) available(level Consistency, q quorum) error {
+	if q.met(c.alive) {
+		return nil
+	}
+	alive, required := q.progress(c.alive)
+	return &Unavailable{Consistency: level, Required: required, Alive: alive}
+}
+
+// nearest returns the live nodes that answer reads: this one, then those of its
+// datacenter, then the rest. Equals take turns by spread, which evens the load.
+func (c *Coordinator) nearest(r *route, spread int64) []ring.NodeID {
+	nodes := make([]ring.NodeID, 0, len(r.Read))
+	for _, id := range r.Read {
+		if id != c.self && c.alive(id) {
+			nodes = append(nodes, id)
+		}
+	}
+	if len(nodes) > 1 {
+		first := uint64(spread) % uint64(len(nodes))
+		nodes[0], nodes[first] = nodes[first], nodes[0]
+		localDC := r.dcOf(c.self)
+		distance := func(id ring.NodeID) int {
+			if r.dcOf(id) == localDC {
+				return 0
+			}
+			return 1
+		}
+		slices.SortStableFunc(nodes, func(a, b ring.NodeID) int { return distance(a) - distance(b) })
+	}
+	if slices.Contains(r.Read, c.self) {
+		nodes = slices.Insert(nodes, 0, c.self)
+	}
+	return nodes
+}
+
+// rerouting runs attempt until no replica refuses it as stale. An earlier attempt at a
+// write may have been applied, so a later one must not report Unavailable.
+func rerouting(level Consistency, kind WriteType, attempt func() error) error {
+	err := attempt()
+	for routings := 1; errors.Is(err, errStale); routings++ {
+		if routings == maxRoutings {
+			return &Timeout{Consistency: level, Required: 1, Write: kind}
+		}
+		if err = attempt(); kind != "" {
+			err = unknownOutcome(err, kind)
+		}
+	}
+	return err
+}
+
+// unknownOutcome turns Unavailable into Timeout, for a request that has already written something.
+func unknownOutcome(err error, kind WriteType) error {
+	if u, ok := errors.AsType[*Unavailable](err); ok {
+		return &Timeout{Consistency: u.Consistency, Required: u.Required, Write: kind}
+	}
+	return err
+}

@@ -1,0 +1,40 @@
+package coordinator
+
+import "sync/atomic"
+
+// Stats counts what the coordinator has done to hide or heal faults, since it was made.
+type Stats struct {
+	HintsStored, HintsDelivered uint64
+	// HintsDropped counts hints that could not be stored or grew too old. Repair makes up for them.
+	HintsDropped     uint64
+	BatchesReplayed  uint64
+	SpeculativeReads uint64
+	// ReadRepairs counts the partitions that reads wrote back.
+	ReadRepairs uint64
+	// PaxosRetries counts rounds that were lost to another proposer.
+	PaxosRetries uint64
+	// StreamedBytes is what repairs and moves driven by this node have written to replicas.
+	StreamedBytes uint64
+}
+
+type counts struct {
+	hintsStored, hintsDelivered, hintsDropped atomic.Uint64
+	batchesReplayed                           atomic.Uint64
+	speculativeReads, readRepairs             atomic.Uint64
+	paxosRetries                              atomic.Uint64
+	streamedBytes                             atomic.Uint64
+}
+
+// Stats returns the counts so far.
+func (c *Coordinator) Stats() Stats {
+	return Stats{
+		HintsStored:      c.counts.hintsStored.Load(),
+		HintsDelivered:   c.counts.hintsDelivered.Load(),
+		HintsDropped:     c.counts.hintsDropped.Load(),
+		BatchesReplayed:  c.counts.batchesReplayed.Load(),
+		SpeculativeReads: c.counts.speculativeReads.Load(),
+		ReadRepairs:      c.counts.readRepairs.Load(),
+		PaxosRetries:     c.counts.paxosRetries.Load(),
+		StreamedBytes:    c.counts.streamedBytes.Load(),
+	}
+}

@@ -1,0 +1,182 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// maxWritesInFlight is how many mutations of one request await their replicas at once.
+const maxWritesInFlight = 128
+
+// Write applies a mutation on its replicas, and returns once level of them have it.
+// It keeps no reference to m.
+func (c *Coordinator) Write(ctx context.Context, level Consistency, m row.Mutation) error {
+	if err := checkWriteLevel(level); err != nil || len(m) == 0 {
+		return err
+	}
+	r, err := c.route(m[0].Table, m.Token())
+	if err != nil {
+		return err
+	}
+	if !r.sole(level) {
+		return c.writeAll(ctx, level, WriteSimple, m)
+	}
+	if err := c.replica.Write(ctx, m); err != nil || c.stands(&r) {
+		return err
+	}
+	return unknownOutcome(c.writeAll(ctx, level, WriteSimple, m), WriteSimple)
+}
+
+func checkWriteLevel(level Consistency) error {
+	switch {
+	case !level.Valid():
+		return &Invalid{fmt.Sprintf("Unknown %s", level)}
+	case level.IsSerial():
+		return &Invalid{"You must use conditional updates for serializable writes"}
+	}
+	return nil
+}
+
+// A plannedWrite is a mutation whose replicas have been found available.
+type plannedWrite struct {
+	route
+	mutation row.Mutation
+	quorum   quorum // nil if this node is the sole replica
+}
+
+func (c *Coordinator) planWrites(level Consistency, mutations []row.Mutation) ([]plannedWrite, error) {
+	plan := make([]plannedWrite, len(mutations))
+	for i, m := range mutations {
+		r, err := c.route(m[0].Table, m.Token())
+		if err != nil {
+			return nil, err
+		}
+		if plan[i] = (plannedWrite{route: r, mutation: m}); r.sole(level) {
+			continue
+		}
+		plan[i].quorum = r.writeQuorum(level)
+		if level == Any && len(r.Write) > 0 && c.keepsHints(r.table) {
+			continue
+		}
+		if err := c.available(level, plan[i].quorum); err != nil {
+			return nil, err
+		}
+	}
+	return plan, nil
+}
+
+// writeAll writes mutations side by side, each at level.
+func (c *Coordinator) writeAll(ctx context.Context, level Consistency, kind WriteType, mutations ...row.Mutation) error {
+	return rerouting(level, kind, func() error {
+		plan, err := c.planWrites(level, mutations)
+		if err != nil {
+			return err
+		}
+		for window := range slices.Chunk(plan, maxWritesInFlight) {
+			if err := c.writeWindow(ctx, level, kind, window); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// writeWindow sends every write before it waits for any, so that they share round trips and fsyncs.
+func (c *Coordinator) writeWindow(ctx context.Context, level Consistency, kind WriteType, window []plannedWrite) error {
+	deliveries := make([]*delivery, 0, 4)
+	var last storage.Position
+	var wroteAlone bool
+	for i := range window {
+		w := &window[i]
+		if w.quorum != nil {
+			d := c.newDelivery(w.state, level, w.quorum, w.Write, encodeWrite(awaitMode, w.mutation))
+			d.start(ctx, w.mutation, w.Write)
+			deliveries = append(deliveries, d)
+			continue
+		}
+		var err error
+		if last, err = c.replica.Apply(ctx, w.mutation); err != nil {
+			return err
+		}
+		if wroteAlone = true; !c.stands(&w.route) {
+			return errStale
+		}
+	}
+	for _, d := range deliveries {
+		if err := d.wait(ctx, kind); err != nil {
+			return err
+		}
+	}
+	if wroteAlone {
+		return c.replica.Store().Wait(ctx, last)
+	}
+	return nil
+}
+
+// A durability is what a replica waits for before it acknowledges a write.
+type durability byte
+
+const (
+	awaitMode    durability = iota // what its sync mode demands
+	awaitSync                      // an fsync
+	awaitNothing                   // the write is only an economy
+)
+
+func (c *Coordinator) await(ctx context.Context, d durability, position storage.Position) error {
+	switch d {
+	case awaitNothing:
+		return nil
+	case awaitSync:
+		return c.replica.Store().Sync(ctx, position)
+	default:
+		return c.replica.Store().Wait(ctx, position)
+	}
+}
+
+// encodeWrite returns the payload of verbWrite.
+func encodeWrite(d durability, m row.Mutation) []byte {
+	const overhead = 32 // of each update: its table and two lengths
+	return row.AppendMutation(append(make([]byte, 0, m.Size()+overhead*len(m)), byte(d)), m)
+}
+
+func decodeWrite(payload []byte) (durability, row.Mutation, error) {
+	r := codec.NewReader(payload)
+	d, m := durability(r.Byte()), row.ReadMutation(nil, r)
+	if r.Err() != nil || len(m) == 0 {
+		return d, nil, codec.ErrMalformed
+	}
+	return d, m, nil
+}
+
+func (c *Coordinator) serveWrite(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+	d, m, err := decodeWrite(request.Payload)
+	if err != nil {
+		return nil, err
+	}
+	position, err := c.replica.Apply(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	return reply, c.await(ctx, d, position)
+}
+
+// serveApply applies a run of mutations, from hints or a repair, and syncs them.
+func (c *Coordinator) serveApply(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+	var m row.Mutation
+	for r := codec.NewReader(request.Payload); r.Len() > 0; {
+		if m = row.ReadMutation(m[:0], r); r.Err() != nil {
+			return nil, r.Err()
+		}
+		if _, err := c.replica.Apply(ctx, m); err != nil && !errors.Is(err, storage.ErrNoTable) {
+			return nil, err
+		}
+	}
+	return reply, c.await(ctx, awaitSync, c.replica.Store().Tail())
+}
