@@ -3,6 +3,8 @@ package metadata
 import (
 	"errors"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 )
@@ -156,4 +158,24 @@ func (s *State) rollBack() error {
 	s.Move = &Move{Phase: WriteNew, Since: s.Epoch}
 	s.placeAll()
 	return nil
+}
+
+// DescribeMove says what the move under way is for and how far it is, or returns "".
+func (s *State) DescribeMove() string {
+	var purpose string
+	switch m := s.Move; {
+	case m == nil:
+		return ""
+	case m.Joining != 0 && m.Leaving != 0:
+		purpose = "Replacing " + s.Node(m.Leaving).Address
+	case m.Joining != 0:
+		purpose = "Adding " + s.Node(m.Joining).Address
+	case m.Leaving != 0:
+		purpose = "Removing " + s.Node(m.Leaving).Address
+	case len(m.Strategies) > 0:
+		purpose = "Changing the replication of " + strings.Join(slices.Sorted(maps.Keys(m.Strategies)), ", ")
+	default:
+		purpose = "Tidying up after a move that was given up"
+	}
+	return purpose + ": " + s.Move.Phase.String()
 }
