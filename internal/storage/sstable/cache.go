@@ -1,6 +1,7 @@
 package sstable
 
 import (
+	"encoding/json"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -145,6 +146,8 @@ func (r *frameReader) parse(b *block, h handle, k kind) (err error) {
 		ok = b.parseIndex()
 	case filterBlock:
 		ok = validFilter(b.data)
+	case tableBlock:
+		ok = json.Valid(b.data)
 	case metadataBlock:
 		_, ok = parseDirectory(b.data)
 	}

@@ -41,6 +41,7 @@ const (
 	dataBlock kind = iota + 1
 	indexBlock
 	filterBlock
+	tableBlock
 	metadataBlock
 )
 

@@ -64,9 +64,10 @@ func (m *Metadata) Droppable(before int64) float64 {
 type directory struct {
 	metadata     *Metadata
 	data, filter treeRoot
+	table        handle
 }
 
-// numbers lists the plain numbers of a directory, in the order that they are stored.
+// numbers lists the plain numbers of the metadata, in the order that they are stored.
 func (m *Metadata) numbers() []*int64 {
 	return []*int64{
 		&m.RawSize, &m.FilterSize, &m.Created, &m.MinTimestamp, &m.MaxTimestamp, &m.MaxExpiry,
@@ -74,11 +75,18 @@ func (m *Metadata) numbers() []*int64 {
 	}
 }
 
+func (h handle) append(dst []byte) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(h.offset)), uint64(h.length))
+}
+
+func readHandle(r *codec.Reader) handle { return handle{int64(r.Uvarint()), uint32(r.Uvarint())} }
+
 func (d directory) encode() (b []byte) {
 	m := d.metadata
 	for _, root := range []treeRoot{d.data, d.filter} {
-		b = append(binary.AppendUvarint(binary.AppendUvarint(b, uint64(root.offset)), uint64(root.length)), byte(root.height))
+		b = append(root.append(b), byte(root.height))
 	}
+	b = d.table.append(b)
 	for _, bound := range [][]byte{m.First, m.Last, m.MinClustering, m.MaxClustering} {
 		b = codec.AppendBytes(b, bound)
 	}
@@ -100,8 +108,9 @@ func (d directory) encode() (b []byte) {
 func parseDirectory(b []byte) (d directory, ok bool) {
 	r, m := codec.NewReader(b), new(Metadata)
 	for _, root := range []*treeRoot{&d.data, &d.filter} {
-		*root = treeRoot{handle{int64(r.Uvarint()), uint32(r.Uvarint())}, int(r.Byte())}
+		*root = treeRoot{readHandle(r), int(r.Byte())}
 	}
+	d.table = readHandle(r)
 	m.First, m.Last, m.MinClustering, m.MaxClustering, m.HasHead = r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes(), r.Bool()
 	for _, n := range m.numbers() {
 		*n = r.Varint()

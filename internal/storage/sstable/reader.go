@@ -2,9 +2,11 @@ package sstable
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -13,6 +15,7 @@ type Reader struct {
 	frames       frameReader
 	metadata     *Metadata
 	data, filter tree
+	table        handle
 }
 
 // Open opens an SSTable. It reads a few kilobytes, whatever the file's size.
@@ -44,7 +47,7 @@ func (r *Reader) readDirectory() error {
 	if !ok {
 		return r.frames.corrupt(h.offset, errMalformed)
 	}
-	r.metadata, d.metadata.Size = d.metadata, r.frames.size
+	r.metadata, r.table, d.metadata.Size = d.metadata, d.table, r.frames.size
 	if r.data, err = r.readTree(d.data); err != nil || d.filter.height == 0 {
 		return err
 	}
@@ -59,6 +62,17 @@ func (r *Reader) readTree(root treeRoot) (tree, error) {
 
 // Metadata returns the file's description, which must not be changed.
 func (r *Reader) Metadata() *Metadata { return r.metadata }
+
+// Table reads the definition that the table had when the file was written. It is nil if the
+// writer was given none.
+func (r *Reader) Table() (t *schema.Table, err error) {
+	definition, err := r.frames.block(nil, r.table, tableBlock)
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(definition, &t)
+	return t, err
+}
 
 // MayContain reports whether the file may have a partition, judging by its key bounds and Bloom
 // filter. A filter that cannot be read says yes, which costs time and nothing else.

@@ -3,6 +3,7 @@ package sstable
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -22,6 +23,8 @@ type Options struct {
 	MaxSize int64
 	// Now is recorded as Metadata.Created.
 	Now int64
+	// Table, if set, is stored so that tools can name columns and decode values without a node.
+	Table *schema.Table
 }
 
 // defaultBlockSize is a quarter of Cassandra's chunk, because a point read that misses the cache
@@ -35,6 +38,7 @@ func OptionsFor(t *schema.Table) Options {
 		Codec:               o.Compression.Codec,
 		BlockSize:           cmp.Or(o.Compression.BlockBytes, defaultBlockSize),
 		FalsePositiveChance: o.BloomFPChance,
+		Table:               t,
 	}
 }
 
@@ -176,6 +180,12 @@ func (w *writer) writeFilter() {
 	w.filterIndex.addLeaf(w.out.block(filterBlock, compressor{}, filter), w.stats.Last, nil)
 }
 
+func (w *writer) writeTable() handle {
+	definition, err := json.Marshal(w.Table)
+	w.out.fail(err)
+	return w.out.block(tableBlock, w.compressor, definition)
+}
+
 // finish completes the file, or removes it if the source or the writer has failed.
 func (w *writer) finish(sourceErr error) (*Metadata, error) {
 	if sourceErr != nil || w.stats.Partitions == 0 && w.out.err == nil {
@@ -186,7 +196,7 @@ func (w *writer) finish(sourceErr error) (*Metadata, error) {
 	if w.filter != nil && len(w.filter.hashes) > 0 {
 		w.writeFilter()
 	}
-	d := directory{w.stats.finish(), w.dataIndex.finish(), w.filterIndex.finish()}
+	d := directory{w.stats.finish(), w.dataIndex.finish(), w.filterIndex.finish(), w.writeTable()}
 	w.out.footer(w.out.block(metadataBlock, w.compressor, d.encode()))
 	if err := w.out.commit(); err != nil {
 		return nil, fmt.Errorf("writing SSTable %s: %w", w.out.path, err)
