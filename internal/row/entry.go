@@ -73,6 +73,9 @@ func AppendPath(dst []byte, column ColumnID, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(column)), key...)
 }
 
+// ElementKey returns an element's key: its Path without the column.
+func (e *Entry) ElementKey() []byte { return e.Path[pathColumnSize:] }
+
 // Compare orders two entries as an iterator yields them. In reverse the head
 // still leads, and a row still precedes its elements.
 func Compare(a, b *Entry, reverse bool) int {

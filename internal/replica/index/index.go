@@ -1,0 +1,166 @@
+// Package index keeps a node's secondary indexes, plain and storage-attached alike.
+//
+// An index is a node-local table of postings, each of which says that a row may have a term.
+// Writers add postings without reading, in the same log record as the rows, so whatever brings
+// data to a replica (clients, hints, repair, range moves, replay) indexes it too. Nothing removes
+// a posting when its row changes. Instead a lookup checks each one against the table and deletes
+// those that are stale, and a sweep does the same for postings that nobody looks up.
+//
+// Invariants:
+//   - Once an index is built, every term of every live row has a live posting. Until then a
+//     lookup scans the table, so it is slow but never wrong.
+//   - Postings are stamped by this node, not by clients. A deletion takes the stamp of the posting
+//     that was checked, and only if every write with a stamp so low had ended before the check.
+//     So it covers no later posting, even of the same data brought back by a range move.
+package index
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// Set is the indexes of one store. It is safe for concurrent use.
+type Set struct {
+	store   *storage.Store
+	logger  *slog.Logger
+	clock   clock
+	catalog atomic.Pointer[catalog]
+
+	ctx     context.Context //nolint:containedctx // the set's lifetime
+	cancel  context.CancelFunc
+	mu      sync.Mutex // orders the start of a worker with Close
+	workers sync.WaitGroup
+	turn    chan struct{} // held by the one build or sweep that runs
+}
+
+// catalog is the indexes of one schema version.
+type catalog struct {
+	byID    map[row.TableID]*index
+	byTable map[row.TableID][]*index
+}
+
+// index is one version of an index's definition, and the state that all versions share.
+type index struct {
+	*schema.Index
+	table  *schema.Table
+	column *schema.Column
+	*state
+}
+
+// New returns a set with no indexes.
+func New(store *storage.Store, now func() time.Time, logger *slog.Logger) *Set {
+	s := &Set{store: store, logger: logger, clock: clock{now: now}, turn: make(chan struct{}, 1)}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.catalog.Store(new(catalog))
+	return s
+}
+
+// SetSchema adopts a schema's indexes, whose tables the store must already have, and starts to
+// build the new ones. Calls must not overlap.
+func (s *Set) SetSchema(snapshot *schema.Snapshot) {
+	old, next := s.catalog.Load(), &catalog{map[row.TableID]*index{}, map[row.TableID][]*index{}}
+	for _, t := range snapshot.StoredTables() {
+		for _, def := range t.Indexes {
+			x := &index{Index: def, table: t, column: t.ColumnByID(def.Column)}
+			if before := old.byID[def.Storage]; before != nil {
+				x.state = before.state
+			} else {
+				x.state = s.loadState(x)
+			}
+			next.byID[def.Storage], next.byTable[t.Storage] = x, append(next.byTable[t.Storage], x)
+		}
+	}
+	s.catalog.Store(next)
+	for _, x := range next.byID {
+		s.tend(x)
+	}
+}
+
+// Apply is the store's Apply, with the mutation's postings added.
+func (s *Set) Apply(ctx context.Context, m row.Mutation) (storage.Position, error) {
+	c := s.catalog.Load()
+	position, err := s.apply(ctx, c, m)
+	// The build of an index that appeared meanwhile may have passed these rows already.
+	if now := s.catalog.Load(); err == nil && now != c && now.indexes(m) {
+		return s.apply(context.WithoutCancel(ctx), now, m)
+	}
+	return position, err
+}
+
+// indexes reports whether any of a mutation's tables has an index.
+func (c *catalog) indexes(m row.Mutation) bool {
+	return len(c.byTable) > 0 && slices.ContainsFunc(m, func(u row.Update) bool { return c.byTable[u.Table] != nil })
+}
+
+func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Position, error) {
+	if !c.indexes(m) {
+		return s.store.Apply(ctx, m)
+	}
+	p := s.newPoster()
+	defer p.release()
+	p.mutation = append(p.mutation, m...)
+	for _, u := range m {
+		for _, x := range c.byTable[u.Table] {
+			var e row.Entry
+			for rest := u.Entries; len(rest) > 0; {
+				rest = e.Decode(rest)
+				p.add(x, u.Key, &e)
+			}
+			x.unswept.Add(p.seal(x))
+			s.tend(x)
+		}
+	}
+	position, err := s.store.Apply(ctx, p.mutation)
+	if !errors.Is(err, storage.ErrNoTable) {
+		return position, err
+	}
+	// An index that has just been dropped must not fail the write. Postings go first, since
+	// they do no harm alone.
+	for i := len(m); i < len(p.mutation); i++ {
+		if _, err := s.store.Apply(ctx, p.mutation[i:i+1]); err != nil && !errors.Is(err, storage.ErrNoTable) {
+			return 0, err
+		}
+	}
+	return s.store.Apply(ctx, m)
+}
+
+// Read is the store's Read, which for a query with a Lookup leaves out what does not match here.
+func (s *Set) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
+	if q.Lookup != nil && !q.Reverse {
+		if x := s.catalog.Load().byID[q.Lookup.Index]; x != nil && x.table.Storage == q.Table && x.built.Load() {
+			return s.newLookup(ctx, x, q), nil
+		}
+	}
+	return s.store.Read(ctx, q)
+}
+
+// Built reports whether the index with this storage id covers all the data of its table.
+func (s *Set) Built(id row.TableID) bool {
+	x := s.catalog.Load().byID[id]
+	return x != nil && x.built.Load()
+}
+
+// Sweep starts to remove the stale postings of a table, as after it has lost a range.
+func (s *Set) Sweep(table row.TableID) {
+	for _, x := range s.catalog.Load().byTable[table] {
+		x.unswept.Add(x.sweepAt.Load())
+		s.tend(x)
+	}
+}
+
+// Close stops builds and sweeps. A build resumes when the store is next opened.
+func (s *Set) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.workers.Wait()
+}
