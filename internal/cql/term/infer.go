@@ -234,7 +234,7 @@ func (c *compilation) resolveType(t *syntax.Type) (*schema.Type, error) {
 		found = args[0].Freeze()
 	case syntax.UserType:
 		if keyspace := c.Scope.Schema.Keyspace(c.keyspace); keyspace != nil && (t.Name.Keyspace == "" || t.Name.Keyspace == c.keyspace) {
-			found = keyspace.Type(t.Name.Name)
+			found = keyspace.Types[t.Name.Name]
 		}
 	}
 	if found == nil {
