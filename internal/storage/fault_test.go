@@ -209,3 +209,18 @@ func TestMissingManifestIsNotAnEmptyStore(t *testing.T) {
 		}
 	})
 }
+
+func TestWritesAreDurableAfterTheLogWasRemoved(t *testing.T) {
+	idle := manual("idle")
+	withNode(t, idle, func(t *testing.T, n *node) {
+		n.put(1, 0, "keeps replay at the start of the log", 1)
+		n.setTables(manual("t"), idle)
+		n.put(1, 0, "flushed", 1)
+		must(t, errors.Join(n.Flush(t.Context(), n.def.Storage), n.Close()))
+		segments, _ := n.mem.List(n.path(logDir))
+		must(t, errors.Join(n.mem.Remove(n.path(logDir, segments[0])), n.open()))
+		n.put(1, 1, "new", 1)
+		n.cutPower()
+		n.expect(1, "flushed", "new")
+	})
+}

@@ -48,7 +48,26 @@ func (s *Store) recover() error {
 		}
 	}
 	s.emptyTrash()
-	return s.replay()
+	if err := s.replay(); err != nil {
+		return err
+	}
+	return s.forgetMissingLog()
+}
+
+// forgetMissingLog copes with a log whose end an operator has removed. New writes
+// will take the removed positions, and must not pass for flushed ones.
+func (s *Store) forgetMissingLog() error {
+	missing := false
+	for _, t := range s.catalog.Load().tables {
+		if t.flushed > s.Tail() {
+			t.flushed, missing = s.Tail(), true
+		}
+	}
+	if !missing {
+		return nil
+	}
+	s.cfg.Logger.Warn("the end of the commit log is missing; writes that were not flushed are lost", "dir", s.path(logDir))
+	return s.writeManifest(s.describe(nil))
 }
 
 // openTables opens the files of the tables that still exist, and returns the

@@ -56,7 +56,7 @@ func TestDroppedTableStaysGone(t *testing.T) {
 		n.settle()
 		_, err = n.Read(t.Context(), q)
 		expectError(t, err, ErrNoTable)
-		if it.NextPartition(); it.Next() == nil || it.Next() == nil {
+		if it.NextPartition(); bytes.Count(row.AppendEntries(nil, it), []byte("ed")) != 2 {
 			t.Errorf("a read in progress was cut short: %v", it.Err())
 		}
 		it.Close()

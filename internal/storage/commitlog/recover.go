@@ -18,7 +18,7 @@ type CorruptError struct {
 
 func (e *CorruptError) Error() string {
 	return fmt.Sprintf("commit log %s is damaged or missing at byte %d, before records that were synced; "+
-		"restore the node from a backup or rebuild it from its peers", e.Path, e.Offset)
+		"restore the node from a backup, or rebuild it from its peers", e.Path, e.Offset)
 }
 
 // recovery reads a log's segments in order.
