@@ -73,7 +73,8 @@ func (l *lookup) peek() (next []candidate) {
 func (l *lookup) openGroup() bool {
 	for {
 		next, n := l.peek(), 0
-		for n < min(len(next), maxGroup) && bytes.Equal(next[n].key, l.key) {
+		// The postings of one row stay together, or it would be read twice.
+		for n < len(next) && bytes.Equal(next[n].key, l.key) && (n < maxGroup || bytes.Equal(next[n].row, next[n-1].row)) {
 			n++
 		}
 		if n == 0 {
