@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"slices"
 
@@ -59,9 +58,6 @@ func (s *Store) Verify(ctx context.Context, id row.TableID) (found Inspection, e
 func (s *Store) inspect(ctx context.Context, f *file, found *Inspection) (*DamagedFile, error) {
 	path := s.path(tablesDir, f.name)
 	damage, err := sstable.Verify(ctx, s.cfg.FS, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		damage, err = []sstable.Damage{{Length: f.meta.Size, Cause: "the file is missing"}}, nil
-	}
 	found.Files++
 	found.Bytes += f.meta.Size
 	if err != nil || len(damage) == 0 {
@@ -96,8 +92,7 @@ func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedF
 	name, options := fileName(def, id), sstable.OptionsFor(def)
 	options.Now = s.cfg.Now().Unix()
 	salvaged, err := sstable.Salvage(ctx, s.cfg.FS, report.Path, s.path(tablesDir, name), options)
-	missing := errors.Is(err, fs.ErrNotExist)
-	if err != nil && !missing {
+	if err != nil {
 		return err
 	}
 	report.Metadata, report.Losses = salvaged.Metadata, salvaged.Losses
@@ -109,7 +104,7 @@ func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedF
 		}
 		saved.level, e.created = f.level, []*file{saved}
 	}
-	if err := s.commit(e); err != nil || missing {
+	if err := s.commit(e); err != nil {
 		return err
 	}
 	// The job still holds the old file, so it has not been deleted as obsolete.
