@@ -115,6 +115,10 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 		}
 	}
 	merged, err := reconcile(&request.PageRequest, replies)
+	if err == nil && request.Query.Lookup != nil {
+		page, err := c.recheck(ctx, r, level, &request.Query, &merged)
+		return page, nil, err
+	}
 	if err == nil {
 		err = c.repairRead(ctx, level, &merged, request.Query.Reverse)
 	}

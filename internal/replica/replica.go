@@ -9,13 +9,16 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/replica/index"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -31,6 +34,7 @@ const (
 // Replica serves the data that this node holds.
 type Replica struct {
 	store    *storage.Store
+	indexes  *index.Set
 	now      func() time.Time
 	periodic bool // the store acknowledges writes before it has synced them
 
@@ -73,6 +77,8 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 	if err := r.loadFloor(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("reading the ballot floor: %w", err), r.store.Close())
 	}
+	r.indexes = index.New(r.store, r.now, cmp.Or(config.Logger, slog.New(slog.DiscardHandler)))
+	r.indexes.SetSchema(snapshot)
 	return r, nil
 }
 
@@ -81,6 +87,7 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 func (r *Replica) SetSchema(epoch uint64, snapshot *schema.Snapshot) {
 	next, tables := r.nextCatalog(snapshot)
 	r.store.SetTables(epoch, tables)
+	r.indexes.SetSchema(snapshot)
 	r.catalog.Store(next)
 }
 
@@ -108,6 +115,9 @@ func (r *Replica) nextCatalog(snapshot *schema.Snapshot) (*catalog, []*schema.Ta
 // Store returns the store, for flushes, compactions, snapshots and statistics.
 func (r *Replica) Store() *storage.Store { return r.store }
 
+// Indexes returns the secondary indexes, for their state and to have one rebuilt.
+func (r *Replica) Indexes() *index.Set { return r.indexes }
+
 // HintsTable returns the id of the local table in which the coordinator keeps hints.
 func (r *Replica) HintsTable() row.TableID { return r.hints.Storage }
 
@@ -117,7 +127,7 @@ func (r *Replica) BatchesTable() row.TableID { return r.batches.Storage }
 // Apply logs a mutation and makes it visible, without waiting for the disk.
 // Every write to the store goes through it.
 func (r *Replica) Apply(ctx context.Context, m row.Mutation) (storage.Position, error) {
-	return r.store.Apply(ctx, m)
+	return r.indexes.Apply(ctx, m)
 }
 
 // Write applies a mutation and waits as the store's sync mode demands.
@@ -140,7 +150,7 @@ func (r *Replica) WriteSynced(ctx context.Context, m row.Mutation) error {
 
 // Read returns what this node has of a query, tombstones included.
 func (r *Replica) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
-	return r.store.Read(ctx, q)
+	return r.indexes.Read(ctx, q)
 }
 
 // Drain waits for the requests that now hold a key's lock.
@@ -151,12 +161,16 @@ func (r *Replica) Cleanup(ctx context.Context, table row.TableID, keep []row.Key
 	if err := r.store.Cleanup(ctx, table, keep); err != nil {
 		return err
 	}
+	r.indexes.Sweep(table)
 	return r.store.Cleanup(ctx, RoundsTable(table), keep)
 }
 
 // Close closes the store. No request may be running.
 func (r *Replica) Close() (err error) {
-	r.closed.Do(func() { err = errors.Join(r.releaseShard(), r.store.Close()) })
+	r.closed.Do(func() {
+		r.indexes.Close()
+		err = errors.Join(r.releaseShard(), r.store.Close())
+	})
 	return err
 }
 

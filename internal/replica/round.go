@@ -118,7 +118,9 @@ func (s *Subject) update(header row.Header, cells ...row.Cell) row.Update {
 // Settled returns the write which records that a quorum has applied the proposal of a
 // ballot, and sheds its payload. It needs no lock and no sync: an acceptor that misses it
 // only has the proposal committed again.
-func (s *Subject) Settled(ballot Ballot) row.Update { return s.update(row.Header{}, settledCell(ballot)) }
+func (s *Subject) Settled(ballot Ballot) row.Update {
+	return s.update(row.Header{}, settledCell(ballot))
+}
 
 // Forgotten returns the write that deletes the subject's rounds up to a ballot. That is
 // safe once they are closed on every replica, and every replica's floor has reached it.

@@ -49,6 +49,9 @@ type Column struct {
 	Descending bool `json:"descending,omitzero"`
 }
 
+// OfPartition reports whether all the rows of a partition share the column's value.
+func (c *Column) OfPartition() bool { return c.Kind == PartitionKeyColumn || c.Kind == StaticColumn }
+
 // InPrimaryKey reports whether the column is a partition key or clustering column.
 func (c *Column) InPrimaryKey() bool { return c.Kind <= ClusteringColumn }
 

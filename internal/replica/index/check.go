@@ -63,7 +63,7 @@ func (c *checker) check(ctx context.Context, group []candidate, terms row.Slice)
 	c.query = row.Query{Table: x.table.Storage, Key: group[0].key, Now: c.now}
 	if x.column.Kind == schema.StaticColumn {
 		c.query.Slices = []row.Slice{}
-	} else if !x.coversPartitions() {
+	} else if !x.column.OfPartition() {
 		c.query.Slices = rowSlices(group, func(*candidate) bool { return true })
 	}
 	it, err := c.set.store.Read(ctx, &c.query)
@@ -95,7 +95,7 @@ func (c *checker) judge(it row.Iterator, group []candidate, terms row.Slice) {
 		if len(found) == 0 {
 			continue
 		}
-		if !x.coversPartitions() {
+		if !x.column.OfPartition() {
 			same = ofRow(group, e.Clustering)
 		}
 		for _, term := range found {

@@ -49,7 +49,7 @@ func (s *Set) newFinder(x *index, q *row.Query) finder {
 	}
 	if f.bucket = bucketOf(keys.Start); len(keys.Start) > 0 {
 		resume := q.Resume
-		if x.coversPartitions() || row.IsHead(resume) {
+		if x.column.OfPartition() || row.IsHead(resume) {
 			resume = []byte{row.Before}
 		}
 		f.after = appendPlace(nil, keys.Start, resume)
@@ -154,7 +154,7 @@ func (f *finder) resolve() {
 		c := &f.batch[i]
 		c.key, c.row = parsePlace(c.place())
 	}
-	if selected := f.query.Slices; selected != nil && !f.index.coversPartitions() {
+	if selected := f.query.Slices; selected != nil && !f.index.column.OfPartition() {
 		f.batch = slices.DeleteFunc(f.batch, func(c candidate) bool {
 			return !slices.ContainsFunc(selected, func(s row.Slice) bool { return holds(s, c.row) })
 		})

@@ -57,7 +57,7 @@ func (l *lookup) Next() *row.Entry {
 		}
 		l.closeRows()
 		// A partition's terms all lead to the same rows, so one group of them is enough.
-		l.again = l.checker.index.coversPartitions() || l.openGroup()
+		l.again = l.checker.index.column.OfPartition() || l.openGroup()
 	}
 	return nil
 }
@@ -93,7 +93,7 @@ func (l *lookup) openRows(group []candidate) bool {
 		return false
 	}
 	l.read = row.Query{Table: q.Table, Key: l.key, Slices: q.Slices, Limit: q.Limit, Now: q.Now}
-	if !l.checker.index.coversPartitions() {
+	if !l.checker.index.column.OfPartition() {
 		l.read.Slices = rowSlices(group, func(c *candidate) bool { return c.matches })
 	} else if q.Key != nil || bytes.Equal(l.key, q.Range.Start) {
 		l.read.Resume = q.Resume

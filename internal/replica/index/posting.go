@@ -119,7 +119,7 @@ func (p *poster) release() {
 // add adds the postings of an entry. Until seal, all must be of one index and bucket.
 func (p *poster) add(x *index, key row.Key, e *row.Entry) {
 	clustering := e.Clustering
-	if x.coversPartitions() {
+	if x.column.OfPartition() {
 		clustering = []byte{row.At}
 	}
 	for _, term := range p.extractor.extract(x, key, e) {
@@ -147,9 +147,4 @@ func (p *poster) seal(x *index) (n int64) {
 	p.builder.Reset()
 	n, p.pending, p.last = p.pending, 0, p.last[:0]
 	return n
-}
-
-// coversPartitions reports whether a term belongs to every row of its partition.
-func (x *index) coversPartitions() bool {
-	return x.column.Kind == schema.PartitionKeyColumn || x.column.Kind == schema.StaticColumn
 }

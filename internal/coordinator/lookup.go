@@ -1,0 +1,69 @@
+package coordinator
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// recheck settles a page of an index lookup on which replicas differ.
+//
+// Each replica has answered with the rows that match what it has. One that has overwritten or
+// deleted a row says nothing of it, so the merge would keep another's stale version. The disputed
+// partitions therefore only name candidates. An ordinary read fetches those from the same number
+// of replicas, and repairs them; the reader's filter then drops the ones that no longer match.
+func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, q *row.Query, merged *reconciled) (replica.Page, error) {
+	page, size := replica.Page{Next: merged.Next}, 0
+	for i, u := range merged.Partitions {
+		if size >= replica.MaxPageBytes {
+			page.Next = replica.Position{Key: u.Key}
+			break
+		}
+		if len(merged.lacking[i]) == 0 {
+			page.Partitions = append(page.Partitions, u)
+			continue
+		}
+		request := readRequest{PageRequest: replica.PageRequest{Query: candidateQuery(r.table, q, u)}}
+		again, _, err := c.readPage(ctx, r, level, request)
+		if err != nil {
+			return replica.Page{}, err
+		}
+		endsEarly := !again.Next.End() && page.Next.Beyond(again.Next.Key, again.Next.Bound, q.Reverse)
+		if !endsEarly {
+			again.Cut(page.Next, q.Reverse)
+		}
+		page.Partitions, size = append(page.Partitions, again.Partitions...), size+row.Mutation(again.Partitions).Size()
+		if endsEarly {
+			page.Next = again.Next
+			break
+		}
+	}
+	return page, nil
+}
+
+// candidateQuery returns the ordinary read of what a lookup found in one partition.
+func candidateQuery(table *schema.Table, q *row.Query, found row.Update) row.Query {
+	read := row.Query{Table: q.Table, Key: found.Key, Slices: q.Slices, Reverse: q.Reverse, Limit: q.Limit, Now: q.Now}
+	if q.Key != nil || bytes.Equal(found.Key, q.Range.Start) {
+		read.Resume = q.Resume
+	}
+	// A match on a column of the partition brings all its rows, also those that only the silent
+	// replicas have.
+	if !slices.ContainsFunc(table.Indexes, func(x *schema.Index) bool {
+		return x.Storage == q.Lookup.Index && !table.ColumnByID(x.Column).OfPartition()
+	}) {
+		return read
+	}
+	rows := []row.Slice{}
+	for e, rest := new(row.Entry), found.Entries; len(rest) > 0; {
+		if rest = e.Decode(rest); !row.IsHead(e.Clustering) && !row.IsBound(e.Clustering) {
+			rows = append(rows, row.RowSlice(e.Clustering))
+		}
+	}
+	read.Slices, read.Limit = row.Coalesce(rows), maxPageRows
+	return read
+}
