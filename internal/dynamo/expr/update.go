@@ -1,0 +1,159 @@
+package expr
+
+import (
+	"slices"
+
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+)
+
+var (
+	errMissingOperand = fault.Invalid("The provided expression refers to an attribute that does not exist in the item")
+	errOperandType    = fault.Invalid("An operand in the update expression has an incorrect data type")
+)
+
+// Function computes a value of an update from two others.
+type Function string
+
+// The functions of updates.
+const (
+	Plus        Function = "+"
+	Minus       Function = "-"
+	IfNotExists Function = "if_not_exists"
+	ListAppend  Function = "list_append"
+	// Accumulate adds a number, or a set's or list's members, to a value that may be missing.
+	Accumulate Function = "ADD"
+	// Discard takes members out of a set that may be missing, and so may the result be.
+	Discard Function = "DELETE"
+)
+
+// A Call applies a function.
+type Call struct {
+	Function    Function
+	Left, Right Operand
+}
+
+// Eval implements Operand.
+func (c Call) Eval(it item.Item) (item.Value, error) {
+	a, err := c.Left.Eval(it)
+	if err != nil || c.Function == IfNotExists && a.Exists() || c.Function == Discard && !a.Exists() {
+		return a, err
+	}
+	b, err := c.Right.Eval(it)
+	switch {
+	case err != nil:
+		return b, err
+	case !b.Exists():
+		return b, errMissingOperand
+	case !a.Exists() && (c.Function == IfNotExists || c.Function == Accumulate):
+		return b, nil
+	case !a.Exists():
+		return a, errMissingOperand
+	case a.Type != b.Type:
+		return a, errOperandType
+	}
+	return c.Function.combine(a, b)
+}
+
+func (f Function) combine(a, b item.Value) (item.Value, error) {
+	switch {
+	case a.Type == item.Number && (f == Plus || f == Accumulate):
+		return item.Add(a, b)
+	case a.Type == item.Number && f == Minus:
+		return item.Subtract(a, b)
+	case a.Type == item.List && (f == ListAppend || f == Accumulate):
+		return item.Value{Type: item.List, List: slices.Concat(a.List, b.List)}, nil
+	case a.Type.IsSet() && f == Accumulate:
+		return item.Union(a, b), nil
+	case a.Type.IsSet() && f == Discard:
+		return item.Difference(a, b), nil
+	}
+	return a, errOperandType
+}
+
+// An Action sets the value at a path, or removes it if Value is nil.
+type Action struct {
+	Path  Path
+	Value Operand
+}
+
+// Modify returns the action that applies Accumulate or Discard at a path.
+func Modify(path Path, f Function, by Operand) Action {
+	return Action{Path: path, Value: Call{Function: f, Left: path, Right: by}}
+}
+
+// An Update is actions that take effect together. The zero Update changes nothing.
+type Update struct {
+	// Paths are what the update changes.
+	Paths   Projection
+	actions []Action
+}
+
+// NewUpdate refuses actions whose paths overlap or conflict.
+func NewUpdate(actions []Action) (u Update, err error) {
+	paths := make([]Path, len(actions))
+	for i, a := range actions {
+		paths[i] = a.Path
+	}
+	u.Paths, err = NewProjection(paths)
+	u.actions = slices.SortedFunc(slices.Values(actions), func(a, b Action) int { return comparePaths(a.Path, b.Path) })
+	return u, err
+}
+
+// Apply returns the updated item. Operands and list indexes all refer to the
+// item as it was.
+func (u Update) Apply(old item.Item) (item.Item, error) {
+	updated := item.Value{Type: item.Map, Map: old}
+	var removals []Path
+	for _, a := range u.actions {
+		v, err := a.eval(old)
+		switch parent := a.Path[:len(a.Path)-1]; {
+		case err != nil:
+		case v.Exists():
+			updated, err = a.Path.put(updated, v)
+		case a.Path.Get(old).Exists():
+			removals = append(removals, a.Path)
+		case len(parent) > 0:
+			_, err = a.Path[len(parent):].put(parent.Get(old), v) // nothing to remove, but the path must be sound
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, path := range slices.Backward(removals) { // from the end, so that no index shifts
+		var err error
+		if updated, err = path.put(updated, item.Value{}); err != nil {
+			return nil, err
+		}
+	}
+	return updated.Map, nil
+}
+
+func (a Action) eval(old item.Item) (item.Value, error) {
+	if a.Value == nil {
+		return item.Value{}, nil
+	}
+	v, err := a.Value.Eval(old)
+	if _, copied := a.Value.(Path); copied && !v.Exists() {
+		err = errMissingOperand
+	}
+	return v, err
+}
+
+// Assigned returns the paths that the update sets rather than removes.
+func (u Update) Assigned() (paths Projection) {
+	for _, a := range u.actions {
+		if a.Value != nil {
+			paths = append(paths, a.Path)
+		}
+	}
+	return paths
+}
+
+// Additive reports whether the update may leave a value where there was none.
+func (u Update) Additive() bool {
+	return slices.ContainsFunc(u.actions, func(a Action) bool {
+		call, _ := a.Value.(Call)
+		return a.Value != nil && call.Function != Discard
+	})
+}

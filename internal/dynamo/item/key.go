@@ -1,0 +1,38 @@
+package item
+
+import (
+	"encoding/binary"
+	"strings"
+)
+
+// AppendKey appends bytes that identify a value of an ordered type and sort as it does.
+func AppendKey(dst []byte, v Value) []byte {
+	if v.Type != Number {
+		return append(dst, v.Text...)
+	}
+	d := split(v.Text)
+	dst = append(dst, byte(2+d.sign))
+	magnitude := len(dst)
+	dst = append(binary.BigEndian.AppendUint16(dst, uint16(d.exponent-minExponent)), d.digits...)
+	if d.sign < 0 {
+		dst = append(dst, 0) // inverted, it puts -0.1 after -0.11
+		for i := magnitude; i < len(dst); i++ {
+			dst[i] = ^dst[i]
+		}
+	}
+	return dst
+}
+
+// PrefixEnd returns the least string greater than all that begin with prefix,
+// or false if there is none.
+func PrefixEnd(prefix string) (string, bool) {
+	for strings.HasSuffix(prefix, "\xff") {
+		prefix = prefix[:len(prefix)-1]
+	}
+	if prefix == "" {
+		return "", false
+	}
+	end := []byte(prefix)
+	end[len(end)-1]++
+	return string(end), true
+}

@@ -1,0 +1,137 @@
+package item
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/apd/v3"
+
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+)
+
+// AWS's limits on a number: 38 digits, from 1E-130 to below 1E+126.
+const (
+	maxDigits   = 38
+	minExponent = -129
+	maxExponent = 126
+)
+
+// A decimal is sign × 0.digits × 10^exponent, with no zero at either end of digits.
+type decimal struct {
+	sign     int
+	digits   string
+	exponent int
+}
+
+// ParseNumber returns the normalised number that text spells.
+func ParseNumber(text string) (Value, error) {
+	mantissa, power := text, int64(0)
+	var err error
+	if i := strings.IndexAny(text, "eE"); i >= 0 {
+		mantissa = text[:i]
+		power, err = strconv.ParseInt(text[i+1:], 10, 32) // clamped when out of range, which is then refused below
+	}
+	if errors.Is(err, strconv.ErrSyntax) || !isMantissa(mantissa) {
+		return Value{}, fault.Invalid("The parameter cannot be converted to a numeric value: %s", text)
+	}
+	d := split(mantissa)
+	switch exponent := int64(d.exponent) + power; {
+	case d.sign == 0:
+	case exponent > maxExponent:
+		return Value{}, fault.Invalid("Number overflow. Attempting to store a number with magnitude larger than supported range")
+	case exponent < minExponent:
+		return Value{}, fault.Invalid("Number underflow. Attempting to store a number with magnitude smaller than supported range")
+	case len(d.digits) > maxDigits:
+		return Value{}, fault.Invalid("Attempting to store more than 38 significant digits in a Number")
+	default:
+		d.exponent = int(exponent)
+	}
+	return Value{Type: Number, Text: d.String()}, nil
+}
+
+// Int returns the number n.
+func Int(n int) Value { return Value{Type: Number, Text: strconv.Itoa(n)} }
+
+func isMantissa(s string) bool {
+	digits, points := 0, 0
+	for i := range len(s) {
+		switch c := s[i]; {
+		case '0' <= c && c <= '9':
+			digits++
+		case c == '.':
+			points++
+		case i > 0 || c != '+' && c != '-':
+			return false
+		}
+	}
+	return digits > 0 && points <= 1
+}
+
+// split takes apart a well-formed number that has no exponent.
+func split(text string) decimal {
+	whole, fraction, _ := strings.Cut(strings.TrimLeft(text, "+-"), ".")
+	significant := strings.TrimLeft(whole+fraction, "0")
+	d := decimal{sign: 1, digits: strings.TrimRight(significant, "0"), exponent: len(significant) - len(fraction)}
+	switch {
+	case d.digits == "":
+		return decimal{}
+	case text[0] == '-':
+		d.sign = -1
+	}
+	return d
+}
+
+// String spells the number without an exponent, as AWS returns it.
+func (d decimal) String() string {
+	var text string
+	switch {
+	case d.sign == 0:
+		return "0"
+	case d.exponent <= 0:
+		text = "0." + strings.Repeat("0", -d.exponent) + d.digits
+	case d.exponent < len(d.digits):
+		text = d.digits[:d.exponent] + "." + d.digits[d.exponent:]
+	default:
+		text = d.digits + strings.Repeat("0", d.exponent-len(d.digits))
+	}
+	if d.sign < 0 {
+		return "-" + text
+	}
+	return text
+}
+
+func (d decimal) compare(other decimal) int {
+	if d.sign != other.sign {
+		return cmp.Compare(d.sign, other.sign)
+	}
+	return d.sign * cmp.Or(cmp.Compare(d.exponent, other.exponent), strings.Compare(d.digits, other.digits))
+}
+
+// size is a byte, one more for each pair of digits counted from the decimal
+// point, and one for a minus sign.
+func (d decimal) size() int {
+	size := 1 + (len(d.digits)+d.exponent&1+1)/2
+	if d.sign < 0 {
+		size++
+	}
+	return size
+}
+
+// Add returns the exact sum of two numbers, or an error if it is out of range.
+func Add(a, b Value) (Value, error) { return calculate(apd.BaseContext.Add, a, b) }
+
+// Subtract returns the exact difference of two numbers, or an error if it is out of range.
+func Subtract(a, b Value) (Value, error) { return calculate(apd.BaseContext.Sub, a, b) }
+
+func calculate(operation func(result, x, y *apd.Decimal) (apd.Condition, error), a, b Value) (Value, error) {
+	var result, x, y apd.Decimal
+	_, _, errX := x.SetString(a.Text)
+	_, _, errY := y.SetString(b.Text)
+	_, err := operation(&result, &x, &y)
+	if err := errors.Join(errX, errY, err); err != nil {
+		return Value{}, err
+	}
+	return ParseNumber(result.Text('f'))
+}
