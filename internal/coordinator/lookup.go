@@ -10,6 +10,22 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
+// Narrowest returns the one of some lookups that promises the fewest rows, or nil if there are
+// none. This node's indexes stand for the cluster's. Replicas cannot each choose for themselves:
+// each might have only the cell that the other's index covers.
+func (c *Coordinator) Narrowest(ctx context.Context, lookups []row.Lookup) (best *row.Lookup) {
+	if len(lookups) == 1 {
+		return &lookups[0]
+	}
+	var least int
+	for i, l := range lookups {
+		if n := c.replica.Indexes().Estimate(ctx, l); best == nil || n < least {
+			best, least = &lookups[i], n
+		}
+	}
+	return best
+}
+
 // recheck settles a page of an index lookup on which replicas differ.
 //
 // Each replica has answered with the rows that match what it has. One that has overwritten or

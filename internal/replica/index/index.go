@@ -18,6 +18,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -147,6 +148,27 @@ func (s *Set) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 func (s *Set) Built(id row.TableID) bool {
 	x := s.catalog.Load().byID[id]
 	return x != nil && x.built.Load()
+}
+
+// maxProbe is how many postings an estimate may read.
+const maxProbe = 1024
+
+// Estimate guesses how many postings a lookup would meet on this node. For an index that cannot
+// be used it returns math.MaxInt.
+func (s *Set) Estimate(ctx context.Context, l row.Lookup) int {
+	x, n := s.catalog.Load().byID[l.Index], 0
+	if x == nil || !x.built.Load() {
+		return math.MaxInt
+	}
+	for bucket := range buckets {
+		if s.scan(ctx, x, bucket, l.Terms, func(posting) bool { n++; return n < maxProbe }) != nil {
+			return math.MaxInt
+		}
+		if n == maxProbe {
+			return n * buckets / (bucket + 1)
+		}
+	}
+	return n
 }
 
 // Sweep starts to remove the stale postings of a table, as after it has lost a range.

@@ -300,6 +300,10 @@ func TestCostFollowsMatches(t *testing.T) {
 	if reads := after.FilesPerRead[0] - before.FilesPerRead[0]; found != 10 || reads != 20 || after.Scans != before.Scans {
 		t.Errorf("%d rows took %d reads and %d scans; want 10, 20 and 0", found, reads, after.Scans-before.Scans)
 	}
+	few, many := n.Estimate(t.Context(), *n.between(x, 100, 108).Lookup), n.Estimate(t.Context(), *n.between(x, 0, 3999).Lookup)
+	if few != 9 || many < 3000 || many > 5000 {
+		t.Errorf("estimated 9 matches at %d, and 4000 at %d", few, many)
+	}
 }
 
 func TestStalePostingsAreDeleted(t *testing.T) {

@@ -82,7 +82,7 @@ func (c *Cache) decompress(buf, payload []byte, codec schema.Codec) ([]byte, err
 		n, err = lz4.UncompressBlock(payload, buf)
 		buf = buf[:max(0, n)]
 	case schema.Snappy:
-		if n, err = s2.DecodedLen(payload); n != len(buf) {
+		if n, err := s2.DecodedLen(payload); err != nil || n != len(buf) {
 			return nil, errMalformed
 		}
 		buf, err = s2.Decode(buf, payload)

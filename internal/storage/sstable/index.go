@@ -148,7 +148,7 @@ type indexBuilder struct {
 // addLeaf adds a block that ends at the given position.
 func (t *treeBuilder) addLeaf(h handle, key row.Key, clustering []byte) {
 	// Closing a block only when more follows means that the top one is always left for the root.
-	for level := 0; level < len(t.levels); level++ {
+	for level := range t.levels {
 		if b := t.levels[level]; len(b.data) >= indexBytes && b.children >= minChildren {
 			t.add(level+1, t.write(level))
 		}
