@@ -27,6 +27,11 @@ type Change struct {
 	Tables    []*Table    `json:"tables,omitzero"`
 }
 
+// Empty reports whether c changes nothing.
+func (c *Change) Empty() bool {
+	return len(c.DropKeyspaces)+len(c.DropTables)+len(c.DropTypes)+len(c.Keyspaces)+len(c.Types)+len(c.Tables) == 0
+}
+
 // Apply returns the snapshot that follows s. It copies only maps of pointers: tables that the
 // change does not name are shared, so comparing pointers tells what changed.
 func (s *Snapshot) Apply(c *Change) (*Snapshot, error) {

@@ -138,6 +138,14 @@ func (t *Table) WithColumns(columns []Column) *Table {
 	return t
 }
 
+// WithoutColumn returns a copy of the table from which c was dropped at this time, in microseconds.
+func (t *Table) WithoutColumn(c *Column, at int64) *Table {
+	t = t.WithColumns(slices.DeleteFunc(t.CopyColumns(), func(other Column) bool { return other.ID == c.ID }))
+	t.Dropped = slices.DeleteFunc(slices.Clone(t.Dropped), func(d DroppedColumn) bool { return d.Name == c.Name })
+	t.Dropped = append(t.Dropped, DroppedColumn{Column: *c, At: at})
+	return t
+}
+
 // CopyColumns returns copies of the columns, to be edited and handed to [Table.WithColumns].
 func (t *Table) CopyColumns() []Column {
 	columns := make([]Column, len(t.Columns))
@@ -207,11 +215,12 @@ func (t *Table) ColumnByID(id row.ColumnID) *Column {
 }
 
 // IsCounter reports whether the columns outside the primary key are counters: all are, or none.
+// A table whose counters have all been dropped still counts.
 func (t *Table) IsCounter() bool {
-	if n := len(t.Columns); n > 0 {
-		return t.Columns[n-1].Type.Kind == KindCounter
+	if n := len(t.Columns); n > 0 && t.Columns[n-1].Type.Kind == KindCounter {
+		return true
 	}
-	return false
+	return len(t.Dropped) > 0 && t.Dropped[0].Type.Kind == KindCounter
 }
 
 // Truncated returns a copy of the table with no data: it and its indexes get storage ids from newID.

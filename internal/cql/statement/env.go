@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
@@ -16,6 +17,8 @@ type Env struct {
 	Cluster     *cluster.Cluster
 	Virtual     Virtual
 	Now         func() time.Time
+	// Auth is nil on a node without logins.
+	Auth *auth.Authority
 
 	// A read that passes over more tombstones than these warns, or fails.
 	TombstoneWarn, TombstoneFail int
