@@ -95,7 +95,8 @@ func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []en
 				mutations = append(mutations, m)
 			}
 		}
-		if err := c.writeAll(ctx, Any, WriteBatch, mutations...); err != nil {
+		// Not ANY: a hint has one copy, and the log entry has several.
+		if err := c.writeAll(ctx, One, WriteBatch, mutations...); err != nil {
 			return 0, err
 		}
 		c.counts.batchesReplayed.Add(1)

@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -23,6 +24,8 @@ const (
 	maxLeafBytes = 16 << 10
 	// maxStepAttempts is how often a replica is asked for one step before the whole sync fails.
 	maxStepAttempts = 3
+	// stepRetryDelay lets the transport replace a connection that was found broken.
+	stepRetryDelay = 250 * time.Millisecond
 )
 
 // A syncer brings replicas up to date with each other. It is both repair, where all of
@@ -68,19 +71,24 @@ func (s *syncer) descend(ctx context.Context, span replica.Span) error {
 	if err != nil {
 		return err
 	}
-	var leaves []replica.Span // neighbours joined
-	for i, child := range span.Children() {
-		differs, smallest, largest := compareChild(trees, i)
-		switch last := len(leaves) - 1; {
-		case !differs:
-		case smallest > 0 && largest > maxLeafBytes && child.First < child.Last:
-			if err := s.descend(ctx, child); err != nil {
+	var leaves []replica.Span
+	for joinable := false; ; {
+		child, ok := compareNext(trees)
+		if !ok {
+			break
+		}
+		switch tokens := span.Child(child.first); {
+		case !child.differs:
+			joinable = false
+		case child.smallest > 0 && child.largest > maxLeafBytes && tokens.First < tokens.Last:
+			joinable = false
+			if err := s.descend(ctx, tokens); err != nil {
 				return err
 			}
-		case last >= 0 && leaves[last].Last+1 == child.First:
-			leaves[last].Last = child.Last
+		case joinable: // only empty children lie between
+			leaves[len(leaves)-1].Last = tokens.Last
 		default:
-			leaves = append(leaves, child)
+			leaves, joinable = append(leaves, tokens), true
 		}
 	}
 	for _, leaf := range leaves {
@@ -91,53 +99,69 @@ func (s *syncer) descend(ctx context.Context, span replica.Span) error {
 	return nil
 }
 
-func compareChild(trees [][]replica.Hash, i int) (differs bool, smallest, largest uint64) {
-	smallest = math.MaxUint64
+// A comparison is how the nodes' hashes of one child compare.
+type comparison struct {
+	first             int64
+	differs           bool
+	smallest, largest uint64 // in bytes
+}
+
+// compareNext takes the first child that any tree has off all the trees.
+func compareNext(trees [][]replica.Hash) (c comparison, ok bool) {
+	var sample replica.Hash
 	for _, tree := range trees {
-		differs = differs || tree[i] != trees[0][i]
-		smallest, largest = min(smallest, tree[i].Bytes), max(largest, tree[i].Bytes)
+		if len(tree) > 0 && (!ok || tree[0].First < sample.First) {
+			sample, ok = tree[0], true
+		}
 	}
-	return differs, smallest, largest
+	c = comparison{first: sample.First, smallest: sample.Bytes}
+	for i, tree := range trees {
+		var h replica.Hash
+		if len(tree) > 0 && tree[0].First == c.first {
+			h, trees[i] = tree[0], tree[1:]
+		}
+		c.differs, c.smallest, c.largest = c.differs || h != sample, min(c.smallest, h.Bytes), max(c.largest, h.Bytes)
+	}
+	return c, ok
 }
 
 // hashes returns a node's hashes of the children of a span.
 func (s *syncer) hashes(ctx context.Context, node ring.NodeID, span replica.Span) (hashes []replica.Hash, err error) {
-	for want := len(span.Children()); len(hashes) < want; {
-		payload := slices.Clone(s.table[:])
-		for _, field := range []int64{span.First, span.Last, int64(len(hashes)), s.now, s.purgeBefore} {
+	for from := span.First; ; from = span.Child(hashes[len(hashes)-1].First).Last + 1 {
+		payload := append(make([]byte, 0, 64), s.table[:]...)
+		for _, field := range []int64{span.First, span.Last, from, s.now, s.purgeBefore} {
 			payload = binary.AppendVarint(payload, field)
 		}
 		reply, err := s.step(ctx, node, verbHash, payload)
 		if err != nil {
 			return nil, err
 		}
-		var hashed uint64
-		for r := codec.NewReader(reply); ; {
-			h := replica.Hash{Sum: r.Uint64(), Bytes: r.Uvarint()}
-			if r.Err() != nil {
-				return nil, r.Err()
-			}
-			if hashes, hashed = append(hashes, h), hashed+h.Bytes; r.Len() == 0 {
-				break
-			}
+		r := codec.NewReader(reply)
+		more, hashed := r.Bool(), uint64(0)
+		for r.Len() > 0 && r.Err() == nil {
+			h := replica.Hash{First: r.Varint(), Sum: r.Uint64(), Bytes: r.Uvarint()}
+			hashes, hashed = append(hashes, h), hashed+h.Bytes
 		}
-		s.throttle(ctx, hashed)
+		if s.throttle(ctx, hashed); !more || len(hashes) == 0 || r.Err() != nil {
+			return hashes, r.Err()
+		}
 	}
-	return hashes, nil
 }
 
 func (c *Coordinator) serveHash(ctx context.Context, message transport.Request, reply []byte) ([]byte, error) {
 	r := codec.NewReader(message.Payload)
 	request := replica.HashRequest{
 		Table: r.ID(), Span: replica.Span{First: r.Varint(), Last: r.Varint()},
-		Skip: int(r.Varint()), Now: r.Varint(), PurgeBefore: r.Varint(),
+		From: r.Varint(), Now: r.Varint(), PurgeBefore: r.Varint(),
 	}
-	if r.Err() != nil || request.Skip < 0 || request.Span.First > request.Span.Last {
+	if r.Err() != nil || request.Span.First > request.From || request.From > request.Span.Last {
 		return nil, codec.ErrMalformed
 	}
-	hashes, err := c.replica.Hashes(ctx, &request)
+	inline.Leave(ctx)
+	hashes, more, err := c.replica.Hashes(ctx, &request)
+	reply = codec.AppendBool(reply, more)
 	for _, h := range hashes {
-		reply = binary.AppendUvarint(binary.BigEndian.AppendUint64(reply, h.Sum), h.Bytes)
+		reply = binary.AppendUvarint(binary.BigEndian.AppendUint64(binary.AppendVarint(reply, h.First), h.Sum), h.Bytes)
 	}
 	return reply, err
 }
@@ -220,18 +244,22 @@ func (s *syncer) step(ctx context.Context, node ring.NodeID, v verb, payload []b
 		if err == nil {
 			return reply, nil
 		}
-		if attempt == maxStepAttempts || !silent(err) || !s.c.alive(node) || ctx.Err() != nil {
+		if attempt == maxStepAttempts || !silent(err) || !s.c.alive(node) || !sleep(ctx, stepRetryDelay) {
 			return nil, fmt.Errorf("node %d: %w", node, err)
 		}
 	}
 }
 
-// each runs f for the nodes side by side.
+// each runs f for the nodes side by side, the last on this goroutine.
 func (s *syncer) each(nodes []ring.NodeID, f func(i int, node ring.NodeID) error) error {
 	errs := make([]error, len(nodes))
 	var calls sync.WaitGroup
 	for i, node := range nodes {
-		calls.Go(func() { errs[i] = f(i, node) })
+		if i == len(nodes)-1 {
+			errs[i] = f(i, node)
+		} else {
+			calls.Go(func() { errs[i] = f(i, node) })
+		}
 	}
 	calls.Wait()
 	return errors.Join(errs...)

@@ -1,18 +1,18 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"math"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 )
 
 const (
-	// Fanout is the number of children of a node of the Merkle tree.
-	Fanout = 128
+	// fanout is the number of children of a node of the Merkle tree.
+	fanout = 128
 	// maxHashBytes is how much data one request hashes before it stops at a leaf's end.
 	maxHashBytes = 16 << 20
 )
@@ -29,22 +29,19 @@ func (s Span) Keys() row.KeyRange {
 	return keys
 }
 
-// Children cuts the span into at most Fanout equal parts.
-func (s Span) Children() []Span {
-	children := make([]Span, 0, Fanout)
-	width := uint64(s.Last-s.First)/Fanout + 1
-	for first := s.First; ; first += int64(width) {
-		if uint64(s.Last-first) < width {
-			return append(children, Span{first, s.Last})
-		}
-		children = append(children, Span{first, first + int64(width) - 1})
-	}
+func (s Span) childWidth() uint64 { return uint64(s.Last-s.First)/fanout + 1 }
+
+// Child returns the one of the span's fanout equal parts that holds a token.
+func (s Span) Child(token int64) Span {
+	width := s.childWidth()
+	first := token - int64(uint64(token-s.First)%width)
+	return Span{first, first + int64(min(width-1, uint64(s.Last-first)))}
 }
 
-// A Hash sums up the data of a span. That of an empty span is zero.
+// A Hash sums up the data of a child that has any.
 type Hash struct {
-	Sum   uint64
-	Bytes uint64
+	First      int64 // the child's first token
+	Sum, Bytes uint64
 }
 
 // A HashRequest asks for one level of a table's Merkle tree. Nothing of the tree is kept:
@@ -52,47 +49,38 @@ type Hash struct {
 type HashRequest struct {
 	Table            row.TableID
 	Span             Span
-	Skip             int // how many of the span's children have been answered for
+	From             int64 // the first token of the first child wanted
 	Now, PurgeBefore int64
 }
 
-// Hashes returns the hashes of the span's next children: at least one, and all if they are small.
-func (r *Replica) Hashes(ctx context.Context, request *HashRequest) ([]Hash, error) {
-	inline.Leave(ctx)
-	children := request.Span.Children()
-	children = children[min(request.Skip, len(children)-1):]
-	q := &row.Query{Table: request.Table, Range: Span{children[0].First, request.Span.Last}.Keys(), Now: request.Now}
+// Hashes returns, in order, the hashes of the children that are not empty. It reports whether
+// it has stopped early, to keep the request short.
+func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Hash, more bool, err error) {
+	q := &row.Query{Table: request.Table, Range: Span{request.From, request.Span.Last}.Keys(), Now: request.Now}
 	it, err := r.canonical(ctx, q, request.PurgeBefore)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer it.Close()
-
 	var (
-		hashes  = make([]Hash, 0, len(children))
-		digest  = xxhash.New()
+		digest  xxhash.Digest
 		encoded []byte
 		total   uint64
 	)
 	key := it.NextPartition()
-	for _, child := range children {
-		var h Hash
+	for key != nil && total < maxHashBytes && ctx.Err() == nil {
+		child := request.Span.Child(key.Token())
+		h := Hash{First: child.First}
 		for digest.Reset(); key != nil && key.Token() <= child.Last; key = it.NextPartition() {
 			encoded = row.AppendEntry(encoded[:0], &row.Entry{Path: key})
-			for e := it.Next(); e != nil && ctx.Err() == nil; e = it.Next() {
+			for e := it.Next(); e != nil; e = it.Next() {
 				encoded = row.AppendEntry(encoded, e)
 				_, _ = digest.Write(encoded) // a digest takes anything
 				h.Bytes, encoded = h.Bytes+uint64(len(encoded)), encoded[:0]
 			}
-			h.Sum = digest.Sum64()
 		}
-		hashes = append(hashes, h)
-		if total += h.Bytes; total > maxHashBytes {
-			break
-		}
+		h.Sum = digest.Sum64()
+		hashes, total = append(hashes, h), total+h.Bytes
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return hashes, it.Err()
+	return hashes, key != nil, cmp.Or(it.Err(), ctx.Err())
 }

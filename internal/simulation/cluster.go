@@ -197,6 +197,7 @@ func (c *Cluster) CreateTable(name string, grace time.Duration) *schema.Table {
 		schema.Column{Name: "value", Type: schema.Blob, Kind: schema.RegularColumn},
 		schema.Column{Name: "key", Type: schema.Blob, Kind: schema.PartitionKeyColumn})
 	table.Options.GCGraceSeconds = int64(grace / time.Second)
+	table.Options.Compression.Codec = schema.Uncompressed // its buffers would outweigh the data
 	c.Must(c.Alter(schema.Change{Tables: []*schema.Table{table}}))
 	return table
 }

@@ -38,7 +38,7 @@ type Client func(n *Node, rng *rand.Rand)
 // before the first node starts.
 func Run(t *testing.T, seed uint64, prepare func(*Cluster), workloads ...Workload) {
 	Test(t, seed, func(c *Cluster) {
-		c.Coordinator.RepairInterval = stormLength / 4
+		c.Coordinator.RepairInterval = stormLength / 3
 		if prepare != nil {
 			prepare(c)
 		}
