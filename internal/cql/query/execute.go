@@ -1,0 +1,246 @@
+package query
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/where"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// An execution is one run of a plan: one page.
+type execution struct {
+	buffers
+	progress
+}
+
+// progress is what an execution forgets after each request.
+type progress struct {
+	plan *plan
+	req  *statement.Request
+	res  *statement.Result
+
+	query                 row.Query
+	from                  position // where the last page ended; zero on the first
+	limit, partitionLimit int
+	pageEnd               int     // the value of returned that fills the page
+	group                 *group  // if the plan aggregates
+	sorter                *sorter // if it sorts
+
+	static, row *row.Row // of the partition being read; either may be nil
+	returned    int      // result rows, counting earlier pages
+	inPartition int      // how many of them came from this partition
+	scanned     int      // partitions and rows looked at
+	done        bool
+	warned      bool // of tombstones
+}
+
+// buffers are what an execution keeps from one request to the next.
+type buffers struct {
+	reader           row.Reader
+	keys             []row.Key
+	slices           []row.Slice
+	filters          []where.Filter
+	paths            []pathRange // one for each of the selection's parts
+	key              row.Key     // of the partition being read
+	keyValues        [][]byte
+	clusteringValues [][]byte
+	inputs           [][]byte
+	wanted           func(row.ColumnID, []byte) bool // execution.wants, made once
+}
+
+var executions = sync.Pool{New: func() any {
+	x := new(execution)
+	x.wanted = x.wants
+	return x
+}}
+
+// Execute answers one page.
+func (p *plan) Execute(req *statement.Request, res *statement.Result) error {
+	x := executions.Get().(*execution)
+	x.plan, x.req, x.res = p, req, res
+	err := x.run()
+	req.Inputs, x.progress = nil, progress{}
+	executions.Put(x)
+	return err
+}
+
+func (x *execution) run() error {
+	if err := x.bindLimits(); err != nil {
+		return err
+	}
+	if err := x.bindRows(); err != nil {
+		return err
+	}
+	x.res.Columns = x.plan.Columns
+	if x.plan.aggregates {
+		x.group = newGroup(x.plan.selection)
+		x.warnOfWideAggregate()
+	}
+	read := x.readKeys
+	if x.plan.where.IsKeyRange() {
+		read = x.readRange
+	}
+	if err := read(); err != nil {
+		return err
+	}
+	// Without GROUP BY an aggregate gives one row, even of no rows.
+	if x.plan.aggregates && x.plan.grouping == nil {
+		x.pageEnd = unlimited
+		if err := x.emitGroup(nil); err != nil {
+			return err
+		}
+	}
+	if x.sorter != nil {
+		x.sorter.writeTo(x.res)
+	}
+	return nil
+}
+
+func (x *execution) bindLimits() (err error) {
+	p, req := x.plan, x.req
+	if x.limit, err = evalLimit(req, p.limit); err != nil {
+		return err
+	}
+	if x.partitionLimit, err = evalLimit(req, p.partitionLimit); err != nil {
+		return err
+	}
+	if p.distinct {
+		x.partitionLimit = 1
+	}
+	x.pageEnd = unlimited
+	if p.sorting != nil {
+		if p.sorting.nearest == nil {
+			x.partitionLimit = min(x.partitionLimit, x.limit) // each partition is read in the wanted order
+		}
+		x.sorter, x.limit = &sorter{limit: x.limit}, unlimited
+		return p.sorting.check(req, x.sorter.limit)
+	}
+	if len(req.PagingState) > 0 {
+		if x.from, err = decodePosition(req.PagingState); err != nil {
+			return err
+		}
+		x.returned, x.done = x.from.returned, x.from.returned >= x.limit
+	}
+	if req.PageSize > 0 {
+		x.pageEnd = x.returned + req.PageSize
+	}
+	return nil
+}
+
+// bindRows works out what to read of each partition.
+func (x *execution) bindRows() (err error) {
+	p, req := x.plan, x.req
+	x.query = row.Query{Table: p.table.Storage, Reverse: p.reverse, Now: req.Now}
+	if p.where.HasClustering() {
+		if x.slices, err = p.where.Slices(req, x.slices[:0]); err != nil {
+			return err
+		}
+		x.query.Slices, x.done = x.slices, x.done || len(x.slices) == 0
+	}
+	if x.filters, err = p.where.Filters(req, x.filters[:0]); err != nil {
+		return err
+	}
+	x.paths = x.paths[:0]
+	for _, part := range p.selection.parts {
+		paths, err := part.paths(req)
+		if err != nil {
+			return err
+		}
+		x.paths = append(x.paths, paths)
+	}
+	x.inputs = slices.Grow(x.inputs[:0], len(p.selection.inputs))[:len(p.selection.inputs)]
+	req.Inputs = x.inputs
+	return nil
+}
+
+func (x *execution) warnOfWideAggregate() {
+	switch clause := x.plan.where; {
+	case clause.IsKeyRange():
+		x.req.Warn("Aggregation query used without partition key")
+	case clause.KeyIn():
+		x.req.Warn("Aggregation query used on multiple partition keys (IN restriction)")
+	}
+}
+
+func (x *execution) readKeys() (err error) {
+	if x.keys, err = x.plan.where.Keys(x.req, x.keys[:0]); err != nil {
+		return err
+	}
+	keys := x.keys
+	if len(keys) > 1 && x.req.Consistency.IsSerial() {
+		return errSerialRange()
+	}
+	if x.from.key != nil {
+		i := slices.IndexFunc(keys, func(key row.Key) bool { return bytes.Equal(key, x.from.key) })
+		if i < 0 {
+			return errPagingState()
+		}
+		if keys, x.query.Resume = keys[i:], x.from.clustering; len(x.from.clustering) == 0 {
+			keys = keys[1:]
+		}
+	}
+	for _, x.query.Key = range keys {
+		if err := x.read(); err != nil {
+			return err
+		}
+		x.query.Resume = nil
+	}
+	return nil
+}
+
+func (x *execution) readRange() error {
+	keys, err := x.plan.where.KeyRange(x.req)
+	if err != nil {
+		return err
+	}
+	if x.req.Consistency.IsSerial() {
+		return errSerialRange()
+	}
+	switch from := x.from; {
+	case from.key == nil:
+	case !keys.Contains(from.key):
+		return errPagingState()
+	case len(from.clustering) == 0:
+		keys.Start = from.key.Next()
+	default:
+		keys.Start, x.query.Resume = from.key, from.clustering
+	}
+	if x.query.Range = keys; keys.Empty() {
+		return nil
+	}
+	return x.read()
+}
+
+func errSerialRange() error {
+	return cqlerr.Invalid("SERIAL/LOCAL_SERIAL consistency may only be requested for one partition at a time")
+}
+
+// emit makes a result row of the current inputs. If that fills the page, the next
+// one starts after the given clustering, or with nil after the partition.
+func (x *execution) emit(after []byte) error {
+	x.returned++
+	x.inPartition++
+	if x.sorter != nil {
+		return x.sorter.take(x.plan, x.req)
+	}
+	if err := x.plan.selection.write(x.req, x.res); err != nil {
+		return err
+	}
+	switch size := len(x.res.Rows); {
+	case x.returned >= x.limit:
+		x.done = true
+	case x.returned >= x.pageEnd || x.pageEnd != unlimited && size >= maxPageBytes:
+		if x.inPartition >= x.partitionLimit {
+			after = nil
+		}
+		end := position{key: x.key, clustering: after, returned: x.returned, inPartition: x.inPartition}
+		x.res.PagingState, x.done = end.encode(), true
+	default:
+		return checkResultSize(size)
+	}
+	return nil
+}
