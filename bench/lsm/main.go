@@ -36,12 +36,14 @@ func main() {
 		strategy  = flag.String("strategy", "tiered", "compaction strategy: tiered, leveled or window")
 		kind      = flag.String("workload", "update", "insert (new keys), update (each key four times) or series (expiring time series)")
 		megabytes = flag.Int64("load", 5000, "megabytes to write")
+		rate      = flag.Float64("rate", 0, "megabytes a second to write; 0 is as fast as the engine takes them")
 		memory    = flag.Int64("memory", 256, "memory budget in MiB")
 		fileSize  = flag.Int64("sstable", 160, "size of a leveled SSTable in MiB")
 		parent    = flag.String("dir", os.TempDir(), "where to make the data directory")
 	)
 	flag.Parse()
 	w, known := newWorkload(*kind, *megabytes*1e6/valueBytes)
+	w.rate = *rate
 	options := &w.table.Options.Compaction
 	options.Strategy, options.SSTableBytes = strategies[*strategy], *fileSize<<20
 	if _, ok := strategies[*strategy]; !ok || !known || w.writes < tenths*sensors {
@@ -97,7 +99,10 @@ func load(ctx context.Context, store *storage.Store, w *workload) error {
 	var rates [tenths]float64
 	for tenth := range rates {
 		started := time.Now()
-		for range w.writes / tenths {
+		for i := range w.writes / tenths {
+			if w.rate > 0 {
+				time.Sleep(time.Duration(float64(i*valueBytes)/w.rate)*time.Microsecond - time.Since(started))
+			}
 			if _, err := store.Apply(ctx, w.next()); err != nil {
 				return err
 			}

@@ -32,6 +32,7 @@ type workload struct {
 	writes     int64
 	partitions int64
 	series     bool
+	rate       float64 // in MB/s; zero for no limit
 
 	written atomic.Int64
 	random  *rand.ChaCha8

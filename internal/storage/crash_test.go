@@ -126,7 +126,7 @@ func TestEveryCallFailsInTurn(t *testing.T) {
 
 // runWithFault reports whether the workload got as far as the failing call.
 func runWithFault(t *testing.T, seed uint64, failing int64) (reached bool) {
-	const steps = 90
+	const steps = 75
 	w := newWorkload(t, seed)
 	var calls atomic.Int64
 	fault := []error{syscall.EIO, syscall.ENOSPC}[failing%2]

@@ -224,3 +224,24 @@ func TestWritesAreDurableAfterTheLogWasRemoved(t *testing.T) {
 		n.expect(1, "flushed", "new")
 	})
 }
+
+func TestCompactionGivesWayToClients(t *testing.T) {
+	withNode(t, manual("t"), func(t *testing.T, n *node) {
+		for p := range 40 {
+			n.put(p, 0, noise(p, 100<<10), 1)
+		}
+		timeCompaction := func() time.Duration {
+			started := time.Now()
+			n.compact()
+			return time.Since(started)
+		}
+		alone := timeCompaction()
+		n.onSSTables(vfs.OpRead, func() error {
+			_, err := n.values(row.Query{Key: key(-1), Slices: []row.Slice{}}) // a read that needs no file
+			return err
+		})
+		if beside := timeCompaction(); alone > pacePause || beside < 10*pacePause {
+			t.Errorf("a compaction slept for %v alone and %v beside reads", alone, beside)
+		}
+	})
+}

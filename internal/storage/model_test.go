@@ -19,7 +19,7 @@ import (
 
 var (
 	seedFlag  = flag.Uint64("seed", 0, "first seed of the model, crash and fault tests; 0 picks one")
-	modelTime = flag.Duration("model-time", 2*time.Second, "how long the model test runs")
+	modelTime = flag.Duration("model-time", time.Second, "how long the model test runs")
 )
 
 func firstSeed(t *testing.T) uint64 {

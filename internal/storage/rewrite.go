@@ -33,7 +33,7 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, ma
 			return slices.ContainsFunc(def.Dropped, func(c schema.DroppedColumn) bool { return c.ID == id })
 		}
 	}
-	it := row.Purge(&pacer{Iterator: row.Merge(false, sources...), ctx: ctx, store: s, edit: e}, purge)
+	it := row.Purge(&pacer{Iterator: row.Merge(false, sources...), ctx: ctx, store: s, edit: e, logStart: s.Tail()}, purge)
 	defer it.Close()
 
 	options := sstable.OptionsFor(def)
@@ -118,6 +118,9 @@ const (
 	pacePause = time.Millisecond
 	// entryCostBytes stands for the work that an entry takes whatever its size.
 	entryCostBytes = 32
+	// paceLead is how many times faster than clients write a compaction must be reading
+	// to afford a pause, since each byte that they write is compacted several times.
+	paceLead = 8
 )
 
 // A pacer passes a rewrite's input through. It ends the rewrite when that is no
@@ -127,7 +130,9 @@ type pacer struct {
 	ctx      context.Context //nolint:containedctx // lives for one rewrite
 	store    *Store
 	edit     *edit
-	bytes    int
+	logStart Position
+	read     int64 // bytes in all
+	pausedAt int64 // bytes read at the last pause
 	activity uint64
 	err      error
 }
@@ -140,29 +145,30 @@ func (p *pacer) NextPartition() row.Key {
 }
 
 func (p *pacer) Next() *row.Entry {
-	if p.bytes >= paceBytes {
-		p.bytes, p.err = 0, p.pause()
+	if p.read-p.pausedAt >= paceBytes {
+		p.pausedAt, p.err = p.read, p.pause()
 	}
 	if p.err != nil {
 		return nil
 	}
 	e := p.Iterator.Next()
 	if e != nil {
-		p.bytes += entryCostBytes + len(e.Clustering) + len(e.Path) + len(e.Body)
+		p.read += int64(entryCostBytes + len(e.Clustering) + len(e.Path) + len(e.Body))
 	}
 	return e
 }
 
-// pause sleeps if clients have been active, unless they are waiting for this very
-// work. Merely yielding would not do: the scheduler polls the network only when idle.
+// pause makes a compaction sleep if clients have been active and it is keeping up.
+// Merely yielding would not do: the scheduler polls the network only when idle.
 func (p *pacer) pause() error {
 	t := p.edit.table
 	if t.dropped.Load() {
 		return ErrNoTable
 	}
-	before := p.activity
-	p.activity = uint64(p.store.Tail()) + uint64(t.counts.reads())
-	if p.activity != before && len(p.edit.buffers) == 0 && t.loadBacklog() == 0 {
+	before, tail := p.activity, p.store.Tail()
+	p.activity = uint64(tail) + uint64(t.counts.reads())
+	keepingUp := t.loadBacklog() == 0 && p.read > paceLead*int64(tail-p.logStart)
+	if isFlush := len(p.edit.buffers) > 0; !isFlush && keepingUp && p.activity != before {
 		return sleep(p.ctx, pacePause)
 	}
 	return context.Cause(p.ctx)
