@@ -186,6 +186,21 @@ func TestRecoveryFromTheLossOfMostVoters(t *testing.T) {
 	})
 }
 
+func TestNodeStartedFromAnOldCopySaysSo(t *testing.T) {
+	simulate(t, 9, func(w *world) {
+		w.grow("a", "b", "c")
+		old := w.disks["c"].Crash(nil)
+		w.must(w.put("a", "k", "newer than the copy"))
+		time.Sleep(time.Second)
+		w.stop("c")
+		w.disks["c"] = old
+		w.start("c")
+		time.Sleep(time.Second)
+		wantError(w.t, w.put("c", "k", "x"), "is an old copy")
+		w.must(w.put("a", "k", "the others go on"))
+	})
+}
+
 func TestStartsThatAreRefused(t *testing.T) {
 	simulate(t, 8, func(w *world) {
 		w.grow("a", "b")

@@ -45,8 +45,10 @@ func TestRealSocketsAndGossip(t *testing.T) {
 		}
 	}
 
+	began = time.Now()
 	w.must(c.Close())
 	sees(false)
+	t.Logf("a clean stop was noticed after %v", time.Since(began))
 	c = start(cluster.Config{FS: disk})
 	if !c.Alive(a.Self()) || !c.Alive(b.Self()) {
 		t.Error("a node that has started does not know that its peers are up")

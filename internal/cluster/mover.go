@@ -25,7 +25,8 @@ type Transfer = metadata.Transfer
 // Mover does the work on data that a move needs of this node. Its methods are called one at a
 // time, are called again after an error or a restart, and return soon after their context ends.
 type Mover interface {
-	// Drain returns once every request that this node routed, or admitted, before epoch has ended.
+	// Drain returns once no work is under way here that was begun before epoch, and that being
+	// refused and routed again would not put right.
 	Drain(ctx context.Context, epoch uint64) error
 	// Stream copies a range, with its Paxos state, from every node named, and makes it durable.
 	Stream(ctx context.Context, t Transfer) error

@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"strconv"
 	"sync"
 	"time"
@@ -33,7 +34,8 @@ const (
 	rejoinInterval = time.Second
 	// greetingTimeout is how long a starting node waits for peers that do not answer.
 	greetingTimeout = 500 * time.Millisecond
-	leaveTimeout    = 500 * time.Millisecond
+	// farewells is how many peers a stopping node tells. They tell the rest.
+	farewells = 4
 )
 
 // View is what a detector sees of its node.
@@ -83,8 +85,7 @@ func (s *SWIM) Start(view View) (func(), error) {
 	case <-time.After(greetingTimeout):
 	}
 	return func() {
-		// A farewell that is not heard only means that peers find out by probing.
-		_ = list.Leave(leaveTimeout)
+		m.leave()
 		cancel()
 		m.tasks.Wait()
 		_ = list.Shutdown()
@@ -99,6 +100,18 @@ type member struct {
 
 	mu       sync.Mutex
 	greeting map[ring.NodeID]bool
+}
+
+// leave announces that the node is stopping. If nobody hears, peers find out by probing.
+func (m *member) leave() {
+	// Leave would wait for rounds of gossip to carry the news. Pings carry it too, and at once.
+	_ = m.list.Leave(time.Nanosecond)
+	var pings sync.WaitGroup
+	peers := m.list.Members()
+	for _, n := range peers[:min(len(peers), farewells)] {
+		pings.Go(func() { _, _ = m.list.Ping(n.Name, net.UDPAddrFromAddrPort(addressOf(idOfName(n.Name)))) })
+	}
+	pings.Wait()
 }
 
 func (m *member) rejoin(ctx context.Context) {

@@ -15,15 +15,15 @@ type Phase int
 
 // The phases, in order.
 const (
-	// WriteBoth sends writes to old and new replicas. Nodes finish the requests routed before it.
+	// WriteBoth sends writes to old and new replicas. Nodes drain what they began before it.
 	WriteBoth Phase = iota + 1
 	// Stream refuses requests that leave out the new replicas, which copy what they lack.
 	Stream
-	// ReadNew sends reads to the new replicas. Nodes finish the requests routed before it.
+	// ReadNew sends reads to the new replicas. Nodes drain what they began before it.
 	ReadNew
 	// FenceOld refuses requests that read from the old replicas.
 	FenceOld
-	// WriteNew stops writing to the old replicas. Nodes finish the requests routed before it.
+	// WriteNew stops writing to the old replicas. Nodes drain what they began before it.
 	WriteNew
 	// Cleanup refuses requests that write to the old replicas, which delete their copies.
 	Cleanup

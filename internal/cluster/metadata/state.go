@@ -150,5 +150,6 @@ func (s *State) Generation() uint64 { return s.Epoch >> generationShift }
 func (s *State) Recovered() *State {
 	next := *s
 	next.Epoch, next.Recent = (s.Generation()+1)<<generationShift, nil
+	next.Fence = next.Epoch
 	return &next
 }

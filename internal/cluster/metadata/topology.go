@@ -153,16 +153,17 @@ func (s *State) remove(id ring.NodeID) error {
 	case err != nil:
 		return err
 	case n.Lost():
-		return fmt.Errorf("%s is already being %s", n, map[Status]string{Removing: "removed", Replaced: "replaced"}[n.Status])
-	case s.find(func(m *Node) bool { return m != n && m.InRing() && !m.Lost() }) == nil:
-		return fmt.Errorf("%s is the last node of the cluster", n)
+		return fmt.Errorf("%s has been given up already: see `anillo status`", n)
+	case s.find(func(m *Node) bool { return m != n && m.Status == Normal }) == nil && n.Status == Normal:
+		return fmt.Errorf("%s is the last normal node of the cluster: replace it with `anillo serve --replace`", n)
 	}
 	if s.Move.Reversible() {
 		if err := s.rollBack(); err != nil {
 			return err
 		}
 	}
-	if len(s.Node(id).Tokens) == 0 && n.Status == Joining {
+	// A join that can no longer be rolled back is finished first, and the node then removed like any other.
+	if n.Status == Joining && len(s.Node(id).Tokens) == 0 {
 		s.forget(id)
 		if n.Replaces != 0 {
 			s.edit(n.Replaces).Status = Normal

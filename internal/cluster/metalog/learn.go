@@ -32,7 +32,9 @@ func (l *Log) apply(encoded []byte) error {
 }
 
 func (l *Log) publish(v *version) {
-	l.cfg.Publishing(l.State(), v.state)
+	if l.running {
+		l.cfg.Publishing(l.State(), v.state)
+	}
 	l.published.Store(v)
 	l.cfg.Changed()
 }
@@ -91,7 +93,6 @@ func (l *Log) adopt(s *metadata.State, voter bool) error {
 		err = l.journal.checkpoint(s, l.journal.raft)
 	default:
 		if err = l.journal.restart(s, voter); err == nil {
-			l.journal.state = nil
 			err = l.startRaft()
 		}
 	}

@@ -69,6 +69,7 @@ type Log struct {
 	node    *raft.RawNode
 	conf    *raftpb.ConfState
 	applied uint64
+	running bool // false while Start replays the journal
 }
 
 // version is a state, and the proposals that led to it from a few epochs back.
@@ -88,7 +89,6 @@ func (j *Journal) Start(cfg Config) (*Log, error) {
 		cfg: cfg, self: self.ID, journal: j,
 		inbox: make(chan []byte, maxInbox), work: make(chan func()), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	l.cfg.Publishing = func(_, _ *metadata.State) {}
 	l.published.Store(&version{state: j.state})
 	l.cleaned.Store(j.local.Cleaned)
 	if err := l.startRaft(); err != nil {
@@ -105,7 +105,7 @@ func (j *Journal) Start(cfg Config) (*Log, error) {
 	if l.State().Node(l.self) == nil {
 		return nil, ErrRemoved
 	}
-	j.state, j.learned, l.cfg = nil, nil, cfg
+	j.state, j.learned, l.running = nil, nil, true
 	go l.run()
 	return l, nil
 }
@@ -175,33 +175,41 @@ func (l *Log) run() {
 		if l.alone() {
 			ticks = nil // an idle node of one never wakes
 		}
-		select {
-		case <-l.closing:
+		if err := l.turn(ticks); errors.Is(err, ErrClosed) {
 			return
-		case <-ticks:
-			l.node.Tick()
-		case message := <-l.inbox:
-			l.step(message)
-		case f := <-l.work:
-			f()
-		}
-		err := l.settle()
-		if err == nil && l.reconfigure() {
-			err = l.settle()
-		}
-		if err != nil {
+		} else if err != nil {
 			l.halt(err)
 			return
 		}
 	}
 }
 
+// turn waits for one event, and does all that follows from it.
+func (l *Log) turn(ticks <-chan time.Time) error {
+	applied, ticked := l.applied, false
+	select {
+	case <-l.closing:
+		return ErrClosed
+	case <-ticks:
+		l.node.Tick()
+		ticked = true
+	case message := <-l.inbox:
+		if err := l.step(message); err != nil {
+			return err
+		}
+	case f := <-l.work:
+		f()
+	}
+	err := l.settle()
+	if err == nil && (ticked || l.applied != applied) && l.reconfigure() {
+		err = l.settle()
+	}
+	return err
+}
+
 // halt reports that the log cannot go on. The node still serves from the metadata that it has.
 func (l *Log) halt(err error) {
-	if errors.Is(err, ErrClosed) {
-		return
-	}
-	err = fmt.Errorf("the metadata log has stopped until the node is restarted: %w", err)
+	err = fmt.Errorf("the metadata log has stopped on this node: %w", err)
 	l.cfg.Logger.Error(err.Error())
 	l.trouble.Store(&err)
 	l.roles.Store(&Roles{Voters: l.Roles().Voters})

@@ -102,7 +102,7 @@ func (l *Log) handle(ready raft.Ready) error {
 		}
 	}
 	l.node.Advance(ready)
-	if l.journal.records >= checkpointAfter && l.journal.state == nil {
+	if l.journal.records >= checkpointAfter && l.running {
 		return l.compact()
 	}
 	return nil
@@ -156,7 +156,7 @@ func (l *Log) insist(write func() error) error {
 	defer l.trouble.Store(nil)
 	for {
 		err := write()
-		if starting := l.journal.state != nil; starting || !vfs.IsFull(err) {
+		if !l.running || !vfs.IsFull(err) {
 			return err
 		}
 		l.trouble.Store(&err)
@@ -214,12 +214,18 @@ func (l *Log) send(m *raftpb.Message) {
 	}
 }
 
-func (l *Log) step(message []byte) {
+func (l *Log) step(message []byte) error {
 	m := new(raftpb.Message)
 	generation, n := binary.Uvarint(message)
-	if n > 0 && generation == l.State().Generation() && proto.Unmarshal(message[n:], m) == nil {
-		_ = l.node.Step(m) // refused only if the sender is no longer a member, or for want of a leader
+	if n <= 0 || generation != l.State().Generation() || proto.Unmarshal(message[n:], m) != nil {
+		return nil //nolint:nilerr // as if it had been lost
 	}
+	// Raft would panic at this, and rightly: the node may also have forgotten how it voted.
+	if last, _ := l.journal.raft.LastIndex(); m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > last && m.GetTerm() >= l.node.BasicStatus().GetTerm() {
+		return errors.New("the log lacks entries that the node once had. If its data folder is an old copy, empty it and start with --replace")
+	}
+	_ = l.node.Step(m) // refused only if the sender is no longer a member, or for want of a leader
+	return nil
 }
 
 func (l *Log) publishRoles() {
