@@ -18,6 +18,10 @@ type block struct {
 	children  []child    // of an index block
 	fragments []fragment // of a data block
 	entries   []uint32   // of a data block: where each entry starts
+	// A data block knows its number in the file and whether it is the last, so that Salvage can
+	// tell what is missing without an index.
+	number int
+	last   bool
 
 	used atomic.Bool            // read since the cache last considered it
 	slot *atomic.Pointer[block] // where readers find it
@@ -134,14 +138,20 @@ func (r *frameReader) load(c *child, k kind) (*block, error) {
 }
 
 // parse reads the block at h into b, whose memory it reuses.
-func (r *frameReader) parse(b *block, h handle, k kind) (err error) {
-	if b.data, err = r.block(b.data, h, k); err != nil {
+func (r *frameReader) parse(b *block, h handle, k kind) error {
+	s := scratches.Get().(*scratch)
+	defer s.release()
+	contents, err := r.block(s, h, k)
+	if err != nil {
 		return err
+	}
+	if k != dataBlock {
+		b.data = append(b.data[:0], contents...)
 	}
 	var ok bool
 	switch k {
 	case dataBlock:
-		ok = b.parseData()
+		ok = s.unpacker.unpack(b, contents)
 	case indexBlock:
 		ok = b.parseIndex()
 	case filterBlock:

@@ -68,9 +68,6 @@ func newZstdDecoder() (*zstd.Decoder, error) {
 
 // decompress returns a block's contents, in buf if that is large enough.
 func (c *Cache) decompress(buf, payload []byte, codec schema.Codec) ([]byte, error) {
-	if codec == schema.Uncompressed {
-		return append(buf[:0], payload...), nil
-	}
 	size, n := binary.Uvarint(payload)
 	if n <= 0 || size > maxBlockBytes {
 		return nil, errMalformed

@@ -171,12 +171,12 @@ func TestFrozenFiles(t *testing.T) {
 func FuzzBlocks(f *testing.F) {
 	_, file := build(f, grid(3, 2), defaults, NewCache(0))
 	f.Add(file.data.root.data)
-	f.Add(must(file.frames.load(&file.data.root.children[0], dataBlock)).data)
+	f.Add(must(file.frames.block(new(scratch), file.data.root.children[0].handle(), dataBlock)))
 	f.Add(directory{metadata: file.metadata}.encode())
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		parseDirectory(data)
 		(&block{data: data}).parseIndex()
-		if b := (&block{data: data}); b.parseData() {
+		if b := new(block); new(unpacker).unpack(b, data) {
 			for i := range b.entries {
 				b.decode(i, new(row.Entry))
 			}

@@ -3,7 +3,6 @@ package sstable
 import (
 	"bytes"
 	"encoding/binary"
-	"slices"
 	"sort"
 
 	"github.com/anillodb/anillo/internal/codec"
@@ -28,7 +27,7 @@ type fragment struct {
 	first  uint32 // the number of its first entry in the block
 }
 
-// fragmentHead is what precedes a fragment's entries.
+// fragmentHead is what precedes a fragment's entries in an unpacked block.
 type fragmentHead struct {
 	key     row.Key
 	flags   uint8
@@ -36,20 +35,20 @@ type fragmentHead struct {
 	open    row.Deletion
 }
 
-func (f *fragmentHead) append(dst []byte) []byte {
+// appendCounts appends all but the key.
+func (f *fragmentHead) appendCounts(dst []byte) []byte {
 	flags := f.flags
 	if f.open.Exists() {
 		flags |= startsDeleted
 	}
-	dst = binary.AppendUvarint(codec.AppendBytes(dst, f.key), uint64(f.entries)<<flagBits|uint64(flags))
+	dst = binary.AppendUvarint(dst, uint64(f.entries)<<flagBits|uint64(flags))
 	if f.open.Exists() {
 		dst = row.AppendDeletion(dst, f.open)
 	}
 	return dst
 }
 
-func (f *fragmentHead) read(r *codec.Reader) {
-	f.key = r.Bytes()
+func (f *fragmentHead) readCounts(r *codec.Reader) {
 	n := r.Uvarint()
 	f.entries, f.flags, f.open = int(n>>flagBits), uint8(n&(1<<flagBits-1)), row.Deletion{}
 	if f.flags&startsDeleted != 0 {
@@ -57,57 +56,7 @@ func (f *fragmentHead) read(r *codec.Reader) {
 	}
 }
 
-// parseData notes where fragments and entries start. Files do not store that, because it is
-// cheaper to find again than to read, and with it both seeking and stepping back are cheap.
-func (b *block) parseData() bool {
-	r := codec.NewReader(b.data)
-	r.Uvarint() // the block's place
-	fragments, entries := r.Count(), r.Count()
-	b.tokens = slices.Grow(b.tokens[:0], fragments)
-	b.fragments = slices.Grow(b.fragments[:0], fragments)
-	b.entries = slices.Grow(b.entries[:0], entries)
-	var f fragmentHead
-	for range fragments {
-		b.fragments = append(b.fragments, fragment{uint32(len(b.data) - r.Len()), uint32(len(b.entries))})
-		if f.read(r); f.entries == 0 || f.entries > entries-len(b.entries) {
-			return false
-		}
-		b.tokens = append(b.tokens, tokenOf(f.key))
-		start := len(b.data) - r.Len()
-		at := start
-		for range f.entries {
-			b.entries = append(b.entries, uint32(at))
-			at = skipField(b.data, skipField(b.data, skipField(b.data, at)))
-		}
-		r.Fixed(at - start)
-	}
-	return fragments > 0 && r.Err() == nil && r.Len() == 0
-}
-
-// place returns a data block's number in the file, and whether it is the last. By these, Salvage
-// knows what is missing without an index.
-func (b *block) place() (number int, last bool) {
-	n, _ := binary.Uvarint(b.data)
-	return int(n >> 1), n&1 != 0
-}
-
-// skipField returns the end of the length-prefixed field at an offset, which for a malformed one
-// is past the end of the data.
-func skipField(data []byte, at int) int {
-	if at >= len(data) {
-		return len(data) + 1
-	}
-	if data[at] < 0x80 {
-		return at + 1 + int(data[at])
-	}
-	length, n := binary.Uvarint(data[at:])
-	if n <= 0 || length > uint64(len(data)) {
-		return len(data) + 1
-	}
-	return at + n + int(length)
-}
-
-// field returns the length-prefixed field at an offset of a parsed block.
+// field returns the length-prefixed field at an offset of an unpacked block.
 func (b *block) field(at uint32) []byte {
 	length, n := binary.Uvarint(b.data[at:])
 	return b.data[int(at)+n:][:length]
@@ -122,7 +71,9 @@ func (b *block) decode(entry int, e *row.Entry) *row.Entry {
 }
 
 func (b *block) head(fragment int, f *fragmentHead) {
-	f.read(codec.NewReader(b.data[b.fragments[fragment].offset:]))
+	r := codec.NewReader(b.data[b.fragments[fragment].offset:])
+	f.key = r.Bytes()
+	f.readCounts(r)
 }
 
 // findFragment returns the first fragment whose key is not less than key.
@@ -133,29 +84,4 @@ func (b *block) findFragment(key row.Key) int {
 // findEntry returns the first entry in [from, to) whose clustering is not less than the given one.
 func (b *block) findEntry(from, to int, clustering []byte) int {
 	return from + sort.Search(to-from, func(i int) bool { return bytes.Compare(b.clustering(from+i), clustering) >= 0 })
-}
-
-// dataBuilder is a data block in the making.
-type dataBuilder struct {
-	number, fragments, entries int
-	data, buf                  []byte
-}
-
-func (d *dataBuilder) add(f *fragmentHead, entries []byte) {
-	d.data = append(f.append(d.data), entries...)
-	d.fragments++
-	d.entries += f.entries
-}
-
-// finish returns the block, valid until the next call, and starts another.
-func (d *dataBuilder) finish(last bool) []byte {
-	place := uint64(d.number) << 1
-	if d.number++; last {
-		place |= 1
-	}
-	d.buf = binary.AppendUvarint(d.buf[:0], place)
-	d.buf = binary.AppendUvarint(binary.AppendUvarint(d.buf, uint64(d.fragments)), uint64(d.entries))
-	d.buf = append(d.buf, d.data...)
-	d.fragments, d.entries, d.data = 0, 0, d.data[:0]
-	return d.buf
 }

@@ -1,7 +1,7 @@
 // Package sstable writes and reads SSTables: immutable files of partitions in key order.
 // docs/formats/sstable.md gives the bytes.
 //
-// A file is a run of checksummed blocks. Data blocks hold entries in the row package's encoding,
+// A file is a run of checksummed blocks. Data blocks hold entries, packed to compress well;
 // filter blocks hold Bloom filters, and one tree of index blocks leads to each kind. An open file
 // keeps only its metadata and the two roots in memory; every other block passes through the Cache.
 // Neither writing nor reading holds more than a few blocks, however large the file or a partition.

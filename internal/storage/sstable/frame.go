@@ -242,28 +242,38 @@ func parseFrameHead(offset int64, b []byte) (h frameHead, ok bool) {
 		binary.BigEndian.Uint16(b[tagOffset+1:]) == uint16(checksum(offset, b[:tagOffset+1]))
 }
 
-var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
+// scratch is the memory that reading a block passes through.
+type scratch struct {
+	frame, contents []byte
+	unpacker        unpacker
+}
 
-// block returns the contents of the block at h, in buf if that is large enough.
-func (r *frameReader) block(buf []byte, h handle, want kind) ([]byte, error) {
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (s *scratch) release() {
+	if cap(s.frame)+cap(s.contents) <= maxPooledBytes {
+		scratches.Put(s)
+	}
+}
+
+// block returns the contents of the block at h, in the memory of s.
+func (r *frameReader) block(s *scratch, h handle, want kind) (contents []byte, err error) {
 	if h.length < frameOverhead {
 		return nil, r.corrupt(h.offset, errMalformed)
 	}
-	pooled := frameBuffers.Get().(*[]byte)
-	defer frameBuffers.Put(pooled)
-	frame, err := r.readSealed(*pooled, h)
-	if err != nil {
+	if s.frame, err = r.readSealed(s.frame, h); err != nil {
 		return nil, err
 	}
-	if cap(frame) <= maxPooledBytes {
-		*pooled = frame
-	}
-	head, ok := parseFrameHead(h.offset, frame)
+	head, ok := parseFrameHead(h.offset, s.frame)
 	if !ok || head.kind != want || head.handle != h {
 		return nil, r.corrupt(h.offset, errMalformed)
 	}
-	if buf, err = r.cache.decompress(buf, frame[frameHeadBytes:len(frame)-checksumBytes], head.codec); err != nil {
+	payload := s.frame[frameHeadBytes : len(s.frame)-checksumBytes]
+	if head.codec == schema.Uncompressed {
+		return payload, nil
+	}
+	if s.contents, err = r.cache.decompress(s.contents, payload, head.codec); err != nil {
 		return nil, r.corrupt(h.offset, err)
 	}
-	return buf, nil
+	return s.contents, nil
 }

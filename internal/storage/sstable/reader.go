@@ -39,7 +39,7 @@ func (r *Reader) readDirectory() error {
 	if err != nil {
 		return err
 	}
-	data, err := r.frames.block(nil, h, metadataBlock)
+	data, err := r.frames.block(new(scratch), h, metadataBlock)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (r *Reader) Metadata() *Metadata { return r.metadata }
 // Table reads the definition that the table had when the file was written. It is nil if the
 // writer was given none.
 func (r *Reader) Table() (t *schema.Table, err error) {
-	definition, err := r.frames.block(nil, r.table, tableBlock)
+	definition, err := r.frames.block(new(scratch), r.table, tableBlock)
 	if err != nil {
 		return nil, err
 	}

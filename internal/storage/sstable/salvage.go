@@ -51,9 +51,8 @@ type salvager struct {
 }
 
 func (s *salvager) addBlock(b *block) {
-	number, last := b.place()
-	afterGap := number != s.next
-	s.next, s.complete = number+1, last
+	afterGap := b.number != s.next
+	s.next, s.complete = b.number+1, b.last
 	var f fragmentHead
 	var e row.Entry
 	for i := range b.fragments {

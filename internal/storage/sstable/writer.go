@@ -71,15 +71,15 @@ type writer struct {
 	compressor compressor
 	stats      collector
 
-	block       dataBuilder
+	block       packer
 	dataIndex   treeBuilder
 	filter      *filterBuilder // nil if there is none
 	filterIndex treeBuilder
 
-	fragment fragmentHead
-	entries  []byte       // of the fragment
-	open     row.Deletion // the range tombstone in force after them
-	last     row.Entry    // the position of the last entry added, in any partition
+	fragment      fragmentHead
+	fragmentBytes int
+	open          row.Deletion // the range tombstone in force after the last entry
+	last          row.Entry    // the position of the last entry added, in any partition
 }
 
 func newWriter(fs vfs.FS, path string, o Options) (*writer, error) {
@@ -111,13 +111,17 @@ func (w *writer) add(e *row.Entry) {
 	if !first && row.Compare(&w.last, e, false) >= 0 {
 		w.out.fail(errOrder)
 	}
-	if w.mustCut(len(e.Clustering) + len(e.Path) + len(e.Body)) {
+	size := entrySize(e)
+	if w.mustCut(size) {
 		w.cut(false)
 	}
-	before := len(w.entries)
-	w.entries = row.AppendEntry(w.entries, e)
+	if w.fragment.entries == 0 {
+		w.block.startFragment(w.fragment.key)
+	}
+	w.block.add(e)
 	w.fragment.entries++
-	w.stats.addEntry(e, len(w.entries)-before, first || !bytes.Equal(e.Clustering, w.last.Clustering))
+	w.fragmentBytes += size
+	w.stats.addEntry(e, size, first || !bytes.Equal(e.Clustering, w.last.Clustering))
 	w.last.CopyFrom(&row.Entry{Clustering: e.Clustering, Path: e.Path})
 	if row.IsHead(e.Clustering) {
 		w.fragment.flags |= hasHead
@@ -131,16 +135,15 @@ func (w *writer) add(e *row.Entry) {
 // a quarter so that a small partition stays whole, and is read in one go.
 func (w *writer) mustCut(size int) bool {
 	limit := w.BlockSize
-	if w.fragment.entries > 0 && len(w.entries) < limit/4 {
+	if w.fragment.entries > 0 && w.fragmentBytes < limit/4 {
 		limit += limit / 4
 	}
-	pending := len(w.block.data) + len(w.entries)
-	return pending > 0 && pending+len(w.fragment.key)+size+blockSlack > limit
+	return w.block.size > 0 && w.block.size+len(w.fragment.key)+size+blockSlack > limit
 }
 
-// blockSlack allows for lengths and counts, so that a block usually fits the memory allocator's
+// blockSlack allows for a fragment's counts, so that a block usually fits the memory allocator's
 // size class of the same size.
-const blockSlack = 24
+const blockSlack = 8
 
 // cut ends the block, and with it the fragment.
 func (w *writer) cut(last bool) {
@@ -151,14 +154,13 @@ func (w *writer) cut(last bool) {
 		w.endFragment()
 		w.fragment.flags, w.fragment.open = w.fragment.flags&hasHead|continued, w.open
 	}
-	data := w.block.finish(last)
-	w.stats.RawSize += int64(len(data))
-	w.dataIndex.addLeaf(w.out.block(dataBlock, w.compressor, data), key, w.last.Clustering)
+	w.stats.RawSize += int64(w.block.size)
+	w.dataIndex.addLeaf(w.out.block(dataBlock, w.compressor, w.block.finish(last)), key, w.last.Clustering)
 }
 
 func (w *writer) endFragment() {
-	w.block.add(&w.fragment, w.entries)
-	w.fragment.entries, w.entries = 0, w.entries[:0]
+	w.block.endFragment(&w.fragment)
+	w.fragment.entries, w.fragmentBytes = 0, 0
 }
 
 func (w *writer) endPartition() {
