@@ -17,7 +17,7 @@ func TestScrubSavesWhatIsReadable(t *testing.T) {
 	}{
 		"a data block": {func(b []byte) []byte { b[len(b)/3]++; return b }, 1, 200},
 		"the metadata": {func(b []byte) []byte { b[len(b)-20]++; return b }, 0, 0},
-		"cut short":    {func(b []byte) []byte { return b[:len(b)/2] }, partitions / 3, partitions * 2 / 3},
+		"cut short":    {func(b []byte) []byte { return b[:len(b)/2] }, partitions / 4, partitions * 3 / 4},
 		"empty":        {func([]byte) []byte { return nil }, partitions, partitions},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -144,6 +144,13 @@ func (x *execution) bindRows() (err error) {
 	if x.filters, err = p.where.Filters(req, x.filters[:0]); err != nil {
 		return err
 	}
+	if p.where.UsesIndex() && !req.Consistency.IsSerial() {
+		lookups, err := p.where.Lookups(req)
+		if err != nil {
+			return err
+		}
+		x.query.Lookup = p.env.Coordinator.Narrowest(req.Context, lookups)
+	}
 	x.paths = x.paths[:0]
 	for _, part := range p.selection.parts {
 		paths, err := part.paths(req)

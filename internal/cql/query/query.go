@@ -81,7 +81,7 @@ func (p *plan) checkDistinct(_ *statement.Scope, stmt *syntax.Select) error {
 	}
 	selected := p.selection.columnsRead()
 	for _, c := range selected {
-		if !ofPartition(c) {
+		if !c.OfPartition() {
 			return cqlerr.Invalid("SELECT DISTINCT queries must only request partition key columns and/or static columns (not %s)", c.Name)
 		}
 	}
@@ -121,9 +121,4 @@ func (p *plan) derive() {
 	if len(p.table.Dropped) > 0 {
 		p.dropped = func(id row.ColumnID) bool { return p.table.ColumnByID(id) == nil }
 	}
-}
-
-// ofPartition reports whether a column has one value for a whole partition.
-func ofPartition(c *schema.Column) bool {
-	return c.Kind == schema.PartitionKeyColumn || c.Kind == schema.StaticColumn
 }

@@ -60,7 +60,7 @@ func (x *execution) open() (row.Iterator, error) {
 	if q.Key != nil {
 		wanted = min(wanted, x.partitionLimit)
 	}
-	if q.Limit = 0; !p.aggregates && len(x.filters) == 0 && wanted < unlimited-x.returned {
+	if q.Limit = 0; !p.aggregates && (len(x.filters) == 0 || q.Lookup != nil) && wanted < unlimited-x.returned {
 		q.Limit = wanted
 	}
 	return p.env.Coordinator.Read(x.req.Context, x.req.Consistency, q)
@@ -130,7 +130,7 @@ func (x *execution) breathe() error {
 // passes applies the filters on the partition's own columns, or else those on the row's.
 func (x *execution) passes(partition bool) bool {
 	for i := range x.filters {
-		if f := &x.filters[i]; ofPartition(f.Column) == partition && !f.Matches(x.value(f.Column)) {
+		if f := &x.filters[i]; f.Column.OfPartition() == partition && !f.Matches(x.value(f.Column)) {
 			return false
 		}
 	}

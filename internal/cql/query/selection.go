@@ -147,7 +147,7 @@ func (s *selection) columnsRead() (columns []*schema.Column) {
 // staticOnly reports whether static columns are read, and otherwise only the partition key.
 func (s *selection) staticOnly() (static bool) {
 	for _, c := range s.columnsRead() {
-		if !ofPartition(c) {
+		if !c.OfPartition() {
 			return false
 		}
 		static = static || c.Kind == schema.StaticColumn

@@ -18,10 +18,16 @@ type Filter struct {
 	op     syntax.Operator
 	key    []byte   // of a map entry
 	values [][]byte // one, or an IN list in ascending order
+
+	index *schema.Index // one that answers the test, if any
+	folds bool          // it takes some different texts as equal
 }
 
 // Matches reports whether the column's value passes. Null never does.
 func (f *Filter) Matches(v []byte) bool {
+	if f.folds {
+		return f.matchesFolded(v)
+	}
 	t := f.Column.Type
 	if f.key != nil {
 		t, v = t.Elems[1], value.Element(t, v, f.key)
@@ -65,6 +71,9 @@ func (r *restriction) appendFilters(req *statement.Request, dst []Filter) ([]Fil
 	}
 	for i, column := range r.columns {
 		f, what := Filter{Column: column, op: r.op, values: values[i : i+1]}, "value"
+		if r.index != nil && r.index.Column == column.ID {
+			f.index, f.folds = r.index, r.index.Folds() && !r.isSlice()
+		}
 		if r.key != nil {
 			if f.key, err = r.key.Eval(req); err != nil {
 				return nil, err
