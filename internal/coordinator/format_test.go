@@ -1,0 +1,53 @@
+package coordinator
+
+import (
+	"encoding/hex"
+	"reflect"
+	"testing"
+
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+var sampleRead = readRequest{digest: true, PageRequest: replica.PageRequest{PurgeBefore: 3, Query: row.Query{
+	Table: row.TableID{1}, Range: row.KeyRange{Start: row.Key("a"), End: row.Key("b")}, Slices: []row.Slice{row.Whole},
+	Reverse: true, Resume: []byte("r"), Limit: 7, Now: 5, Lookup: &row.Lookup{Index: row.TableID{2}, Terms: row.Whole},
+}}}
+
+// These bytes are on disks and between nodes: see docs/formats/replication.md.
+func TestFormatsAreFrozen(t *testing.T) {
+	subject := &replica.Subject{Table: row.TableID{1}, Key: row.Key("k"), Item: []byte("i")}
+	for name, test := range map[string]struct {
+		got  []byte
+		want string
+	}{
+		"write":       {encodeWrite(awaitSync, row.Mutation{{Table: row.TableID{1}, Key: row.Key("k"), Entries: []byte("e")}}), "010101000000000000000000000000000000016b0165"},
+		"read":        {sampleRead.encode(nil), "0106010000000000000000000000000000000001610162017201010120016001020000000000000000000000000000000120016001070a"},
+		"ballot":      {appendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
+		"vote":        {appendVote(nil, true, replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}), "011210016d"},
+		"queue entry": {append(queueKey(2), queueClustering(7, row.At)...), "52e9aeb38ba997900000000240000000000000000738"},
+		"repair mark": {mark{repaired: 1, started: 2, covered: -1}.record(&schema.Table{}).Value, "020401"},
+		"last verbs":  {[]byte{byte(verbDropBatch), byte(verbAdopt)}, "4984"},
+	} {
+		if got := hex.EncodeToString(test.got); got != test.want {
+			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestAReadRequestSurvivesTheWireOrIsRefused(t *testing.T) {
+	headOnly := readRequest{rounds: true, PageRequest: replica.PageRequest{Query: row.Query{Key: row.Key("k"), Slices: []row.Slice{}}}}
+	for _, want := range []readRequest{sampleRead, headOnly, {}} {
+		encoded := want.encode(nil)
+		var got readRequest
+		if err := got.decode(encoded); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
+		}
+		for size := range encoded {
+			if got.decode(encoded[:size]) == nil {
+				t.Errorf("the first %d bytes of %x were accepted", size, encoded)
+			}
+		}
+	}
+}

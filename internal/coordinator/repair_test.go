@@ -1,0 +1,186 @@
+package coordinator_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/simulation"
+)
+
+// fill writes keys "0", "1"... with long values.
+func (w *world) fill(keys int) {
+	for i := range keys {
+		w.Must(w.write("a", All, w.put(fmt.Sprint(i), long)))
+	}
+}
+
+func TestRepairStreamsOnlyWhatDiffers(t *testing.T) {
+	simulate(t, 4, 3, func(w *world) {
+		w.fill(3000)
+		equal(w.T, "bytes streamed between equals", w.repair("a"), 0)
+		var want uint64
+		for i, m := range []row.Mutation{w.put("7", "changed"), w.put("new", "v"), w.deletion("2000")} {
+			replicas, _ := w.replicasOf(string(m[0].Key.Raw()))
+			w.plant(m, replicas[i])
+			want += 2 * uint64(len(row.AppendMutation(nil, m)))
+		}
+		equal(w.T, "bytes streamed", w.repair("b"), want)
+		w.Must(w.Divergence(w.table))
+		equal(w.T, "bytes streamed again", w.repair("c"), 0)
+	})
+}
+
+func TestRepairCopiesAPartitionOfManyPages(t *testing.T) {
+	simulate(t, 2, 2, func(w *world) {
+		for i := range 40 {
+			w.plant(w.mutation("wide", func(b *row.Builder) {
+				b.Row(clusteringOf(i))
+				b.Cell(row.Cell{Column: valueColumn, Timestamp: 1, Value: make([]byte, 100<<10)})
+			}), "ab"[i%2:i%2+1])
+		}
+		w.repair("a")
+		w.Must(w.Divergence(w.table))
+	})
+}
+
+func TestRepairNamesTheReplicaThatIsDown(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.stop("c")
+		if _, err := w.Node("a").Repair(w.table); err == nil || !strings.Contains(err.Error(), "(c) is down") {
+			w.T.Errorf("got %v", err)
+		}
+	})
+}
+
+// hasEntries reports whether a node stores anything for a key, dead or alive.
+func (w *world) hasEntries(node, key string) bool {
+	it, err := w.Node(node).Replica.Read(w.ctx(), w.query(key))
+	w.Must(err)
+	defer it.Close()
+	return it.NextPartition() != nil && it.Next() != nil
+}
+
+func TestATombstoneOutlivesItsGraceUntilRepaired(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.table = w.CreateTable("short_grace", time.Second)
+		w.Must(w.write("a", All, w.put("k", "v")))
+		w.stop("c")
+		w.Must(w.write("a", Quorum, w.deletion("k")))
+		time.Sleep(time.Minute)
+		w.compact()
+		w.start("c")
+		equal(w.T, "the tombstone is kept", w.hasEntries("a", "k"), true)
+		w.expectHeld("k", "v", "c")
+
+		w.repair("b")
+		w.compact()
+		for _, n := range w.Nodes() {
+			equal(w.T, n.Name+" keeps the tombstone", w.hasEntries(n.Name, "k"), false)
+		}
+	}, noHints)
+}
+
+func TestAnUnreplicatedTableNeedsNoRepairToPurge(t *testing.T) {
+	simulate(t, 2, 1, func(w *world) {
+		w.table = w.CreateTable("short_grace", time.Second)
+		w.Must(w.write("a", One, w.deletion("k")))
+		time.Sleep(5 * time.Second)
+		w.compact()
+		equal(w.T, "the tombstone is kept", w.hasEntries("a", "k") || w.hasEntries("b", "k"), false)
+	})
+}
+
+func TestRepairRunsOnItsOwn(t *testing.T) {
+	const interval = 3 * time.Minute
+	simulate(t, 3, 3, func(w *world) {
+		w.plant(w.put("k", "v"), "b")
+		time.Sleep(interval)
+		w.expectHeld("k", "", "a", "c")
+		w.Await("the table is repaired", func() bool { return RepairedBefore(w.State(), w.table) > 0 })
+		w.expectHeld("k", "v", "a", "c")
+
+		w.Must(w.Alter(schema.Change{DropKeyspaces: []string{simulation.Keyspace}}))
+		w.Await("the table's mark is deleted", func() bool { return w.State().Record("repair", w.table.Storage.String()) == nil })
+	}, func(c *Config) { c.RepairInterval = interval })
+}
+
+func TestAThrottledRepairIsTakenUpWhereItStopped(t *testing.T) {
+	const keys, rate = 200, 2000 // about 100 seconds' worth
+	simulate(t, 3, 3, func(w *world) {
+		w.fill(keys)
+		began := time.Now()
+		ctx, cancel := context.WithTimeout(w.ctx(), 50*time.Second)
+		defer cancel()
+		var last RepairProgress
+		if err := w.via("a").Repair(ctx, w.table, func(p RepairProgress) { last = p }); err == nil || last.Done < 0.3 || last.Done > 0.7 {
+			w.T.Fatalf("half-way through: %v, %+v", err, last)
+		}
+		equal(w.T, "repaired before", RepairedBefore(w.State(), w.table), 0)
+		w.Await("the schedule finishes it", func() bool { return RepairedBefore(w.State(), w.table) > 0 })
+		if got := RepairedBefore(w.State(), w.table); got > began.Unix() {
+			w.T.Errorf("the table counts as repaired up to %d, but the repair began at %d", got, began.Unix())
+		}
+	}, func(c *Config) { c.RepairRate, c.RepairInterval = rate, time.Hour })
+}
+
+// expectPlacement requires each key to be on its replicas and nowhere else.
+func (w *world) expectPlacement(keys int) {
+	w.T.Helper()
+	w.Settle()
+	for i := range keys {
+		replicas, others := w.replicasOf(fmt.Sprint(i))
+		w.expectHeld(fmt.Sprint(i), long, replicas...)
+		w.expectHeld(fmt.Sprint(i), "", others...)
+	}
+}
+
+func TestDataFollowsTheRing(t *testing.T) {
+	const keys = 300
+	simulate(t, 1, 1, func(w *world) {
+		w.fill(keys)
+		w.Grow("east", "b", "c")
+		w.expectPlacement(keys)
+		w.Must(w.Replicate(schema.Replication{Factor: 3}))
+		w.expectPlacement(keys)
+		w.Grow("east", "d", "e")
+		w.expectPlacement(keys)
+		w.Must(w.Node("a").Cluster.Decommission(w.ctx()))
+		w.expectPlacement(keys)
+
+		lost := w.Node("b").Cluster.Self()
+		w.Retire("b")
+		w.Settle()
+		w.Must(w.Node("c").Cluster.Remove(w.ctx(), lost))
+		w.expectPlacement(keys)
+		w.Must(w.Replicate(schema.Replication{Factor: 2}))
+		w.expectPlacement(keys)
+	})
+}
+
+func TestLoweringReplicationKeepsWhatOnlyTheLeaversHad(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		replicas, _ := w.replicasOf("k")
+		w.plant(w.put("k", "v"), replicas[1:]...)
+		w.Must(w.Replicate(schema.Replication{Factor: 1}))
+		w.Settle()
+		w.expectHeld("k", "v", replicas[0])
+	})
+}
+
+func TestALeavingNodeHandsOverItsHints(t *testing.T) {
+	simulate(t, 5, 3, func(w *world) {
+		replicas, others := w.replicasOf("k")
+		w.stop(replicas[0])
+		w.Must(w.write(others[0], Quorum, w.put("k", "v")))
+		w.Must(w.via(others[0]).Handover(w.ctx()))
+		w.CutPower(others[0])
+		w.start(replicas[0])
+		w.Await("the hint arrives", func() bool { return w.held(replicas[0], "k") == "v" })
+	})
+}
