@@ -1,0 +1,227 @@
+package modify
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/where"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// maxRowWrites bounds the rows that one request writes, which IN multiplies.
+const maxRowWrites = 1 << 20
+
+// maxPooledBytes keeps a huge request's buffers from living on in the pool.
+const maxPooledBytes = 1 << 20
+
+// execution is the state of one request. Its buffers are reused.
+type execution struct {
+	env *statement.Env
+	editor
+
+	parts     []part
+	rowWrites int
+	keys      []row.Key
+	rows      []where.Row
+	slices    []row.Slice
+
+	entries   []byte
+	updates   []row.Update
+	mutations []row.Mutation
+}
+
+// part is what one bound statement writes in one partition.
+type part struct {
+	*write
+	key            row.Key
+	rows           []where.Row
+	slices         []row.Slice
+	values         [][]byte // the statement's variables
+	timestamp, ttl int64
+}
+
+var executions = sync.Pool{New: func() any { return new(execution) }}
+
+func newExecution(env *statement.Env, req *statement.Request) *execution {
+	x := executions.Get().(*execution)
+	x.env, x.req, x.positions = env, req, listPositions{env: env}
+	return x
+}
+
+func (x *execution) release() {
+	if cap(x.entries) > maxPooledBytes {
+		return
+	}
+	x.Reset()
+	x.env, x.req, x.stored, x.rowWrites, x.incremented = nil, nil, nil, 0, false
+	x.parts, x.keys, x.rows, x.slices = emptied(x.parts), emptied(x.keys), emptied(x.rows), emptied(x.slices)
+	x.entries, x.updates, x.mutations = x.entries[:0], emptied(x.updates), emptied(x.mutations)
+	executions.Put(x)
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}
+
+// bind adds the parts of a statement whose variables are the request's values.
+func (x *execution) bind(w *write, timestamp int64) (err error) {
+	req := x.req
+	p := part{write: w, values: req.Values}
+	if p.timestamp, err = w.using.timestamp(req, timestamp); err != nil {
+		return err
+	}
+	if p.ttl, err = w.using.ttl(req, w.table); err != nil {
+		return err
+	}
+	if w.json != nil {
+		if p.values, err = w.json.values(req, w.table); err != nil {
+			return err
+		}
+	}
+	req.Values, p.values = p.values, req.Values
+	err = x.locate(&p)
+	req.Values, p.values = p.values, req.Values
+	if err != nil {
+		return err
+	}
+	if x.rowWrites += len(x.keys) * max(len(p.rows)+len(p.slices), 1); x.rowWrites > maxRowWrites {
+		return cqlerr.Invalid("The request writes more than %d rows; split it", maxRowWrites)
+	}
+	for _, p.key = range x.keys {
+		x.parts = append(x.parts, p)
+	}
+	return nil
+}
+
+// locate finds a statement's rows or slices, and leaves its partitions in x.keys.
+func (x *execution) locate(p *part) (err error) {
+	if x.keys, err = p.clause.Keys(x.req, x.keys[:0]); err != nil {
+		return err
+	}
+	switch rows, sliced := len(x.rows), len(x.slices); p.target {
+	case namedRows:
+		if x.rows, err = p.clause.Rows(x.req, x.rows); err == nil {
+			p.rows = x.rows[rows:]
+		}
+	case rowSlices:
+		if x.slices, err = p.clause.Slices(x.req, x.slices); err == nil {
+			p.slices = x.slices[sliced:]
+		}
+	case staticRow, wholePartition:
+	}
+	return err
+}
+
+// comparePartitions brings together the parts of one partition, and the
+// partitions that have the same replicas and key, which make one mutation.
+func comparePartitions(a, b part) int {
+	return cmp.Or(cmp.Compare(a.table.Keyspace, b.table.Keyspace), bytes.Compare(a.key, b.key), cmp.Compare(a.table.Name, b.table.Name))
+}
+
+// buildAll makes the request's mutations, reading where a list operation needs it.
+func (x *execution) buildAll() error {
+	slices.SortStableFunc(x.parts, comparePartitions)
+	x.updates = slices.Grow(x.updates, len(x.parts)) // mutations point into it
+	var previous *part
+	for rest := x.parts; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && comparePartitions(rest[0], rest[n]) == 0 {
+			n++
+		}
+		parts := rest[:n]
+		rest = rest[n:]
+		stored, err := x.readLists(parts)
+		if err != nil {
+			return err
+		}
+		update, err := x.build(parts, stored)
+		if err != nil {
+			return err
+		}
+		if len(update.Entries) == 0 {
+			continue
+		}
+		x.updates = append(x.updates, update)
+		if last := len(x.mutations) - 1; last >= 0 && previous.table.Keyspace == parts[0].table.Keyspace && bytes.Equal(previous.key, update.Key) {
+			x.mutations[last] = x.mutations[last][:len(x.mutations[last])+1]
+		} else {
+			x.mutations = append(x.mutations, x.updates[len(x.updates)-1:])
+		}
+		previous = &parts[0]
+	}
+	return nil
+}
+
+// build makes the update of one partition.
+func (x *execution) build(parts []part, stored *partition) (update row.Update, err error) {
+	x.Reset()
+	own := x.req.Values
+	for i := 0; i < len(parts) && err == nil; i++ {
+		x.req.Values = parts[i].values
+		err = x.apply(&parts[i], stored)
+	}
+	x.req.Values = own
+	if err != nil {
+		return update, err
+	}
+	start := len(x.entries)
+	x.entries = x.AppendEntries(x.entries)
+	return row.Update{Table: parts[0].table.Storage, Key: parts[0].key, Entries: slices.Clip(x.entries[start:])}, nil
+}
+
+// apply adds one statement's changes to the partition being built.
+func (e *editor) apply(p *part, stored *partition) error {
+	e.timestamp, e.ttl = p.timestamp, p.ttl
+	if p.target == wholePartition {
+		e.DeletePartition(e.deletion())
+	}
+	for _, s := range p.slices {
+		e.DeleteRange(s, e.deletion())
+	}
+	for _, r := range p.rows {
+		e.Row(r.Clustering)
+		if p.deletesRows {
+			e.DeleteRow(e.deletion())
+			continue
+		}
+		if r.Spelling != nil {
+			e.Spelling(r.Spelling)
+		}
+		if p.marksRows {
+			e.Marker(e.timestamp, e.ttl, e.req.Now)
+		}
+		if err := e.edit(p.regular, stored.row(r.Clustering)); err != nil {
+			return err
+		}
+	}
+	if len(p.static) == 0 || p.target == namedRows && len(p.rows) == 0 {
+		return nil
+	}
+	e.Row(row.Static)
+	return e.edit(p.static, stored.row(row.Static))
+}
+
+// send hands the mutations to the coordinator.
+func (x *execution) send(logged bool) error {
+	coordinator, ctx, level := x.env.Coordinator, x.req.Context, x.req.Consistency
+	switch {
+	case len(x.mutations) == 0:
+		return nil
+	case x.incremented:
+		for _, update := range x.updates {
+			if err := coordinator.Increment(ctx, level, update); err != nil {
+				return err
+			}
+		}
+		return nil
+	case len(x.mutations) == 1:
+		return coordinator.Write(ctx, level, x.mutations[0])
+	default:
+		return coordinator.Batch(ctx, level, x.mutations, logged)
+	}
+}

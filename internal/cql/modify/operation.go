@@ -1,0 +1,261 @@
+package modify
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/term"
+	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// operation is one change to one column.
+type operation struct {
+	column     *schema.Column
+	apply      applyFunc
+	key, value term.Term // a missing one is null
+	field      int
+	reads      bool // apply needs the stored row
+}
+
+// applyFunc writes an operation's cells, given its key and its value, which is not unset.
+type applyFunc func(e *editor, op *operation, key, v []byte) error
+
+// editor turns operations into the cells of one partition.
+type editor struct {
+	row.Builder
+	req            *statement.Request
+	timestamp, ttl int64
+	stored         *row.Row // the row being written, if it was read and exists
+	positions      listPositions
+	incremented    bool
+	path           []byte
+}
+
+// edit applies operations to the row last named to the builder.
+func (e *editor) edit(ops []operation, stored *row.Row) (err error) {
+	e.stored = stored
+	for i := range ops {
+		op := &ops[i]
+		var key, v []byte
+		if op.key != nil {
+			key, err = op.key.Eval(e.req)
+		}
+		if op.value != nil && err == nil {
+			v, err = op.value.Eval(e.req)
+		}
+		if err == nil && !value.IsUnset(v) {
+			err = op.apply(e, op, key, v)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *editor) deletion() row.Deletion {
+	return row.Deletion{Timestamp: e.timestamp, DeletedAt: e.req.Now}
+}
+
+// cell returns the cell that holds v, or a tombstone if v is null.
+func (e *editor) cell(op *operation, v []byte) row.Cell {
+	if v == nil {
+		return row.NewTombstone(op.column.ID, e.deletion())
+	}
+	return row.NewCell(op.column.ID, v, e.timestamp, e.ttl, e.req.Now)
+}
+
+func setColumn(e *editor, op *operation, _, v []byte) error {
+	t := op.column.Type
+	if !t.MultiCell() {
+		e.Cell(e.cell(op, v))
+		return nil
+	}
+	// The tombstone is a moment older, so that it spares the new elements.
+	tombstone := e.cell(op, nil)
+	tombstone.Timestamp--
+	e.Cell(tombstone)
+	if t.IsCollection() {
+		return addToCollection(e, op, nil, v)
+	}
+	for p := t.Parts(v); p.Next(); {
+		e.putField(op, p.Index, p.Value)
+	}
+	return nil
+}
+
+func deleteColumn(e *editor, op *operation, _, _ []byte) error {
+	if op.column.Type.Kind == schema.KindCounter {
+		e.Cell(row.NewCounterTombstone(op.column.ID, e.req.Now))
+	} else {
+		e.Cell(e.cell(op, nil))
+	}
+	return nil
+}
+
+func increment(e *editor, op *operation, _, v []byte) error {
+	if len(v) == 0 {
+		return cqlerr.Invalid("Invalid null value for counter increment")
+	}
+	e.Increment(op.column.ID, e.timestamp, schema.Int64(v))
+	e.incremented = true
+	return nil
+}
+
+func decrement(e *editor, op *operation, _, v []byte) error {
+	switch n := schema.Int64(v); {
+	case n == math.MinInt64:
+		return cqlerr.Invalid("The negation of %d overflows supported counter precision (signed 8 bytes integer)", n)
+	case len(v) > 0:
+		v = e.req.Keep(binary.BigEndian.AppendUint64(e.req.Scratch, uint64(-n)))
+	}
+	return increment(e, op, nil, v)
+}
+
+func setField(e *editor, op *operation, _, v []byte) error {
+	e.putField(op, op.field, v)
+	return nil
+}
+
+func (e *editor) putField(op *operation, field int, v []byte) {
+	e.path = schema.AppendFieldPath(e.path[:0], field)
+	e.Element(e.path, e.cell(op, v))
+}
+
+// putEntry writes, or with a null value deletes, a map's entry or a set's member.
+func (e *editor) putEntry(op *operation, key, v []byte) {
+	t := op.column.Type
+	if v != nil {
+		v = t.ElementCell(key, v)
+	}
+	e.path = t.AppendElementPath(e.path[:0], key)
+	e.Element(e.path, e.cell(op, v))
+}
+
+func addToCollection(e *editor, op *operation, _, v []byte) error {
+	t := op.column.Type
+	for p := t.Parts(v); p.Next(); {
+		switch part := p.Value; t.Kind {
+		case schema.KindList:
+			e.path = e.positions.appendNext(e.path[:0], false)
+			e.Element(e.path, e.cell(op, part))
+		case schema.KindSet:
+			e.putEntry(op, part, []byte{})
+		default:
+			p.Next()
+			e.putEntry(op, part, p.Value)
+		}
+	}
+	return nil
+}
+
+// setMapEntry also deletes a map's entry or a set's member, as the value is then null.
+func setMapEntry(e *editor, op *operation, key, v []byte) error {
+	what := "map key"
+	if op.column.Type.Kind == schema.KindSet {
+		what = "set element"
+	}
+	switch {
+	case key == nil:
+		return cqlerr.Invalid("Invalid null %s", what)
+	case value.IsUnset(key):
+		return cqlerr.Invalid("Invalid unset %s", what)
+	}
+	e.putEntry(op, key, v)
+	return nil
+}
+
+func removeKeys(e *editor, op *operation, _, keys []byte) error {
+	for p := op.value.Type().Parts(keys); p.Next(); {
+		e.putEntry(op, p.Value, nil)
+	}
+	return nil
+}
+
+func prependToList(e *editor, op *operation, _, v []byte) error {
+	for _, element := range slices.Backward(value.Split(op.column.Type, v)) {
+		e.path = e.positions.appendNext(e.path[:0], true)
+		e.Element(e.path, e.cell(op, element))
+	}
+	return nil
+}
+
+func (e *editor) storedElements(op *operation) []row.Cell {
+	if e.stored == nil {
+		return nil
+	}
+	return e.stored.ElementsOf(op.column.ID)
+}
+
+func setListElement(e *editor, op *operation, index, v []byte) error {
+	if value.IsUnset(index) {
+		return cqlerr.Invalid("Invalid unset value for list index")
+	}
+	return e.putAtIndex(op, index, v, "set an element on")
+}
+
+func deleteListElement(e *editor, op *operation, index, _ []byte) error {
+	if value.IsUnset(index) {
+		return nil
+	}
+	return e.putAtIndex(op, index, nil, "delete an element from")
+}
+
+func (e *editor) putAtIndex(op *operation, index, v []byte, attempt string) error {
+	elements := e.storedElements(op)
+	switch i := int(schema.Int64(index)); {
+	case len(index) == 0:
+		return cqlerr.Invalid("Invalid null value for list index")
+	case len(elements) == 0:
+		return cqlerr.Invalid("Attempted to %s a list which is null", attempt)
+	case i < 0 || i >= len(elements):
+		return cqlerr.Invalid("List index %d out of bound, list has size %d", i, len(elements))
+	default:
+		e.Element(elements[i].Key, e.cell(op, v))
+		return nil
+	}
+}
+
+func removeFromList(e *editor, op *operation, _, v []byte) error {
+	unwanted := map[string]bool{}
+	for p := op.column.Type.Parts(v); p.Next(); {
+		unwanted[string(p.Value)] = true
+	}
+	for _, element := range e.storedElements(op) {
+		if unwanted[string(element.Value)] {
+			e.Element(element.Key, e.cell(op, nil))
+		}
+	}
+	return nil
+}
+
+// listPositions makes the keys of one request's new list elements. Later ones
+// lie further from the middle of the list, on whichever side they are added.
+type listPositions struct {
+	env   *statement.Env
+	tick  int64 // the request's time in units of 100 ns; zero until needed
+	count uint32
+	salt  uint32 // keeps apart the requests of different nodes at one tick
+}
+
+func (p *listPositions) appendNext(dst []byte, front bool) []byte {
+	if p.tick == 0 {
+		p.tick = p.env.Tick()
+	}
+	if p.count == 0 {
+		p.salt = rand.Uint32()
+	}
+	p.count++
+	tick, count := uint64(p.tick)|1<<63, p.count
+	if front {
+		tick, count = ^tick, ^count
+	}
+	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, tick), p.salt)
+	return binary.BigEndian.AppendUint32(dst, count)
+}
