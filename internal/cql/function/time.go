@@ -27,7 +27,7 @@ const (
 
 func (l *library) addTimeFunctions() {
 	now := &Function{Result: schema.TimeUUID, generate: func(env *statement.Env) []byte {
-		return timeUUID(env.Now().UnixNano()/100, uuidVariant|rand.Uint64()>>2)
+		return timeUUID(env.Tick(), uuidVariant|rand.Uint64()>>2)
 	}}
 	l.add("now", now)
 	l.addWithOldName("current_timeuuid", now)
