@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/big"
 	"slices"
+	"strings"
 )
 
 // DecodeOrdered reads one value that AppendOrdered wrote at the front of src.
@@ -140,8 +141,8 @@ func (d *keyDecoder) decimal() {
 	d.mask = mask
 	// Zeros that were trimmed come back if the scale would overflow without them.
 	scale := int64(len(digits)) - exponent
-	for ; scale < math.MinInt32 && len(digits) < MaxKeySize; scale++ {
-		digits += "0"
+	if zeros := math.MinInt32 - scale; zeros > 0 && zeros < MaxKeySize {
+		digits, scale = digits+strings.Repeat("0", int(zeros)), math.MinInt32
 	}
 	unscaled, ok := new(big.Int).SetString(digits, 10)
 	if !ok {

@@ -1,12 +1,11 @@
 package term
 
 import (
-	"cmp"
 	"math"
 	"strconv"
 
-	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/function"
+	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
@@ -205,40 +204,6 @@ func (c *compilation) inferTuple(t *syntax.TupleLiteral, guess bool) (*schema.Ty
 	return schema.TupleOf(fields...), nil
 }
 
-// resolveType finds the type that a hint or a cast names.
 func (c *compilation) resolveType(t *syntax.Type) (*schema.Type, error) {
-	args := make([]*schema.Type, len(t.Args))
-	for i, arg := range t.Args {
-		var err error
-		if args[i], err = c.resolveType(arg); err != nil {
-			return nil, err
-		}
-	}
-	var found *schema.Type
-	switch t.Kind {
-	case syntax.NativeType:
-		found = schema.Native(t.Name.Name)
-	case syntax.ClassType:
-		found = schema.NativeOfClass(t.Name.Name)
-	case syntax.ListType:
-		found = schema.ListOf(args[0])
-	case syntax.SetType:
-		found = schema.SetOf(args[0])
-	case syntax.MapType:
-		found = schema.MapOf(args[0], args[1])
-	case syntax.TupleType:
-		found = schema.TupleOf(args...)
-	case syntax.VectorType:
-		found = schema.VectorOf(args[0], t.Dimension)
-	case syntax.FrozenType:
-		found = args[0].Freeze()
-	case syntax.UserType:
-		if keyspace := c.Scope.Schema.Keyspace(c.keyspace); keyspace != nil && (t.Name.Keyspace == "" || t.Name.Keyspace == c.keyspace) {
-			found = keyspace.Types[t.Name.Name]
-		}
-	}
-	if found == nil {
-		return nil, cqlerr.Invalid("Unknown type %s.%s", cmp.Or(t.Name.Keyspace, c.keyspace), t.Name.Name)
-	}
-	return found, nil
+	return statement.ResolveType(c.Scope.Schema, c.keyspace, t)
 }
