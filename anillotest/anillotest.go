@@ -1,0 +1,90 @@
+// Package anillotest gives a Go test a database of its own, in one call.
+//
+// Nodes keep their data in memory, listen on free loopback ports and stop when
+// the test ends, so tests may run in parallel. They are the same code as a
+// production node.
+package anillotest
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/anillodb/anillo"
+)
+
+// An Option changes a node's configuration before it starts.
+type Option func(testing.TB, *anillo.Config)
+
+// Init runs a CQL file, or a folder of *.cql files, before the node is returned.
+func Init(path string) Option {
+	return Configure(func(c *anillo.Config) { c.Init = path })
+}
+
+// CQL is like Init, but takes the statements themselves.
+func CQL(script string) Option {
+	return func(t testing.TB, c *anillo.Config) {
+		t.Helper()
+		c.Init = filepath.Join(t.TempDir(), "init.cql")
+		if err := os.WriteFile(c.Init, []byte(script), 0o600); err != nil {
+			t.Fatalf("anillotest: %v", err)
+		}
+	}
+}
+
+// Configure lets change set any field of the configuration.
+func Configure(change func(*anillo.Config)) Option {
+	return func(_ testing.TB, c *anillo.Config) { change(c) }
+}
+
+// New starts a node. Its warnings and errors go to the test's log.
+func New(t testing.TB, options ...Option) *anillo.Node {
+	t.Helper()
+	return open(t, configure(t, options))
+}
+
+// NewCluster starts a cluster of size nodes, and returns when all have joined.
+// The last node runs Init, so that its keyspaces have all their replicas.
+func NewCluster(t testing.TB, size int, options ...Option) []*anillo.Node {
+	t.Helper()
+	nodes := make([]*anillo.Node, size)
+	for i := range nodes {
+		config := configure(t, options)
+		if i > 0 {
+			config.Found, config.Join = false, []string{nodes[0].PeerAddr()}
+		}
+		if i < size-1 {
+			config.Init = ""
+		}
+		nodes[i] = open(t, config)
+	}
+	return nodes
+}
+
+func configure(t testing.TB, options []Option) anillo.Config {
+	t.Helper()
+	config := anillo.Config{
+		InMemory: true,
+		Found: true,
+		Logger:   slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+	for _, option := range options {
+		option(t, &config)
+	}
+	return config
+}
+
+func open(t testing.TB, config anillo.Config) *anillo.Node {
+	t.Helper()
+	node, err := anillo.OpenContext(t.Context(), config)
+	if err != nil {
+		t.Fatalf("anillotest: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := node.Close(); err != nil {
+			t.Errorf("anillotest: %v", err)
+		}
+	})
+	return node
+}

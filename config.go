@@ -1,0 +1,120 @@
+package anillo
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+)
+
+// Config describes a node. Every field is optional, except that one of Dir and
+// InMemory says where the data goes.
+type Config struct {
+	// Dir is the folder that holds the data. It is created if it is missing.
+	Dir string
+	// InMemory keeps the data in memory instead, until Close.
+	InMemory bool
+	// PeriodicSync acknowledges a write before it has been synced to disk, as
+	// Cassandra does. A power cut may then lose the last seconds of writes.
+	PeriodicSync bool
+	// Memory is the budget in bytes for memtables, caches and in-memory data.
+	Memory int64
+	// Init is a CQL file, or a folder of *.cql files, to run once in the life of
+	// the cluster, before Open returns.
+	Init string
+
+	// Listen is the IP address of every port; 127.0.0.1 by default. An address
+	// that other machines can reach needs Auth or Insecure.
+	Listen string
+	// The ports. Zero picks a free one.
+	CQLPort, AdminPort, PeerPort int
+	// Advertise is the host that peers and drivers are told to connect to, if it
+	// is not Listen.
+	Advertise string
+	// AllowHosts are more names by which clients may address the HTTP ports.
+	AllowHosts []string
+
+	// DC and Rack place the node; datacenter1 and rack1 by default.
+	DC, Rack string
+	// Join lists members of the cluster to join, each as host:port of its peer port.
+	Join []string
+	// ClusterSecret authenticates and encrypts the traffic between nodes.
+	ClusterSecret string
+	// Found lets an empty node that has a ClusterSecret start a new cluster.
+	Found bool
+	// Replace is the host id of a lost node whose place this empty node takes.
+	Replace string
+
+	// ReadTimeout and WriteTimeout bound the wait for a replica; 5 s and 2 s by default.
+	ReadTimeout, WriteTimeout time.Duration
+	// HintWindow is how long a write is kept for a replica that missed it; 3 hours
+	// by default. RepairInterval is how often each table is repaired; daily by
+	// default. A negative value turns either off.
+	HintWindow, RepairInterval time.Duration
+
+	// Auth demands a login on every door. On the first start it creates the role
+	// Superuser (admin by default) with SuperuserPassword.
+	Auth                         bool
+	Superuser, SuperuserPassword string
+	// Insecure allows other machines to connect although Auth is off.
+	Insecure bool
+	// TLS, if not nil, is demanded on every client port.
+	TLS *tls.Config
+
+	// MaxConnections bounds the clients of each port.
+	MaxConnections int
+	// IdleTimeout closes a client's connection that has sent nothing for so long.
+	IdleTimeout time.Duration
+	// A CQL read that meets more tombstones than these warns, or fails.
+	TombstoneWarn, TombstoneFail int
+
+	// Logger receives the node's log. By default it is discarded.
+	Logger *slog.Logger
+}
+
+// withDefaults returns c with every optional field filled in.
+func (c Config) withDefaults() Config {
+	c.Memory = cmp.Or(c.Memory, 1<<30)
+	c.Listen = cmp.Or(c.Listen, "127.0.0.1")
+	c.Superuser = cmp.Or(c.Superuser, "admin")
+	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 30*time.Minute)
+	c.TombstoneWarn, c.TombstoneFail = cmp.Or(c.TombstoneWarn, 1000), cmp.Or(c.TombstoneFail, 100_000)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c
+}
+
+const minMemory = 16 << 20
+
+// check names fields by their flags, which most who see its errors have used.
+func (c *Config) check() error {
+	ip := net.ParseIP(c.Listen)
+	switch {
+	case c.InMemory == (c.Dir != ""):
+		return errors.New("give either a data folder (--data) or --in-memory")
+	case c.Memory < minMemory:
+		return fmt.Errorf("--memory must be at least %dMiB", minMemory>>20)
+	case ip == nil:
+		return fmt.Errorf("--listen takes an IP address such as 0.0.0.0, not %q; --advertise takes a name", c.Listen)
+	case !ip.IsLoopback() && !c.Auth && !c.Insecure:
+		return fmt.Errorf("listening on %s would let anyone who can reach it read and change all data: add --auth, or --insecure to accept that", c.Listen)
+	case len(c.Join) > 0 && !c.takesPeers():
+		return errors.New("with --auth, or off loopback, nodes need a secret to trust each other: give them all the same ANILLO_CLUSTER_SECRET")
+	case ip.IsUnspecified() && c.takesPeers() && c.Advertise == "":
+		return fmt.Errorf("peers cannot connect to %s: say with --advertise which address they should use", c.Listen)
+	case c.SuperuserPassword != "" && !c.Auth:
+		return errors.New("a superuser's password was given, but logins are off: add --auth")
+	case c.MaxConnections < 0 || c.TombstoneWarn < 0 || c.TombstoneFail < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
+		return errors.New("a timeout, or a limit on connections or tombstones, cannot be negative")
+	}
+	return nil
+}
+
+// takesPeers reports whether the peer port opens. A peer may read and change
+// everything, so without a secret it opens only where anyone could anyway.
+func (c *Config) takesPeers() bool {
+	return c.ClusterSecret != "" || net.ParseIP(c.Listen).IsLoopback() && !c.Auth
+}

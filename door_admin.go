@@ -1,0 +1,36 @@
+package anillo
+
+import (
+	"context"
+	"crypto/tls"
+
+	"github.com/anillodb/anillo/internal/admin"
+)
+
+// openAdmin serves the admin port from the start, so that /health can say "not
+// yet" while the node replays its log or joins its cluster.
+func (n *Node) openAdmin(context.Context) error {
+	config := n.config.TLS
+	// A health probe has no client certificate, so the API demands one, not TLS.
+	certificates := config != nil && config.ClientAuth == tls.RequireAndVerifyClientCert
+	if certificates {
+		config = config.Clone()
+		config.ClientAuth = tls.VerifyClientCertIfGiven
+	}
+	n.admin = admin.NewServer(admin.Config{Hosts: n.hostNames(), ClientCertificates: certificates, Logger: n.config.Logger})
+	n.onClose(n.serveHTTP(n.adminPort, config, n.admin))
+	return nil
+}
+
+func (n *Node) attachAdmin() {
+	n.admin.Attach(admin.Parts{Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Auth: n.auth})
+}
+
+func (n *Node) reportReady(context.Context) error {
+	n.admin.SetReady(true)
+	n.onClose(func() error {
+		n.admin.SetReady(false)
+		return nil
+	})
+	return nil
+}

@@ -1,0 +1,73 @@
+package anillo
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cql"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/system"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// maxInFlight bounds the CQL requests that wait at once, each on a goroutine.
+const maxInFlight = 8192
+
+// openCQL builds the CQL server, which takes no clients until serveCQL.
+func (n *Node) openCQL(context.Context) error {
+	c := &n.config
+	env := &statement.Env{
+		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Now: time.Now,
+		TombstoneWarn: c.TombstoneWarn, TombstoneFail: c.TombstoneFail,
+	}
+	n.cql = cql.NewServer(cql.Config{Env: env, TLS: c.TLS, Logger: c.Logger, Limits: cql.Limits{
+		Connections:   c.MaxConnections,
+		InFlight:      maxInFlight,
+		RequestBytes:  max(c.Memory/8, 32<<20),
+		PreparedBytes: int(max(c.Memory/32, 8<<20)),
+		IdleTimeout:   c.IdleTimeout,
+		StallTimeout:  min(stallTimeout, c.IdleTimeout),
+		DrainTimeout:  drainTimeout,
+	}})
+	env.Virtual = system.New(system.Config{Cluster: n.cluster, Settings: n.settings(), Clients: n.cql.Clients, Size: n.tableSize})
+	return nil
+}
+
+func (n *Node) serveCQL(context.Context) error {
+	n.cql.Serve(n.cqlPort)
+	n.onClose(func() error {
+		n.cql.Close()
+		return nil
+	})
+	return nil
+}
+
+// settings is system_views.settings. It must hold no secret.
+func (n *Node) settings() map[string]string {
+	c := &n.config
+	settings := map[string]string{}
+	for name, v := range map[string]any{
+		"data": c.Dir, "in_memory": c.InMemory, "periodic_sync": c.PeriodicSync, "memory": c.Memory,
+		"listen": c.Listen, "advertise": c.Advertise, "auth": c.Auth, "tls": c.TLS != nil,
+		"max_connections": c.MaxConnections, "idle_timeout": c.IdleTimeout,
+		"tombstone_warn": c.TombstoneWarn, "tombstone_fail": c.TombstoneFail,
+	} {
+		settings[name] = fmt.Sprint(v)
+	}
+	return settings
+}
+
+// tableSize adds up a table's SSTables. One that has been dropped has none.
+func (n *Node) tableSize(t *schema.Table) (size system.Size) {
+	stats, _ := n.replica.Store().Stats(t.Storage)
+	for _, f := range stats.Files {
+		size.Partitions += f.Partitions
+		size.Bytes += f.RawSize
+		size.DiskBytes += f.Size
+		if len(f.Largest) > 0 {
+			size.LargestPartition = max(size.LargestPartition, f.Largest[0].Size)
+		}
+	}
+	return size
+}

@@ -1,0 +1,119 @@
+package anillo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/syntax"
+)
+
+// The progress of Config.Init is a record in the cluster's metadata: the id of
+// the node that is running the scripts, and then initDone.
+const (
+	initRecord = "init"
+	initDone   = "done"
+)
+
+type script struct{ path, text string }
+
+// readScripts reads a file, or a folder's *.cql files in order of name.
+func readScripts(path string) ([]script, error) {
+	paths := []string{path}
+	if entries, err := os.ReadDir(path); err == nil {
+		paths = nil
+		for _, entry := range entries {
+			if strings.HasSuffix(entry.Name(), ".cql") {
+				paths = append(paths, filepath.Join(path, entry.Name()))
+			}
+		}
+		if len(paths) == 0 {
+			return nil, fmt.Errorf("%s holds no *.cql file", path)
+		}
+	}
+	scripts := make([]script, len(paths))
+	for i, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		scripts[i] = script{path, string(text)}
+	}
+	return scripts, nil
+}
+
+// initialize runs the scripts unless that has been done. Of several nodes that
+// start together, one runs them and the others wait for it.
+func (n *Node) initialize(ctx context.Context) error {
+	if n.config.Init == "" || initProgress(n.cluster.State()) == initDone {
+		return nil
+	}
+	scripts, err := readScripts(n.config.Init)
+	if err != nil {
+		return err
+	}
+	self := fmt.Sprint(n.cluster.Self())
+	resumed := initProgress(n.cluster.State()) == self
+	if err := n.advanceInit(ctx, "", self); err != nil {
+		return err
+	}
+	if initProgress(n.cluster.State()) != self {
+		n.config.Logger.Info("waiting for another node to run the init scripts")
+		_, err := n.cluster.Await(ctx, func(s *metadata.State) bool { return initProgress(s) == initDone })
+		return err
+	}
+	for _, s := range scripts {
+		if err := n.runScript(ctx, s, resumed); err != nil {
+			return err
+		}
+		n.config.Logger.Info("ran an init script", "path", s.path)
+	}
+	return n.advanceInit(ctx, self, initDone)
+}
+
+func initProgress(s *metadata.State) string { return string(s.Record(initRecord, initRecord)) }
+
+// advanceInit sets the progress to next if it is still from.
+func (n *Node) advanceInit(ctx context.Context, from, next string) error {
+	errOvertaken := errors.New("overtaken")
+	err := n.cluster.Update(ctx, func(s *metadata.State) (metadata.Change, error) {
+		if initProgress(s) != from {
+			return metadata.Change{}, errOvertaken
+		}
+		return metadata.Change{Records: []metadata.Record{{Kind: initRecord, Name: initRecord, Value: []byte(next)}}}, nil
+	})
+	if errors.Is(err, errOvertaken) {
+		return nil
+	}
+	return err
+}
+
+// runScript passes over what an earlier, unfinished run created if resumed is set,
+// so that a script can be mended and the node started again.
+func (n *Node) runScript(ctx context.Context, s script, resumed bool) error {
+	session := n.cql.NewSession("")
+	for line, text := range syntax.Statements(s.text) {
+		req := statement.Request{Context: ctx, Consistency: coordinator.One}
+		_, err := session.Execute(text, &req)
+		if err != nil && (!resumed || !alreadyExists(err)) {
+			return fmt.Errorf("%s:%d: %w", s.path, line, err)
+		}
+		for _, warning := range req.Warnings {
+			n.config.Logger.Warn(warning, "path", s.path, "line", line)
+		}
+	}
+	return nil
+}
+
+// Only keyspaces and tables have an error code for this; types, indexes, columns
+// and roles have Cassandra's words.
+func alreadyExists(err error) bool {
+	return cqlerr.Is(err, cqlerr.CodeAlreadyExists) || strings.Contains(err.Error(), "already exists")
+}

@@ -1,0 +1,26 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// Parts are the layers of the node that the API reports on and commands.
+type Parts struct {
+	Cluster     *cluster.Cluster
+	Coordinator *coordinator.Coordinator
+	Store       *storage.Store
+	Auth        *auth.Authority // nil on a node without logins
+}
+
+// routes lists the whole API, with who may call what.
+func (s *Server) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.Handle("POST /api/flush", s.superuser(s.answer(s.flush)))
+	mux.Handle("POST /api/compact", s.superuser(s.answer(s.compact)))
+	return mux
+}

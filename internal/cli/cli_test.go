@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/anillodb/anillo/internal/testcert"
+)
+
+// TestMain puts this binary on the path as anillo, so tests run real processes.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"anillo": func() { os.Exit(Main()) }})
+}
+
+// freePorts makes serve pick its own ports.
+var freePorts = []string{"ANILLO_CQL_PORT=0", "ANILLO_DYNAMO_PORT=0", "ANILLO_ADMIN_PORT=0", "ANILLO_PEER_PORT=0"}
+
+// server is a running anillo serve.
+type server struct {
+	*exec.Cmd
+	addresses map[string]string // by the label that serve prints, in upper case
+}
+
+// startServer returns when the node is ready.
+func startServer(cmd *exec.Cmd) (*server, error) {
+	s := &server{Cmd: cmd, addresses: map[string]string{}}
+	banner, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	for lines := bufio.NewScanner(banner); lines.Scan(); {
+		label, address, _ := strings.Cut(strings.TrimSpace(lines.Text()), " ")
+		if label == "Data" {
+			return s, nil
+		}
+		s.addresses[strings.ToUpper(label)] = strings.TrimSpace(address[strings.LastIndex(address, "/")+1:])
+	}
+	return nil, cmp.Or(cmd.Wait(), os.ErrProcessDone)
+}
+
+// stop sends sig, and waits for the process to exit.
+func (s *server) stop(sig os.Signal) error {
+	if err := s.Process.Signal(sig); err != nil {
+		return err
+	}
+	return s.Wait()
+}
+
+// TestScripts runs testdata/*.txtar. Besides testscript's own commands there are:
+//
+//	serve [FLAG...]  starts a node, and sets $CQL, $ADMIN and $PEERS to its addresses
+//	sigterm          stops the latest node, which must exit cleanly
+//	certificate      writes cert.pem and key.pem
+func TestScripts(t *testing.T) {
+	type serversKey struct{}
+	servers := func(ts *testscript.TestScript) *[]*server { return ts.Value(serversKey{}).(*[]*server) }
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, freePorts...)
+			env.Values[serversKey{}] = new([]*server)
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"serve": func(ts *testscript.TestScript, _ bool, args []string) {
+				cmd := exec.CommandContext(t.Context(), "anillo", append([]string{"serve", "--log-level=warn"}, args...)...)
+				cmd.Dir, cmd.Env, cmd.Stderr = ts.MkAbs("."), freePorts, os.Stderr
+				s, err := startServer(cmd)
+				ts.Check(err)
+				ts.Defer(func() { _ = s.stop(os.Kill) })
+				*servers(ts) = append(*servers(ts), s)
+				for label, address := range s.addresses {
+					ts.Setenv(label, address)
+				}
+			},
+			"sigterm": func(ts *testscript.TestScript, _ bool, _ []string) {
+				running := *servers(ts)
+				*servers(ts) = running[:len(running)-1]
+				ts.Check(running[len(running)-1].stop(syscall.SIGTERM))
+			},
+			"certificate": func(ts *testscript.TestScript, _ bool, _ []string) {
+				id := testcert.New(t)
+				ts.Check(os.WriteFile(ts.MkAbs("cert.pem"), id.CertPEM, 0o600))
+				ts.Check(os.WriteFile(ts.MkAbs("key.pem"), id.KeyPEM, 0o600))
+			},
+		},
+	})
+}
+
+func TestByteSize(t *testing.T) {
+	for text, want := range map[string]string{
+		"512MiB": "512MiB", "2g": "2GiB", "1.5GB": "1.5GiB", "1048576": "1MiB", "100B": "100B",
+		"": "", "-1G": "", "lots": "", "NaN": "", "1e30": "",
+	} {
+		var size byteSize
+		if err := size.Set(text); (err != nil) != (want == "") || err == nil && size.String() != want {
+			t.Errorf("%q: got %s, %v", text, &size, err)
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package cql
+
+import (
+	"bufio"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/cql/system"
+)
+
+const (
+	readBufferSize = 32 << 10
+	// smallRequest is the most that a client may send before it has logged in,
+	// and the most that is not counted against Limits.RequestBytes.
+	smallRequest = 64 << 10
+)
+
+// conn is one client's connection.
+type conn struct {
+	server        *Server
+	socket        net.Conn // under TLS, if any
+	stream        net.Conn // over it
+	local, remote netip.AddrPort
+	refused       bool // over the limit on connections
+	out           outbox
+	resume        func() // readLoop, bound once
+
+	// These belong to whichever goroutine holds the read loop.
+	in       *bufio.Reader
+	midFrame bool
+	deadline time.Time // of the frame being read
+
+	// STARTUP sets these, before any request can leave the read loop.
+	version     protocol.Version
+	compression protocol.Compression // of frames; in version 5, segments have it instead
+
+	session  atomic.Pointer[session]       // nil until the client may run statements
+	events   atomic.Uint32                 // the eventKinds that the client registered for
+	greeting atomic.Pointer[system.Client] // what STARTUP told of the client
+	requests atomic.Int64
+	inFlight sync.WaitGroup // the requests that left the read loop
+}
+
+// session is who runs a connection's statements, and where.
+type session struct{ role, keyspace string }
+
+func newConn(s *Server, socket net.Conn) *conn {
+	c := &conn{server: s, socket: socket, stream: socket}
+	c.local, c.remote = addrPort(socket.LocalAddr()), addrPort(socket.RemoteAddr())
+	if s.TLS != nil {
+		c.stream = tls.Server(socket, s.TLS)
+	}
+	c.in = bufio.NewReaderSize(c, readBufferSize)
+	c.out.init(c)
+	c.resume = c.readLoop
+	return c
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	parsed, _ := netip.ParseAddrPort(addr.String())
+	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
+}
+
+// Read fills the read buffer. The loop has then run every whole request that it
+// had, so this is the moment to send their replies.
+func (c *conn) Read(p []byte) (int, error) {
+	c.out.flush(false)
+	limits := &c.server.Limits
+	deadline := c.deadline
+	switch {
+	case !c.midFrame && c.session.Load() != nil:
+		deadline = time.Now().Add(limits.IdleTimeout)
+	case deadline.IsZero():
+		deadline = time.Now().Add(limits.StallTimeout)
+		c.deadline = deadline
+	}
+	if err := c.socket.SetReadDeadline(deadline); err != nil {
+		return 0, err
+	}
+	// Checked after setting the deadline, which could otherwise undo Close's.
+	if c.server.draining.Load() {
+		return 0, net.ErrClosed
+	}
+	c.midFrame = true
+	return c.stream.Read(p)
+}
+
+// readLoop reads and runs requests until one of them takes this goroutine out of
+// the loop, or the connection ends.
+func (c *conn) readLoop() {
+	w := c.server.workers.Get().(*worker)
+	defer c.server.workers.Put(w)
+	defer func() { w.conn = nil }()
+	w.conn = c
+	for {
+		err := c.readRequest(w)
+		if err != nil {
+			c.refuse(w, err)
+			w.release()
+			c.close()
+			return
+		}
+		c.requests.Add(1)
+		if left := w.serve(); left {
+			c.out.flush(true)
+			c.finished()
+			return
+		}
+	}
+}
+
+func (c *conn) finished() {
+	c.server.inFlight.Add(-1)
+	c.inFlight.Done()
+}
+
+// readRequest reads the next request that is to be run into w. An error ends the
+// connection; requests that are merely too big are answered and skipped.
+func (c *conn) readRequest(w *worker) error {
+	for {
+		c.midFrame, c.deadline = c.in.Buffered() > 0, time.Time{}
+		var err error
+		if w.header, err = protocol.ReadHeader(c.in); err != nil {
+			return err
+		}
+		if err := c.checkHeader(&w.header); err != nil {
+			return err
+		}
+		if err = w.reserve(w.header.Length); err == nil {
+			w.body, err = protocol.ReadBody(c.in, w.body, w.header.Length)
+			return err
+		}
+		c.refuse(w, err)
+		if _, err := c.in.Discard(w.header.Length); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *conn) checkHeader(h *protocol.Header) error {
+	switch {
+	case c.refused:
+		return cqlerr.New(cqlerr.CodeOverloaded, "Too many connections: this node takes at most %d", c.server.Limits.Connections)
+	case c.version != 0 && h.Version != c.version:
+		return cqlerr.Protocol("Invalid message version. Got %d but previous messages on this connection had version %d", h.Version, c.version)
+	case h.Response:
+		return cqlerr.Protocol("Wrong protocol direction: a client sent a response")
+	}
+	return nil
+}
+
+// refuse answers a request that was not run, unless err is the network's.
+func (c *conn) refuse(w *worker, err error) {
+	if _, ok := errors.AsType[*cqlerr.Error](err); !ok {
+		c.server.Logger.Debug("CQL connection ended", "client", c.remote, "cause", err)
+		return
+	}
+	if c.version != 0 {
+		w.header.Version = c.version
+	}
+	w.replyError(err)
+	w.send()
+}
+
+// close ends the connection once the requests in flight have been answered.
+func (c *conn) close() {
+	c.out.flush(false)
+	c.inFlight.Wait()
+	c.out.close()
+	_ = c.stream.Close()
+	c.server.forget(c)
+}
+
+// describe returns the connection's row in system_views.clients.
+func (c *conn) describe() system.Client {
+	var client system.Client
+	if greeting := c.greeting.Load(); greeting != nil {
+		client = *greeting
+	}
+	if who := c.session.Load(); who != nil {
+		client.Ready, client.Role, client.Keyspace = true, who.role, who.keyspace
+	}
+	client.Address, client.Requests = c.remote, c.requests.Load()
+	return client
+}

@@ -1,0 +1,109 @@
+package cql_test
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/anillotest"
+	"github.com/anillodb/anillo/internal/cql/client"
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/protocol"
+)
+
+// slowStatement takes tens of milliseconds, to hash its password.
+const slowStatement = "CREATE ROLE slow WITH PASSWORD = 'slow'"
+
+func loggedIn(t *testing.T, node *anillo.Node) *wire {
+	t.Helper()
+	w := connect(t, node)
+	w.send(append(startupFrame(), frame(0, protocol.OpAuthResponse, protocol.AppendBytes(nil, []byte("\x00admin\x00sesame")))...))
+	w.expect(protocol.OpAuthenticate)
+	w.expect(protocol.OpAuthSuccess)
+	return w
+}
+
+func TestSlowRequestHoldsUpNoOther(t *testing.T) {
+	w := loggedIn(t, newNode(t, withLogins))
+	w.send(append(queryFrame(1, slowStatement), queryFrame(2, "SELECT * FROM ks.t")...))
+	if h, _ := w.expect(protocol.OpResult); h.Stream != 2 {
+		t.Error("the quick request waited for the slow one")
+	}
+	w.expect(protocol.OpResult)
+}
+
+func TestCloseAnswersRequestsInFlight(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, withLogins)
+	w := loggedIn(t, node)
+	w.send(append(queryFrame(1, slowStatement), queryFrame(2, "SELECT * FROM ks.t")...))
+	w.expect(protocol.OpResult)
+	if err := node.Close(); err != nil {
+		t.Fatal(err)
+	}
+	w.expect(protocol.OpResult)
+	w.expectClosed()
+}
+
+func TestConnectionLimit(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.MaxConnections = 1 }))
+	first := dial(t, node, client.Options{})
+	_, err := client.Dial(t.Context(), node.CQLAddr(), client.Options{})
+	wantError(t, err, cqlerr.CodeOverloaded, "Too many connections")
+	_ = first.Close()
+	for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		first, err = client.Dial(t.Context(), node.CQLAddr(), client.Options{})
+	}
+	if err != nil {
+		t.Fatalf("the closed connection still counts: %v", err)
+	}
+	_ = first.Close()
+}
+
+func TestSilentConnectionsAreClosed(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = time.Second }))
+	mute, idle, halfSent := connect(t, node), started(t, node), started(t, node)
+	halfSent.send(queryFrame(1, "SELECT * FROM ks.t")[:12])
+	for _, w := range []*wire{mute, idle, halfSent} {
+		w.expectClosed()
+	}
+}
+
+func TestClientThatNeverReadsIsCutOff(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = time.Second }))
+	query(t, dial(t, node, client.Options{}), "INSERT INTO ks.t (k, c, v) VALUES (1, 1, ?)", []byte(strings.Repeat("x", 100_000)))
+	w := started(t, node)
+	var err error
+	for err == nil {
+		_, err = w.Write(queryFrame(1, "SELECT * FROM ks.t WHERE k = 1"))
+	}
+	if n, _ := io.Copy(io.Discard, w.in); n > 64<<20 || strings.Contains(err.Error(), "timeout") {
+		t.Errorf("got %d bytes of replies, and %v", n, err)
+	}
+}
+
+func TestLargeRequestsShareABudget(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.Memory = 64 << 20 }))
+	request := frame(1, protocol.OpOptions, make([]byte, protocol.MaxBody))
+	// The reply to the frame before it shows that a header has been read.
+	opening := append(frame(2, protocol.OpOptions, nil), request[:protocol.HeaderSize]...)
+	holders := []*wire{started(t, node), started(t, node)}
+	for _, w := range holders {
+		w.send(opening)
+		w.expect(protocol.OpSupported)
+	}
+	late := started(t, node)
+	late.send(request)
+	late.expectError(cqlerr.CodeOverloaded, "overloaded")
+
+	holders[0].send(request[protocol.HeaderSize:])
+	holders[0].expect(protocol.OpSupported)
+	late.send(request)
+	late.expect(protocol.OpSupported)
+}

@@ -1,0 +1,198 @@
+package cql
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/modify"
+	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/inline"
+)
+
+func (w *worker) query(r *protocol.Reader, who *session) error {
+	text := r.LongText()
+	if err := w.readParams(r, who); err != nil {
+		return err
+	}
+	w.startTrace("Execute CQL3 query", text)
+	p, err := w.planText(text, cmp.Or(w.params.Keyspace, who.keyspace))
+	if err != nil {
+		return err
+	}
+	if err := w.run(p, who); err != nil {
+		return err
+	}
+	w.replyResult(&protocol.Metadata{})
+	return nil
+}
+
+func (w *worker) prepare(r *protocol.Reader, who *session) error {
+	text, keyspace := r.Prepare()
+	if err := r.Err(); err != nil {
+		return err
+	}
+	if len(text) > smallRequest {
+		inline.Leave(w.ctx)
+	}
+	p, err := w.server.prepare(text, cmp.Or(keyspace, who.keyspace))
+	if err != nil {
+		return err
+	}
+	version := w.header.Version
+	w.begin(protocol.OpResult)
+	w.reply = protocol.AppendShortBytes(protocol.AppendInt(w.reply, protocol.ResultPrepared), p.id[:])
+	if version >= protocol.V5 {
+		w.reply = protocol.AppendShortBytes(w.reply, p.columnsID[:])
+	}
+	w.reply = protocol.AppendVariables(w.reply, version, p.variables, p.PartitionKey)
+	w.reply = protocol.AppendMetadata(w.reply, version, &protocol.Metadata{Columns: p.Columns, Omit: p.Columns == nil})
+	return nil
+}
+
+func (w *worker) execute(r *protocol.Reader, who *session) error {
+	id := r.ShortBytes()
+	var knownColumns []byte
+	if w.header.Version >= protocol.V5 {
+		knownColumns = r.ShortBytes()
+	}
+	if err := w.readParams(r, who); err != nil {
+		return err
+	}
+	p, err := w.server.findPrepared(id)
+	if err != nil {
+		return err
+	}
+	w.startTrace("Execute CQL3 prepared query", p.text)
+	if err := w.run(&p.plan, who); err != nil {
+		return err
+	}
+
+	// Columns may be left out only if the client's copy is surely current.
+	// Before version 5 it cannot tell us which copy it has.
+	var m protocol.Metadata
+	switch {
+	case p.Columns == nil:
+	case w.header.Version < protocol.V5:
+		m.Omit = w.params.SkipMetadata && !p.columnsChanged
+	case bytes.Equal(knownColumns, p.columnsID[:]):
+		m.Omit = w.params.SkipMetadata
+	default:
+		m.NewID = p.columnsID[:]
+	}
+	w.replyResult(&m)
+	return nil
+}
+
+func (w *worker) batch(r *protocol.Reader, who *session) error {
+	kind, entries := r.Batch()
+	if err := w.readParams(r, who); err != nil {
+		return err
+	}
+	w.startTrace("Execute batch of CQL3 queries", "")
+	plans, values := make([]statement.Prepared, len(entries)), make([][][]byte, len(entries))
+	for i, entry := range entries {
+		p, err := w.planEntry(entry, cmp.Or(w.params.Keyspace, who.keyspace))
+		if err != nil {
+			return err
+		}
+		if err := w.server.admitRequest(p, who.role, entry.Values); err != nil {
+			return err
+		}
+		plans[i], values[i] = p.Prepared, entry.Values
+	}
+	if err := modify.RunBatch(&w.req, &w.res, syntax.BatchKind(kind), plans, values); err != nil {
+		return err
+	}
+	w.replyResult(&protocol.Metadata{})
+	return nil
+}
+
+func (w *worker) planEntry(entry protocol.BatchEntry, keyspace string) (*plan, error) {
+	if entry.ID == nil {
+		return w.planText(entry.Text, keyspace)
+	}
+	p, err := w.server.findPrepared(entry.ID)
+	if err != nil {
+		return nil, err
+	}
+	return &p.plan, nil
+}
+
+func (w *worker) planText(text, keyspace string) (*plan, error) {
+	if len(text) > smallRequest {
+		inline.Leave(w.ctx)
+	}
+	return w.server.plan(text, keyspace)
+}
+
+// readParams reads the options that end a message, and fills in w.req.
+func (w *worker) readParams(r *protocol.Reader, who *session) error {
+	p, req := &w.params, &w.req
+	if r.Params(p); r.Err() != nil {
+		return r.Err()
+	}
+	req.Context, req.Role, req.Address = w.ctx, who.role, w.conn.local
+	req.PageSize, req.PagingState = p.PageSize, p.PagingState
+	req.Consistency = coordinator.Consistency(p.Consistency)
+	req.Serial = cmp.Or(coordinator.Consistency(p.Serial), coordinator.Serial)
+	if !req.Consistency.Valid() || !req.Serial.Valid() {
+		return cqlerr.Protocol("Unknown code %d for a consistency level", max(p.Consistency, p.Serial))
+	}
+	now := w.server.Env.Now()
+	req.Now, req.Timestamp = cmp.Or(p.Now, now.Unix()), p.Timestamp
+	if !p.HasTimestamp {
+		req.Timestamp = w.server.Env.Timestamp(now)
+	}
+	return nil
+}
+
+func (w *worker) run(p *plan, who *session) error {
+	w.req.Values = w.params.Values
+	if len(w.params.Names) > 0 {
+		var err error
+		if w.req.Values, err = p.orderValues(w.params.Names, w.params.Values); err != nil {
+			return err
+		}
+	}
+	if err := w.server.admitRequest(p, who.role, w.req.Values); err != nil {
+		return err
+	}
+	if err := p.Execute(&w.req, &w.res); err != nil {
+		return err
+	}
+	if w.res.Keyspace != "" {
+		w.conn.session.Store(&session{role: who.role, keyspace: w.res.Keyspace})
+	}
+	return nil
+}
+
+// replyResult encodes w.res. If it has rows, m says how to describe them.
+func (w *worker) replyResult(m *protocol.Metadata) {
+	w.begin(protocol.OpResult)
+	switch res := &w.res; {
+	case res.Columns != nil:
+		m.Columns, m.PagingState = res.Columns, res.PagingState
+		w.reply = protocol.AppendMetadata(protocol.AppendInt(w.reply, protocol.ResultRows), w.header.Version, m)
+		w.reply = append(protocol.AppendInt(w.reply, res.RowCount), res.Rows...)
+	case res.Keyspace != "":
+		w.reply = protocol.AppendString(protocol.AppendInt(w.reply, protocol.ResultKeyspace), res.Keyspace)
+	case res.Change != nil:
+		w.reply = appendSchemaChange(protocol.AppendInt(w.reply, protocol.ResultSchemaChange), res.Change)
+	default:
+		w.reply = protocol.AppendInt(w.reply, protocol.ResultVoid)
+	}
+}
+
+func appendSchemaChange(dst []byte, change *statement.SchemaChange) []byte {
+	dst = protocol.AppendString(dst, string(change.Kind))
+	dst = protocol.AppendString(dst, string(change.Target))
+	dst = protocol.AppendString(dst, change.Keyspace)
+	if change.Target == statement.TargetKeyspace {
+		return dst
+	}
+	return protocol.AppendString(dst, change.Name)
+}

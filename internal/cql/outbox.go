@@ -1,0 +1,147 @@
+package cql
+
+import (
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cql/protocol"
+)
+
+const (
+	// flushSize is how many bytes of replies are gathered before they are sent,
+	// even though more requests are waiting to be run.
+	flushSize = 64 << 10
+	// maxUnsent is how far replies may run ahead of a client that reads slowly.
+	maxUnsent = 1 << 20
+	// maxKept is the largest buffer that is kept for reuse.
+	maxKept = 256 << 10
+)
+
+// outbox gathers a connection's outgoing frames. It has no goroutine: whoever
+// finds it idle writes, for everyone, until it is empty.
+type outbox struct {
+	conn *conn
+
+	mu      sync.Mutex
+	changed sync.Cond
+	unsent  []byte
+	writing bool
+	closed  bool
+
+	// These belong to the goroutine that is writing.
+	spare, segments []byte
+	segmented       bool
+	compression     protocol.Compression
+}
+
+func (o *outbox) init(c *conn) { o.conn, o.changed.L = c, &o.mu }
+
+// add queues a reply, first waiting for a slow client to catch up.
+func (o *outbox) add(frame []byte) {
+	o.mu.Lock()
+	for o.writing && len(o.unsent) > maxUnsent {
+		o.changed.Wait()
+	}
+	if !o.closed {
+		o.unsent = append(o.unsent, frame...)
+	}
+	full := len(o.unsent) >= flushSize
+	o.mu.Unlock()
+	if full {
+		o.flush(false)
+	}
+}
+
+// push sends an event without waiting. A client too slow to take it is cut off:
+// on reconnecting, it reads the state afresh.
+func (o *outbox) push(frame []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed || len(o.unsent) > maxUnsent {
+		_ = o.conn.socket.Close()
+		return
+	}
+	o.unsent = append(o.unsent, frame...)
+	if !o.writing {
+		o.writing = true
+		go func() {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			o.writeAll()
+		}()
+	}
+}
+
+// flush sends what is queued, unless another goroutine is doing so. With gather,
+// it first lets other requests that woke at the same moment, as all those that
+// shared an fsync do, add their replies.
+func (o *outbox) flush(gather bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.writing || len(o.unsent) == 0 {
+		return
+	}
+	o.writing = true
+	if gather && o.conn.server.inFlight.Load() > 1 {
+		o.mu.Unlock()
+		runtime.Gosched()
+		o.mu.Lock()
+	}
+	o.writeAll()
+}
+
+// writeAll is called with mu held and writing set. It unlocks around each write.
+func (o *outbox) writeAll() {
+	for len(o.unsent) > 0 {
+		frames := o.unsent
+		o.unsent = o.spare
+		o.changed.Broadcast()
+		o.mu.Unlock()
+		err := o.write(frames)
+		o.mu.Lock()
+		o.spare = reuse(frames)
+		if err != nil {
+			o.closed, o.unsent = true, nil
+			_ = o.conn.socket.Close()
+		}
+	}
+	o.writing = false
+	o.changed.Broadcast()
+}
+
+func (o *outbox) write(data []byte) error {
+	if o.segmented {
+		data = protocol.AppendSegments(o.segments, data, o.compression)
+		o.segments = reuse(data)
+	}
+	if err := o.conn.socket.SetWriteDeadline(time.Now().Add(o.conn.server.Limits.StallTimeout)); err != nil {
+		return err
+	}
+	_, err := o.conn.stream.Write(data)
+	return err
+}
+
+// useSegments sends what is queued as bare frames, and all that follows in segments.
+func (o *outbox) useSegments(c protocol.Compression) {
+	o.flush(false)
+	o.segmented, o.compression = true, c
+}
+
+// close waits for the write in progress, and drops whatever is queued later.
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.writing {
+		o.changed.Wait()
+	}
+	o.closed = true
+}
+
+// reuse empties a buffer, or lets it go if one large message has grown it.
+func reuse(b []byte) []byte {
+	if cap(b) > maxKept {
+		return nil
+	}
+	return b[:0]
+}

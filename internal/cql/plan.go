@@ -1,0 +1,119 @@
+package cql
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/ddl"
+	"github.com/anillodb/anillo/internal/cql/describe"
+	"github.com/anillodb/anillo/internal/cql/modify"
+	"github.com/anillodb/anillo/internal/cql/query"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// maxVariables is the most values that a request can carry.
+const maxVariables = 1<<16 - 1
+
+// plan is a statement that is ready to run under one version of the schema.
+type plan struct {
+	statement.Prepared
+	statement.Signature
+	variables     []statement.Column
+	schemaVersion uint64
+}
+
+func (s *Server) plan(text, keyspace string) (*plan, error) {
+	stmt, err := syntax.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	scope := &statement.Scope{Env: s.Env, Schema: s.Env.Cluster.State().Schema, Keyspace: keyspace}
+	planned, err := planStatement(scope, stmt)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(scope.Variables) > maxVariables:
+		return nil, cqlerr.Invalid("Too many markers(?). %d markers exceed the allowed maximum of %d", len(scope.Variables), maxVariables)
+	case slices.ContainsFunc(scope.Variables, func(c statement.Column) bool { return c.Type == nil }):
+		return nil, cqlerr.Invalid("A bind marker is not allowed where it stands, since nothing there gives it a type")
+	}
+	return &plan{planned, *planned.Describe(), scope.Variables, scope.Schema.Version}, nil
+}
+
+func planStatement(scope *statement.Scope, stmt syntax.Statement) (statement.Prepared, error) {
+	switch stmt := stmt.(type) {
+	case *syntax.Select:
+		return query.Prepare(scope, stmt)
+	case *syntax.Insert, *syntax.Update, *syntax.Delete, *syntax.Batch:
+		return modify.Prepare(scope, stmt)
+	case *syntax.Describe:
+		return describe.Prepare(scope, stmt)
+	case *syntax.Use:
+		return planUse(scope, stmt.Keyspace)
+	default:
+		return ddl.Prepare(scope, stmt)
+	}
+}
+
+func planUse(scope *statement.Scope, keyspace string) (statement.Prepared, error) {
+	if !scope.HasKeyspace(keyspace) {
+		return nil, cqlerr.Invalid("Keyspace '%s' does not exist", keyspace)
+	}
+	return statement.Func(func(_ *statement.Request, res *statement.Result) error {
+		res.Keyspace = keyspace
+		return nil
+	}), nil
+}
+
+// orderValues puts named values in the order of the variables. A name may stand
+// for several variables.
+func (p *plan) orderValues(names []string, values [][]byte) ([][]byte, error) {
+	byName := make(map[string][]byte, len(names))
+	for i, name := range names {
+		byName[name] = values[i]
+	}
+	ordered := make([][]byte, len(p.variables))
+	for i, variable := range p.variables {
+		v, ok := byName[variable.Name]
+		if !ok {
+			return nil, cqlerr.Invalid("Invalid amount of bind variables: no value is named %s", variable.Name)
+		}
+		ordered[i] = v
+	}
+	return ordered, nil
+}
+
+// admitRequest checks that role may run p, and that values suit its variables.
+func (s *Server) admitRequest(p *plan, role string, values [][]byte) error {
+	if role != "" {
+		if err := cmp.Or(s.authorize(role, auth.Modify, p.Writes), s.authorize(role, auth.Select, p.Reads)); err != nil {
+			return err
+		}
+	}
+	if len(values) != len(p.variables) {
+		return cqlerr.Invalid("Invalid amount of bind variables: there were %d markers(?) in CQL but %d bound variables", len(p.variables), len(values))
+	}
+	for i, v := range values {
+		if v == nil || value.IsUnset(v) {
+			continue
+		}
+		if err := value.Validate(p.variables[i].Type, v); err != nil {
+			return cqlerr.Invalid("Invalid value for %s: %v", p.variables[i].Name, err)
+		}
+	}
+	return nil
+}
+
+func (s *Server) authorize(role string, permission auth.Permission, tables []*schema.Table) error {
+	for _, t := range tables {
+		if err := s.Env.Auth.Check(role, permission, auth.Table(t.Keyspace, t.Name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package cql
+
+import (
+	"crypto/md5" //nolint:gosec // Ids are Cassandra's MD5 digests; put guards against collisions.
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/cql/statement"
+)
+
+type digest = [md5.Size]byte
+
+// prepared is a statement that clients run by its id. When the schema changes,
+// it is replaced by one that has been planned again.
+type prepared struct {
+	plan
+	text, keyspace string
+	id, columnsID  digest
+	// columnsChanged says that some client may remember other result columns.
+	columnsChanged bool
+	used           atomic.Bool // since the cache last looked for statements to evict
+}
+
+// size estimates the memory that p holds: a plan is a small multiple of its text.
+func (p *prepared) size() int { return 2048 + 8*len(p.text) }
+
+// prepare plans a statement and remembers it.
+func (s *Server) prepare(text, keyspace string) (*prepared, error) {
+	// A statement that names its tables in full has the same id in every
+	// keyspace: drivers prepare it again on any connection and expect no change.
+	p, err := s.newPrepared(text, "")
+	if keyspace != "" && (err != nil || len(p.Reads)+len(p.Writes) == 0) {
+		p, err = s.newPrepared(text, keyspace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, s.prepared.put(p)
+}
+
+func (s *Server) newPrepared(text, keyspace string) (*prepared, error) {
+	planned, err := s.plan(text, keyspace)
+	if err != nil {
+		return nil, err
+	}
+	columns := protocol.AppendMetadata(nil, protocol.V5, &protocol.Metadata{Columns: planned.Columns})
+	return &prepared{
+		plan: *planned, text: text, keyspace: keyspace,
+		id:        md5.Sum([]byte(keyspace + text)), //nolint:gosec // See the import.
+		columnsID: md5.Sum(columns),                 //nolint:gosec // See the import.
+	}, nil
+}
+
+// findPrepared returns the statement with this id, planned for today's schema.
+func (s *Server) findPrepared(id []byte) (*prepared, error) {
+	old := s.prepared.get(id)
+	if old == nil {
+		return nil, unprepared(id)
+	}
+	if old.schemaVersion == s.Env.Cluster.State().Schema.Version {
+		return old, nil
+	}
+	// If the statement no longer plans, or takes other values, the client must
+	// prepare it again, and so learns why.
+	p, err := s.newPrepared(old.text, old.keyspace)
+	if err != nil || s.prepared.put(p) != nil || !slices.EqualFunc(p.variables, old.variables, sameType) {
+		return nil, unprepared(id)
+	}
+	return p, nil
+}
+
+func sameType(a, b statement.Column) bool { return a.Type.SameValues(b.Type) }
+
+func unprepared(id []byte) error {
+	return &cqlerr.Error{
+		Code: cqlerr.CodeUnprepared, ID: slices.Clone(id),
+		Message: fmt.Sprintf("Prepared query with ID %x not found (either the query was not prepared on this host, "+
+			"its table has changed, or too many queries were prepared and it has been evicted from the cache)", id),
+	}
+}
+
+// preparedCache holds prepared statements up to a size. Every EXECUTE reads it,
+// so a hit only sets a bit; eviction gives those with the bit a second chance.
+type preparedCache struct {
+	limit int
+
+	mu   sync.RWMutex
+	byID map[digest]*prepared
+	size int
+}
+
+func (c *preparedCache) get(id []byte) *prepared {
+	if len(id) != md5.Size {
+		return nil
+	}
+	c.mu.RLock()
+	p := c.byID[digest(id)]
+	c.mu.RUnlock()
+	if p != nil && !p.used.Load() {
+		p.used.Store(true)
+	}
+	return p
+}
+
+// put adds p, which no other goroutine has seen, or replaces its earlier plan.
+func (c *preparedCache) put(p *prepared) error {
+	if p.size() > c.limit {
+		return cqlerr.Invalid("Prepared statement of size %d bytes is larger than allowed maximum of %d", len(p.text), c.limit/8)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old := c.byID[p.id]; old != nil {
+		if old.text != p.text {
+			return cqlerr.Invalid("Another prepared statement has the same id, %x: change this one's text", p.id)
+		}
+		p.columnsChanged = old.columnsChanged || old.columnsID != p.columnsID
+		c.remove(old)
+	}
+	for c.size+p.size() > c.limit {
+		c.evict()
+	}
+	if c.byID == nil {
+		c.byID = map[digest]*prepared{}
+	}
+	p.used.Store(true)
+	c.byID[p.id], c.size = p, c.size+p.size()
+	return nil
+}
+
+// evict removes a statement not used since it was last passed over, if there is
+// one. A map's iteration starts at random, which stands in for a clock's hand.
+func (c *preparedCache) evict() {
+	for _, p := range c.byID {
+		if !p.used.Swap(false) {
+			c.remove(p)
+			return
+		}
+	}
+}
+
+func (c *preparedCache) remove(p *prepared) {
+	delete(c.byID, p.id)
+	c.size -= p.size()
+}

@@ -1,0 +1,177 @@
+// Package cql serves Cassandra's native protocol.
+//
+// Each connection has one read loop, which runs requests itself and gathers
+// their replies until it has nothing more to read: a request answered from
+// memory pays for no goroutine switch, and a burst pays for two system calls. A
+// request that is about to block calls inline.Leave, which passes the loop to
+// another goroutine, so that no request holds up those behind it.
+//
+// Statements are planned and run by the packages below this one, behind the
+// contract in package statement.
+package cql
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/system"
+	"github.com/anillodb/anillo/internal/inline"
+)
+
+// Limits bounds what clients can make a server hold.
+type Limits struct {
+	// Connections beyond this many are told that the node is overloaded, and closed.
+	Connections int
+	// InFlight bounds the requests that are waiting for something. At the bound,
+	// each connection runs one request at a time.
+	InFlight int64
+	// RequestBytes bounds the memory that large requests hold together.
+	RequestBytes int64
+	// PreparedBytes bounds the prepared statements, by an estimate of their size.
+	PreparedBytes int
+
+	// IdleTimeout closes a connection that sends nothing. Drivers send
+	// heartbeats far more often.
+	IdleTimeout time.Duration
+	// StallTimeout closes a connection that stops in the middle of a frame or of
+	// the handshake, or stops reading replies.
+	StallTimeout time.Duration
+	// DrainTimeout is how long Close waits for requests in flight.
+	DrainTimeout time.Duration
+}
+
+// Config is what a server needs.
+type Config struct {
+	Env    *statement.Env
+	TLS    *tls.Config // nil for plain connections
+	Limits Limits
+	Logger *slog.Logger
+}
+
+// Server answers CQL clients.
+type Server struct {
+	Config
+	ctx    context.Context // of every request; ends when draining does
+	cancel context.CancelFunc
+
+	prepared     preparedCache
+	workers      sync.Pool
+	readers      inline.Pool
+	nodeEvents   chan nodeEvent
+	inFlight     atomic.Int64
+	requestBytes atomic.Int64
+	draining     atomic.Bool
+
+	mu       sync.Mutex
+	listener net.Listener
+	conns    map[*conn]struct{}
+	running  sync.WaitGroup // the accept loop and every connection
+	herald   sync.WaitGroup
+}
+
+// NewServer returns a server that follows the cluster's changes. Call it before
+// the cluster starts.
+func NewServer(config Config) *Server {
+	s := &Server{Config: config, conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.prepared.limit = config.Limits.PreparedBytes
+	s.workers.New = func() any { return newWorker(s) }
+	config.Env.Cluster.Watch(s.announceChanges)
+	config.Env.Cluster.WatchLiveness(s.announceLiveness)
+	return s
+}
+
+// Serve accepts connections from l, in the background, until Close.
+func (s *Server) Serve(l net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listener = l
+	s.running.Go(func() { s.accept(l) })
+	s.herald.Go(s.announceNodes)
+}
+
+func (s *Server) accept(l net.Listener) {
+	// Running out of file descriptors passes; spinning on it would not help.
+	const retryDelay = 100 * time.Millisecond
+	for {
+		socket, err := l.Accept()
+		switch {
+		case err == nil:
+			s.admit(socket)
+		case errors.Is(err, net.ErrClosed) || s.draining.Load():
+			return
+		default:
+			s.Logger.Warn("cannot accept a CQL connection", "error", err)
+			time.Sleep(retryDelay)
+		}
+	}
+}
+
+// maxRefusals bounds the connections over the limit that wait to be told so.
+const maxRefusals = 64
+
+func (s *Server) admit(socket net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	excess := len(s.conns) - s.Limits.Connections
+	if excess >= maxRefusals || s.draining.Load() {
+		_ = socket.Close()
+		return
+	}
+	c := newConn(s, socket)
+	c.refused = excess >= 0
+	s.conns[c] = struct{}{}
+	s.running.Add(1)
+	go c.readLoop()
+}
+
+func (s *Server) forget(c *conn) {
+	s.mu.Lock()
+	delete(s.conns, c)
+	s.mu.Unlock()
+	s.running.Done()
+}
+
+func (s *Server) eachConn(f func(*conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		f(c)
+	}
+}
+
+// Clients describes the open connections.
+func (s *Server) Clients() []system.Client {
+	var clients []system.Client
+	s.eachConn(func(c *conn) { clients = append(clients, c.describe()) })
+	return clients
+}
+
+// Close stops reading requests, answers those in flight, and closes every
+// connection. Requests that outlast the drain timeout are cancelled.
+func (s *Server) Close() {
+	s.draining.Store(true)
+	s.mu.Lock()
+	if s.listener != nil {
+		_ = s.listener.Close()
+	}
+	s.mu.Unlock()
+	s.eachConn(func(c *conn) { _ = c.socket.SetReadDeadline(time.Now()) })
+
+	impatient := time.AfterFunc(s.Limits.DrainTimeout, func() {
+		s.cancel()
+		s.eachConn(func(c *conn) { _ = c.socket.Close() })
+	})
+	s.running.Wait()
+	impatient.Stop()
+	s.cancel()
+	s.herald.Wait()
+	s.readers.Close()
+}

@@ -1,0 +1,127 @@
+package cql
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/inline"
+)
+
+// Traces are rows of ordinary tables, since a driver may ask any node for one.
+// The first traced request creates the tables.
+const (
+	traceKeyspace = "system_traces"
+	traceSchema   = `
+CREATE KEYSPACE IF NOT EXISTS system_traces WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 2};
+CREATE TABLE IF NOT EXISTS system_traces.events (
+	session_id uuid, event_id timeuuid, activity text, source inet, source_elapsed int, source_port int, thread text,
+	PRIMARY KEY (session_id, event_id)) WITH default_time_to_live = 86400 AND gc_grace_seconds = 0;
+CREATE TABLE IF NOT EXISTS system_traces.sessions (
+	session_id uuid PRIMARY KEY, client inet, command text, coordinator inet, coordinator_port int, duration int,
+	parameters map<text, text>, request text, started_at timestamp) WITH default_time_to_live = 86400 AND gc_grace_seconds = 0`
+
+	maxTraceEvents = 200
+	maxTracedText  = 1000
+)
+
+// trace records the steps of one request.
+type trace struct {
+	id         uuid.UUID
+	request    string
+	parameters map[string]string
+	started    time.Time
+	events     []traceEvent
+}
+
+type traceEvent struct {
+	activity string
+	elapsed  time.Duration
+}
+
+// startTrace begins a trace if the client asked for one.
+func (w *worker) startTrace(request, text string) {
+	if w.header.Flags&protocol.FlagTracing == 0 {
+		return
+	}
+	id, err := uuid.NewUUID()
+	if err != nil {
+		w.req.Warn("The request was not traced: %v", err)
+		return
+	}
+	t := &trace{id: id, request: request, started: time.Now(), parameters: map[string]string{
+		"consistency_level":        w.req.Consistency.String(),
+		"serial_consistency_level": w.req.Serial.String(),
+		"page_size":                strconv.Itoa(w.req.PageSize),
+	}}
+	w.trace = t
+	w.req.Tracer = func(activity string) {
+		if len(t.events) < maxTraceEvents {
+			t.events = append(t.events, traceEvent{activity, time.Since(t.started)})
+		}
+	}
+	if text != "" {
+		t.parameters["query"] = tracedText(text)
+		w.req.Trace("Parsing %s", t.parameters["query"])
+	}
+}
+
+// tracedText cuts a statement short of any password.
+func tracedText(text string) string {
+	const secret = "password"
+	text = strings.ToValidUTF8(text[:min(len(text), maxTracedText)], "")
+	for i := 0; i+len(secret) <= len(text); i++ {
+		if strings.EqualFold(text[i:i+len(secret)], secret) {
+			return text[:i+len(secret)] + " *******"
+		}
+	}
+	return text
+}
+
+// saveTrace stores the trace before the reply is sent, so the client finds it whole.
+func (w *worker) saveTrace() {
+	if w.res.Columns != nil {
+		w.req.Trace("Returning %d rows in %d bytes", w.res.RowCount, len(w.res.Rows))
+	}
+	duration := time.Since(w.trace.started)
+	inline.Leave(w.ctx)
+	if err := w.trace.save(w.ctx, w.conn, duration); err != nil {
+		w.server.Logger.Warn("cannot save a trace", "error", err)
+	}
+}
+
+func (t *trace) save(ctx context.Context, c *conn, duration time.Duration) error {
+	node := c.server.NewSession("")
+	if c.server.Env.Cluster.State().Schema.Table(traceKeyspace, "sessions") == nil {
+		for _, text := range syntax.Statements(traceSchema) {
+			if _, err := node.Execute(text, &statement.Request{Context: ctx}); err != nil {
+				return err
+			}
+		}
+	}
+	source := fmt.Sprintf("'%s', %d", c.local.Addr().WithZone(""), c.local.Port())
+	var batch strings.Builder
+	batch.WriteString("BEGIN UNLOGGED BATCH\n")
+	for _, e := range t.events {
+		fmt.Fprintf(&batch, "INSERT INTO system_traces.events (session_id, event_id, activity, source, source_port, source_elapsed, thread) VALUES (%s, now(), %s, %s, %d, 'cql')\n",
+			t.id, syntax.QuoteString(e.activity), source, e.elapsed.Microseconds())
+	}
+	var parameters []string
+	for _, name := range slices.Sorted(maps.Keys(t.parameters)) {
+		parameters = append(parameters, syntax.QuoteString(name)+": "+syntax.QuoteString(t.parameters[name]))
+	}
+	fmt.Fprintf(&batch, "INSERT INTO system_traces.sessions (session_id, client, command, coordinator, coordinator_port, duration, parameters, request, started_at) VALUES (%s, '%s', 'QUERY', %s, %d, {%s}, %s, %d)\nAPPLY BATCH",
+		t.id, c.remote.Addr().WithZone(""), source, duration.Microseconds(), strings.Join(parameters, ", "), syntax.QuoteString(t.request), t.started.UnixMilli())
+	_, err := node.Execute(batch.String(), &statement.Request{Context: ctx, Consistency: coordinator.One})
+	return err
+}

@@ -1,0 +1,195 @@
+package cql
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/inline"
+)
+
+// worker is everything that one request needs, reused from request to request.
+// It owns the request's bytes, so they stay valid after it leaves the read loop.
+type worker struct {
+	server *Server
+	ctx    context.Context
+	conn   *conn
+	// looping is the connection whose read loop the running request holds, if any.
+	looping atomic.Pointer[conn]
+
+	header   protocol.Header
+	body     []byte
+	reserved int64 // of Limits.RequestBytes
+	params   protocol.Params
+	req      statement.Request
+	res      statement.Result
+	trace    *trace
+
+	reply, spare []byte
+}
+
+func newWorker(s *Server) *worker {
+	w := &worker{server: s}
+	w.ctx = inline.With(s.ctx, w.leave)
+	return w
+}
+
+// leave passes the read loop to another goroutine, if this request still has it.
+func (w *worker) leave() {
+	c := w.looping.Load()
+	if c == nil {
+		return
+	}
+	c.inFlight.Add(1)
+	if w.server.inFlight.Add(1) > w.server.Limits.InFlight || !w.looping.CompareAndSwap(c, nil) {
+		c.finished()
+		c.out.flush(false)
+		return
+	}
+	w.server.readers.Go(c.resume)
+}
+
+// serve answers the request that was read, and reports whether it left the loop.
+func (w *worker) serve() (left bool) {
+	w.looping.Store(w.conn)
+	if err := w.dispatch(); err != nil {
+		w.replyError(err)
+	}
+	if w.trace != nil {
+		w.saveTrace()
+	}
+	left = w.looping.Swap(nil) == nil
+	w.send()
+	w.release()
+	return left
+}
+
+// dispatch runs the request and builds its reply. A bug that panics costs the
+// request, not the node.
+func (w *worker) dispatch() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.server.Logger.Error("a CQL request panicked", "panic", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	if w.header.Flags&protocol.FlagCompressed != 0 && w.header.Version < protocol.V5 {
+		if err := w.decompress(); err != nil {
+			return err
+		}
+	}
+	r := protocol.NewReader(w.header.Version, w.body)
+	if w.header.Flags&protocol.FlagPayload != 0 {
+		r.SkipPayload()
+	}
+	who := w.conn.session.Load()
+	if who == nil || w.header.Op == protocol.OpOptions {
+		return w.handshake(&r)
+	}
+	switch w.header.Op {
+	case protocol.OpExecute:
+		return w.execute(&r, who)
+	case protocol.OpQuery:
+		return w.query(&r, who)
+	case protocol.OpPrepare:
+		return w.prepare(&r, who)
+	case protocol.OpBatch:
+		return w.batch(&r, who)
+	case protocol.OpRegister:
+		return w.register(&r)
+	default:
+		return cqlerr.Protocol("Unexpected message %s, the connection is already initialized", w.header.Op)
+	}
+}
+
+func (w *worker) decompress() error {
+	n, err := w.conn.compression.DecompressedLen(w.body)
+	if err != nil {
+		return err
+	}
+	if err := w.reserve(n); err != nil {
+		return err
+	}
+	w.body, w.spare = slices.Grow(w.spare[:0], n)[:n], w.body
+	return w.conn.compression.Decompress(w.body, w.spare)
+}
+
+// reserve claims memory for a body of n bytes, until release.
+func (w *worker) reserve(n int) error {
+	switch {
+	case n <= smallRequest:
+		return nil
+	case n > protocol.MaxBody:
+		return cqlerr.Invalid("Request is too big: length %d exceeds maximum allowed length %d", n, protocol.MaxBody)
+	case w.conn.session.Load() == nil:
+		return cqlerr.Protocol("Request is too big: length %d exceeds the %d allowed before the handshake ends", n, smallRequest)
+	}
+	if w.server.requestBytes.Add(int64(n)) > w.server.Limits.RequestBytes {
+		w.server.requestBytes.Add(-int64(n))
+		return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: large requests in flight already hold all of the %d bytes set aside for them", w.server.Limits.RequestBytes)
+	}
+	w.reserved += int64(n)
+	return nil
+}
+
+// release makes the worker ready for its next request.
+func (w *worker) release() {
+	if w.reserved > 0 {
+		w.server.requestBytes.Add(-w.reserved)
+		w.reserved, w.params = 0, protocol.Params{}
+	}
+	w.body, w.reply, w.spare = reuse(w.body), reuse(w.reply), reuse(w.spare)
+	w.req = statement.Request{Scratch: reuse(w.req.Scratch), Inputs: w.req.Inputs[:0]}
+	w.res = statement.Result{Rows: reuse(w.res.Rows)}
+	w.trace = nil
+}
+
+// begin starts the reply, discarding any that was begun.
+func (w *worker) begin(op protocol.Opcode) {
+	h := protocol.Header{Version: w.header.Version, Response: true, Stream: w.header.Stream, Op: op}
+	warn := len(w.req.Warnings) > 0 && h.Version >= protocol.V4
+	if w.trace != nil {
+		h.Flags |= protocol.FlagTracing
+	}
+	if warn {
+		h.Flags |= protocol.FlagWarnings
+	}
+	w.reply = protocol.AppendHeader(w.reply[:0], h)
+	if w.trace != nil {
+		w.reply = append(w.reply, w.trace.id[:]...)
+	}
+	if warn {
+		w.reply = protocol.AppendStrings(w.reply, w.req.Warnings[:min(len(w.req.Warnings), maxWarnings)])
+	}
+}
+
+// maxWarnings bounds the warnings in one reply.
+const maxWarnings = 64
+
+func (w *worker) replyError(err error) {
+	shown := clientError(err)
+	if shown.Code == cqlerr.CodeServer {
+		w.server.Logger.Error("a CQL request failed", "client", w.conn.remote, "error", err)
+	}
+	w.begin(protocol.OpError)
+	w.reply = protocol.AppendError(w.reply, w.header.Version, shown)
+}
+
+// send queues the reply, unless it has been sent.
+func (w *worker) send() {
+	frame := w.reply
+	if len(frame) == 0 {
+		return
+	}
+	protocol.SetLength(frame)
+	if compressed, ok := w.conn.compression.Compress(w.spare[:0], frame); ok {
+		frame, w.spare = compressed, compressed
+	}
+	w.conn.out.add(frame)
+	w.reply = w.reply[:0]
+}

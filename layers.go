@@ -1,0 +1,112 @@
+package anillo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+// The names in a data folder.
+const (
+	lockName    = "lock"
+	metadataDir = "metadata"
+	storageDir  = "storage"
+)
+
+func (n *Node) path(name string) string { return filepath.Join(n.config.Dir, name) }
+
+// openFolder picks the file system, and keeps other processes out of the folder.
+func (n *Node) openFolder(context.Context) error {
+	if n.config.InMemory {
+		files := vfs.NewMem()
+		files.SetCapacity(n.config.Memory - n.storageMemory())
+		n.fs = files
+		return nil
+	}
+	n.fs = vfs.OS
+	if err := n.fs.MkdirAll(n.config.Dir); err != nil {
+		return fmt.Errorf("cannot create the data folder: %w", err)
+	}
+	lock, err := n.fs.Lock(n.path(lockName))
+	if errors.Is(err, vfs.ErrLocked) {
+		return fmt.Errorf("the data folder %s is in use by another node; stop that one, or choose another --data", n.config.Dir)
+	} else if err != nil {
+		return fmt.Errorf("cannot use the data folder: %w", err)
+	}
+	n.onClose(lock.Close)
+	return nil
+}
+
+// storageMemory is the part of the budget that in-memory files leave.
+func (n *Node) storageMemory() int64 {
+	if n.config.InMemory {
+		return n.config.Memory / 4
+	}
+	return n.config.Memory
+}
+
+// openLayers opens everything below the front doors.
+func (n *Node) openLayers(ctx context.Context) (err error) {
+	c := &n.config
+	n.cluster, err = cluster.Open(ctx, cluster.Config{
+		FS: n.fs, Dir: n.path(metadataDir),
+		Listener: n.peerPort, Address: n.PeerAddr(), CQLAddress: n.advertised(n.cqlPort), DC: c.DC, Rack: c.Rack,
+		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace,
+		Load: n.load, Logger: c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	state, mode := n.cluster.State(), storage.SyncGroup
+	if c.PeriodicSync {
+		mode = storage.SyncPeriodic
+	}
+	n.replica, err = replica.Open(ctx, storage.Config{
+		FS: n.fs, Dir: n.path(storageDir), Sync: mode, Memory: n.storageMemory(), Epoch: state.Epoch, Logger: c.Logger,
+		PurgeBefore: func(t *schema.Table) int64 { return coordinator.RepairedBefore(n.cluster.State(), t) },
+	}, state.Schema)
+	if err != nil {
+		return errors.Join(err, n.cluster.Close())
+	}
+	n.coordinator = coordinator.New(coordinator.Config{
+		Cluster: n.cluster, Replica: n.replica, Logger: c.Logger,
+		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout, HintWindow: c.HintWindow, RepairInterval: c.RepairInterval,
+	})
+	// The cluster stops before the replica, to which it brings peers' requests.
+	n.onClose(func() error {
+		n.coordinator.Close()
+		return errors.Join(n.cluster.Close(), n.replica.Close())
+	})
+	if c.Auth {
+		n.auth = auth.New(auth.Config{Cluster: n.cluster, Now: time.Now})
+	}
+	return nil
+}
+
+// start lets peers in, and waits until this node has its share of the data.
+// Whatever watches the cluster or handles peers' messages is opened before it.
+func (n *Node) start(ctx context.Context) error {
+	if err := n.cluster.Start(n.coordinator); err != nil {
+		return err
+	}
+	n.attachAdmin()
+	return n.cluster.Ready(ctx)
+}
+
+// load returns the bytes in the node's SSTables.
+func (n *Node) load() (bytes int64) {
+	for _, t := range n.cluster.State().Schema.StoredTables() {
+		bytes += n.tableSize(t).DiskBytes
+	}
+	return bytes
+}

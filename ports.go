@@ -1,0 +1,100 @@
+package anillo
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+func (n *Node) bindPorts(ctx context.Context) (err error) {
+	c := &n.config
+	if n.cqlPort, err = n.bind(ctx, "--cql-port", c.CQLPort); err != nil {
+		return err
+	}
+	if n.adminPort, err = n.bind(ctx, "--admin-port", c.AdminPort); err != nil {
+		return err
+	}
+	if c.takesPeers() {
+		n.peerPort, err = n.bind(ctx, "--peer-port", c.PeerPort)
+	}
+	return err
+}
+
+// bind opens the port that flag sets.
+func (n *Node) bind(ctx context.Context, flag string, port int) (net.Listener, error) {
+	address := net.JoinHostPort(n.config.Listen, strconv.Itoa(port))
+	network := "tcp"
+	if net.ParseIP(n.config.Listen).To4() != nil {
+		network = "tcp4" // or 0.0.0.0 would mean every IPv6 address too
+	}
+	l, err := new(net.ListenConfig).Listen(ctx, network, address)
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("cannot listen on %s (%w); choose another %s or --listen", address, e.Err, flag)
+	} else if err != nil {
+		return nil, err
+	}
+	n.onClose(func() error {
+		_ = l.Close() // Its server has closed it, if opening got that far.
+		return nil
+	})
+	return l, nil
+}
+
+// advertised returns the host and port by which others reach l.
+func (n *Node) advertised(l net.Listener) string {
+	host, port, _ := net.SplitHostPort(l.Addr().String())
+	return net.JoinHostPort(cmp.Or(n.config.Advertise, host), port)
+}
+
+// hostNames returns the names by which HTTP clients may address the node.
+func (n *Node) hostNames() []string {
+	hostname, _ := os.Hostname() // Without one, there is one name fewer.
+	return append([]string{hostname, n.config.Advertise}, n.config.AllowHosts...)
+}
+
+const (
+	stallTimeout   = 30 * time.Second
+	drainTimeout   = 10 * time.Second
+	maxHeaderBytes = 64 << 10
+)
+
+// serveHTTP serves handler on l with the node's limits, and with TLS unless
+// config is nil. It returns the function that drains and stops the server.
+func (n *Node) serveHTTP(l net.Listener, config *tls.Config, handler http.Handler) (stop func() error) {
+	server := &http.Server{
+		Handler:        handler,
+		ReadTimeout:    stallTimeout,
+		IdleTimeout:    n.config.IdleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
+	}
+	if l = netutil.LimitListener(l, n.config.MaxConnections); config != nil {
+		l = tls.NewListener(l, config)
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+			n.config.Logger.Error("an HTTP port has stopped", "address", l.Addr(), "error", err)
+		}
+	})
+	return sync.OnceValue(func() error {
+		defer serving.Wait()
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		if server.Shutdown(ctx) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+}
