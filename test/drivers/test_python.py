@@ -130,7 +130,7 @@ class Order(Model):
     customer = columns.Text(partition_key=True)
     number = columns.Integer(primary_key=True, clustering_order="DESC")
     status = columns.Text(index=True)
-    items = columns.List(columns.Text)
+    goods = columns.List(columns.Text)
 
 
 def test_object_mapper(session: Session, monkeypatch: pytest.MonkeyPatch) -> None:
@@ -140,10 +140,10 @@ def test_object_mapper(session: Session, monkeypatch: pytest.MonkeyPatch) -> Non
     management.sync_table(Order)
     management.sync_table(Order)  # Finds nothing to change.
     for number in range(5):
-        Order.create(customer="ana", number=number, status="new", items=["tea"])
-    Order.objects(customer="ana", number=3).update(status="paid", items__append=["milk"])
+        Order.create(customer="ana", number=number, status="new", goods=["tea"])
+    Order.objects(customer="ana", number=3).update(status="paid", goods__append=["milk"])
     Order.get(customer="ana", number=4).delete()
     with pytest.raises(LWTException):
         Order.if_not_exists().create(customer="ana", number=0)
     assert [order.number for order in Order.objects(customer="ana")] == [3, 2, 1, 0]
-    assert Order.objects(status="paid").get().items == ["tea", "milk"]
+    assert Order.objects(status="paid").get().goods == ["tea", "milk"]
