@@ -30,7 +30,10 @@ func (n *Node) openCQL(context.Context) error {
 		StallTimeout:  min(stallTimeout, c.IdleTimeout),
 		DrainTimeout:  drainTimeout,
 	}})
-	env.Virtual = system.New(system.Config{Cluster: n.cluster, Settings: n.settings(), Clients: n.cql.Clients, Size: n.tableSize})
+	env.Virtual = system.New(system.Config{
+		Cluster: n.cluster, Settings: n.settings(), Clients: n.cql.Clients, Size: n.tableSize,
+		IndexBuilt: func(x *schema.Index) bool { return n.replica.Indexes().Built(x.Storage) },
+	})
 	return nil
 }
 

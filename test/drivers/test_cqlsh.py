@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 from conftest import Node
 
+CQLSH = str(Path(sys.executable).with_name("cqlsh"))
+
 
 class Cqlsh:
     def __init__(self, node: Node, home: Path) -> None:
-        self.command = [sys.executable, "-m", "cqlsh", "127.0.0.1", str(node.port), "--no-color", "-k", "app"]
+        self.command = [CQLSH, "127.0.0.1", str(node.port), "--no-color", "-k", "app"]
         self.environment = {**os.environ, "HOME": str(home), "TERM": "dumb"}
         if node.certificate:
             self.command += ["--ssl", "-u", node.user, "-p", node.password, "--insecure-password-without-warning"]
