@@ -27,7 +27,7 @@ class Cqlsh:
             self.command, input=script + ";\n", env=self.environment, capture_output=True, text=True, timeout=120
         )
         assert done.returncode == 0, done.stderr
-        return done.stdout
+        return re.sub(r"\AWARNING: cqlsh was built against.*\n", "", done.stdout)
 
     def column(self, query: str) -> list[str]:
         """Runs a query of one column, two rows a page."""
@@ -90,15 +90,15 @@ def test_completion(cqlsh: Cqlsh) -> None:
     def await_output(text: bytes) -> None:
         seen = b""
         while text not in seen:
-            assert select.select([terminal], [], [], 60)[0], seen
+            assert select.select([terminal], [], [], 30)[0], seen
             seen += os.read(terminal, 4096)
 
     with subprocess.Popen(cqlsh.command, env=cqlsh.environment, stdin=other_end, stdout=other_end) as process:
         try:
             await_output(b"cqlsh:app>")
-            os.write(terminal, b"SELECT * FROM readi\t")
+            os.write(terminal, b"INSERT INTO readi\t")
             await_output(b"readings")
-            os.write(terminal, b"WHERE sen\t")
+            os.write(terminal, b" (\t")
             await_output(b"sensor")
         finally:
             process.kill()
