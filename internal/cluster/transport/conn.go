@@ -17,6 +17,8 @@ const (
 	maxQueuedBytes = 32 << 20
 	// writeTimeout is how long a peer may leave a batch unread before the connection is given up.
 	writeTimeout = 30 * time.Second
+	// linger is how long a connection that is being dropped has to send what is queued.
+	linger = 20 * time.Millisecond
 	// redialDelay is how long messages fail at once after a connection has.
 	redialDelay = 100 * time.Millisecond
 )

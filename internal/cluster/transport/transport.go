@@ -206,7 +206,7 @@ func (t *Transport) Disconnect(node ring.NodeID) {
 		delete(t.outbound, route{node, lane})
 		t.mu.Unlock()
 		if c != nil {
-			c.fail(ErrUnreachable)
+			time.AfterFunc(linger, func() { c.fail(ErrUnreachable) })
 		}
 	}
 }
