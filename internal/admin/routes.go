@@ -22,5 +22,10 @@ func (s *Server) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("POST /api/flush", s.superuser(s.answer(s.flush)))
 	mux.Handle("POST /api/compact", s.superuser(s.answer(s.compact)))
+	mux.Handle("GET /api/cluster", s.loggedIn(s.answer(s.clusterStatus)))
+	mux.Handle("GET /api/endpoints", s.superuser(s.answer(s.endpoints)))
+	mux.Handle("POST /api/decommission", s.superuser(s.answer(s.decommission)))
+	mux.Handle("POST /api/removenode", s.superuser(s.answer(s.removeNode)))
+	mux.Handle("POST /api/recover", s.superuser(s.answer(s.recoverMetadata)))
 	return mux
 }

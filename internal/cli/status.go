@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anillodb/anillo/internal/admin"
+)
+
+func newStatus() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [KEYSPACE]",
+		Short: "Show each node's state, load and ownership",
+		Long: `Show each node's state, load and ownership, as one node sees them.
+
+OWNS is a node's share of its datacenter's ring or, given a keyspace, the share
+of that keyspace which it holds a copy of.`,
+		Example: `  anillo status
+  anillo status shop --host db2 --json`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	node := addRemote(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "report as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		api, err := node.admin()
+		if err != nil {
+			return err
+		}
+		var status admin.ClusterStatus
+		if err := api.Get(cmd.Context(), "/api/cluster?"+url.Values{"keyspace": args}.Encode(), &status); err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), status)
+		}
+		return printStatus(cmd.OutOrStdout(), status)
+	}
+	return cmd
+}
+
+func printStatus(w io.Writer, status admin.ClusterStatus) error {
+	slices.SortStableFunc(status.Nodes, func(a, b admin.NodeStatus) int { return cmp.Compare(a.DC, b.DC) })
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ADDRESS\tSTATUS\tSTATE\tLOAD\tOWNS\tDATACENTER\tRACK\tMETADATA\tHOST ID")
+	voters, votersUp := 0, 0
+	for _, n := range status.Nodes {
+		load := "?"
+		if n.Up {
+			load = new(byteSize(n.Load)).String()
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\n",
+			cmp.Or(n.Address, n.CQLAddress), upOrDown(n.Up), n.State, load, 100*n.Owns, n.DC, n.Rack, n.Role, n.HostID)
+		if n.Role != "learner" {
+			if voters++; n.Up {
+				votersUp++
+			}
+		}
+	}
+	if status.Move != "" {
+		fmt.Fprintf(table, "\n%s\n", describeProgress(status))
+	}
+	if voters > 0 && votersUp <= voters/2 {
+		fmt.Fprintf(table, "\nOnly %d of %s are up, so schema and ring changes wait. If the rest are lost for good, see 'anillo recover --help'.\n",
+			votersUp, plural(voters, "voter"))
+	}
+	return table.Flush()
+}
+
+func upOrDown(up bool) string {
+	if up {
+		return "up"
+	}
+	return "down"
+}
+
+// describeProgress says in one line how far a move is, and what it is waiting for.
+func describeProgress(status admin.ClusterStatus) string {
+	text := cmp.Or(status.Move, "Waiting for the move to begin")
+	for _, n := range status.Nodes {
+		switch {
+		case n.Trouble != "":
+			text += fmt.Sprintf("; %s: %s", n.Address, n.Trouble)
+		case n.Streamed > 0 && n.Streamed < 1:
+			text += fmt.Sprintf("; %s has %.0f%%", n.Address, 100*n.Streamed)
+		case !n.Up:
+			text += fmt.Sprintf("; %s is down", n.Address)
+		}
+	}
+	return text + "."
+}
