@@ -35,8 +35,7 @@ func (s *selection) metadata(t *syntax.CellMetadata) (term.Term, error) {
 		return nil, err
 	}
 	if column.InPrimaryKey() {
-		name := [...]string{syntax.WriteTime: "writeTime", syntax.MaxWriteTime: "maxwritetime", syntax.TTL: "ttl"}[t.Kind]
-		return nil, cqlerr.Invalid("Cannot use selection function %s on PRIMARY KEY part %s", name, column.Name)
+		return nil, cqlerr.Invalid("Cannot use selection function %s on PRIMARY KEY part %s", t.Kind, column.Name)
 	}
 	if t.Kind == syntax.TTL {
 		m.typ = schema.Int
