@@ -34,7 +34,11 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 	}
 	state := c.cluster.State()
 	keepers := c.batchKeepers(state)
-	p := c.newPoll(state, level, quorum{{keepers, majority(len(keepers))}}, len(keepers), c.cfg.WriteTimeout)
+	q := quorum{{keepers, majority(len(keepers))}}
+	if err := c.available(level, q); err != nil {
+		return err
+	}
+	p := c.newPoll(state, level, q, len(keepers), c.cfg.WriteTimeout)
 	p.askAll(ctx, keepers, verbLogBatch, func(ring.NodeID) []byte { return payload })
 	if err := p.collect(ctx, WriteBatchLog); err != nil {
 		return err
@@ -46,17 +50,20 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 	return nil
 }
 
-// batchKeepers returns this node and some live ones of its datacenter, in other racks if possible.
-func (c *Coordinator) batchKeepers(state *metadata.State) []ring.NodeID {
-	keepers, home := []ring.NodeID{c.self}, state.Node(c.self)
-	if home == nil || len(state.Nodes) == 1 {
-		return keepers
+// batchKeepers returns live nodes of this datacenter: this one, and others in other racks if
+// possible. A node that is joining or leaving is no keeper, since it may go with its log.
+func (c *Coordinator) batchKeepers(state *metadata.State) (keepers []ring.NodeID) {
+	home := c.cluster.Node()
+	fit := func(n *metadata.Node) bool {
+		return n != nil && n.Status == metadata.Normal && n.DC == home.DC && c.alive(n.ID)
+	}
+	if fit(state.Node(c.self)) {
+		keepers = append(keepers, c.self)
 	}
 	first := int(c.cfg.Rand(int64(len(state.Nodes))))
 	for _, sameRack := range []bool{false, true} {
 		for i := 0; i < len(state.Nodes) && len(keepers) < batchLogCopies; i++ {
-			n := state.Nodes[(first+i)%len(state.Nodes)]
-			if n != home && n.Status == metadata.Normal && n.DC == home.DC && (n.Rack == home.Rack) == sameRack && c.alive(n.ID) {
+			if n := state.Nodes[(first+i)%len(state.Nodes)]; n.ID != c.self && fit(n) && (n.Rack == home.Rack) == sameRack {
 				keepers = append(keepers, n.ID)
 			}
 		}

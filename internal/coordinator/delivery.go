@@ -40,13 +40,13 @@ func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.Nod
 	d.hintable = c.keepsHints(d.state.Schema.Stored(m[0].Table))
 	var down []ring.NodeID
 	var abroad map[string][]ring.NodeID
-	home := d.state.Node(c.self)
+	home := c.cluster.Node()
 	for _, id := range targets {
 		switch n := d.state.Node(id); {
 		case id == c.self:
 		case n == nil || !c.alive(id):
 			down = append(down, id)
-		case home == nil || n.DC == home.DC:
+		case n.DC == home.DC:
 			d.waiting = append(d.waiting, id)
 			d.send(id)
 		default:

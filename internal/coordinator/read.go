@@ -126,7 +126,7 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 }
 
 func (c *Coordinator) readOwnPage(ctx context.Context, r *route, request readRequest) (replica.Page, []replica.Subject, error) {
-	encoded, end, err := c.replica.AppendPage(ctx, nil, &request.PageRequest)
+	encoded, end, err := c.replica.AppendPage(ctx, make([]byte, 0, usualPageBytes), &request.PageRequest)
 	if err != nil {
 		return replica.Page{}, nil, err
 	}

@@ -18,6 +18,8 @@ const (
 	// maxUndigestedBytes is the size up to which a page is sent in place of its digest. It
 	// costs next to nothing, and saves a round trip if the replicas differ.
 	maxUndigestedBytes = 256
+	// usualPageBytes is the room that a page starts with.
+	usualPageBytes = 512
 	// maxOpenRounds is how many open rounds a replica reports with one page.
 	maxOpenRounds = 256
 )
@@ -68,9 +70,9 @@ func (c *Coordinator) serveRead(ctx context.Context, message transport.Request, 
 	if err := request.decode(message.Payload); err != nil {
 		return nil, err
 	}
-	const usualSize, header = 512, 8 + 4
+	const header = 8 + 4 // the digest and the page's length
 	start := len(reply) + header
-	reply, end, err := c.replica.AppendPage(ctx, append(slices.Grow(reply, usualSize), make([]byte, header)...), &request.PageRequest)
+	reply, end, err := c.replica.AppendPage(ctx, append(slices.Grow(reply, usualPageBytes), make([]byte, header)...), &request.PageRequest)
 	if err != nil {
 		return nil, err
 	}

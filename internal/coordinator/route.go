@@ -24,11 +24,11 @@ type route struct {
 	table     *schema.Table
 	placement *ring.Placement // nil if every node keeps the table for itself
 	*ring.Replicas
-	self ring.NodeID
+	self *metadata.Node // still set once this node has been removed
 }
 
 func (c *Coordinator) route(table row.TableID, token int64) (route, error) {
-	r := route{state: c.cluster.State(), self: c.self}
+	r := route{state: c.cluster.State(), self: c.cluster.Node()}
 	if r.table = r.state.Schema.Stored(table); r.table == nil {
 		return r, storage.ErrNoTable
 	}
@@ -43,7 +43,7 @@ func (r *route) sole(level Consistency) bool {
 	switch {
 	case r.placement == nil:
 		return true
-	case len(r.Write) != 1 || len(r.Read) != 1 || r.Write[0] != r.self:
+	case len(r.Write) != 1 || len(r.Read) != 1 || r.Write[0] != r.self.ID:
 		return false
 	case level <= One || level == LocalOne:
 		return true
@@ -63,14 +63,14 @@ func (r *route) dcOf(id ring.NodeID) string {
 
 // readQuorum returns what a read at level needs.
 func (r *route) readQuorum(level Consistency) quorum {
-	return quorum(nil).demand(level, r.Read, r.placement.Strategy, r.dcOf(r.self), r.dcOf)
+	return quorum(nil).demand(level, r.Read, r.placement.Strategy, r.self.DC, r.dcOf)
 }
 
 // writeQuorum returns what a write or a Paxos phase at level needs.
 func (r *route) writeQuorum(level Consistency) quorum {
 	q := r.readQuorum(level)
 	if r.Joint != nil {
-		q = q.demandJoint(level, r.Joint, r.placement.JointStrategy, r.dcOf(r.self), r.dcOf)
+		q = q.demandJoint(level, r.Joint, r.placement.JointStrategy, r.self.DC, r.dcOf)
 	}
 	return q
 }
@@ -98,9 +98,8 @@ func (c *Coordinator) nearest(r *route, spread int64) []ring.NodeID {
 	if len(nodes) > 1 {
 		first := uint64(spread) % uint64(len(nodes))
 		nodes[0], nodes[first] = nodes[first], nodes[0]
-		localDC := r.dcOf(c.self)
 		distance := func(id ring.NodeID) int {
-			if r.dcOf(id) == localDC {
+			if r.dcOf(id) == r.self.DC {
 				return 0
 			}
 			return 1

@@ -52,7 +52,7 @@ func (c *Coordinator) takeTurn(ctx context.Context, r *route, level Consistency,
 		return turn{}
 	}
 	i := slices.IndexFunc(r.Read, func(id ring.NodeID) bool {
-		return c.alive(id) && (level == Serial || r.dcOf(id) == r.dcOf(c.self))
+		return c.alive(id) && (level == Serial || r.dcOf(id) == r.self.DC)
 	})
 	if i < 0 {
 		return turn{}
