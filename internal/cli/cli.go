@@ -62,6 +62,7 @@ Every flag can also be set in the environment: --cql-port is ANILLO_CQL_PORT.`,
 		newRecover(),
 		newFlush(),
 		newCompact(),
+		newKey(),
 		newVersion(),
 	)
 	return root
