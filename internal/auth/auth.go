@@ -84,6 +84,10 @@ type DeniedError struct {
 }
 
 func (e *DeniedError) Error() string {
+	if e.Resource.Within(AllRoles()) {
+		return fmt.Sprintf("User %s does not have sufficient privileges to perform the requested operation: it needs %s on %s",
+			e.Role, e.Permission, e.Resource)
+	}
 	return fmt.Sprintf("User %s has no %s permission on %s or any of its parents", e.Role, e.Permission, e.Resource)
 }
 

@@ -71,7 +71,7 @@ func (e *edit) alterRole(s *syntax.AlterRole) error {
 	}
 	r := e.directory().Role(s.Role)
 	if r == nil {
-		return unless(s.IfExists, "%s doesn't exist", s.Role)
+		return unless(s.IfExists, "Role %s doesn't exist", s.Role)
 	}
 	return e.setRoleOptions(r, &s.Options)
 }
@@ -125,7 +125,7 @@ func (e *edit) dropRole(s *syntax.DropRole) error {
 		return err
 	}
 	if e.directory().Role(s.Role) == nil {
-		return unless(s.IfExists, "%s doesn't exist", s.Role)
+		return unless(s.IfExists, "Role %s doesn't exist", s.Role)
 	}
 	if s.Role == e.req.Role {
 		return cqlerr.Invalid("Cannot DROP primary role for current login")
@@ -141,7 +141,7 @@ func (e *edit) grantRole(s *syntax.GrantRole) error {
 	d := e.directory()
 	for _, name := range []string{s.Role, s.Grantee} {
 		if d.Role(name) == nil {
-			return cqlerr.Invalid("%s doesn't exist", name)
+			return cqlerr.Invalid("Role %s doesn't exist", name)
 		}
 	}
 	grantee := d.Role(s.Grantee)
