@@ -22,9 +22,9 @@ const demoNodes = 3
 // demo is a cluster in one process. Its nodes differ by port, not by address, since macOS has only
 // one loopback address.
 type demo struct {
-	first   anillo.Config // the other nodes' ports count up from its own
-	nodes   [demoNodes]*anillo.Node // nil while stopped
-	out     io.Writer
+	first anillo.Config           // the other nodes' ports count up from its own
+	nodes [demoNodes]*anillo.Node // nil while stopped
+	out   io.Writer
 }
 
 func newDemo() *cobra.Command {

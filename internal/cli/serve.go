@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -98,6 +100,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	if err := f.complete(cmd.ErrOrStderr()); err != nil {
 		return err
 	}
+	limitHeap(f.Memory)
 	ctx := cmd.Context()
 	node, err := anillo.OpenContext(ctx, f.Config)
 	if err != nil {
@@ -114,6 +117,15 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		f.Logger.Info("stopping: this node is no longer a member of its cluster")
 	}
 	return node.Close()
+}
+
+// limitHeap has the collector work harder near the budget, where it would
+// otherwise let the heap grow to twice what is in use. GOMEMLIMIT overrides it.
+func limitHeap(budget int64) {
+	const slack = 128 << 20 // for the runtime, connections and garbage
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(budget + budget/4 + slack)
+	}
 }
 
 // complete fills in the fields of Config that no flag sets directly.

@@ -10,7 +10,6 @@ import (
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
-	"github.com/anillodb/anillo/internal/inline"
 )
 
 func (w *worker) query(r *protocol.Reader, who *session) error {
@@ -19,7 +18,7 @@ func (w *worker) query(r *protocol.Reader, who *session) error {
 		return err
 	}
 	w.startTrace("Execute CQL3 query", text)
-	p, err := w.planText(text, cmp.Or(w.params.Keyspace, who.keyspace))
+	p, err := w.server.plan(text, cmp.Or(w.params.Keyspace, who.keyspace))
 	if err != nil {
 		return err
 	}
@@ -34,9 +33,6 @@ func (w *worker) prepare(r *protocol.Reader, who *session) error {
 	text, keyspace := r.Prepare()
 	if err := r.Err(); err != nil {
 		return err
-	}
-	if len(text) > smallRequest {
-		inline.Leave(w.ctx)
 	}
 	p, err := w.server.prepare(text, cmp.Or(keyspace, who.keyspace))
 	if err != nil {
@@ -113,20 +109,13 @@ func (w *worker) batch(r *protocol.Reader, who *session) error {
 
 func (w *worker) planEntry(entry protocol.BatchEntry, keyspace string) (*plan, error) {
 	if entry.ID == nil {
-		return w.planText(entry.Text, keyspace)
+		return w.server.plan(entry.Text, keyspace)
 	}
 	p, err := w.server.findPrepared(entry.ID)
 	if err != nil {
 		return nil, err
 	}
 	return &p.plan, nil
-}
-
-func (w *worker) planText(text, keyspace string) (*plan, error) {
-	if len(text) > smallRequest {
-		inline.Leave(w.ctx)
-	}
-	return w.server.plan(text, keyspace)
 }
 
 // readParams reads the options that end a message, and fills in w.req.
@@ -158,10 +147,7 @@ func (w *worker) run(p *plan, who *session) error {
 			return err
 		}
 	}
-	if err := w.server.admitRequest(p, who.role, w.req.Values); err != nil {
-		return err
-	}
-	if err := p.Execute(&w.req, &w.res); err != nil {
+	if err := w.server.run(p, &w.req, &w.res); err != nil {
 		return err
 	}
 	if w.res.Keyspace != "" {

@@ -1,10 +1,8 @@
 package cql
 
 import (
-	"cmp"
 	"slices"
 
-	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/ddl"
 	"github.com/anillodb/anillo/internal/cql/describe"
@@ -12,8 +10,6 @@ import (
 	"github.com/anillodb/anillo/internal/cql/query"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
-	"github.com/anillodb/anillo/internal/cql/value"
-	"github.com/anillodb/anillo/internal/schema"
 )
 
 // maxVariables is the most values that a request can carry.
@@ -23,8 +19,9 @@ const maxVariables = 1<<16 - 1
 type plan struct {
 	statement.Prepared
 	statement.Signature
-	variables     []statement.Column
-	schemaVersion uint64
+	text, keyspace string
+	variables      []statement.Column
+	schemaVersion  uint64
 }
 
 func (s *Server) plan(text, keyspace string) (*plan, error) {
@@ -42,7 +39,7 @@ func (s *Server) plan(text, keyspace string) (*plan, error) {
 	case slices.ContainsFunc(scope.Variables, func(c statement.Column) bool { return c.Type == nil }):
 		return nil, cqlerr.Invalid("A bind marker is not allowed where it stands, since nothing there gives it a type")
 	}
-	return &plan{planned, *planned.Describe(), scope.Variables, scope.Schema.Version}, nil
+	return &plan{planned, *planned.Describe(), text, keyspace, scope.Variables, scope.Schema.Version}, nil
 }
 
 func planStatement(scope *statement.Scope, stmt syntax.Statement) (statement.Prepared, error) {
@@ -88,32 +85,6 @@ func (p *plan) orderValues(names []string, values [][]byte) ([][]byte, error) {
 	return ordered, nil
 }
 
-// admitRequest checks that role may run p, and that values suit its variables.
-func (s *Server) admitRequest(p *plan, role string, values [][]byte) error {
-	if role != "" {
-		if err := cmp.Or(s.authorize(role, auth.Modify, p.Writes), s.authorize(role, auth.Select, p.Reads)); err != nil {
-			return err
-		}
-	}
-	if len(values) != len(p.variables) {
-		return cqlerr.Invalid("Invalid amount of bind variables: there were %d markers(?) in CQL but %d bound variables", len(p.variables), len(values))
-	}
-	for i, v := range values {
-		if v == nil || value.IsUnset(v) {
-			continue
-		}
-		if err := value.Validate(p.variables[i].Type, v); err != nil {
-			return cqlerr.Invalid("Invalid value for %s: %v", p.variables[i].Name, err)
-		}
-	}
-	return nil
-}
-
-func (s *Server) authorize(role string, permission auth.Permission, tables []*schema.Table) error {
-	for _, t := range tables {
-		if err := s.Env.Auth.Check(role, permission, auth.Table(t.Keyspace, t.Name)); err != nil {
-			return err
-		}
-	}
-	return nil
+func sameTypes(a, b []statement.Column) bool {
+	return slices.EqualFunc(a, b, func(a, b statement.Column) bool { return a.Type.SameValues(b.Type) })
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
-	"github.com/anillodb/anillo/internal/cql/statement"
 )
 
 type digest = [md5.Size]byte
@@ -18,8 +17,7 @@ type digest = [md5.Size]byte
 // it is replaced by one that has been planned again.
 type prepared struct {
 	plan
-	text, keyspace string
-	id, columnsID  digest
+	id, columnsID digest
 	// columnsChanged says that some client may remember other result columns.
 	columnsChanged bool
 	used           atomic.Bool // since the cache last looked for statements to evict
@@ -49,7 +47,7 @@ func (s *Server) newPrepared(text, keyspace string) (*prepared, error) {
 	}
 	columns := protocol.AppendMetadata(nil, protocol.V5, &protocol.Metadata{Columns: planned.Columns})
 	return &prepared{
-		plan: *planned, text: text, keyspace: keyspace,
+		plan:      *planned,
 		id:        md5.Sum([]byte(keyspace + text)), //nolint:gosec // See the import.
 		columnsID: md5.Sum(columns),                 //nolint:gosec // See the import.
 	}, nil
@@ -67,13 +65,11 @@ func (s *Server) findPrepared(id []byte) (*prepared, error) {
 	// If the statement no longer plans, or takes other values, the client must
 	// prepare it again, and so learns why.
 	p, err := s.newPrepared(old.text, old.keyspace)
-	if err != nil || s.prepared.put(p) != nil || !slices.EqualFunc(p.variables, old.variables, sameType) {
+	if err != nil || s.prepared.put(p) != nil || !sameTypes(p.variables, old.variables) {
 		return nil, unprepared(id)
 	}
 	return p, nil
 }
-
-func sameType(a, b statement.Column) bool { return a.Type.SameValues(b.Type) }
 
 func unprepared(id []byte) error {
 	return &cqlerr.Error{

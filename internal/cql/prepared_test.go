@@ -94,3 +94,17 @@ func TestPreparedCacheEvictsButKeepsWhatIsInUse(t *testing.T) {
 	_, err := conn.Prepare(t.Context(), "SELECT * FROM ks.t"+strings.Repeat(" ", 2<<20))
 	wantError(t, err, cqlerr.CodeInvalid, "larger than allowed maximum")
 }
+
+func TestTruncateFailsNoConcurrentRequest(t *testing.T) {
+	t.Parallel()
+	node := newNode(t)
+	w, conn := started(t, node), dial(t, node, client.Options{})
+	burst := bytes.Repeat(append(queryFrame(1, "INSERT INTO ks.t (k, c) VALUES (1, 1)"), queryFrame(2, "SELECT * FROM ks.t")...), 100)
+	for range 100 {
+		w.send(burst)
+		query(t, conn, "TRUNCATE ks.t")
+		for range 200 {
+			w.expect(protocol.OpResult)
+		}
+	}
+}

@@ -31,10 +31,7 @@ func (s *Session) Execute(text string, req *statement.Request) (*statement.Resul
 	var res statement.Result
 	p, err := s.server.plan(text, s.keyspace)
 	if err == nil {
-		err = s.server.admitRequest(p, s.role, req.Values)
-	}
-	if err == nil {
-		err = p.Execute(req, &res)
+		err = s.server.run(p, req, &res)
 	}
 	if err != nil {
 		return nil, clientError(err)

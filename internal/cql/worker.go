@@ -91,6 +91,9 @@ func (w *worker) dispatch() (err error) {
 	if who == nil || w.header.Op == protocol.OpOptions {
 		return w.handshake(&r)
 	}
+	if len(w.body) > smallRequest {
+		w.leave() // It may take long to parse and validate.
+	}
 	switch w.header.Op {
 	case protocol.OpExecute:
 		return w.execute(&r, who)

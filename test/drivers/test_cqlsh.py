@@ -65,7 +65,8 @@ def test_queries(cqlsh: Cqlsh) -> None:
 def test_describe_recreates_the_schema(cqlsh: Cqlsh) -> None:
     schema = cqlsh("DESCRIBE KEYSPACE app")
     assert "CLUSTERING ORDER BY (time DESC, id ASC)" in schema
-    assert cqlsh(f"DROP KEYSPACE app;\n{schema}\nDESCRIBE KEYSPACE app") == schema
+    cqlsh(f"DROP KEYSPACE app;\n{schema}\nUSE app")
+    assert cqlsh("DESCRIBE KEYSPACE app") == schema
     assert "links_by_owner" in cqlsh("DESCRIBE TABLES")
     assert "Murmur3Partitioner" in cqlsh("DESCRIBE CLUSTER")
 
