@@ -30,5 +30,7 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("GET /api/keys", s.loggedIn(s.answer(s.listKeys)))
 	mux.Handle("POST /api/keys/create", s.loggedIn(s.answer(s.createKey)))
 	mux.Handle("POST /api/keys/delete", s.loggedIn(s.answer(s.deleteKey)))
+	mux.Handle("POST /api/repair", s.superuser(s.answer(s.repair)))
+	mux.Handle("GET /api/repair", s.superuser(s.answer(s.runningRepairs)))
 	return mux
 }

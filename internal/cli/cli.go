@@ -63,6 +63,7 @@ Every flag can also be set in the environment: --cql-port is ANILLO_CQL_PORT.`,
 		newFlush(),
 		newCompact(),
 		newKey(),
+		newRepair(),
 		newVersion(),
 	)
 	return root

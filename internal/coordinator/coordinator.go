@@ -89,6 +89,7 @@ type Coordinator struct {
 	increments seenIncrements
 	hints      hints
 	batches    queue
+	repairs    repairs
 	readPace   pace
 	lastID     atomic.Int64
 	counts     counts

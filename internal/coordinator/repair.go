@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -33,47 +35,75 @@ type RepairProgress struct {
 	StreamedBytes uint64 `json:"streamed_bytes"`
 }
 
+// repairs is the progress of the repairs that this node is driving.
+type repairs struct {
+	mu      sync.Mutex
+	running []*RepairProgress
+}
+
+func (r *repairs) change(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
+// Repairs returns the repairs that this node is driving, asked for or scheduled.
+func (c *Coordinator) Repairs() []RepairProgress {
+	c.repairs.mu.Lock()
+	defer c.repairs.mu.Unlock()
+	running := make([]RepairProgress, len(c.repairs.running))
+	for i, progress := range c.repairs.running {
+		running[i] = *progress
+	}
+	return running
+}
+
 // Repair makes all replicas of a table agree on everything written before the call, over the
 // whole ring, and so lets its older tombstones be purged. It needs every replica alive. If it
-// is interrupted, the schedule takes it up where it stopped. It calls report after each range.
-func (c *Coordinator) Repair(ctx context.Context, table *schema.Table, report func(RepairProgress)) error {
-	return c.repairFrom(ctx, table, c.cfg.Now().Unix(), math.MinInt64, report)
+// is interrupted, it returns how far it came, and the schedule goes on from its last checkpoint.
+func (c *Coordinator) Repair(ctx context.Context, table *schema.Table) (RepairProgress, error) {
+	return c.repairFrom(ctx, table, c.cfg.Now().Unix(), math.MinInt64)
 }
 
 // repairFrom goes on with a repair that began at the time started and has covered the
 // tokens up to covered.
-func (c *Coordinator) repairFrom(ctx context.Context, table *schema.Table, started, covered int64, report func(RepairProgress)) error {
-	progress := RepairProgress{Keyspace: table.Keyspace, Table: table.Name}
-	checkpoint := time.Now()
-	for covered < math.MaxInt64 {
+func (c *Coordinator) repairFrom(ctx context.Context, table *schema.Table, started, covered int64) (RepairProgress, error) {
+	progress, all := &RepairProgress{Keyspace: table.Keyspace, Table: table.Name}, &c.repairs
+	all.change(func() { all.running = append(all.running, progress) })
+	defer all.change(func() {
+		all.running = slices.DeleteFunc(all.running, func(p *RepairProgress) bool { return p == progress })
+	})
+	for checkpoint := time.Now(); covered < math.MaxInt64; {
 		r, err := c.route(table.Storage, covered+1)
-		if err != nil {
-			return fmt.Errorf("repairing %s: %w", table, err)
+		if err == nil && r.placement == nil {
+			err = errors.New("each node keeps its own")
 		}
-		if r.placement == nil {
-			return fmt.Errorf("%s is not replicated: each node keeps its own", table)
+		var streamed uint64
+		if err == nil {
+			streamed, err = c.repairSpan(ctx, &r, replica.Span{First: covered + 1, Last: r.Range.End})
 		}
-		streamed, err := c.repairSpan(ctx, &r, replica.Span{First: covered + 1, Last: r.Range.End})
 		if err != nil {
-			return fmt.Errorf("repairing %s of %s: %w", r.Range, table, err)
+			return *progress, fmt.Errorf("repairing %s: %w", table, err)
 		}
 		covered = r.Range.End
-		progress.Done, progress.StreamedBytes = ring.Range{Start: math.MinInt64, End: covered}.Share(), progress.StreamedBytes+streamed
+		all.change(func() {
+			progress.Done = ring.Range{Start: math.MinInt64, End: covered}.Share()
+			progress.StreamedBytes += streamed
+		})
 		if covered == math.MaxInt64 || time.Since(checkpoint) > checkpointInterval {
 			if err := c.saveRepair(ctx, table, started, covered); err != nil {
-				return fmt.Errorf("recording the repair of %s: %w", table, err)
+				return *progress, fmt.Errorf("recording the repair of %s: %w", table, err)
 			}
 			checkpoint = time.Now()
 		}
-		report(progress)
 	}
-	return nil
+	return *progress, nil
 }
 
 // repairSpan repairs tokens that have the same replicas, and returns the bytes it streamed.
 func (c *Coordinator) repairSpan(ctx context.Context, r *route, span replica.Span) (uint64, error) {
 	if r.Joint != nil {
-		return 0, errors.New("the range is moving: repair it once `anillo status` shows no move")
+		return 0, errors.New("the ring is changing: try again once `anillo status` shows no move")
 	}
 	if len(r.Read) == 0 {
 		return 0, nil

@@ -117,10 +117,13 @@ func TestAThrottledRepairIsTakenUpWhereItStopped(t *testing.T) {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(w.ctx(), 50*time.Second)
 		defer cancel()
-		var last RepairProgress
-		if err := w.via("a").Repair(ctx, w.table, func(p RepairProgress) { last = p }); err == nil || last.Done < 0.3 || last.Done > 0.7 {
-			w.T.Fatalf("half-way through: %v, %+v", err, last)
+		go func() { _, _ = w.via("a").Repair(ctx, w.table) }()
+		time.Sleep(49 * time.Second)
+		if running := w.via("a").Repairs(); len(running) != 1 || running[0].Done < 0.3 || running[0].Done > 0.7 {
+			w.T.Fatalf("half-way through: %+v", running)
 		}
+		time.Sleep(2 * time.Second)
+		equal(w.T, "repairs running", len(w.via("a").Repairs()), 0)
 		equal(w.T, "repaired before", RepairedBefore(w.State(), w.table), 0)
 		w.Await("the schedule finishes it", func() bool { return RepairedBefore(w.State(), w.table) > 0 })
 		if got := RepairedBefore(w.State(), w.table); got > began.Unix() {

@@ -129,10 +129,9 @@ func (c *Coordinator) repairIfDue(ctx context.Context, table *schema.Table) erro
 		}
 		m.started, m.covered = c.cfg.Now().Unix(), math.MinInt64
 	}
-	var last RepairProgress
-	if err := c.repairFrom(ctx, table, m.started, m.covered, func(p RepairProgress) { last = p }); err != nil {
-		return err
+	progress, err := c.repairFrom(ctx, table, m.started, m.covered)
+	if err == nil {
+		c.cfg.Logger.Info("repaired", "table", table.String(), "streamed_bytes", progress.StreamedBytes)
 	}
-	c.cfg.Logger.Info("repaired", "table", table.String(), "streamed_bytes", last.StreamedBytes)
-	return nil
+	return err
 }

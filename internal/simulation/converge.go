@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
-	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -17,7 +16,9 @@ import (
 // Repair repairs a table from this node, and returns the bytes that it streamed.
 func (n *Node) Repair(table *schema.Table) (streamed uint64, err error) {
 	err = n.Do(func(ctx context.Context) error {
-		return n.Coordinator.Repair(ctx, table, func(p coordinator.RepairProgress) { streamed = p.StreamedBytes })
+		progress, err := n.Coordinator.Repair(ctx, table)
+		streamed = progress.StreamedBytes
+		return err
 	})
 	return streamed, err
 }

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anillodb/anillo/internal/admin"
+)
+
+// repairReportInterval is how often a running repair's progress is shown.
+const repairReportInterval = 2 * time.Second
+
+func newRepair() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "repair [KEYSPACE [TABLE]]",
+		Short: "Make all replicas agree, copying only what differs",
+		Long: `Make all replicas agree, copying only what differs.
+
+One run through any node covers the whole ring, and needs every replica up. The
+cluster also repairs each table on its own schedule: see --repair-interval.`,
+		Example: `  anillo repair
+  anillo repair shop orders --host db1`,
+		Args: cobra.MaximumNArgs(2),
+	}
+	node := addRemote(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "report as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		api, err := node.admin()
+		if err != nil {
+			return err
+		}
+		running, stop := context.WithCancel(cmd.Context())
+		var reporter sync.WaitGroup
+		reporter.Go(func() { reportRepairs(running, api, cmd.ErrOrStderr()) })
+		var report admin.Repairs
+		err = api.Post(running, "/api/repair", tablesOf(args), &report)
+		stop()
+		reporter.Wait()
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), report)
+		}
+		for _, t := range report.Tables {
+			if t.StreamedBytes > 0 {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s.%s: replicas lacked %s\n", t.Keyspace, t.Table, new(byteSize(t.StreamedBytes)))
+			}
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Repaired %s.\n", plural(len(report.Tables), "table"))
+		return nil
+	}
+	return cmd
+}
+
+// reportRepairs shows how far the node's repairs have come, until ctx ends.
+func reportRepairs(ctx context.Context, api *admin.Client, out io.Writer) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(repairReportInterval):
+		}
+		// If the node is in trouble, the repair's own request will say so.
+		var running admin.Repairs
+		_ = api.Get(ctx, "/api/repair", &running)
+		for _, t := range running.Tables {
+			fmt.Fprintf(out, "%s.%s: %3.0f%%, %s copied\n", t.Keyspace, t.Table, 100*t.Done, new(byteSize(t.StreamedBytes)))
+		}
+	}
+}
