@@ -66,7 +66,7 @@ func configure(t testing.TB, options []Option) anillo.Config {
 	t.Helper()
 	config := anillo.Config{
 		InMemory: true,
-		Found: true,
+		Found:    true,
 		Logger:   slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	for _, option := range options {

@@ -73,7 +73,7 @@ func TestParamsRoundTrip(t *testing.T) {
 
 func TestTruncatedMessagesAreErrors(t *testing.T) {
 	whole := AppendParams(nil, V4, &Params{Values: [][]byte{[]byte("abc")}, PageSize: 1, HasTimestamp: true})
-	for n := range len(whole) {
+	for n := range whole {
 		r := NewReader(V4, whole[:n])
 		if r.Params(&Params{}); !cqlerr.Is(r.Err(), cqlerr.CodeProtocol) {
 			t.Errorf("%d of %d bytes: got %v", n, len(whole), r.Err())
