@@ -13,13 +13,15 @@ import (
 // levels arranges a table's files for the leveled strategy.
 //
 // Level n holds at most Fanout^n files' worth of data, but that limit binds only the bottom level.
-// Each level above it is held to a Fanout'th of the one below, measured from the bottom's real
-// size. So about nine tenths of the data is always in one sorted run, which is what bounds both
-// obsolete data and the files that a read touches.
+// The levels above it shrink by Fanout from half the bottom's real size, and level 0 is emptied at
+// topShare of it. So over nine tenths of the data is always in one sorted run, with room to spare
+// for Bloom filters' mistakes. That bounds both obsolete data and the files that a read touches.
 type levels struct {
 	schema.Compaction
 	files [][]File // by level, at least two; sorted by key
 }
+
+const topShare = 0.02
 
 func newLevels(o schema.Compaction, files []File) levels {
 	l := levels{Compaction: o, files: make([][]File, 2)}
@@ -70,7 +72,7 @@ func (l levels) pick() Job {
 // fullest returns the level above the bottom that is furthest over its share, or 0 if none is.
 func (l levels) fullest() int {
 	bottom := len(l.files) - 1
-	share := float64(totalSize(l.files[bottom]))
+	share := float64(totalSize(l.files[bottom])) / 2
 	fullest, worst := 0, 1.0
 	for level := bottom - 1; level > 0; level-- {
 		share /= fanout(l.Compaction)
@@ -84,11 +86,11 @@ func (l levels) fullest() int {
 // topIsDue reports whether level 0 is large enough to pay for rewriting level 1, and either has
 // many files or is a noticeable part of the table.
 func (l levels) topIsDue() bool {
-	scaled := float64(totalSize(l.files[0])) * fanout(l.Compaction)
-	if scaled == 0 || scaled < float64(totalSize(l.files[1])) {
+	size := float64(totalSize(l.files[0]))
+	if size == 0 || 2*fanout(l.Compaction)*size < float64(totalSize(l.files[1])) {
 		return false
 	}
-	return len(l.files[0]) >= l.MinThreshold || 2*scaled >= float64(totalSize(l.files[len(l.files)-1]))
+	return len(l.files[0]) >= l.MinThreshold || size >= topShare*float64(totalSize(l.files[len(l.files)-1]))
 }
 
 // cheapest returns the file of a level that rewrites the fewest bytes below for each of its own.

@@ -103,7 +103,7 @@ func TestLeveledKeepsMostDataInTheBottomLevel(t *testing.T) {
 		amplification := float64(s.written) / float64(s.flushed)
 		t.Logf("%d MB: %.0f%% above the bottom, at worst %.0f%%; each byte written %.1f times",
 			live/megabyte, 100*sum/samples, 100*worst, amplification)
-		if sum/samples > 0.1 || worst > 0.15 || amplification > 25 {
+		if worst > 0.08 || amplification > 30 {
 			t.Error("over the bounds")
 		}
 	}
