@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cql/value"
 )
 
 // openAdmin serves the admin port from the start, so that /health can say "not
@@ -23,7 +24,10 @@ func (n *Node) openAdmin(context.Context) error {
 }
 
 func (n *Node) attachAdmin() {
-	n.admin.Attach(admin.Parts{Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Auth: n.auth})
+	n.admin.Attach(admin.Parts{
+		Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Auth: n.auth,
+		Indexes: n.replica.Indexes(), Literal: value.Literal,
+	})
 }
 
 func (n *Node) reportReady(context.Context) error {

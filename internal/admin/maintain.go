@@ -56,11 +56,7 @@ func (s *Server) maintain(r *http.Request, work func(context.Context, row.TableI
 	}
 	done := Maintained{Tables: []string{}}
 	for _, t := range tables {
-		ids := []row.TableID{t.Storage}
-		for _, index := range t.Indexes {
-			ids = append(ids, index.Storage)
-		}
-		for _, id := range ids {
+		for _, id := range storageOf(t) {
 			if err := work(r.Context(), id); err != nil && !errors.Is(err, storage.ErrNoTable) {
 				return nil, err
 			}

@@ -6,6 +6,8 @@ import (
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/replica/index"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -14,7 +16,10 @@ type Parts struct {
 	Cluster     *cluster.Cluster
 	Coordinator *coordinator.Coordinator
 	Store       *storage.Store
+	Indexes     *index.Set
 	Auth        *auth.Authority // nil on a node without logins
+	// Literal formats a value as CQL does.
+	Literal func(*schema.Type, []byte) string
 }
 
 // routes lists the whole API, with who may call what.
@@ -32,5 +37,8 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("POST /api/keys/delete", s.loggedIn(s.answer(s.deleteKey)))
 	mux.Handle("POST /api/repair", s.superuser(s.answer(s.repair)))
 	mux.Handle("GET /api/repair", s.superuser(s.answer(s.runningRepairs)))
+	mux.Handle("POST /api/verify", s.superuser(s.answer(s.verify)))
+	mux.Handle("POST /api/scrub", s.superuser(s.answer(s.scrub)))
+	mux.Handle("GET /api/tablestats", s.superuser(s.answer(s.tableStats))) // it shows partition keys
 	return mux
 }

@@ -64,6 +64,10 @@ Every flag can also be set in the environment: --cql-port is ANILLO_CQL_PORT.`,
 		newCompact(),
 		newKey(),
 		newRepair(),
+		newTableStats(),
+		newVerify(),
+		newScrub(),
+		newSSTable(),
 		newVersion(),
 	)
 	return root

@@ -60,6 +60,8 @@ func (s *server) stop(sig os.Signal) error {
 //
 //	serve [FLAG...]  starts a node, and sets $CQL, $ADMIN and $PEERS to its addresses
 //	sigterm          stops the latest node, which must exit cleanly
+//	sstable PATTERN  sets $SSTABLE to the path of the one SSTable whose name matches
+//	damage FILE      changes a byte of an SSTable's first block
 //	certificate      writes cert.pem and key.pem
 func TestScripts(t *testing.T) {
 	type serversKey struct{}
@@ -88,6 +90,8 @@ func TestScripts(t *testing.T) {
 				*servers(ts) = running[:len(running)-1]
 				ts.Check(running[len(running)-1].stop(syscall.SIGTERM))
 			},
+			"sstable": findSSTable,
+			"damage":  damage,
 			"certificate": func(ts *testscript.TestScript, _ bool, _ []string) {
 				id := testcert.New(t)
 				ts.Check(os.WriteFile(ts.MkAbs("cert.pem"), id.CertPEM, 0o600))

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anillodb/anillo/internal/admin"
+)
+
+func newTableStats() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "tablestats [KEYSPACE [TABLE]]",
+		Short: "Show how a node stores each table, and what reading it costs",
+		Long: `Show how a node stores each table and index, and what reading it costs.
+
+Partitions, rows and tombstones are those in SSTables, counted once for each file that
+has them. Reads and compactions are counted from the node's start.`,
+		Example: `  anillo tablestats shop
+  anillo tablestats shop orders --json`,
+		Args: cobra.MaximumNArgs(2),
+	}
+	node := addRemote(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "report as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		api, err := node.admin()
+		if err != nil {
+			return err
+		}
+		selected := tablesOf(args)
+		query := url.Values{"keyspace": {selected.Keyspace}, "table": {selected.Table}}
+		var tables []admin.TableStats
+		if err := api.Get(cmd.Context(), "/api/tablestats?"+query.Encode(), &tables); err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), tables)
+		}
+		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		for i := range tables {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			printTableStats(w, &tables[i])
+		}
+		return w.Flush()
+	}
+	return cmd
+}
+
+func printTableStats(w io.Writer, t *admin.TableStats) {
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(w, "  %s\t%s\n", label, fmt.Sprintf(format, args...))
+	}
+	switch {
+	case t.Building:
+		fmt.Fprintf(w, "%s, index %s (building: queries scan the table)\n", t.Table, t.Index)
+	case t.Index != "":
+		fmt.Fprintf(w, "%s, index %s\n", t.Table, t.Index)
+	default:
+		fmt.Fprintln(w, t.Table)
+	}
+	line("Memtables", "%s", formatBytes(t.MemtableBytes))
+	line("SSTables", "%d, %s (%s uncompressed)", t.SSTables, formatBytes(t.Bytes), formatBytes(t.RawBytes))
+	for _, g := range t.Groups {
+		line("  "+g.Name, "%d, %s", g.SSTables, formatBytes(g.Bytes))
+	}
+	for _, path := range t.Damaged {
+		line("  damaged", "%s (run 'anillo scrub')", path)
+	}
+	line("Contents", "%s, %s, %s", plural(int(t.Partitions), "partition"), plural(int(t.Rows), "row"), plural(int(t.Tombstones), "tombstone"))
+	line("Compaction", "%s, %d running, backlog %.0f%%", t.Strategy, t.Compactions, 100*t.Backlog)
+	line("Written", "%s by flushes, %s by compactions", formatBytes(t.FlushedBytes), formatBytes(t.CompactedBytes))
+	line("Reads", "%d of one partition, %d of a range", t.Reads, t.Scans)
+	if t.Reads > 0 {
+		line("SSTables per read", "%s", formatShares(t.SSTablesPerRead, t.Reads))
+		line("Tombstones per read", "%.1f on average, %d at most", t.TombstonesPerRead, t.MaxTombstones)
+	}
+	line("Bloom filters", "%s, %s", formatBytes(t.FilterBytes), plural(int(t.FalsePositives), "false positive"))
+	label := "Largest partitions"
+	for _, p := range t.Largest {
+		line(label, "%s, %s: %.200s", formatBytes(p.Bytes), plural(int(p.Rows), "row"), p.Key)
+		label = ""
+	}
+}
+
+// formatShares formats a histogram whose last count includes all above it.
+func formatShares(counts []int64, total int64) string {
+	var shares []string
+	for i, n := range counts {
+		label := fmt.Sprint(i)
+		if i == len(counts)-1 {
+			label += " or more"
+		}
+		if n > 0 {
+			shares = append(shares, fmt.Sprintf("%s in %.1f%%", label, 100*float64(n)/float64(total)))
+		}
+	}
+	return strings.Join(shares, ", ")
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anillodb/anillo/internal/admin"
+)
+
+func newVerify() *cobra.Command {
+	return inspection("/api/verify", printVerified, &cobra.Command{
+		Use:   "verify [KEYSPACE [TABLE]]",
+		Short: "Check every checksum of a node's SSTables",
+		Long:  "Check every checksum of a node's SSTables. It changes nothing, and fails if it finds damage.",
+		Example: `  anillo verify
+  anillo verify shop orders --json`,
+	}, func(report admin.Inspection) error {
+		if len(report.Damaged) == 0 {
+			return nil
+		}
+		return fmt.Errorf("found %s; 'anillo scrub' saves what is readable", plural(len(report.Damaged), "damaged SSTable"))
+	})
+}
+
+func newScrub() *cobra.Command {
+	return inspection("/api/scrub", printScrubbed, &cobra.Command{
+		Use:   "scrub [KEYSPACE [TABLE]]",
+		Short: "Replace damaged SSTables with what can be read of them",
+		Long: `Replace a node's damaged SSTables with what can be read of them, and report what is lost.
+The originals move to storage/damaged in the data folder. Sound files are left alone.`,
+		Example: `  anillo scrub shop orders && anillo repair shop orders`,
+	}, func(admin.Inspection) error { return nil })
+}
+
+// inspection completes a command that has a node read its SSTables. verdict gives its outcome.
+func inspection(path string, print func(io.Writer, admin.Inspection), cmd *cobra.Command, verdict func(admin.Inspection) error) *cobra.Command {
+	node := addRemote(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "report as JSON")
+	cmd.Args = cobra.MaximumNArgs(2)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		api, err := node.admin()
+		if err != nil {
+			return err
+		}
+		var report admin.Inspection
+		if err := api.Post(cmd.Context(), path, tablesOf(args), &report); err != nil {
+			return err
+		}
+		if !*asJSON {
+			print(cmd.OutOrStdout(), report)
+		} else if err := printJSON(cmd.OutOrStdout(), report); err != nil {
+			return err
+		}
+		return verdict(report)
+	}
+	return cmd
+}
+
+func printDamage(w io.Writer, f admin.DamagedFile) {
+	fmt.Fprintf(w, "%s, of %s, is damaged:\n", f.Path, f.Table)
+	for _, d := range f.Damage {
+		fmt.Fprintf(w, "  %s from byte %d: %s\n", formatBytes(d.Length), d.Offset, d.Cause)
+	}
+}
+
+func printVerified(w io.Writer, report admin.Inspection) {
+	for _, f := range report.Damaged {
+		printDamage(w, f)
+	}
+	fmt.Fprintf(w, "Verified %s (%s): %d damaged.\n", plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
+}
+
+func printScrubbed(w io.Writer, report admin.Inspection) {
+	for _, f := range report.Damaged {
+		printDamage(w, f)
+		fmt.Fprintf(w, "  saved %s in %s\n", plural(int(f.SavedRows), "row"), plural(int(f.SavedPartitions), "partition"))
+		for _, loss := range f.Lost {
+			fmt.Fprintf(w, "  lost rows with tokens from %d to %d\n", loss.FromToken, loss.ToToken)
+		}
+		if f.Rebuilt {
+			fmt.Fprintln(w, "  the index is being built again from its table")
+		}
+		if f.KeptAt != "" {
+			fmt.Fprintln(w, "  the original is now", f.KeptAt)
+		}
+	}
+	fmt.Fprintf(w, "Scrubbed %s (%s): %d replaced.\n", plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
+	if slices.ContainsFunc(report.Damaged, func(f admin.DamagedFile) bool { return len(f.Lost) > 0 }) {
+		fmt.Fprintln(w, "Lost deletions can bring old data back. Run 'anillo repair' to fetch what is lost from other replicas.")
+	}
+}
+
+func formatBytes(n int64) string { return (*byteSize)(&n).String() }
