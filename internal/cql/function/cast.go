@@ -29,7 +29,7 @@ func (l *library) addCasts() {
 	for _, from := range numbers {
 		for _, to := range numbers {
 			if from != to && to != schema.Counter {
-				add(numericCast(from, to))
+				add(mayFail(CastTo(to), from, to, func(v []byte) ([]byte, error) { return convert(from, to, v) }))
 			}
 		}
 	}
@@ -44,16 +44,6 @@ func (l *library) addCasts() {
 	add(timeConversion(schema.Timestamp, schema.Date))
 	add(timeConversion(schema.TimeUUID, schema.Timestamp))
 	add(timeConversion(schema.Date, schema.Timestamp))
-}
-
-func numericCast(from, to *schema.Type) *Function {
-	return strict(to, func(args [][]byte) ([]byte, error) {
-		v, err := convert(from, to, args[0])
-		if err != nil {
-			return nil, cqlerr.FunctionFailure(Keyspace, CastTo(to), []string{from.String()}, "cannot cast to %s: %v", to, err)
-		}
-		return v, nil
-	}, from)
 }
 
 // convert changes a number's type by Java's rules: fractions are cut off,

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -74,6 +75,17 @@ func strict(result *schema.Type, compute computation, params ...*schema.Type) *F
 // unary returns a strict function of one argument that cannot fail.
 func unary(param, result *schema.Type, convert func(v []byte) []byte) *Function {
 	return strict(result, func(args [][]byte) ([]byte, error) { return convert(args[0]), nil }, param)
+}
+
+// mayFail is unary for a function that can fail, which the client sees under this name.
+func mayFail(name string, param, result *schema.Type, convert func(v []byte) ([]byte, error)) *Function {
+	return strict(result, func(args [][]byte) ([]byte, error) {
+		v, err := convert(args[0])
+		if err != nil {
+			return nil, cqlerr.FunctionFailure(Keyspace, name, []string{param.String()}, "execution of '%s.%s[%s]' failed: %v", Keyspace, name, param, err)
+		}
+		return v, nil
+	}, param)
 }
 
 // absent reports whether v is null, or is empty where that means nothing.

@@ -1,6 +1,8 @@
 package function
 
 import (
+	"fmt"
+
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
@@ -29,18 +31,11 @@ func fromJSON(c *Call) (*Function, error) {
 	if t == nil {
 		return nil, cqlerr.Invalid("%s() cannot be used in the selection clause of a SELECT statement", name)
 	}
-	failure := func(format string, args ...any) error {
-		return cqlerr.FunctionFailure(Keyspace, name, []string{"text"}, format, args...)
-	}
-	return strict(t, func(args [][]byte) ([]byte, error) {
-		document, err := value.ParseJSON(args[0])
+	return mayFail(name, schema.Text, t, func(text []byte) ([]byte, error) {
+		document, err := value.ParseJSON(text)
 		if err != nil {
-			return nil, failure("Could not decode JSON string '%s': %v", args[0], err)
+			return nil, fmt.Errorf("Could not decode JSON string '%s': %w", text, err)
 		}
-		v, err := document.Value(t)
-		if err != nil {
-			return nil, failure("execution of '%s.%s[text]' failed: %v", Keyspace, name, err)
-		}
-		return v, nil
-	}, schema.Text), nil
+		return document.Value(t)
+	}), nil
 }

@@ -33,8 +33,8 @@ func (l *library) addMaskFunctions() {
 	add("mask_replace", 2, 2, anyType, func(t *schema.Type) *Function {
 		return &Function{Params: []*schema.Type{t, t}, Result: t, compute: func(args [][]byte) ([]byte, error) { return args[1], nil }}
 	})
-	add("mask_inner", 3, 4, texts, func(t *schema.Type) *Function { return maskPart(t, true) })
-	add("mask_outer", 3, 4, texts, func(t *schema.Type) *Function { return maskPart(t, false) })
+	add("mask_inner", 3, 4, texts, func(t *schema.Type) *Function { return maskPart(t, "inner") })
+	add("mask_outer", 3, 4, texts, func(t *schema.Type) *Function { return maskPart(t, "outer") })
 	add("mask_hash", 1, 2, anyType, func(t *schema.Type) *Function {
 		return &Function{Params: []*schema.Type{t, schema.Text}, Result: schema.Blob, compute: maskHash}
 	})
@@ -79,8 +79,8 @@ func defaultMask(t *schema.Type) []byte {
 	}
 }
 
-// maskPart returns the function that hides either the middle of a text or its ends.
-func maskPart(t *schema.Type, inner bool) *Function {
+// maskPart returns the function that hides the "inner" or the "outer" part of a text.
+func maskPart(t *schema.Type, part string) *Function {
 	params := []*schema.Type{t, schema.Int, schema.Int, t}
 	return &Function{Params: params, Result: t, compute: func(args [][]byte) ([]byte, error) {
 		padding := []rune{'*'}
@@ -88,8 +88,8 @@ func maskPart(t *schema.Type, inner bool) *Function {
 			padding = []rune(string(args[3]))
 		}
 		if len(padding) != 1 {
-			return nil, cqlerr.Invalid("The padding argument for a masking function should be single-character, but '%s' has %d characters.",
-				args[3], len(padding))
+			return nil, cqlerr.Invalid("The padding argument for function %s.mask_%s should be single-character, but '%s' has %d characters.",
+				Keyspace, part, args[3], len(padding))
 		}
 		if len(args[0]) == 0 {
 			return args[0], nil
@@ -97,7 +97,7 @@ func maskPart(t *schema.Type, inner bool) *Function {
 		text := []rune(string(args[0]))
 		begin, end := int(schema.Int64(args[1])), len(text)-int(schema.Int64(args[2]))
 		for i := range text {
-			if (i >= begin && i < end) == inner {
+			if (i >= begin && i < end) == (part == "inner") {
 				text[i] = padding[0]
 			}
 		}

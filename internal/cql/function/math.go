@@ -6,7 +6,6 @@ import (
 
 	"github.com/cockroachdb/apd/v3"
 
-	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -20,21 +19,11 @@ type decimalFunction func(c *apd.Context, result, x *apd.Decimal) (apd.Condition
 func (l *library) addMathFunctions() {
 	for _, t := range numbers {
 		l.add("abs", unary(t, t, func(v []byte) []byte { return abs(t, v) }))
-		l.add("round", mathFunction("round", t, func(v []byte) ([]byte, error) { return round(t, v) }))
+		l.add("round", mayFail("round", t, t, func(v []byte) ([]byte, error) { return round(t, v) }))
 		l.add("exp", transcendental("exp", t, math.Exp, (*apd.Context).Exp))
 		l.add("log", transcendental("log", t, math.Log, (*apd.Context).Ln))
 		l.add("log10", transcendental("log10", t, log10, (*apd.Context).Log10))
 	}
-}
-
-func mathFunction(name string, t *schema.Type, f func(v []byte) ([]byte, error)) *Function {
-	return strict(t, func(args [][]byte) ([]byte, error) {
-		v, err := f(args[0])
-		if err != nil {
-			return nil, cqlerr.FunctionFailure(Keyspace, name, []string{t.String()}, "execution of '%s.%s[%s]' failed: %v", Keyspace, name, t, err)
-		}
-		return v, nil
-	}, t)
 }
 
 func abs(t *schema.Type, v []byte) []byte {
@@ -83,7 +72,7 @@ func log10(f float64) float64 {
 // width, and converts the result back.
 func transcendental(name string, t *schema.Type, float func(float64) float64, exact decimalFunction) *Function {
 	through := widen(t, schema.Double)
-	return mathFunction(name, t, func(v []byte) ([]byte, error) {
+	return mayFail(name, t, t, func(v []byte) ([]byte, error) {
 		v, err := convert(t, through, v)
 		if err != nil {
 			return nil, err

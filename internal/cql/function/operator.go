@@ -35,8 +35,10 @@ var operators = [...]operator{
 }
 
 // Operator returns the name of the function behind one of + - * / %.
-func Operator(symbol byte) string {
-	return operators[slices.IndexFunc(operators[:], func(op operator) bool { return op.symbol[0] == symbol })].name
+func Operator(symbol byte) string { return operatorFor(symbol).name }
+
+func operatorFor(symbol byte) *operator {
+	return &operators[slices.IndexFunc(operators[:], func(op operator) bool { return op.symbol[0] == symbol })]
 }
 
 // Symbol is the inverse of Operator. It returns "" for any other function.
@@ -59,8 +61,9 @@ func (l *library) addOperators() {
 		}
 	}
 	for _, t := range []*schema.Type{schema.Timestamp, schema.Date} {
-		l.add(Operator('+'), shift(t, false))
-		l.add(Operator('-'), shift(t, true))
+		for _, op := range []*operator{operatorFor('+'), operatorFor('-')} {
+			l.add(op.name, op.shift(t))
+		}
 	}
 	concatenate := func(args [][]byte) ([]byte, error) { return append(append([]byte{}, args[0]...), args[1]...), nil }
 	l.add(Operator('+'),

@@ -99,12 +99,12 @@ func (c *Call) choose(overloads []*Function) (*Function, error) {
 		return c.chooseOperator(operator, fitting)
 	case len(fitting) == 0:
 		return nil, cqlerr.Invalid("Invalid call to function %s, none of its type signatures match (known type signatures: %s)",
-			c.fullName(), signatures(overloads))
+			c.Name, signatures(overloads))
 	case c.Name == Negate:
 		return nil, cqlerr.Invalid("Ambiguous negation: use type casts to disambiguate")
 	default:
 		return nil, cqlerr.Invalid("Ambiguous call to function %s (can be matched by following signatures: %s): use type casts to disambiguate",
-			c.fullName(), signatures(fitting))
+			c.Name, signatures(fitting))
 	}
 }
 

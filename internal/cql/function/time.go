@@ -2,6 +2,7 @@ package function
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -110,26 +111,29 @@ func addDuration(millis int64, d value.Duration) int64 {
 	return millis + d.Days*value.MillisPerDay + d.Nanos/nanosPerMilli
 }
 
-// decodeStep decodes a duration, which must be no finer than values of type t.
-func decodeStep(t *schema.Type, v []byte, complaint string) (value.Duration, error) {
-	d, _ := value.DecodeDuration(v)
+// tooFine returns the smallest unit of a date or a timestamp if d is finer than that.
+func tooFine(t *schema.Type, d value.Duration) (unit string) {
 	switch {
 	case t.Kind == schema.KindDate && d.Nanos != 0:
-		return d, cqlerr.Invalid(complaint, "day", d)
+		return "day"
 	case d.Nanos%nanosPerMilli != 0:
-		return d, cqlerr.Invalid(complaint, "millisecond", d)
+		return "millisecond"
+	default:
+		return ""
 	}
-	return d, nil
 }
 
 // shift returns the operator that moves a timestamp or a date by a duration.
-func shift(t *schema.Type, back bool) *Function {
+func (op *operator) shift(t *schema.Type) *Function {
 	return strict(t, func(args [][]byte) ([]byte, error) {
-		d, err := decodeStep(t, args[1], "The duration must have a %s precision. Was: %s")
-		if back {
+		d, _ := value.DecodeDuration(args[1])
+		if unit := tooFine(t, d); unit != "" {
+			return nil, op.failure(t, schema.Duration, fmt.Errorf("The duration must have a %s precision. Was: %s", unit, d))
+		}
+		if op.symbol == "-" {
 			d = d.Negate()
 		}
-		return fromMillis(t, addDuration(toMillis(t, args[0]), d)), err
+		return fromMillis(t, addDuration(toMillis(t, args[0]), d)), nil
 	}, t, schema.Duration)
 }
 
@@ -145,10 +149,12 @@ func floor(t, result *schema.Type, withStart bool) *Function {
 		if withStart {
 			start = toMillis(result, args[2])
 		}
-		step, err := decodeStep(t, args[1], "The floor cannot be computed as the duration is finer than a %s: %s")
-		switch {
-		case err != nil:
-			return nil, err
+		step, _ := value.DecodeDuration(args[1])
+		switch unit := tooFine(t, step); {
+		case unit != "" && t.Kind == schema.KindDate:
+			return nil, cqlerr.Invalid("The floor on date values cannot be computed for the %s duration as precision is below 1 %s", step, unit)
+		case unit != "":
+			return nil, cqlerr.Invalid("The floor cannot be computed for the %s duration as precision is below 1 %s", step, unit)
 		case start > millis:
 			return nil, cqlerr.Invalid("The floor function starting time is greater than the provided time")
 		case step.Negative():

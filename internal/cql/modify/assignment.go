@@ -162,6 +162,9 @@ func (p *planner) addOrSubtract(a syntax.Assignment) (operation, error) {
 		apply, p.op.reads = removeFromList, true
 	default:
 		apply, operand.Type = removeKeys, schema.SetOf(t.Elems[0])
+		if _, ok := a.Value.(*syntax.MapLiteral); ok && t.Kind == schema.KindMap {
+			return operation{}, cqlerr.Invalid("Value for a map substraction has to be a set, but was: '%s'", a.Value)
+		}
 	}
 	return p.finish(apply, nil, a.Value, operand)
 }
@@ -180,7 +183,7 @@ func prepareDeletion(scope *statement.Scope, table *schema.Table, deleted syntax
 	case deleted.Key == nil && t.Kind != schema.KindUser:
 		complaint = "Invalid field deletion operation for non-UDT column %s"
 	case deleted.Key == nil && t.Frozen:
-		complaint = "Invalid field deletion operation for frozen UDT column %s"
+		complaint = "Frozen UDT column %s does not support field deletions"
 	case deleted.Key == nil:
 		return p.field(deleted.Field, nil)
 	case !t.IsCollection():

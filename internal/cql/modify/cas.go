@@ -102,13 +102,15 @@ func (t *transaction) add(p *part) error {
 // guard records what is asked of a row. All statements must ask the same kind of thing.
 func (t *transaction) guard(clustering []byte, kind guardKind) error {
 	switch earlier, ok := t.guarded[string(clustering)]; {
-	case ok && earlier != kind:
-		if earlier == ifNotExists || kind == ifColumns {
-			earlier, kind = kind, earlier
-		}
-		return cqlerr.Invalid("Cannot mix %s and %s conditions for the same row", earlier, kind)
 	case !ok && !row.IsHead(clustering):
 		t.read.addRow(clustering)
+	case !ok || earlier == kind:
+	case earlier != ifColumns && kind != ifColumns:
+		return cqlerr.Invalid("Cannot mix IF EXISTS and IF NOT EXISTS conditions for the same row")
+	case earlier == ifExists || kind == ifExists:
+		return cqlerr.Invalid("Cannot mix IF conditions and IF EXISTS for the same row")
+	default:
+		return cqlerr.Invalid("Cannot mix IF conditions and IF NOT EXISTS for the same row")
 	}
 	t.guarded[string(clustering)] = kind
 	return nil

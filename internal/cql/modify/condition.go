@@ -19,12 +19,12 @@ type guard struct {
 	conditions []condition // those on regular columns first
 }
 
-type guardKind string
+type guardKind uint8
 
 const (
-	ifColumns   guardKind = "IF conditions"
-	ifExists    guardKind = "IF EXISTS"
-	ifNotExists guardKind = "IF NOT EXISTS"
+	ifColumns guardKind = iota
+	ifExists
+	ifNotExists
 )
 
 func prepareGuard(scope *statement.Scope, table *schema.Table, clause syntax.If) (*guard, error) {
@@ -175,10 +175,23 @@ func (c *condition) bind(req *statement.Request, clustering []byte) (t test, err
 			return t, cqlerr.Invalid("Invalid 'unset' value in condition")
 		case v == nil && !c.takesNull():
 			return t, cqlerr.Invalid("Invalid comparison with null for operator \"%s\"", c.op)
+		case v == nil && c.inMarker:
+			return t, cqlerr.Invalid("Invalid null list in IN condition")
 		case c.inMarker:
 			t.wanted = value.Split(operand.Type(), v)
 		default:
 			t.wanted = append(t.wanted, v)
+		}
+	}
+	// An unfrozen collection with no elements is null.
+	if c.t.IsCollection() && c.t.MultiCell() && c.op != syntax.Contains && c.op != syntax.ContainsKey {
+		for i, want := range t.wanted {
+			if value.Len(want) > 0 {
+				continue
+			}
+			if t.wanted[i] = nil; !c.takesNull() {
+				return t, cqlerr.Invalid("Invalid comparison with an empty %s for operator \"%s\"", c.t.Kind, c.op)
+			}
 		}
 	}
 	return t, nil
@@ -211,17 +224,5 @@ func (t *test) passes(req *statement.Request, stored *partition) bool {
 	if op == syntax.In {
 		op = syntax.Equal
 	}
-	// An unfrozen collection with no elements is null, and the other way round.
-	blurred := t.t.IsCollection() && t.t.MultiCell() && op != syntax.Contains && op != syntax.ContainsKey
-	if blurred && have == nil {
-		have = noElements
-	}
-	return slices.ContainsFunc(t.wanted, func(want []byte) bool {
-		if blurred && want == nil {
-			want = noElements
-		}
-		return term.Matches(op, t.t, have, want)
-	})
+	return slices.ContainsFunc(t.wanted, func(want []byte) bool { return term.Matches(op, t.t, have, want) })
 }
-
-var noElements = []byte{0, 0, 0, 0}

@@ -82,9 +82,6 @@ func (c *compilation) compileCall(t syntax.Term, to statement.Column) (Term, err
 		if args[i], err = c.compile(arg, receiver); err != nil {
 			return nil, err
 		}
-		if args[i], err = reinterpret(args[i], f.Params[i]); err != nil {
-			return nil, err
-		}
 	}
 	var result Term = &call{c.Scope.Env, f, args}
 	if f.Pure() {
@@ -95,10 +92,7 @@ func (c *compilation) compileCall(t syntax.Term, to statement.Column) (Term, err
 			return nil, err
 		}
 	}
-	if to.Type == nil {
-		return result, nil
-	}
-	return reinterpret(result, to.Type)
+	return result, nil
 }
 
 // callSite is a call together with the type that its result must suit.

@@ -33,6 +33,7 @@ func (c Compiler) Prepare(t syntax.Term, to statement.Column) (Term, error) {
 type compilation struct {
 	Compiler
 	keyspace, table string
+	markers         int // how many have been compiled
 
 	extensions map[syntax.Term]outcome[Term]
 	overloads  map[callSite]outcome[*function.Function]
@@ -65,6 +66,15 @@ func (c *compilation) extension(t syntax.Term) (Term, error) {
 }
 
 func (c *compilation) compile(t syntax.Term, to statement.Column) (Term, error) {
+	compiled, err := c.compileFitting(t, to)
+	if err != nil || to.Type == nil || compiled.Type().SameValues(to.Type) {
+		return compiled, err
+	}
+	return fold(&reinterpreted{to.Type, compiled}, []Term{compiled})
+}
+
+// compileFitting returns a term whose type fits the receiver's, if only weakly.
+func (c *compilation) compileFitting(t syntax.Term, to statement.Column) (Term, error) {
 	if extended, err := c.extension(t); extended != nil || err != nil {
 		if err == nil && to.Type != nil && function.FitOf(extended.Type(), to.Type) == function.NoFit {
 			return nil, cqlerr.Invalid("%s is not of the expected type: %s", t, to.Type)
@@ -129,6 +139,7 @@ func (c *compilation) compileMarker(m *syntax.Marker, to statement.Column) Term 
 		to.Name = "[selection]"
 	}
 	c.Scope.Bind(m.Index, to)
+	c.markers++
 	return &marker{to.Type, m.Index}
 }
 
@@ -143,29 +154,17 @@ func (c *compilation) compileHint(hint *syntax.TypeHint, to statement.Column) (T
 	if function.FitOf(hinted, to.Type) == function.NoFit {
 		return nil, cqlerr.Invalid("Cannot assign value %s to %s of type %s", hint, to.Name, to.Type)
 	}
-	receiver := to
-	receiver.Type = hinted
-	inner, err := c.compile(hint.Term, receiver)
-	if err != nil {
-		return nil, err
+	// A hint picks among overloads and converts nothing: the receiver still types the value.
+	if c.inSelection() {
+		to.Type = hinted
 	}
-	if inner, err = reinterpret(inner, hinted); err != nil {
-		return nil, err
-	}
-	return reinterpret(inner, to.Type)
+	return c.compile(hint.Term, to)
 }
 
 // reinterpreted reads another term's bytes as a type that they weakly fit.
 type reinterpreted struct {
 	t     *schema.Type
 	inner Term
-}
-
-func reinterpret(inner Term, t *schema.Type) (Term, error) {
-	if inner.Type().SameValues(t) {
-		return inner, nil
-	}
-	return fold(&reinterpreted{t, inner}, []Term{inner})
 }
 
 func (r *reinterpreted) Type() *schema.Type { return r.t }

@@ -29,14 +29,12 @@ func (c *composite) Eval(req *statement.Request) ([]byte, error) {
 	for i, part := range parts {
 		switch unset := value.IsUnset(part); {
 		case c.t.Kind == schema.KindVector && (part == nil || unset || len(part) < c.t.Elems[0].Stride()):
-			return nil, cqlerr.Invalid("null, unset and empty values are not supported inside vectors")
+			return nil, cqlerr.Invalid("null is not supported inside vectors")
 		case part == nil && c.t.IsCollection():
 			return nil, cqlerr.Invalid("%v", value.ErrNullElement)
 		case !unset:
-		case c.t.Kind == schema.KindMap && i%2 == 0:
-			return nil, cqlerr.Invalid("unset value is not supported for map keys")
 		case c.t.IsCollection():
-			return value.Unset, nil
+			return nil, cqlerr.Invalid("unset is not supported inside collections")
 		case c.t.Kind == schema.KindTuple:
 			return nil, cqlerr.Invalid("Invalid unset value for tuple field number %d", i)
 		case c.t.Frozen:
@@ -154,7 +152,7 @@ func (c *compilation) compileComposite(t syntax.Term, to statement.Column) (Term
 	if err != nil {
 		return nil, err
 	}
-	parts := make([]Term, len(l.parts))
+	parts, markers := make([]Term, len(l.parts)), c.markers
 	for i, part := range l.parts {
 		receiver, noun := partOf(to, i, part)
 		if !c.inSelection() && c.fit(part, receiver.Type) == function.NoFit {
@@ -163,9 +161,9 @@ func (c *compilation) compileComposite(t syntax.Term, to statement.Column) (Term
 		if parts[i], err = c.compile(part, receiver); err != nil {
 			return nil, err
 		}
-		if parts[i], err = reinterpret(parts[i], receiver.Type); err != nil {
-			return nil, err
-		}
+	}
+	if c.markers > markers && to.Type.IsCollection() && !c.inSelection() {
+		return nil, cqlerr.Invalid("Invalid %s literal for %s: bind variables are not supported inside collection literals", l.noun, to.Name)
 	}
 	return fold(&composite{to.Type, parts}, parts)
 }

@@ -127,9 +127,6 @@ var jsonScalars = [...]struct{ expected, kinds string }{
 func (j JSON) native(t *schema.Type) ([]byte, error) {
 	scalar := jsonScalars[t.Kind]
 	if j.Kind == '"' {
-		if t.Kind == schema.KindBlob && !strings.HasPrefix(j.Text, "0x") {
-			return nil, fmt.Errorf("String representation of blob is missing 0x prefix: %s", j.Text)
-		}
 		v, err := Parse(t, j.Text)
 		if err != nil && (t.Kind == schema.KindBlob || t.Kind == schema.KindDecimal) {
 			err = fmt.Errorf("Value '%s' is not a valid %s representation: %w", j.Text, t, err)
@@ -150,8 +147,14 @@ func (j JSON) native(t *schema.Type) ([]byte, error) {
 }
 
 func (j JSON) unexpected(expected string) error {
-	got := map[jsontext.Kind]string{'"': "String", '0': "Number", 't': "Boolean", 'f': "Boolean", '[': "List", '{': "Map", 'n': "null"}
-	return fmt.Errorf("Expected %s, but got a %s: %s", expected, got[j.Kind], j.Text)
+	got := map[jsontext.Kind]string{'"': "String", '0': "Integer", 't': "Boolean", 'f': "Boolean", '[': "List", '{': "Map", 'n': "null"}[j.Kind]
+	switch {
+	case j.Kind == '[' || j.Kind == '{':
+		return fmt.Errorf("Expected %s, but got a %s", expected, got)
+	case j.Kind == '0' && !isInteger(j.Text):
+		got = "Double"
+	}
+	return fmt.Errorf("Expected %s, but got a %s: %s", expected, got, j.Text)
 }
 
 func (j JSON) elements(t *schema.Type) ([][]byte, error) {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -21,7 +22,7 @@ import (
 const MaxDigits = 1_000_000
 
 // Parse reads a value of a native type from its text, without quotes. A blob's
-// text starts with 0x. No text at all is the empty value.
+// text starts with 0x. For most other types, no text is the empty value.
 func Parse(t *schema.Type, text string) ([]byte, error) {
 	v, err := parse(t, text)
 	if err != nil {
@@ -31,7 +32,7 @@ func Parse(t *schema.Type, text string) ([]byte, error) {
 }
 
 func parse(t *schema.Type, text string) ([]byte, error) {
-	if text == "" && t.Kind != schema.KindDate && t.Kind != schema.KindTime && t.Kind != schema.KindDuration {
+	if text == "" && !slices.Contains([]schema.Kind{schema.KindBlob, schema.KindDate, schema.KindTime, schema.KindDuration}, t.Kind) {
 		return []byte{}, nil
 	}
 	switch t.Kind {
