@@ -21,6 +21,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql"
+	"github.com/anillodb/anillo/internal/dynamo"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/vfs"
 )
@@ -29,7 +30,7 @@ import (
 type Node struct {
 	config Config
 
-	cqlPort, adminPort, peerPort net.Listener
+	cqlPort, dynamoPort, adminPort, peerPort net.Listener
 
 	fs          vfs.FS
 	cluster     *cluster.Cluster
@@ -38,6 +39,7 @@ type Node struct {
 	auth        *auth.Authority // nil without logins
 	admin       *admin.Server
 	cql         *cql.Server
+	dynamo      *dynamo.Server
 
 	// closers undo the steps of opening; Close runs them last first.
 	closers []func() error
@@ -62,10 +64,12 @@ func OpenContext(ctx context.Context, config Config) (*Node, error) {
 		n.openFolder,
 		n.openLayers,
 		n.openCQL,
+		n.openDynamo,
 		n.start,
 		n.createSuperuser,
 		n.initialize,
 		n.serveCQL,
+		n.serveDynamo,
 		n.reportReady,
 	} {
 		if err := step(ctx); err != nil {
@@ -77,6 +81,9 @@ func OpenContext(ctx context.Context, config Config) (*Node, error) {
 
 // CQLAddr returns the host and port for Cassandra drivers.
 func (n *Node) CQLAddr() string { return n.cqlPort.Addr().String() }
+
+// DynamoAddr returns the host and port for DynamoDB SDKs.
+func (n *Node) DynamoAddr() string { return n.dynamoPort.Addr().String() }
 
 // AdminAddr returns the host and port of /health and the admin API.
 func (n *Node) AdminAddr() string { return n.adminPort.Addr().String() }

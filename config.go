@@ -30,7 +30,7 @@ type Config struct {
 	// that other machines can reach needs Auth or Insecure.
 	Listen string
 	// The ports. Zero picks a free one.
-	CQLPort, AdminPort, PeerPort int
+	CQLPort, DynamoPort, AdminPort, PeerPort int
 	// Advertise is the host that peers and drivers are told to connect to, if it
 	// is not Listen.
 	Advertise string
@@ -63,6 +63,11 @@ type Config struct {
 	Insecure bool
 	// TLS, if not nil, is demanded on every client port.
 	TLS *tls.Config
+
+	// DynamoThrottle enforces AWS's limits on throughput and item collections.
+	DynamoThrottle bool
+	// DynamoCORS lets any web page call the DynamoDB API although Auth is off.
+	DynamoCORS bool
 
 	// MaxConnections bounds the clients of each port.
 	MaxConnections int

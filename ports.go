@@ -22,6 +22,9 @@ func (n *Node) bindPorts(ctx context.Context) (err error) {
 	if n.cqlPort, err = n.bind(ctx, "--cql-port", c.CQLPort); err != nil {
 		return err
 	}
+	if n.dynamoPort, err = n.bind(ctx, "--dynamo-port", c.DynamoPort); err != nil {
+		return err
+	}
 	if n.adminPort, err = n.bind(ctx, "--admin-port", c.AdminPort); err != nil {
 		return err
 	}

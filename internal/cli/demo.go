@@ -44,6 +44,7 @@ unless --data is given.`,
 	flags.StringVar(&d.first.Dir, "data", "", "keep the nodes' data in `DIR`")
 	flags.StringVar(&d.first.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH`")
 	flags.IntVar(&d.first.CQLPort, "cql-port", defaultCQLPort, "the first node's CQL `PORT`; 0 picks free ones")
+	flags.IntVar(&d.first.DynamoPort, "dynamo-port", defaultDynamoPort, "the first node's DynamoDB `PORT`")
 	flags.IntVar(&d.first.AdminPort, "admin-port", defaultAdminPort, "the first node's admin `PORT`")
 	flags.IntVar(&d.first.PeerPort, "peer-port", defaultPeerPort, "the first node's peer `PORT`")
 	return cmd
@@ -109,7 +110,7 @@ func (d *demo) toggle(ctx context.Context, line string) error {
 func (d *demo) start(ctx context.Context, i int) error {
 	config := d.first
 	config.Dir, config.Logger = filepath.Join(config.Dir, fmt.Sprint("node", i+1)), config.Logger.With("node", i+1)
-	for _, port := range []*int{&config.CQLPort, &config.AdminPort, &config.PeerPort} {
+	for _, port := range []*int{&config.CQLPort, &config.DynamoPort, &config.AdminPort, &config.PeerPort} {
 		if *port != 0 {
 			*port += i
 		}

@@ -58,6 +58,7 @@ func (f *serveFlags) addStorage(flags *pflag.FlagSet) {
 func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Listen, "listen", "127.0.0.1", "the `IP` address of every port")
 	flags.IntVar(&f.CQLPort, "cql-port", defaultCQLPort, "the CQL `PORT`; 0 picks a free one")
+	flags.IntVar(&f.DynamoPort, "dynamo-port", defaultDynamoPort, "the `PORT` of the DynamoDB API")
 	flags.IntVar(&f.AdminPort, "admin-port", defaultAdminPort, "the `PORT` of /health and the admin API")
 	flags.IntVar(&f.PeerPort, "peer-port", defaultPeerPort, "the `PORT` for other nodes")
 	flags.StringVar(&f.Advertise, "advertise", "", "the `HOST` that peers and drivers are told, if not --listen")
@@ -74,6 +75,7 @@ func (f *serveFlags) addSecurity(flags *pflag.FlagSet) {
 	flags.StringVar(&f.passwordFile, "superuser-password-file", "", "read the first superuser's password from `FILE`, not ANILLO_SUPERUSER_PASSWORD")
 	flags.StringVar(&f.secretFile, "cluster-secret-file", "", "read the secret that nodes share from `FILE`, not ANILLO_CLUSTER_SECRET")
 	flags.BoolVar(&f.Insecure, "insecure", false, "allow listening off loopback without --auth")
+	flags.BoolVar(&f.DynamoCORS, "dynamo-cors", false, "let any web page call the DynamoDB API without --auth")
 	flags.StringSliceVar(&f.AllowHosts, "allow-host", nil, "more `NAME`s by which HTTP clients may address this node")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "demand TLS on every client port, with the certificate in `FILE`")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "the private key of --tls-cert, in `FILE`")
@@ -87,6 +89,7 @@ func (f *serveFlags) addLimits(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.WriteTimeout, "write-timeout", coordinator.DefaultWriteTimeout, "wait this `DURATION` for a replica to take a write")
 	flags.DurationVar(&f.HintWindow, "hint-window", coordinator.DefaultHintWindow, "keep writes for a replica that is down for this `DURATION`; -1s keeps none")
 	flags.DurationVar(&f.RepairInterval, "repair-interval", coordinator.DefaultRepairInterval, "repair each table once in this `DURATION`; -1s never does")
+	flags.BoolVar(&f.DynamoThrottle, "dynamo-throttle", false, "enforce AWS's limits on DynamoDB throughput and item collections")
 	flags.IntVar(&f.TombstoneWarn, "tombstone-warn", 1000, "warn of a read that meets more than `N` tombstones")
 	flags.IntVar(&f.TombstoneFail, "tombstone-fail", 100_000, "fail a read that meets more than `N` tombstones")
 	flags.StringVar(&f.logLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
@@ -176,6 +179,7 @@ func (f *serveFlags) printAddresses(w io.Writer, node *anillo.Node) {
 	}
 	fmt.Fprintf(w, "Anillo is ready.\n")
 	fmt.Fprintf(w, "  CQL       %s\n", node.CQLAddr())
+	fmt.Fprintf(w, "  DynamoDB  %s://%s\n", scheme, node.DynamoAddr())
 	fmt.Fprintf(w, "  Admin     %s://%s\n", scheme, node.AdminAddr())
 	if peer := node.PeerAddr(); peer != "" {
 		fmt.Fprintf(w, "  Peers     %s\n", peer)

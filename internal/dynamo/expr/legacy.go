@@ -130,6 +130,7 @@ func Translate[T interface {
 // TranslateUpdates turns AttributeUpdates into an update.
 func TranslateUpdates(updates map[string]AttributeUpdate) (Update, error) {
 	var actions []Action
+	onlyDeletes := len(updates) > 0
 	for _, name := range slices.Sorted(maps.Keys(updates)) {
 		if name == "" {
 			return Update{}, errEmptyName
@@ -138,9 +139,11 @@ func TranslateUpdates(updates map[string]AttributeUpdate) (Update, error) {
 		if err != nil {
 			return Update{}, err
 		}
-		actions = append(actions, action)
+		actions, onlyDeletes = append(actions, action), onlyDeletes && updates[name].Action == "DELETE"
 	}
-	return NewUpdate(actions)
+	u, err := NewUpdate(actions)
+	u.OnlyExisting = onlyDeletes
+	return u, err
 }
 
 func (u AttributeUpdate) action(path Path) (Action, error) {

@@ -85,7 +85,10 @@ func Modify(path Path, f Function, by Operand) Action {
 // An Update is actions that take effect together. The zero Update changes nothing.
 type Update struct {
 	// Paths are what the update changes.
-	Paths   Projection
+	Paths Projection
+	// OnlyExisting keeps the update from creating a missing item.
+	OnlyExisting bool
+
 	actions []Action
 }
 
@@ -148,12 +151,4 @@ func (u Update) Assigned() (paths Projection) {
 		}
 	}
 	return paths
-}
-
-// Additive reports whether the update may leave a value where there was none.
-func (u Update) Additive() bool {
-	return slices.ContainsFunc(u.actions, func(a Action) bool {
-		call, _ := a.Value.(Call)
-		return a.Value != nil && call.Function != Discard
-	})
 }

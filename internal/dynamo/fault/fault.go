@@ -29,6 +29,7 @@ const (
 	ResourceNotFound       Type = "ResourceNotFoundException"
 	Serialization          Type = "SerializationException"
 	ServiceUnavailable     Type = "ServiceUnavailable"
+	TableNotFound          Type = "TableNotFoundException"
 	ThroughputExceeded     Type = "ProvisionedThroughputExceededException"
 	Throttling             Type = "ThrottlingException"
 	TransactionCanceled    Type = "TransactionCanceledException"
@@ -71,6 +72,9 @@ func Is(err error, t Type) bool {
 // Code returns the short name under which batches and transactions report the
 // exception for one of their members.
 func (e *Error) Code() string {
+	if e == nil {
+		return "None"
+	}
 	switch e.Type {
 	case Validation:
 		return "ValidationError"

@@ -1,0 +1,26 @@
+package anillo
+
+import (
+	"context"
+	"time"
+
+	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+)
+
+// openDynamo comes before the cluster starts, because its store watches the metadata.
+func (n *Node) openDynamo(context.Context) error {
+	c := &n.config
+	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Now: time.Now, Logger: c.Logger})
+	n.onClose(func() error {
+		items.Close()
+		return nil
+	})
+	n.dynamo = dynamo.New(dynamo.Config{Store: items, Auth: n.auth, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS, Now: time.Now, Logger: c.Logger})
+	return nil
+}
+
+func (n *Node) serveDynamo(context.Context) error {
+	n.onClose(n.serveHTTP(n.dynamoPort, n.config.TLS, n.dynamo))
+	return nil
+}

@@ -1,0 +1,115 @@
+// Package outbox makes sure that what must follow a compare-and-set elsewhere
+// does follow it, whoever dies in between.
+//
+// A message is a row written in the same proposal, under the same token, so it
+// is replicated, moved and repaired with the data. Its writer delivers it at
+// once and deletes it. What is left behind is found by the sweep of the range's
+// first live replica. Delivery can therefore repeat, and must be idempotent.
+package outbox
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+const (
+	payloadColumn row.ColumnID = 1
+	subjectMarker              = 0x40
+	versionSize                = 8
+)
+
+// A Message is one thing to deliver.
+type Message struct {
+	Key     row.Key // of the partition that was written
+	Subject []byte  // what within it was written; no subject is a prefix of another
+	Version int64   // the write's timestamp, which orders a subject's messages
+	Payload []byte
+}
+
+func (m *Message) clustering(version int64, end byte) []byte {
+	b := append(append(make([]byte, 0, len(m.Subject)+versionSize+2), subjectMarker), m.Subject...)
+	return append(binary.BigEndian.AppendUint64(b, uint64(version)), end)
+}
+
+// An Outbox is a table of messages, in the keyspace of the writes that post them.
+type Outbox struct {
+	Coordinator *coordinator.Coordinator
+	Table       row.TableID
+	Now         func() time.Time
+	Deliver     func(context.Context, *Message) error
+}
+
+// Post returns the update that a compare-and-set must include to post m.
+func (o *Outbox) Post(m *Message) row.Update {
+	return o.update(m, row.Cell{Column: payloadColumn, Timestamp: m.Version, Value: m.Payload})
+}
+
+func (o *Outbox) update(m *Message, c row.Cell) row.Update {
+	var b row.Builder
+	b.Row(m.clustering(m.Version, row.At))
+	b.Cell(c)
+	return row.Update{Table: o.Table, Key: m.Key, Entries: b.Entries()}
+}
+
+// Send delivers a posted message and deletes it. On failure it stays for a sweep.
+func (o *Outbox) Send(ctx context.Context, m *Message) error {
+	if err := o.Deliver(ctx, m); err != nil {
+		return err
+	}
+	delivered := row.NewTombstone(payloadColumn, row.Deletion{Timestamp: m.Version, DeletedAt: o.Now().Unix()})
+	return o.Coordinator.Write(ctx, coordinator.One, row.Mutation{o.update(m, delivered)})
+}
+
+// Earlier visits, in order, the undelivered messages of m's subject that are
+// later than version after and earlier than m.
+func (o *Outbox) Earlier(ctx context.Context, m *Message, after int64, visit func(*Message) error) error {
+	between := row.Slice{Start: m.clustering(after, row.After), End: m.clustering(m.Version, row.Before)}
+	return o.each(ctx, &row.Query{Key: m.Key, Slices: row.Coalesce([]row.Slice{between})}, visit)
+}
+
+// Sweep sends the messages of a range that are at least minAge old, so as not
+// to race their writers. It goes on past those that fail, and returns the first error.
+func (o *Outbox) Sweep(ctx context.Context, keys row.KeyRange, minAge time.Duration) error {
+	newest := int64(math.MaxInt64)
+	if minAge > 0 {
+		newest = o.Now().Add(-minAge).UnixMicro()
+	}
+	var first error
+	err := o.each(ctx, &row.Query{Range: keys}, func(m *Message) error {
+		if m.Version <= newest {
+			if err := o.Send(ctx, m); first == nil {
+				first = err
+			}
+		}
+		return ctx.Err()
+	})
+	return errors.Join(first, err)
+}
+
+func (o *Outbox) each(ctx context.Context, q *row.Query, visit func(*Message) error) error {
+	q.Table, q.Now = o.Table, o.Now().Unix()
+	it, err := o.Coordinator.Read(ctx, coordinator.Quorum, q)
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	var rows row.Reader
+	rows.Reset(it, row.ReadOptions{Now: q.Now})
+	for key := rows.NextPartition(); key != nil; key = rows.NextPartition() {
+		for r := rows.Next(); r != nil; r = rows.Next() {
+			c, subject := r.Cell(payloadColumn), r.Clustering[1:len(r.Clustering)-versionSize-1]
+			m := &Message{Key: bytes.Clone(key), Subject: bytes.Clone(subject), Version: c.Timestamp, Payload: bytes.Clone(c.Value)}
+			if err := visit(m); err != nil {
+				return err
+			}
+		}
+	}
+	return rows.Err()
+}

@@ -1,0 +1,113 @@
+package catalog
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// An editor turns definitions into a change of the schema.
+type editor struct {
+	*view
+	change schema.Change
+	err    error
+}
+
+func (t *Table) clone() *Table {
+	if t == nil {
+		return nil
+	}
+	c := *t
+	c.Tags, c.Indexes = maps.Clone(t.Tags), slices.Clone(t.Indexes)
+	for i, x := range c.Indexes {
+		c.Indexes[i] = new(*x)
+	}
+	if t.Stream != nil {
+		c.Stream = new(*t.Stream)
+	}
+	return &c
+}
+
+func (e *editor) ensureKeyspace() error {
+	if keyspace := e.schema.Keyspace(Keyspace); keyspace != nil {
+		if !keyspace.Internal {
+			return fault.New(fault.ResourceInUse, "A CQL keyspace has the name %q, which the DynamoDB API needs for its tables", Keyspace)
+		}
+		return nil
+	}
+	e.change.Keyspaces = []*schema.Keyspace{{Name: Keyspace, Internal: true, Replication: schema.Replication{Class: schema.AdaptiveReplication}}}
+	e.put(outboxName, new(OutboxID()), nil).Options.GCGraceSeconds = 0 // a message that comes back is only delivered again
+	e.put(ledgerName, new(LedgerID()), nil)
+	return nil
+}
+
+// put adds or replaces a table of the schema, minting its id if it has none.
+func (e *editor) put(name string, id *row.TableID, extension any) *schema.Table {
+	if *id == (row.TableID{}) {
+		*id = row.TableID(uuid.New())
+	}
+	t := schema.LocalTable(name) // like those, it has raw keys and cells
+	t.ID, t.Storage, t.Keyspace, t.Local, t.Options = *id, *id, Keyspace, false, schema.DefaultOptions()
+	if extension != nil {
+		var err error
+		t.Extension, err = json.Marshal(extension)
+		e.err = cmp.Or(e.err, err)
+	}
+	e.change.Tables = append(e.change.Tables, t)
+	return t
+}
+
+func (e *editor) drop(name string) {
+	e.change.DropTables = append(e.change.DropTables, schema.QualifiedName{Keyspace: Keyspace, Name: name})
+}
+
+// retire drops or disables what old has and next does not.
+func (e *editor) retire(old, next *Table, now time.Time) {
+	if old == nil {
+		return
+	}
+	if next == nil {
+		e.drop(old.Name)
+		next = &Table{}
+	}
+	for _, x := range old.Indexes {
+		if kept := next.Index(x.Name); kept == nil || kept.ID != x.ID {
+			e.drop(old.Name + indexInfix + x.Name)
+		}
+	}
+	if old.Streaming() && (next.Stream == nil || next.Stream.ID != old.Stream.ID) {
+		disabled := *old.Stream
+		disabled.Disabled = now
+		e.putStream(&disabled)
+	}
+}
+
+func (e *editor) putTable(t *Table) {
+	if t == nil {
+		return
+	}
+	d := description{Table: t}
+	if t.Stream != nil {
+		e.putStream(t.Stream)
+		d.StreamLabel = t.Stream.Label()
+	}
+	for _, x := range t.Indexes {
+		e.put(t.Name+indexInfix+x.Name, &x.ID, nil)
+	}
+	e.put(t.Name, &t.ID, d)
+}
+
+func (e *editor) putStream(s *Stream) {
+	for s.ID == (row.TableID{}) && e.stream(s.name()) != nil { // labels are unique, even on a clock that stands still
+		s.Created = s.Created.Add(time.Millisecond)
+	}
+	e.put(s.name(), &s.ID, s).Options.GCGraceSeconds = int64(StreamRetention / time.Second)
+}

@@ -1,0 +1,149 @@
+package catalog
+
+import (
+	"slices"
+
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+)
+
+// AWS's limits on the values of keys.
+const (
+	maxPartitionKeySize = 2048
+	maxSortKeySize      = 1024
+)
+
+// A Key is an attribute that is part of a key.
+type Key struct {
+	Name string    `json:"name"`
+	Type item.Type `json:"type"`
+}
+
+// A KeySchema is the partition key and then, if there is one, the sort key.
+type KeySchema []Key
+
+// ErrKeyMismatch refuses a key that has other attributes or types than the schema.
+var ErrKeyMismatch = fault.Invalid("The provided key element does not match the schema")
+
+// Has reports whether the attribute is one of the keys.
+func (s KeySchema) Has(name string) bool {
+	return slices.ContainsFunc(s, func(k Key) bool { return k.Name == name })
+}
+
+// Names returns the names of the attributes.
+func (s KeySchema) Names() []string {
+	names := make([]string, len(s))
+	for i, k := range s {
+		names[i] = k.Name
+	}
+	return names
+}
+
+// Of returns the key of an item.
+func (s KeySchema) Of(it item.Item) item.Item { return it.Only(s.Names()) }
+
+func (s KeySchema) union(other KeySchema) KeySchema {
+	for _, k := range other {
+		if !s.Has(k.Name) {
+			s = append(s, k)
+		}
+	}
+	return s
+}
+
+// Matches reports whether key has exactly these attributes and types.
+func (s KeySchema) Matches(key item.Item) bool {
+	return len(key) == len(s) && !slices.ContainsFunc(s, func(k Key) bool { return key.Get(k.Name).Type != k.Type })
+}
+
+// CheckKey refuses what is not just a valid key.
+func (s KeySchema) CheckKey(key item.Item) error {
+	if !s.Matches(key) {
+		return ErrKeyMismatch
+	}
+	return s.Check(key)
+}
+
+// Check refuses an item that lacks a valid key.
+func (s KeySchema) Check(it item.Item) error {
+	for i, k := range s {
+		v := it.Get(k.Name)
+		switch {
+		case !v.Exists():
+			return fault.Parameter("Missing the key %s in the item", k.Name)
+		case v.Type != k.Type:
+			return fault.Parameter("Type mismatch for key %s expected: %s actual: %s", k.Name, k.Type, v.Type)
+		}
+		if err := s.CheckValue(i, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckValue refuses an empty or oversized value for the i'th key.
+func (s KeySchema) CheckValue(i int, v item.Value) error {
+	switch {
+	case v.Text == "":
+		return fault.Invalid("One or more parameter values are not valid. %s Key: %s", emptyKey(v), s[i].Name)
+	case i == 0 && len(v.Text) > maxPartitionKeySize:
+		return fault.Parameter("Size of hashkey has exceeded the maximum size limit of%d bytes", maxPartitionKeySize)
+	case i == 1 && len(v.Text) > maxSortKeySize:
+		return fault.Parameter("Aggregated size of all range keys has exceeded the size limit of %d bytes", maxSortKeySize)
+	}
+	return nil
+}
+
+func emptyKey(v item.Value) string {
+	kind := "string"
+	if v.Type == item.Binary {
+		kind = "binary"
+	}
+	return "The AttributeValue for a key attribute cannot contain an empty " + kind + " value."
+}
+
+// ErrItemTooLarge refuses an item beyond item.MaxSize.
+var ErrItemTooLarge = fault.Invalid("Item size has exceeded the maximum allowed size")
+
+// CheckItem refuses an item that the table or one of its indexes cannot hold.
+func (t *Table) CheckItem(it item.Item) error {
+	if err := t.Keys.Check(it); err != nil {
+		return err
+	}
+	if it[0].Name == "" {
+		return fault.Parameter("Empty attribute name")
+	}
+	size := it.Size()
+	for _, x := range t.Indexes {
+		if err := x.checkKeys(it); err != nil {
+			return err
+		}
+		if x.Local && size+t.Entry(x, it).Size() > item.MaxSize {
+			return ErrItemTooLarge
+		}
+	}
+	if size > item.MaxSize {
+		return ErrItemTooLarge
+	}
+	return nil
+}
+
+// checkKeys allows an item to lack the index's keys, but not to have unfit ones.
+func (x *Index) checkKeys(it item.Item) error {
+	for i, k := range x.Keys {
+		switch v := it.Get(k.Name); {
+		case !v.Exists():
+		case v.Type != k.Type:
+			return fault.Parameter("Type mismatch for Index Key %s Expected: %s Actual: %s IndexName: %s", k.Name, k.Type, v.Type, x.Name)
+		case v.Text == "":
+			return fault.Invalid("One or more parameter values are not valid. A value specified for a secondary index key is not supported. "+
+				"%s IndexName: %s, IndexKey: %s", emptyKey(v), x.Name, k.Name)
+		default:
+			if err := x.Keys.CheckValue(i, v); err != nil {
+				return fault.Parameter("Size limit exceeded for Index Key %s Actual Size: %d bytes Max Size: %d bytes IndexName: %s",
+					k.Name, len(v.Text), []int{maxPartitionKeySize, maxSortKeySize}[i], x.Name)
+			}
+		}
+	}
+	return nil
+}

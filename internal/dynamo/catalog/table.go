@@ -1,0 +1,136 @@
+// Package catalog keeps the definitions of DynamoDB tables in the cluster's schema.
+//
+// A table, each of its indexes and each of its streams is a table of one
+// internal keyspace. Definitions are immutable: a change makes a new one.
+package catalog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// A Table is one version of a table's definition.
+type Table struct {
+	Name    string      `json:"name"`
+	ID      row.TableID `json:"-"`
+	Created time.Time   `json:"created"`
+	Keys    KeySchema   `json:"keys"`
+	Indexes []*Index    `json:"indexes,omitzero"`
+	// Throughput is zero for a table that is billed by request.
+	Throughput Throughput        `json:"throughput,omitzero"`
+	Class      string            `json:"class,omitzero"`
+	Protected  bool              `json:"protected,omitzero"`
+	Tags       map[string]string `json:"tags,omitzero"`
+	// TTL names the attribute that says when an item expires.
+	TTL string `json:"ttl,omitzero"`
+	// Stream is the latest stream, which may have been disabled.
+	Stream *Stream `json:"-"`
+}
+
+// Throughput is provisioned capacity units a second.
+type Throughput struct {
+	Read  int64 `json:"read"`
+	Write int64 `json:"write"`
+}
+
+// OnDemand reports whether the table is billed by request.
+func (t *Table) OnDemand() bool { return t.Throughput == Throughput{} }
+
+// Index returns the index with this name, or nil.
+func (t *Table) Index(name string) *Index {
+	if i := slices.IndexFunc(t.Indexes, func(x *Index) bool { return x.Name == name }); i >= 0 {
+		return t.Indexes[i]
+	}
+	return nil
+}
+
+// HasLocalIndex reports whether the table has item collections.
+func (t *Table) HasLocalIndex() bool {
+	return slices.ContainsFunc(t.Indexes, func(x *Index) bool { return x.Local })
+}
+
+// Streaming reports whether writes are recorded in a stream.
+func (t *Table) Streaming() bool { return t.Stream != nil && t.Stream.Disabled.IsZero() }
+
+// KeyAttributes returns the attributes that key the table or any index, each once.
+func (t *Table) KeyAttributes() KeySchema {
+	all := slices.Clone(t.Keys)
+	for _, x := range t.Indexes {
+		all = all.union(x.Keys)
+	}
+	return all
+}
+
+// EntryKeys returns the attributes that together identify an entry of an index,
+// or of the table if x is nil.
+func (t *Table) EntryKeys(x *Index) KeySchema {
+	if x == nil {
+		return t.Keys
+	}
+	return slices.Clone(x.Keys).union(t.Keys)
+}
+
+// Entry returns what an index holds of an item: nothing, unless the item has its keys.
+func (t *Table) Entry(x *Index, it item.Item) item.Item {
+	switch {
+	case x.Keys.Check(it) != nil:
+		return nil
+	case x.Projection == ProjectAll:
+		return it
+	}
+	return it.Only(append(t.EntryKeys(x).Names(), x.Included...))
+}
+
+// Projects reports whether an index holds an attribute.
+func (t *Table) Projects(x *Index, name string) bool {
+	return x.Projection == ProjectAll || x.Keys.Has(name) || t.Keys.Has(name) || slices.Contains(x.Included, name)
+}
+
+// The kinds of projection.
+const (
+	ProjectAll      = "ALL"
+	ProjectKeys     = "KEYS_ONLY"
+	ProjectIncluded = "INCLUDE"
+)
+
+// An Index is a local or global secondary index.
+type Index struct {
+	Name       string      `json:"name"`
+	ID         row.TableID `json:"-"`
+	Local      bool        `json:"local,omitzero"`
+	Keys       KeySchema   `json:"keys"`
+	Projection string      `json:"projection"`
+	Included   []string    `json:"included,omitzero"`
+	Throughput Throughput  `json:"throughput,omitzero"`
+	// Backfilling is set until the items that are older than the index are in it.
+	Backfilling bool `json:"backfilling,omitzero"`
+}
+
+// The views of a change that a stream can give.
+const (
+	ViewKeys = "KEYS_ONLY"
+	ViewNew  = "NEW_IMAGE"
+	ViewOld  = "OLD_IMAGE"
+	ViewBoth = "NEW_AND_OLD_IMAGES"
+)
+
+// StreamRetention is how long a record, and a stream that has ended, can be read.
+const StreamRetention = 24 * time.Hour
+
+// A Stream is a record of a table's changes. It outlives being disabled, and its table.
+type Stream struct {
+	ID       row.TableID `json:"-"`
+	Table    string      `json:"table"`
+	Created  time.Time   `json:"created"`
+	Keys     KeySchema   `json:"keys"`
+	View     string      `json:"view"`
+	Disabled time.Time   `json:"disabled,omitzero"`
+	// Closed is set once the last record of a disabled stream has arrived.
+	Closed bool `json:"closed,omitzero"`
+}
+
+// Label tells the stream from the table's others.
+func (s *Stream) Label() string { return s.Created.UTC().Format("2006-01-02T15:04:05.000") }

@@ -1,0 +1,85 @@
+package dynamo
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// exception returns the AWS exception that stands for any error.
+func exception(err error) *fault.Error {
+	if errors.Is(err, storage.ErrNoTable) {
+		err = catalog.ErrNoTable
+	}
+	if e, ok := errors.AsType[*fault.Error](err); ok || err == nil {
+		return e
+	}
+	_, denied := errors.AsType[*auth.DeniedError](err)
+	_, unavailable := errors.AsType[*coordinator.Unavailable](err)
+	switch {
+	case denied:
+		return fault.New(fault.AccessDenied, "%v", err)
+	case unavailable:
+		return fault.New(fault.ServiceUnavailable, "%v", err)
+	case errors.Is(err, storage.ErrOverloaded):
+		return fault.New(fault.Throttling, "%v", err)
+	}
+	return fault.New(fault.Internal, "%v", err)
+}
+
+// A reason is the error of one member of a transaction or a PartiQL batch.
+type reason struct {
+	Code    string
+	Message string
+	Item    jsontext.Value
+}
+
+func reasonOf(e *fault.Error) *reason {
+	if e == nil {
+		return &reason{Code: e.Code()}
+	}
+	return &reason{Code: e.Code(), Message: e.Message, Item: e.Item}
+}
+
+// fail replaces the reply with an error's, and returns its HTTP status.
+func (c *call) fail(err error) int {
+	e := exception(err)
+	out := struct {
+		Type                string `json:"__type"`
+		Message             string `json:"message"`
+		CapitalMessage      string `json:"Message"`
+		Item                jsontext.Value
+		CancellationReasons []*reason
+	}{Type: "com.amazonaws.dynamodb.v20120810#" + string(e.Type), Message: e.Message, Item: e.Item}
+	status := http.StatusBadRequest
+	switch e.Type {
+	case fault.Validation:
+		out.Type = "com.amazon.coral.validate#" + string(e.Type)
+	case fault.TransactionCanceled, fault.IdempotentMismatch: // the SDKs' models spell it so for these
+		out.Message, out.CapitalMessage = "", e.Message
+	case fault.RequestTooLarge:
+		status = http.StatusRequestEntityTooLarge
+	case fault.ServiceUnavailable:
+		status = http.StatusServiceUnavailable
+	case fault.Internal:
+		if status = http.StatusInternalServerError; !errors.Is(err, context.Canceled) {
+			c.logger.Warn("a DynamoDB request failed", "error", err)
+		}
+	}
+	for _, r := range e.Reasons {
+		out.CancellationReasons = append(out.CancellationReasons, reasonOf(r))
+	}
+	c.reply = c.reply[:1]
+	if err := c.finish(&out); err != nil {
+		c.logger.Error("an error could not be encoded", "error", err)
+	}
+	return status
+}

@@ -1,0 +1,194 @@
+package dynamo
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/dynamo/capacity"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+)
+
+// A meter admits a request's reads and writes, charges for them, and gives the
+// reports that the request asks for in its two exported fields.
+type meter struct {
+	ReturnConsumedCapacity      string
+	ReturnItemCollectionMetrics string
+
+	transactional bool
+	mu            sync.Mutex // the members of a batch share a meter
+	uses          []capacity.Use
+	collections   map[string][]*collectionMetrics
+}
+
+func (m *meter) constrain(v *constraints) {
+	v.oneOf("returnConsumedCapacity", m.ReturnConsumedCapacity, "INDEXES", "TOTAL", "NONE")
+	v.oneOf("returnItemCollectionMetrics", m.ReturnItemCollectionMetrics, "SIZE", "NONE")
+}
+
+func (m *meter) reports() bool {
+	return m.ReturnConsumedCapacity != "" && m.ReturnConsumedCapacity != "NONE"
+}
+
+func partitionOf(t *catalog.Table, key item.Item) item.Value { return key.Get(t.Keys[0].Name) }
+
+func (m *meter) charge(c *call, u capacity.Use, partition item.Value) {
+	if m.transactional {
+		u = u.Transactional()
+	}
+	if c.throttle.Charge(u, partition); !m.reports() {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if i := slices.IndexFunc(m.uses, func(other capacity.Use) bool { return other.Table.ID == u.Table.ID }); i >= 0 {
+		m.uses[i].Add(u)
+	} else {
+		m.uses = append(m.uses, u)
+	}
+}
+
+// read reads an item.
+func (m *meter) read(c *call, l store.Lookup, consistent bool) (item.Stored, error) {
+	partition := partitionOf(l.Table, l.Key)
+	if err := c.throttle.AdmitRead(l.Table, nil, partition); err != nil {
+		return nil, err
+	}
+	found, err := c.store.Get(c.ctx, l.Table, l.Key, consistent)
+	m.charge(c, capacity.Read(l.Table, nil, found.Size(), consistent), partition)
+	return found, err
+}
+
+// apply makes a write. A failed condition is charged for too.
+func (m *meter) apply(c *call, w *store.Write) (store.Outcome, error) {
+	if err := c.admitWrite(w); err != nil {
+		return store.Outcome{}, err
+	}
+	o, err := c.store.Write(c.ctx, w)
+	if fault.Is(err, fault.ConditionFailed) {
+		o.New = o.Old
+	} else if err != nil {
+		return o, err
+	}
+	return o, cmp.Or(err, m.wrote(c, w, o))
+}
+
+var errCollectionFull = fault.New(fault.ItemCollectionTooLarge, "Collection size exceeded.")
+
+func (c *call) admitWrite(w *store.Write) error {
+	if c.throttle == nil {
+		return nil
+	}
+	partition := partitionOf(w.Table, w.Key)
+	if err := c.throttle.AdmitWrite(w.Table, partition); err != nil || !w.Table.HasLocalIndex() || w.Put == nil && w.Update == nil {
+		return err
+	}
+	size, err := c.collections.Size(c.ctx, w.Table, partition)
+	if size >= capacity.MaxCollectionBytes {
+		return errCollectionFull
+	}
+	return err
+}
+
+type collectionMetrics struct {
+	ItemCollectionKey   item.Item
+	SizeEstimateRangeGB [2]int64
+}
+
+// wrote accounts for a write that has been made.
+func (m *meter) wrote(c *call, w *store.Write, o store.Outcome) error {
+	t, partition := w.Table, partitionOf(w.Table, w.Key)
+	if c.throttle != nil || m.reports() {
+		u, err := capacity.Write(t, o)
+		if err != nil {
+			return err
+		}
+		m.charge(c, u, partition)
+	}
+	if !t.HasLocalIndex() {
+		return nil
+	}
+	if err := c.collections.Note(t, partition, o); err != nil || m.ReturnItemCollectionMetrics != "SIZE" {
+		return err
+	}
+	size, err := c.collections.Size(c.ctx, t, partition)
+	key := t.Keys[:1].Of(w.Key)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if slices.ContainsFunc(m.collections[t.Name], func(seen *collectionMetrics) bool { return seen.ItemCollectionKey.Equal(key) }) {
+		return err
+	}
+	if m.collections == nil {
+		m.collections = map[string][]*collectionMetrics{}
+	}
+	m.collections[t.Name] = append(m.collections[t.Name], &collectionMetrics{key, [2]int64{size >> 30, size>>30 + 1}})
+	return err
+}
+
+type units struct {
+	CapacityUnits      *float64
+	ReadCapacityUnits  float64
+	WriteCapacityUnits float64
+}
+
+type consumedCapacity struct {
+	TableName string
+	units
+	Table                  *units
+	LocalSecondaryIndexes  map[string]units
+	GlobalSecondaryIndexes map[string]units
+}
+
+func (m *meter) breakDown(u capacity.Use, n float64) units {
+	switch {
+	case !m.transactional:
+		return units{CapacityUnits: &n}
+	case u.Write:
+		return units{CapacityUnits: &n, WriteCapacityUnits: n}
+	}
+	return units{CapacityUnits: &n, ReadCapacityUnits: n}
+}
+
+// consumed returns the report on each table, if one was asked for.
+func (m *meter) consumed() (reports []*consumedCapacity) {
+	for _, u := range m.uses {
+		r := &consumedCapacity{TableName: u.Table.Name, units: m.breakDown(u, u.Total())}
+		if reports = append(reports, r); m.ReturnConsumedCapacity != "INDEXES" {
+			continue
+		}
+		r.Table = new(m.breakDown(u, u.Base))
+		for name, n := range u.Indexes {
+			kind := &r.GlobalSecondaryIndexes
+			if x := u.Table.Index(name); x != nil && x.Local {
+				kind = &r.LocalSecondaryIndexes
+			}
+			if *kind == nil {
+				*kind = map[string]units{}
+			}
+			(*kind)[name] = m.breakDown(u, n)
+		}
+	}
+	return reports
+}
+
+// sole returns the one member that a request on a single table has in a report, if any.
+func sole[T any](members []*T) *T {
+	if len(members) == 0 {
+		return nil
+	}
+	return members[0]
+}
+
+// report returns the reply of a request on one table, or nil if it has nothing to report.
+func (m *meter) report(t *catalog.Table) any {
+	if m.uses == nil && m.collections == nil {
+		return nil
+	}
+	return struct {
+		ConsumedCapacity      *consumedCapacity
+		ItemCollectionMetrics *collectionMetrics
+	}{sole(m.consumed()), sole(m.collections[t.Name])}
+}

@@ -1,0 +1,106 @@
+package dynamo
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/dynamo/capacity"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/expr"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+)
+
+// maxPageBytes is how much one request reads, counted before its filter.
+const maxPageBytes = 1 << 20
+
+// A page is one request's worth of a query or scan. Its Selection's Limit is exact.
+type page struct {
+	store.Selection
+	filter     *expr.Condition
+	projection expr.Projection
+	countOnly  bool
+	whole      bool // all attributes are wanted, whatever the index holds
+
+	scanned, matched, size int
+	last                   item.Item // the keys to go on from, unless the selection has ended
+}
+
+// unprojected returns the attributes that the page needs and its index lacks.
+func (p *page) unprojected() (names []string) {
+	for _, path := range slices.AppendSeq(slices.Clone(p.projection), p.filter.Paths()) {
+		if name := path[0].Name; !p.Table.Projects(p.Index, name) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// fetches reports whether the page must go to the table for each entry, as only a local index can.
+func (p *page) fetches() bool {
+	return p.Index != nil && p.Index.Local && p.Index.Projection != catalog.ProjectAll && (p.whole || p.unprojected() != nil)
+}
+
+// fill reads the page, and appends its items to the reply, each with a comma after it.
+func (p *page) fill(c *call, m *meter) error {
+	if err := c.throttle.AdmitRead(p.Table, p.Index, p.Partition); err != nil {
+		return err
+	}
+	fetches := p.fetches()
+	err := c.store.Each(c.ctx, &p.Selection, func(entry item.Stored) (more bool, err error) {
+		p.scanned, p.size = p.scanned+1, p.size+entry.Size()
+		more = p.scanned != p.Limit && p.size < maxPageBytes
+		if !more || fetches {
+			if p.last, err = entry.Item(); err != nil {
+				return false, err
+			}
+		}
+		found := entry
+		if fetches {
+			if found, err = m.read(c, store.Lookup{Table: p.Table, Key: p.last}, p.Consistent); err != nil {
+				return false, err
+			}
+		}
+		if more {
+			p.last = nil
+		} else {
+			p.last = p.Table.EntryKeys(p.Index).Of(p.last)
+		}
+		return more, p.offer(c, entry, found)
+	})
+	m.charge(c, capacity.Read(p.Table, p.Index, p.size, p.Consistent), p.Partition)
+	return err
+}
+
+// offer filters and projects one item, which is the entry itself unless it was fetched.
+func (p *page) offer(c *call, entry, found item.Stored) (err error) {
+	var it item.Item
+	if len(found) == 0 {
+		return nil // deleted since its entry was read
+	}
+	if p.filter != nil || p.projection != nil {
+		if it, err = found.Item(); err != nil || !p.filter.Holds(it) {
+			return err
+		}
+	}
+	switch p.matched++; {
+	case p.countOnly:
+		return nil
+	case p.projection != nil:
+		c.reply = p.projection.Apply(it).AppendJSON(c.reply)
+	case p.whole:
+		c.reply = append(c.reply, found.JSON()...)
+	default:
+		c.reply = append(c.reply, entry.JSON()...)
+	}
+	c.reply = append(c.reply, ',')
+	return nil
+}
+
+// addItems puts in the reply a list of whatever fill appends.
+func (c *call) addItems(fill func() error) error {
+	c.reply = append(c.reply, `"Items":[`...)
+	err := fill()
+	c.reply = append(bytes.TrimSuffix(c.reply, []byte(",")), "],"...)
+	return err
+}

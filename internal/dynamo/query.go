@@ -1,0 +1,208 @@
+package dynamo
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/expr"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+)
+
+const maxSegments = 1_000_000
+
+// The values of Select.
+const (
+	selectAll       = "ALL_ATTRIBUTES"
+	selectProjected = "ALL_PROJECTED_ATTRIBUTES"
+	selectSpecific  = "SPECIFIC_ATTRIBUTES"
+	selectCount     = "COUNT"
+)
+
+// paging is the parameters that Query and Scan share.
+type paging struct {
+	TableName, IndexName *string
+	projecting
+	meter
+	Select              string
+	Limit               *int
+	ConsistentRead      bool
+	ExclusiveStartKey   item.Item
+	FilterExpression    *string
+	ConditionalOperator string
+}
+
+func (in *paging) constrain(v *constraints) {
+	v.table("tableName", in.TableName)
+	v.name("indexName", in.IndexName)
+	in.projecting.constrain(v)
+	in.meter.constrain(v)
+	v.oneOf("select", in.Select, selectSpecific, selectCount, selectAll, selectProjected)
+	v.oneOf("conditionalOperator", in.ConditionalOperator, "OR", "AND")
+	v.between("limit", in.Limit, 1, unbounded)
+}
+
+// checkParameters is given those of each style that only Query or only Scan has.
+func (in *paging) checkParameters(legacy []parameter, keyExpression bool) error {
+	filter, projection := in.FilterExpression != nil, in.ProjectionExpression != nil
+	return cmp.Or(
+		checkStyle(
+			append([]parameter{{"AttributesToGet", in.AttributesToGet != nil}, {"ConditionalOperator", in.ConditionalOperator != ""}}, legacy...),
+			[]parameter{{"ProjectionExpression", projection}, {"FilterExpression", filter}, {"KeyConditionExpression", keyExpression}}),
+		in.Check(filter || projection || keyExpression, filter || keyExpression))
+}
+
+func (in *paging) checkSelect(projects bool) error {
+	switch {
+	case in.Select == selectSpecific && !projects:
+		return fault.Invalid("Must specify the AttributesToGet or ProjectionExpression when choosing to get SPECIFIC_ATTRIBUTES")
+	case projects && in.Select != "" && in.Select != selectSpecific:
+		return fault.Invalid("Cannot specify the AttributesToGet or ProjectionExpression when choosing to get %s", in.Select)
+	case in.Select == selectProjected && in.IndexName == nil:
+		return fault.Invalid("ALL_PROJECTED_ATTRIBUTES can be used only when Querying using an IndexName")
+	}
+	return nil
+}
+
+// planPage must come after the request's other expressions have been parsed.
+func (c *call) planPage(in *paging, legacyFilter map[string]expr.Comparison) (p *page, err error) {
+	p = &page{countOnly: in.Select == selectCount, whole: in.Select == selectAll}
+	if p.projection, err = in.projection(); err != nil {
+		return nil, err
+	}
+	if in.FilterExpression != nil {
+		p.filter, err = in.ParseCondition("FilterExpression", in.FilterExpression)
+	} else {
+		p.filter, err = expr.Translate(legacyFilter, expr.Operator(in.ConditionalOperator))
+	}
+	if err := cmp.Or(err, in.CheckUsed(), in.checkSelect(p.projection != nil)); err != nil {
+		return nil, err
+	}
+	if p.Consistent, p.After = in.ConsistentRead, in.ExclusiveStartKey; in.Limit != nil {
+		p.Limit = *in.Limit
+	}
+	return p, c.openPage(p, *in.TableName, in.IndexName)
+}
+
+// openPage finds a page's table and index, and checks the page against them.
+func (c *call) openPage(p *page, table string, index *string) (err error) {
+	if p.Table, err = c.table(table, auth.Select); err != nil {
+		return err
+	}
+	if index != nil {
+		switch p.Index = p.Table.Index(*index); {
+		case p.Index == nil:
+			return fault.Invalid("The table does not have the specified index: %s", *index)
+		case p.Index.Local:
+		case p.Index.Backfilling:
+			return fault.Invalid("Cannot read from backfilling global secondary index: %s", *index)
+		case p.Consistent:
+			return fault.Invalid("Consistent reads are not supported on global secondary indexes")
+		case p.whole && p.Index.Projection != catalog.ProjectAll:
+			return fault.Parameter("Select type ALL_ATTRIBUTES is not supported for global secondary index %s because its projection type is not ALL", *index)
+		case p.unprojected() != nil:
+			return fault.Parameter("Global secondary index %s does not project [%s]", *index, strings.Join(p.unprojected(), ", "))
+		}
+	}
+	if p.After != nil && !p.Table.EntryKeys(p.Index).Matches(p.After) {
+		return fault.Invalid("The provided starting key is invalid: %v", catalog.ErrKeyMismatch)
+	}
+	return nil
+}
+
+func (c *call) servePage(p *page, m *meter) (any, error) {
+	var err error
+	if p.countOnly {
+		err = p.fill(c, m)
+	} else {
+		err = c.addItems(func() error { return p.fill(c, m) })
+	}
+	return &struct {
+		Count, ScannedCount *int
+		LastEvaluatedKey    item.Item
+		ConsumedCapacity    *consumedCapacity
+	}{&p.matched, &p.scanned, p.last, sole(m.consumed())}, err
+}
+
+type queryRequest struct {
+	paging
+	KeyConditionExpression     *string
+	KeyConditions, QueryFilter map[string]expr.Comparison
+	ScanIndexForward           *bool
+}
+
+func (in *queryRequest) keyCondition() (*expr.Condition, error) {
+	expression := in.KeyConditionExpression != nil
+	if err := in.checkParameters([]parameter{{"QueryFilter", in.QueryFilter != nil}, {"KeyConditions", in.KeyConditions != nil}}, expression); err != nil {
+		return nil, err
+	}
+	switch {
+	case expression:
+		return in.ParseCondition("KeyConditionExpression", in.KeyConditionExpression)
+	case len(in.KeyConditions) == 0:
+		return nil, fault.Invalid("Either the KeyConditions or KeyConditionExpression parameter must be specified in the request.")
+	}
+	return expr.Translate(in.KeyConditions, "")
+}
+
+func (c *call) query(in *queryRequest) (any, error) {
+	var v constraints
+	if in.constrain(&v); v != nil {
+		return nil, v.err()
+	}
+	keyCondition, err := in.keyCondition()
+	if err != nil {
+		return nil, err
+	}
+	p, err := c.planPage(&in.paging, in.QueryFilter)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.restrict(keyCondition); err != nil {
+		return nil, err
+	}
+	for path := range p.filter.Paths() {
+		if p.keys().Has(path[0].Name) {
+			return nil, fault.Invalid("Filter Expression can only contain non-primary key attributes: Primary key attribute: %s", path[0].Name)
+		}
+	}
+	p.Reverse = in.ScanIndexForward != nil && !*in.ScanIndexForward
+	return c.servePage(p, &in.meter)
+}
+
+func (c *call) scan(in *struct {
+	paging
+	ScanFilter             map[string]expr.Comparison
+	Segment, TotalSegments *int
+}) (any, error) {
+	var v constraints
+	in.constrain(&v)
+	v.between("segment", in.Segment, 0, maxSegments-1)
+	v.between("totalSegments", in.TotalSegments, 1, maxSegments)
+	if err := cmp.Or(v.err(), in.checkParameters([]parameter{{"ScanFilter", in.ScanFilter != nil}}, false), checkSegment(in.Segment, in.TotalSegments)); err != nil {
+		return nil, err
+	}
+	p, err := c.planPage(&in.paging, in.ScanFilter)
+	if err != nil {
+		return nil, err
+	}
+	if in.Segment != nil {
+		p.Segment, p.Segments = *in.Segment, *in.TotalSegments
+	}
+	return c.servePage(p, &in.meter)
+}
+
+func checkSegment(segment, total *int) error {
+	switch {
+	case segment != nil && total == nil:
+		return fault.Invalid("The TotalSegments parameter is required but was not present in the request when Segment parameter is present")
+	case segment == nil && total != nil:
+		return fault.Invalid("The Segment parameter is required but was not present in the request when parameter TotalSegments is present")
+	case segment != nil && *segment >= *total:
+		return fault.Invalid("The Segment parameter is zero-based and must be less than parameter TotalSegments: "+
+			"Segment: %d is not less than TotalSegments: %d", *segment, *total)
+	}
+	return nil
+}

@@ -1,0 +1,246 @@
+// Package dynamo is the front door for the DynamoDB and DynamoDB Streams APIs.
+//
+// It authenticates, validates and authorises a request in AWS's order and words,
+// turns it into reads and writes of package store, and accounts for its capacity.
+// It keeps no state that a request depends on, so any node serves any request.
+package dynamo
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"hash/crc32"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/dynamo/capacity"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+)
+
+const (
+	// maxRequestBytes is AWS's limit on a request's body.
+	maxRequestBytes = 16 << 20
+	// maxPooledBytes is the largest buffer that is kept for the next request.
+	maxPooledBytes = 256 << 10
+)
+
+// Config is what a Server stands on, and how it behaves.
+type Config struct {
+	Store *store.Store
+	// Auth is nil if any credentials pass.
+	Auth *auth.Authority
+	// Throttle enforces AWS's limits on throughput and item collections.
+	Throttle bool
+	// CORS lets web pages call a server that has no Auth.
+	CORS   bool
+	Now    func() time.Time
+	Logger *slog.Logger
+}
+
+// A Server is the API's http.Handler.
+type Server struct {
+	store       *store.Store
+	catalog     *catalog.Catalog
+	auth        *auth.Authority
+	throttle    *capacity.Throttle
+	collections capacity.Collections
+	cors        bool
+	now         func() time.Time
+	logger      *slog.Logger
+}
+
+// New returns a server.
+func New(c Config) *Server {
+	s := &Server{
+		store: c.Store, catalog: c.Store.Catalog, auth: c.Auth, cors: c.CORS || c.Auth != nil,
+		collections: capacity.Collections{Store: c.Store, Now: c.Now}, now: c.Now, logger: c.Logger,
+	}
+	if c.Throttle {
+		s.throttle = capacity.NewThrottle(c.Now)
+	}
+	return s
+}
+
+// A call is one request being served.
+type call struct {
+	*Server
+	ctx  context.Context
+	role string
+	host string
+	body bytes.Buffer
+	// reply starts as "{". An operation may add members that are already JSON,
+	// each with a comma after it, ahead of those of the value that it returns.
+	reply []byte
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// An operation answers a call with a struct or map to encode, or nil.
+type operation func(*call) (any, error)
+
+// decoded adapts a method that takes its request as a struct.
+func decoded[In any](serve func(*call, *In) (any, error)) operation {
+	return func(c *call) (any, error) {
+		in := new(In)
+		if err := json.Unmarshal(c.body.Bytes(), in, jsontext.AllowDuplicateNames(true)); err != nil {
+			if _, known := errors.AsType[*fault.Error](err); !known {
+				err = fault.New(fault.Serialization, "The request is not the JSON that the operation takes: %v", err)
+			}
+			return nil, err
+		}
+		return serve(c, in)
+	}
+}
+
+const (
+	tablesTarget  = "DynamoDB_20120810."
+	streamsTarget = "DynamoDBStreams_20120810."
+)
+
+var operations = map[string]operation{
+	tablesTarget + "CreateTable":        decoded((*call).createTable),
+	tablesTarget + "DescribeTable":      decoded((*call).describeTable),
+	tablesTarget + "UpdateTable":        decoded((*call).updateTable),
+	tablesTarget + "DeleteTable":        decoded((*call).deleteTable),
+	tablesTarget + "ListTables":         decoded((*call).listTables),
+	tablesTarget + "TagResource":        decoded((*call).tagResource),
+	tablesTarget + "UntagResource":      decoded((*call).untagResource),
+	tablesTarget + "ListTagsOfResource": decoded((*call).listTags),
+	tablesTarget + "UpdateTimeToLive":   decoded((*call).updateTimeToLive),
+	tablesTarget + "DescribeTimeToLive": decoded((*call).describeTimeToLive),
+	tablesTarget + "DescribeLimits":     decoded((*call).describeLimits),
+	tablesTarget + "DescribeEndpoints":  decoded((*call).describeEndpoints),
+	tablesTarget + "GetItem":            decoded((*call).getItem),
+	tablesTarget + "PutItem":            decoded((*call).putItem),
+	tablesTarget + "UpdateItem":         decoded((*call).updateItem),
+	tablesTarget + "DeleteItem":         decoded((*call).deleteItem),
+	tablesTarget + "BatchGetItem":       decoded((*call).batchGetItem),
+	tablesTarget + "BatchWriteItem":     decoded((*call).batchWriteItem),
+	tablesTarget + "Query":              decoded((*call).query),
+	tablesTarget + "Scan":               decoded((*call).scan),
+	tablesTarget + "TransactGetItems":   decoded((*call).transactGetItems),
+	tablesTarget + "TransactWriteItems": decoded((*call).transactWriteItems),
+	streamsTarget + "ListStreams":       decoded((*call).listStreams),
+	streamsTarget + "DescribeStream":    decoded((*call).describeStream),
+	streamsTarget + "GetShardIterator":  decoded((*call).getShardIterator),
+	streamsTarget + "GetRecords":        decoded((*call).getRecords),
+
+	tablesTarget + "DescribeContinuousBackups": decoded((*call).describeContinuousBackups),
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Header["Origin"] != nil && !s.admitBrowser(w, r) {
+		return
+	}
+	switch {
+	case r.Method == http.MethodPost:
+		s.servePost(w, r)
+	case r.Method == http.MethodGet && r.URL.Path == "/":
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = w.Write([]byte("healthy: " + r.Host + " ")) // nobody is left to tell of a failure
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+// admitBrowser gives a web page AWS's CORS answers, or refuses it. It reports
+// whether the request is still to be served.
+func (s *Server) admitBrowser(w http.ResponseWriter, r *http.Request) bool {
+	if !s.cors {
+		http.Error(w, "requests from web pages are refused: start the server with --auth or --dynamo-cors", http.StatusForbidden)
+		return false
+	}
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", "*")
+	h.Set("Access-Control-Expose-Headers", "x-amzn-RequestId,x-amzn-ErrorType,x-amzn-ErrorMessage,Date")
+	if r.Method != http.MethodOptions {
+		return true
+	}
+	h.Set("Access-Control-Max-Age", "172800")
+	for asked, allowed := range map[string]string{"Headers": "Headers", "Method": "Methods"} {
+		if v := r.Header.Get("Access-Control-Request-" + asked); v != "" {
+			h.Set("Access-Control-Allow-"+allowed, v)
+		}
+	}
+	return false
+}
+
+var contentType = []string{"application/x-amz-json-1.0"}
+
+func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
+	c := calls.Get().(*call)
+	c.Server, c.ctx, c.host, c.reply = s, r.Context(), r.Host, append(c.reply[:0], '{')
+	status := http.StatusOK
+	out, err := c.run(w, r)
+	if err == nil {
+		err = c.finish(out)
+	}
+	if err != nil {
+		status = c.fail(err)
+	}
+	h := w.Header()
+	h["Content-Type"] = contentType
+	h["Content-Length"] = []string{strconv.Itoa(len(c.reply))}
+	h["X-Amz-Crc32"] = []string{strconv.FormatUint(uint64(crc32.ChecksumIEEE(c.reply)), 10)}
+	h["X-Amzn-Requestid"] = []string{strings.ToUpper(strconv.FormatUint(rand.Uint64(), 36))}
+	w.WriteHeader(status)
+	_, _ = w.Write(c.reply) // nobody is left to tell of a failure
+	if c.body.Cap()+cap(c.reply) <= maxPooledBytes {
+		c.Server, c.ctx, c.role = nil, nil, ""
+		c.body.Reset()
+		calls.Put(c)
+	}
+}
+
+var errRequestTooLarge = fault.New(fault.RequestTooLarge, "The request is larger than the limit of %d bytes", maxRequestBytes)
+
+func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) {
+	if _, err := c.body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequestBytes)); err != nil {
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			return nil, errRequestTooLarge
+		}
+		return nil, fault.New(fault.Serialization, "The request could not be read: %v", err)
+	}
+	if c.auth != nil {
+		if c.role, err = authenticate(c.auth, r, c.body.Bytes(), time.Now()); err != nil {
+			return nil, err
+		}
+	}
+	target := r.Header.Get("X-Amz-Target")
+	serve := operations[target]
+	if serve == nil {
+		return nil, fault.New(fault.UnknownOperation, "The operation %q is not supported", target)
+	}
+	return serve(c)
+}
+
+// add puts a member that is already JSON in the reply, unless it is empty.
+func (c *call) add(name string, value []byte) {
+	if len(value) > 0 {
+		c.reply = append(append(append(append(append(c.reply, '"'), name...), `":`...), value...), ',')
+	}
+}
+
+// finish completes the reply with the members of out.
+func (c *call) finish(out any) error {
+	if out != nil {
+		members, err := json.Marshal(out, json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true))
+		if err != nil {
+			return err
+		}
+		c.reply = append(c.reply, members[1:len(members)-1]...)
+	}
+	c.reply = append(bytes.TrimSuffix(c.reply, []byte(",")), '}')
+	return nil
+}

@@ -1,0 +1,122 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// An intent holds an item for an attempt, and says what the item becomes if that commits.
+type intent struct {
+	attempt
+	next item.Stored
+}
+
+func (i intent) encode() []byte { return append(i.attempt.append(nil), i.next...) }
+
+func decodeIntent(b []byte) (intent, error) {
+	r := codec.NewReader(b)
+	return intent{attempt: readAttempt(r), next: r.Rest()}, r.Err()
+}
+
+// judge returns an encoded intent and the ledger's verdict on it.
+func (s *Store) judge(ctx context.Context, encoded []byte) (intent, verdict, error) {
+	i, err := decodeIntent(encoded)
+	if err != nil {
+		return i, undecided, err
+	}
+	v, err := s.verdictOf(ctx, i.attempt)
+	return i, v, err
+}
+
+// committedItem returns the last committed version of a held item, without waiting.
+func (s *Store) committedItem(ctx context.Context, t *catalog.Table, p place, held state) (item.Stored, error) {
+	i, v, err := s.judge(ctx, held.intent)
+	switch {
+	case err != nil:
+		return nil, err
+	case v == committed:
+		return i.next, nil
+	case v == aborted:
+		err = s.release(ctx, t, p, i.attempt, aborted)
+	}
+	return held.item, err
+}
+
+// clear takes an intent off an item if its transaction has ended, and reports a conflict if not.
+func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []byte) error {
+	i, v, err := s.judge(ctx, encoded)
+	switch {
+	case err != nil:
+		return err
+	case v == undecided:
+		return errConflict
+	}
+	return s.release(ctx, t, p, i.attempt, v)
+}
+
+// release carries out a verdict on an item, if the attempt still holds it.
+func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attempt, v verdict) error {
+	return s.edit(ctx, t, p, func(e *edit) error {
+		if e.intent == nil {
+			return nil
+		}
+		i, err := decodeIntent(e.intent)
+		if err != nil || i.id != a.id {
+			return err
+		}
+		if v == committed {
+			err = e.replace(i.next, false)
+		}
+		e.cells = append(e.cells, s.cell(intentColumn, nil, e.timestamp))
+		return err
+	})
+}
+
+// A member is an item of a transaction.
+type member struct {
+	table string
+	place place
+}
+
+func encodeFinish(a attempt, members []member) []byte {
+	b := binary.AppendUvarint(a.append([]byte{finishMessage}), uint64(len(members)))
+	for _, m := range members {
+		b = append(codec.AppendString(b, m.table), m.place.table[:]...)
+		b = codec.AppendBytes(codec.AppendBytes(b, m.place.key), m.place.clustering)
+	}
+	return b
+}
+
+// deliverFinish applies a committed transaction to its items.
+func (s *Store) deliverFinish(ctx context.Context, m *outbox.Message) error {
+	r := codec.NewReader(m.Payload[1:])
+	a := readAttempt(r)
+	members := make([]member, r.Count())
+	for i := range members {
+		members[i] = member{table: r.String(), place: place{table: r.ID(), key: row.Key(r.Bytes()), clustering: r.Bytes()}}
+	}
+	if r.Err() != nil {
+		return r.Err()
+	}
+	if err := s.releaseAll(ctx, a, members, committed); err != nil {
+		return err
+	}
+	return s.retire(ctx, a)
+}
+
+func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) error {
+	return errors.Join(Concurrently(len(members), func(i int) error {
+		t, err := s.Catalog.Current(members[i].table, members[i].place.table)
+		if err == nil {
+			err = s.release(ctx, t, members[i].place, a, v)
+		}
+		return unlessDropped(err)
+	})...)
+}

@@ -1,0 +1,137 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"time"
+
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+const (
+	// transactionLifetime is how long a transaction has to commit, after which anyone may abort it.
+	transactionLifetime = 10 * time.Second
+	// verdictLifetime is how long the ledger remembers a transaction that has
+	// ended. It is AWS's lifetime of a ClientRequestToken.
+	verdictLifetime = 10 * time.Minute
+)
+
+// An attempt is one try at a transaction. The ledger has a partition for each
+// token, in which a row decides each attempt, and at most one commits.
+type attempt struct {
+	token    []byte
+	id       [16]byte
+	deadline time.Time
+}
+
+func (a attempt) append(dst []byte) []byte {
+	return binary.AppendVarint(append(codec.AppendBytes(dst, a.token), a.id[:]...), a.deadline.UnixMicro())
+}
+
+func readAttempt(r *codec.Reader) attempt {
+	return attempt{token: r.Bytes(), id: r.ID(), deadline: time.UnixMicro(r.Varint())}
+}
+
+func (a attempt) place() place {
+	return place{catalog.LedgerID(), row.AppendKey(nil, a.token), append(append([]byte{componentMarker}, a.id[:]...), row.At)}
+}
+
+// A verdict is the first byte of a ledger row. A commit's is followed by the request's digest.
+type verdict byte
+
+const (
+	undecided verdict = iota
+	committed
+	aborted
+)
+
+// A ruling is what a token's partition says about one attempt.
+type ruling struct {
+	clustering []byte
+	verdict    verdict
+	digest     []byte // of the attempt that committed, if any has
+}
+
+func (r *ruling) read(clustering, value []byte) bool {
+	if bytes.Equal(clustering, r.clustering) {
+		r.verdict = verdict(value[0])
+	}
+	if verdict(value[0]) == committed {
+		r.digest = bytes.Clone(value[1:])
+	}
+	return true
+}
+
+func (s *Store) lookUp(ctx context.Context, a attempt) (ruling, error) {
+	p := a.place()
+	r := ruling{clustering: p.clustering}
+	err := s.readValues(ctx, &row.Query{Table: p.table, Key: p.key}, r.read)
+	return r, err
+}
+
+// rule runs a compare-and-set on an attempt's row, with its token's ruling in hand.
+func (s *Store) rule(ctx context.Context, a attempt, decide func(r *ruling, p place, timestamp int64) row.Mutation) (r ruling, err error) {
+	p := a.place()
+	err = s.agree(ctx, &row.Query{Table: p.table, Key: p.key}, nil, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
+		r = ruling{clustering: p.clustering}
+		if err := s.eachValue(current, r.read); err != nil {
+			return nil, err
+		}
+		return decide(&r, p, timestamp), nil
+	})
+	return r, err
+}
+
+func (s *Store) expiringVerdict(p place, value []byte, timestamp int64) row.Mutation {
+	return row.Mutation{p.update(row.NewCell(valueColumn, value, timestamp, int64(verdictLifetime/time.Second), s.now().Unix()))}
+}
+
+// commit decides for the attempt unless it is decided, late, or beaten to its
+// token. The verdict stays, and the outbox holds finish, until every item is done.
+func (s *Store) commit(ctx context.Context, a attempt, digest, finish []byte) (ruling, *outbox.Message, error) {
+	var message *outbox.Message
+	r, err := s.rule(ctx, a, func(r *ruling, p place, timestamp int64) row.Mutation {
+		if message = nil; r.verdict != undecided || r.digest != nil || s.now().After(a.deadline) {
+			return nil
+		}
+		r.verdict, message = committed, p.message(timestamp, finish)
+		return row.Mutation{p.update(s.cell(valueColumn, append([]byte{byte(committed)}, digest...), timestamp)), s.outbox.Post(message)}
+	})
+	return r, message, err
+}
+
+// abort decides against the attempt unless it is decided. The verdict may
+// expire, because by then the deadline forbids a commit.
+func (s *Store) abort(ctx context.Context, a attempt) (ruling, error) {
+	return s.rule(ctx, a, func(r *ruling, p place, timestamp int64) row.Mutation {
+		if r.verdict != undecided {
+			return nil
+		}
+		r.verdict = aborted
+		return s.expiringVerdict(p, []byte{byte(aborted)}, timestamp)
+	})
+}
+
+// retire lets the verdict of a commit expire, now that no intent refers to it.
+func (s *Store) retire(ctx context.Context, a attempt) error {
+	_, err := s.rule(ctx, a, func(r *ruling, p place, timestamp int64) row.Mutation {
+		if r.verdict != committed {
+			return nil
+		}
+		return s.expiringVerdict(p, append([]byte{byte(committed)}, r.digest...), timestamp)
+	})
+	return err
+}
+
+// verdictOf asks the ledger about an attempt, and aborts one that was abandoned.
+func (s *Store) verdictOf(ctx context.Context, a attempt) (verdict, error) {
+	r, err := s.lookUp(ctx, a)
+	if err == nil && r.verdict == undecided && s.now().After(a.deadline) {
+		r, err = s.abort(ctx, a)
+	}
+	return r.verdict, err
+}

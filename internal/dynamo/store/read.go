@@ -1,0 +1,153 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"math/bits"
+
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/expr"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// Get returns the item with this key, which may be missing.
+func (s *Store) Get(ctx context.Context, t *catalog.Table, key item.Item, consistent bool) (item.Stored, error) {
+	p := placeOf(t, nil, key)
+	current, err := s.stateAt(ctx, p, consistent)
+	if err != nil || !consistent || current.intent == nil {
+		return current.item, err
+	}
+	return s.committedItem(ctx, t, p, current)
+}
+
+func (s *Store) stateAt(ctx context.Context, p place, consistent bool) (state, error) {
+	it, err := s.read(ctx, p.query(), consistent)
+	if err != nil {
+		return state{}, err
+	}
+	defer it.Close()
+	return readState(it)
+}
+
+// A SortCondition limits a query by the sort key. The zero value does not.
+type SortCondition struct {
+	Operator expr.Operator // a comparison other than NotEqual, or Between or BeginsWith
+	Values   []item.Value
+}
+
+func (c SortCondition) slice() row.Slice {
+	bound := func(i int, side byte) []byte { return append(appendComponent(nil, c.Values[i]), side) }
+	s := row.Whole
+	switch c.Operator {
+	case expr.Equal, expr.Between:
+		s = row.Slice{Start: bound(0, row.Before), End: bound(len(c.Values)-1, row.After)}
+	case expr.Less:
+		s.End = bound(0, row.Before)
+	case expr.LessOrEqual:
+		s.End = bound(0, row.After)
+	case expr.Greater:
+		s.Start = bound(0, row.After)
+	case expr.GreaterOrEqual:
+		s.Start = bound(0, row.Before)
+	case expr.BeginsWith:
+		s.Start = bound(0, row.Before)
+		if end, ok := item.PrefixEnd(c.Values[0].Text); ok {
+			s.End = append(appendComponent(nil, item.Value{Type: item.Binary, Text: end}), row.Before)
+		}
+	}
+	return s
+}
+
+// A Selection is the items, or index entries, that a query or scan goes through.
+type Selection struct {
+	Table *catalog.Table
+	Index *catalog.Index // nil for the table itself
+
+	// A query has a Partition. A scan reads one Segment of so many, or everything if Segments is zero.
+	Partition         item.Value
+	Sort              SortCondition
+	Reverse           bool
+	Segment, Segments int
+
+	After      item.Item // the keys of the entry to continue after
+	Consistent bool
+	Limit      int // how many the reader expects to want; zero if unknown
+}
+
+func (sel *Selection) query() (*row.Query, error) {
+	q := &row.Query{Table: storageOf(sel.Table, sel.Index), Reverse: sel.Reverse, Limit: sel.Limit}
+	slice := sel.Sort.slice()
+	if sel.Partition.Exists() {
+		q.Key, q.Slices = partitionKey(sel.Partition), row.Coalesce([]row.Slice{slice})
+	} else if sel.Segments > 0 {
+		q.Range = row.KeyRange{Start: segmentStart(sel.Segment, sel.Segments), End: segmentStart(sel.Segment+1, sel.Segments)}
+	}
+	if sel.After == nil {
+		return q, nil
+	}
+	after := placeOf(sel.Table, sel.Index, sel.After)
+	switch q.Resume = after.clustering; {
+	case q.Key == nil && !q.Range.Contains(after.key):
+		return nil, fault.Invalid("The provided starting key is invalid: Invalid ExclusiveStartKey. "+
+			"Please use ExclusiveStartKey with correct Segment. TotalSegments: %d Segment: %d", sel.Segments, sel.Segment)
+	case q.Key == nil:
+		q.Range.Start = after.key
+	case !bytes.Equal(q.Key, after.key):
+		return nil, fault.Invalid("The provided starting key is outside query boundaries based on provided conditions")
+	case bytes.Compare(q.Resume, slice.Start) < 0 || bytes.Compare(q.Resume, slice.End) > 0:
+		return nil, fault.Invalid("The provided starting key does not match the range key predicate")
+	}
+	return q, nil
+}
+
+// segmentStart returns the start of the i'th of n equal parts of the ring.
+func segmentStart(i, n int) row.Key {
+	if i == n {
+		return nil
+	}
+	offset, _ := bits.Div64(uint64(i), 0, uint64(n))
+	return row.TokenKey(math.MinInt64 + int64(offset))
+}
+
+// Each visits the selected items in order, until visit returns false. An item
+// is valid only during its visit.
+func (s *Store) Each(ctx context.Context, sel *Selection, visit func(item.Stored) (more bool, err error)) error {
+	q, err := sel.query()
+	if err != nil {
+		return err
+	}
+	return s.eachState(ctx, q, sel.Consistent, func(p place, current state) (more bool, err error) {
+		found := current.item
+		if sel.Consistent && current.intent != nil {
+			if found, err = s.committedItem(ctx, sel.Table, p, current); err != nil {
+				return false, err
+			}
+		}
+		if len(found) == 0 {
+			return true, nil
+		}
+		return visit(found)
+	})
+}
+
+func (s *Store) eachState(ctx context.Context, q *row.Query, consistent bool, visit func(place, state) (more bool, err error)) error {
+	it, err := s.read(ctx, q, consistent)
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
+		for e := it.Next(); e != nil; e = it.Next() {
+			if more, err := visit(place{q.Table, key, e.Clustering}, stateOf(e)); err != nil || !more {
+				return err
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return it.Err()
+}

@@ -1,0 +1,128 @@
+// Package store keeps DynamoDB items on the coordinator.
+//
+// An item is one row with two cells: the item, and the intent of a transaction
+// that holds it. Every write is a compare-and-set on that row, so plain,
+// conditional and transactional writes order against each other, and an item's
+// version is the timestamp of its ballot. Local index entries are written in the
+// same proposal. Global index entries and stream records follow through the outbox.
+package store
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// Config is what a Store stands on.
+type Config struct {
+	Cluster     *cluster.Cluster
+	Coordinator *coordinator.Coordinator
+	Now         func() time.Time
+	Logger      *slog.Logger
+}
+
+// A Store reads and writes items, and does this node's share of their upkeep.
+type Store struct {
+	Catalog *catalog.Catalog
+
+	coordinator *coordinator.Coordinator
+	outbox      outbox.Outbox
+	now         func() time.Time
+	logger      *slog.Logger
+
+	stop   context.CancelFunc
+	upkeep sync.WaitGroup
+}
+
+// Open returns a store and starts its upkeep.
+func Open(c Config) *Store {
+	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, now: c.Now, logger: c.Logger}
+	s.outbox = outbox.Outbox{Coordinator: c.Coordinator, Table: catalog.OutboxID(), Now: c.Now, Deliver: s.deliver}
+	changed := make(chan struct{}, 1)
+	c.Cluster.Watch(func(_, _ *metadata.State) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	s.upkeep.Go(func() { s.repeat(ctx, "sweep the outbox", sweepInterval, nil, s.sweep) })
+	s.upkeep.Go(func() { s.repeat(ctx, "expire items", expiryInterval, nil, s.expire) })
+	s.upkeep.Go(func() { s.repeat(ctx, "complete a change of a table", completionInterval, changed, s.completeChanges) })
+	return s
+}
+
+// Close ends the upkeep.
+func (s *Store) Close() {
+	s.stop()
+	s.upkeep.Wait()
+}
+
+// agree runs a compare-and-set on the rows that q selects: on the one row that
+// only names, or else on their partition.
+func (s *Store) agree(ctx context.Context, q *row.Query, only []byte, decide func(row.Iterator, int64) (row.Mutation, error)) error {
+	q.Now = s.now().Unix()
+	return s.coordinator.CAS(ctx, coordinator.CAS{
+		Table: q.Table, Key: q.Key, Item: only, Read: q,
+		Serial: coordinator.Serial, Commit: coordinator.Quorum, Decide: decide,
+	})
+}
+
+// cellUpdate returns the update that writes cells of one row.
+func cellUpdate(table row.TableID, key row.Key, clustering []byte, cells ...row.Cell) row.Update {
+	const cellOverhead = 32
+	size := 0
+	for i := range cells {
+		size += len(cells[i].Value) + cellOverhead
+	}
+	w := row.NewBody(make([]byte, 0, size), row.Header{})
+	for i := range cells {
+		w.Add(&cells[i])
+	}
+	entries := make([]byte, 0, size+len(clustering))
+	return row.Update{Table: table, Key: key, Entries: row.AppendEntry(entries, &row.Entry{Clustering: clustering, Body: w.Body})}
+}
+
+// cell returns the cell that holds value, or the tombstone that deletes it if it is empty.
+func (s *Store) cell(column row.ColumnID, value []byte, version int64) row.Cell {
+	if len(value) == 0 {
+		return row.NewTombstone(column, row.Deletion{Timestamp: version, DeletedAt: s.now().Unix()})
+	}
+	return row.Cell{Column: column, Timestamp: version, Value: value}
+}
+
+// eachValue visits the rows of one partition that hold a live value, until visit returns false.
+func (s *Store) eachValue(it row.Iterator, visit func(clustering, value []byte) bool) error {
+	var rows row.Reader
+	rows.Reset(it, row.ReadOptions{Now: s.now().Unix()})
+	rows.NextPartition()
+	for r := rows.Next(); r != nil && visit(r.Clustering, r.Cell(valueColumn).Value); r = rows.Next() {
+	}
+	return rows.Err()
+}
+
+// readValues is eachValue over a linearizable read.
+func (s *Store) readValues(ctx context.Context, q *row.Query, visit func(clustering, value []byte) bool) error {
+	it, err := s.read(ctx, q, true)
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	return s.eachValue(it, visit)
+}
+
+func (s *Store) read(ctx context.Context, q *row.Query, consistent bool) (row.Iterator, error) {
+	if q.Now = s.now().Unix(); consistent {
+		return s.coordinator.ReadSettled(ctx, q)
+	}
+	return s.coordinator.Read(ctx, coordinator.One, q)
+}

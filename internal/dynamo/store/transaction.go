@@ -1,0 +1,167 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+)
+
+// maxSnapshotReads is how often a transactional read looks for a moment at
+// which none of its items changes.
+const maxSnapshotReads = 5
+
+// Concurrently runs f for 0 to n-1 at once, so that their log syncs and round
+// trips overlap, and returns their errors.
+func Concurrently(n int, f func(i int) error) []error {
+	errs := make([]error, n)
+	var running sync.WaitGroup
+	for i := range n {
+		running.Go(func() { errs[i] = f(i) })
+	}
+	running.Wait()
+	return errs
+}
+
+// A Transaction is writes, each to another item, that all take effect or none does.
+type Transaction struct {
+	Writes []*Write
+	// Token, if set, makes a repeat succeed without writing. Digest tells a
+	// repeat from another request with that token.
+	Token  string
+	Digest [32]byte
+}
+
+// Transact runs a transaction whose writes have passed Check. It returns their
+// outcomes, or none for a repeat.
+func (s *Store) Transact(ctx context.Context, tx *Transaction) ([]Outcome, error) {
+	ctx = context.WithoutCancel(ctx) // a client that hangs up must not leave items held
+	a := attempt{token: []byte(tx.Token), id: uuid.New(), deadline: s.now().Add(transactionLifetime)}
+	if tx.Token == "" {
+		a.token = a.id[:]
+	} else if r, err := s.lookUp(ctx, a); err != nil || r.digest != nil {
+		return nil, cmp.Or(err, tx.checkRepeat(r))
+	}
+	members, outcomes, errs := s.hold(ctx, a, tx.Writes)
+	refusal := cancellation(errs)
+	if refusal == nil {
+		r, finish, err := s.commit(ctx, a, tx.Digest[:], encodeFinish(a, members))
+		if err != nil { // the outcome is unknown: force one
+			if r, err = s.abort(ctx, a); err != nil {
+				return nil, err
+			}
+		}
+		switch {
+		case r.verdict == committed:
+			if finish != nil {
+				s.send(ctx, finish)
+			}
+			return outcomes, nil
+		case r.digest != nil:
+			refusal = tx.checkRepeat(r)
+		default:
+			refusal = cancellation(slices.Repeat([]error{errConflict}, len(members)))
+		}
+	}
+	// Only this call could commit the attempt, so letting go needs no verdict.
+	if err := s.releaseAll(ctx, a, members, aborted); err != nil {
+		s.logger.Debug("intents are left to whoever meets them", "error", err)
+	}
+	return nil, refusal
+}
+
+func (tx *Transaction) checkRepeat(r ruling) error {
+	if !bytes.Equal(r.digest, tx.Digest[:]) {
+		return fault.New(fault.IdempotentMismatch, "Specified idempotent token was used with different request parameters within the idempotency window")
+	}
+	return nil
+}
+
+// hold puts an intent on each item whose condition holds.
+func (s *Store) hold(ctx context.Context, a attempt, writes []*Write) ([]member, []Outcome, []error) {
+	members, outcomes := make([]member, len(writes)), make([]Outcome, len(writes))
+	return members, outcomes, Concurrently(len(writes), func(i int) error {
+		w, o := writes[i], &outcomes[i]
+		members[i] = member{table: w.Table.Name, place: placeOf(w.Table, nil, w.Key)}
+		return s.editFree(ctx, w.Table, members[i].place, func(e *edit) (err error) {
+			o.Old = e.item
+			if o.New, err = w.apply(e.table, o.Old); err == nil {
+				e.cells = append(e.cells, s.cell(intentColumn, intent{attempt: a, next: o.New}.encode(), e.timestamp))
+			}
+			return err
+		})
+	})
+}
+
+// cancellation turns the errors of a transaction's actions into its own, or nil if they have none.
+func cancellation(errs []error) error {
+	if errors.Join(errs...) == nil {
+		return nil
+	}
+	reasons := make([]*fault.Error, len(errs))
+	for i, err := range errs {
+		reason, ok := errors.AsType[*fault.Error](err)
+		if err != nil && (!ok || reason.Type == fault.ResourceNotFound) {
+			return err
+		}
+		reasons[i] = reason
+	}
+	return Cancel(reasons)
+}
+
+// Cancel returns the error of a transaction that is cancelled for these reasons.
+func Cancel(reasons []*fault.Error) error {
+	codes := make([]string, len(reasons))
+	for i, reason := range reasons {
+		codes[i] = reason.Code()
+	}
+	cancelled := fault.New(fault.TransactionCanceled,
+		"Transaction cancelled, please refer cancellation reasons for specific reasons [%s]", strings.Join(codes, ", "))
+	cancelled.Reasons = reasons
+	return cancelled
+}
+
+// A Lookup names an item to read.
+type Lookup struct {
+	Table *catalog.Table
+	Key   item.Item
+}
+
+// Snapshot returns items as they all stood at one moment. It reads them until
+// two passes agree and meet no intent: a transaction that committed before the
+// second pass would have left it an intent or a new version on every item.
+func (s *Store) Snapshot(ctx context.Context, lookups []Lookup) ([]item.Stored, error) {
+	items, versions := make([]item.Stored, len(lookups)), slices.Repeat([]int64{-1}, len(lookups))
+	var err error
+	for range maxSnapshotReads {
+		err = cancellation(Concurrently(len(lookups), func(i int) error {
+			p := placeOf(lookups[i].Table, nil, lookups[i].Key)
+			current, err := s.stateAt(ctx, p, true)
+			previous := versions[i]
+			items[i], versions[i] = current.item, current.version
+			switch {
+			case err != nil:
+				return err
+			case current.intent != nil:
+				versions[i] = -1
+				return cmp.Or[error](s.clear(ctx, lookups[i].Table, p, current.intent), errConflict)
+			case current.version != previous:
+				return errConflict
+			}
+			return nil
+		}))
+		if !fault.Is(err, fault.TransactionCanceled) {
+			break
+		}
+	}
+	return items, err
+}

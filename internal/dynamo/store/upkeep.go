@@ -1,0 +1,172 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/expr"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+const (
+	sweepInterval      = 2 * time.Second
+	expiryInterval     = time.Second
+	completionInterval = 2 * time.Second
+	// A job rests this many times as long as it ran, up to maxRest, so that scans
+	// of large tables take a small share of the node.
+	restFactor = 20
+	maxRest    = time.Hour
+	// maxExpiryAge is AWS's guard against a TTL attribute that is not a time at all.
+	maxExpiryAge = 5 * 365 * 24 * time.Hour
+	// backfillBatch is how many index entries are written at once.
+	backfillBatch = 64
+)
+
+// repeat runs a job until ctx ends: after each rest, and whenever it is woken.
+func (s *Store) repeat(ctx context.Context, what string, interval time.Duration, wake <-chan struct{}, job func(context.Context) error) {
+	rest := time.NewTimer(interval)
+	defer rest.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-wake:
+		case <-rest.C:
+		}
+		started, next := time.Now(), interval
+		if err := job(ctx); err == nil {
+			next = min(max(interval, restFactor*time.Since(started)), maxRest)
+		} else if ctx.Err() == nil {
+			s.logger.Warn("could not "+what+"; will retry", "error", err)
+		}
+		rest.Reset(next)
+	}
+}
+
+func (s *Store) sweep(ctx context.Context) (err error) {
+	for _, keys := range s.coordinator.Led(catalog.Keyspace) {
+		err = cmp.Or(err, unlessDropped(s.outbox.Sweep(ctx, keys, sweepInterval)))
+	}
+	return err
+}
+
+func (s *Store) tables(keep func(*catalog.Table) bool) (tables []*catalog.Table) {
+	for _, name := range s.Catalog.Names() {
+		if t := s.Catalog.Table(name); t != nil && keep(t) {
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}
+
+func (s *Store) expire(ctx context.Context) (err error) {
+	for _, t := range s.tables(func(t *catalog.Table) bool { return t.TTL != "" }) {
+		for _, keys := range s.coordinator.Led(catalog.Keyspace) {
+			err = cmp.Or(err, unlessDropped(s.expireRange(ctx, t, keys)))
+		}
+	}
+	return err
+}
+
+// expireRange deletes each item on the condition that it is still expired.
+func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyRange) error {
+	now := s.now()
+	seconds := func(t time.Time) expr.Operand { return expr.Literal(item.Int(int(t.Unix()))) }
+	expired := expr.Test(expr.Between, expr.Attribute(t.TTL), seconds(now.Add(-maxExpiryAge)), seconds(now))
+	return s.eachState(ctx, &row.Query{Table: t.ID, Range: keys}, false, func(_ place, current state) (bool, error) {
+		it, err := current.item.Item()
+		if err != nil || !expired.Holds(it) {
+			return true, err
+		}
+		if latest := s.Catalog.Table(t.Name); latest == nil || latest.TTL != t.TTL {
+			return false, nil
+		}
+		_, err = s.Write(ctx, &Write{Table: t, Key: it, Condition: expired, Delete: true, expiry: true})
+		if fault.Is(err, fault.ConditionFailed) || fault.Is(err, fault.TransactionConflict) {
+			err = nil
+		}
+		return true, err
+	})
+}
+
+// completeChanges does what new indexes and disabled streams still need, on one node of the cluster.
+func (s *Store) completeChanges(ctx context.Context) (err error) {
+	if led := s.coordinator.Led(catalog.Keyspace); len(led) == 0 || !led[0].Contains(row.TokenKey(math.MinInt64+1)) {
+		return nil
+	}
+	for _, t := range s.tables(func(t *catalog.Table) bool { return len(t.Indexes) > 0 }) {
+		for _, x := range t.Indexes {
+			if x.Backfilling {
+				err = cmp.Or(err, unlessDropped(s.backfill(ctx, t, x)))
+			}
+		}
+	}
+	return cmp.Or(err, s.endStreams(ctx))
+}
+
+// backfill indexes the items that are older than an index. Entries carry their
+// item's version, so they lose to those of any write that runs alongside.
+func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index) error {
+	if err := s.coordinator.Outwait(ctx); err != nil {
+		return err
+	}
+	var batch []row.Update
+	flush := func() error {
+		defer func() { batch = batch[:0] }()
+		return errors.Join(Concurrently(len(batch), func(i int) error {
+			return s.coordinator.Write(ctx, coordinator.Quorum, batch[i:i+1])
+		})...)
+	}
+	err := s.eachState(ctx, &row.Query{Table: t.ID}, true, func(_ place, current state) (bool, error) {
+		c, err := NewChange(t, Outcome{New: current.item})
+		if batch = append(batch, s.indexUpdates(c, x, current.version)...); err == nil && len(batch) >= backfillBatch {
+			err = flush()
+		}
+		return true, err
+	})
+	if err = cmp.Or(err, flush()); err != nil {
+		return err
+	}
+	_, err = s.Catalog.Change(ctx, t.Name, func(latest *catalog.Table) (*catalog.Table, error) {
+		if latest == nil || latest.Index(x.Name) == nil || latest.Index(x.Name).ID != x.ID {
+			return nil, catalog.ErrNoTable
+		}
+		latest.Index(x.Name).Backfilling = false
+		return latest, nil
+	})
+	return err
+}
+
+// endStreams closes each disabled stream once no record can be on its way to
+// it, and drops it once its records have expired.
+func (s *Store) endStreams(ctx context.Context) (err error) {
+	drain := sync.OnceValue(func() error {
+		if err := s.coordinator.Outwait(ctx); err != nil {
+			return err
+		}
+		return s.outbox.Sweep(ctx, row.KeyRange{}, 0)
+	})
+	for _, stream := range s.Catalog.Streams() {
+		switch {
+		case stream.Disabled.IsZero():
+		case s.now().Sub(stream.Disabled) > catalog.StreamRetention:
+			err = s.Catalog.DropStream(ctx, stream)
+		case !stream.Closed:
+			if err = drain(); err == nil {
+				err = s.Catalog.CloseStream(ctx, stream)
+			}
+		}
+		if err != nil {
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,203 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/expr"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// maxIntentsMet is how many ended transactions one request clears off an item
+// before it calls the item contended.
+const maxIntentsMet = 4
+
+// A Write changes one item, if its condition holds. With none of Put, Update and
+// Delete it only checks the condition.
+type Write struct {
+	Table     *catalog.Table
+	Key       item.Item // may have other attributes too
+	Condition *expr.Condition
+	Put       item.Item
+	Update    *expr.Update
+	Delete    bool
+
+	expiry bool // the service deletes the item, not a user
+}
+
+// Check refuses a write that no state of the item would allow.
+func (w *Write) Check() error {
+	if w.Put != nil {
+		return w.Table.CheckItem(w.Put)
+	}
+	if err := w.Table.Keys.CheckKey(w.Key); err != nil || w.Update == nil {
+		return err
+	}
+	for _, path := range w.Update.Paths {
+		if w.Table.Keys.Has(path[0].Name) {
+			return fault.Parameter("Cannot update attribute %s. This attribute is part of the key", path[0].Name)
+		}
+	}
+	return nil
+}
+
+// Identity is equal for two keys, or items, that name one item.
+func Identity(t *catalog.Table, key item.Item) string {
+	p := placeOf(t, nil, key)
+	return string(p.table[:]) + string(p.clustering) + string(p.key)
+}
+
+// An Outcome is an item before and after a write. Either may be missing.
+type Outcome struct{ Old, New item.Stored }
+
+// apply works out the item that the write leaves. A failed condition's error
+// carries the item that failed it.
+func (w *Write) apply(t *catalog.Table, stored item.Stored) (item.Stored, error) {
+	var old item.Item
+	if w.Condition != nil || w.Update != nil {
+		var err error
+		if old, err = stored.Item(); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case !w.Condition.Holds(old):
+		return nil, &fault.Error{Type: fault.ConditionFailed, Message: "The conditional request failed", Item: stored.JSON()}
+	case w.Put != nil:
+		return item.Store(w.Put), nil
+	case w.Delete:
+		return nil, nil
+	case w.Update == nil, old == nil && w.Update.OnlyExisting:
+		return stored, nil
+	case old == nil:
+		old = w.Key
+	}
+	updated, err := w.Update.Apply(old)
+	if err == nil {
+		err = t.CheckItem(updated)
+	}
+	switch {
+	case errors.Is(err, catalog.ErrItemTooLarge):
+		return nil, fault.Invalid("Item size to update has exceeded the maximum allowed size")
+	case err != nil:
+		return nil, err
+	case updated.Depth() > item.MaxDepth:
+		return nil, item.ErrTooDeep
+	}
+	return item.Store(updated), nil
+}
+
+// Write applies a write that has passed Check. If its condition fails, the
+// outcome still has the old item.
+func (s *Store) Write(ctx context.Context, w *Write) (o Outcome, err error) {
+	p := placeOf(w.Table, nil, w.Key)
+	err = s.editFree(ctx, w.Table, p, func(e *edit) (err error) {
+		o.Old = e.item
+		if o.New, err = w.apply(e.table, o.Old); err != nil {
+			return err
+		}
+		return e.replace(o.New, w.expiry)
+	})
+	return o, err
+}
+
+// An edit is one decision about an item, made with the item's row in hand.
+type edit struct {
+	store *Store
+	table *catalog.Table // as of the decision
+	place place
+	state
+	timestamp int64
+
+	cells   []row.Cell   // of the item's row, in column order
+	local   row.Mutation // the other rows of the proposal
+	message *outbox.Message
+}
+
+// edit runs decide in a compare-and-set, and then delivers what must follow.
+func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, decide func(*edit) error) error {
+	var e edit
+	err := s.agree(ctx, p.query(), p.clustering, func(current row.Iterator, timestamp int64) (m row.Mutation, err error) {
+		e = edit{store: s, place: p, timestamp: timestamp}
+		// A backfill counts on every later decision knowing of its index.
+		if e.table, err = s.Catalog.Current(t.Name, t.ID); err != nil {
+			return nil, err
+		}
+		if e.state, err = readState(current); err != nil {
+			return nil, err
+		}
+		if err = decide(&e); err != nil || len(e.cells) == 0 {
+			return nil, err
+		}
+		return append(row.Mutation{p.update(e.cells...)}, e.local...), nil
+	})
+	if err == nil && e.message != nil {
+		s.send(ctx, e.message)
+	}
+	return err
+}
+
+var (
+	errHeld     = errors.New("a transaction holds the item")
+	errConflict = fault.New(fault.TransactionConflict, "Transaction is ongoing for the item")
+)
+
+// editFree is edit for an item that no running transaction may hold.
+func (s *Store) editFree(ctx context.Context, t *catalog.Table, p place, decide func(*edit) error) error {
+	for range maxIntentsMet {
+		var met []byte
+		err := s.edit(ctx, t, p, func(e *edit) error {
+			if met = e.intent; met != nil {
+				return errHeld
+			}
+			return decide(e)
+		})
+		if !errors.Is(err, errHeld) {
+			return err
+		}
+		if err := s.clear(ctx, t, p, met); err != nil {
+			return err
+		}
+	}
+	return errConflict
+}
+
+// replace makes next the item, with all that follows from the change, if it is one.
+func (e *edit) replace(next item.Stored, expiry bool) error {
+	if bytes.Equal(e.item, next) {
+		return nil
+	}
+	e.cells = append(e.cells, e.store.cell(valueColumn, next, e.timestamp))
+	if len(e.table.Indexes) == 0 && !e.table.Streaming() {
+		return nil
+	}
+	c, err := NewChange(e.table, Outcome{Old: e.item, New: next})
+	if err != nil {
+		return err
+	}
+	var follows sequel
+	for _, x := range e.table.Indexes {
+		updates := e.store.indexUpdates(c, x, e.timestamp)
+		if x.Local {
+			e.local = append(e.local, updates...)
+		} else {
+			follows.entries = append(follows.entries, updates...)
+		}
+	}
+	if e.table.Streaming() {
+		follows.stream = e.table.Stream.ID
+		if follows.record, err = c.record(e.store.now(), expiry); err != nil {
+			return err
+		}
+	}
+	if len(follows.entries) > 0 || follows.record != nil {
+		e.message = e.place.message(e.timestamp, follows.encode())
+		e.local = append(e.local, e.store.outbox.Post(e.message))
+	}
+	return nil
+}

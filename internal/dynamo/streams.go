@@ -1,0 +1,243 @@
+package dynamo
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+)
+
+// AWS's limits on reading a stream.
+const (
+	maxRecords       = 1000
+	iteratorLifetime = 15 * time.Minute
+)
+
+func streamARN(s *catalog.Stream) string { return arnPrefix + s.Table + "/stream/" + s.Label() }
+
+func shardID(s *catalog.Stream, shard int) string {
+	return fmt.Sprintf("shardId-%020d-%08x", s.Created.UnixMilli(), shard)
+}
+
+// sequenceNumber spells a record's number with the 21 digits that AWS's model demands.
+func sequenceNumber(shard int, number uint64) string { return fmt.Sprintf("%d%020d", shard+1, number) }
+
+func (c *call) stream(arn string) (*catalog.Stream, error) {
+	resource, _ := parseARN(arn)
+	table, label, ok := strings.Cut(resource, "/stream/")
+	if !ok {
+		return nil, fault.Invalid("Invalid StreamArn: %s", arn)
+	}
+	if err := c.authorise(auth.Select, table); err != nil {
+		return nil, err
+	}
+	// Permissions go by name, so they must not open the stream of an earlier table of that name.
+	s, t := c.catalog.Stream(table, label), c.catalog.Table(table)
+	if s != nil && t != nil && s.Created.Before(t.Created) {
+		return s, c.auth.Check(c.role, auth.Select, auth.AllTables(catalog.Keyspace))
+	} else if s == nil {
+		return nil, fault.New(fault.ResourceNotFound, "Requested resource not found: Stream: %s not found", arn)
+	}
+	return s, nil
+}
+
+type streamSummary struct{ StreamArn, StreamLabel, TableName string }
+
+func summarise(s *catalog.Stream) streamSummary {
+	return streamSummary{streamARN(s), s.Label(), s.Table}
+}
+
+func (c *call) listStreams(in *struct {
+	TableName, ExclusiveStartStreamArn *string
+	Limit                              *int
+}) (any, error) {
+	var v constraints
+	v.name("tableName", in.TableName)
+	if v.between("limit", in.Limit, 1, maxListed); v != nil {
+		return nil, v.err()
+	}
+	var all []streamSummary
+	for _, s := range c.catalog.Streams() {
+		if in.TableName == nil || s.Table == *in.TableName {
+			all = append(all, summarise(s))
+		}
+	}
+	if in.TableName != nil && all == nil && c.catalog.Table(*in.TableName) == nil {
+		return nil, errTableNotFound(*in.TableName)
+	}
+	listed, last := listAfter(all, in.ExclusiveStartStreamArn, in.Limit, func(s streamSummary) string { return s.StreamArn })
+	return struct {
+		Streams                []streamSummary
+		LastEvaluatedStreamArn string
+	}{listed, last}, nil
+}
+
+type shardDescription struct {
+	ShardID             string `json:"ShardId"`
+	SequenceNumberRange struct{ StartingSequenceNumber, EndingSequenceNumber string }
+}
+
+func (c *call) describeStream(in *struct {
+	StreamArn             string
+	ExclusiveStartShardID *string `json:"ExclusiveStartShardId"`
+	Limit                 *int
+}) (any, error) {
+	var v constraints
+	v.between("limit", in.Limit, 1, maxListed)
+	s, err := c.stream(in.StreamArn)
+	if err := cmp.Or(v.err(), err); err != nil {
+		return nil, err
+	}
+	shards, status := make([]shardDescription, store.Shards), "ENABLED"
+	for i := range shards {
+		shards[i].ShardID, shards[i].SequenceNumberRange.StartingSequenceNumber = shardID(s, i), sequenceNumber(i, 0)
+		if s.Closed {
+			last, err := c.store.LastRecord(c.ctx, s, i)
+			if err != nil {
+				return nil, err
+			}
+			shards[i].SequenceNumberRange.EndingSequenceNumber, status = sequenceNumber(i, last), "DISABLED"
+		} else if !s.Disabled.IsZero() {
+			status = "DISABLING"
+		}
+	}
+	shards, last := listAfter(shards, in.ExclusiveStartShardID, in.Limit, func(d shardDescription) string { return d.ShardID })
+	return map[string]any{"StreamDescription": struct {
+		streamSummary
+		StreamStatus, StreamViewType string
+		CreationRequestDateTime      float64
+		KeySchema                    keySchema
+		Shards                       []shardDescription
+		LastEvaluatedShardID         string `json:"LastEvaluatedShardId"`
+	}{summarise(s), status, s.View, epochSeconds(s.Created), describeKeys(s.Keys), shards, last}}, nil
+}
+
+// A position is what a shard iterator stands for.
+type position struct {
+	arn    string
+	shard  int
+	next   uint64 // zero for the oldest record that is left, whichever that is
+	issued int64
+}
+
+const positionFormat = "%d|%d|%d|%s"
+
+func (p position) String() string {
+	return fmt.Sprintf(positionFormat, p.shard, p.next, p.issued, p.arn)
+}
+
+func (c *call) getShardIterator(in *struct {
+	StreamArn, ShardIteratorType, SequenceNumber string
+	ShardID                                      string `json:"ShardId"`
+}) (any, error) {
+	var v constraints
+	v.required("shardIteratorType", in.ShardIteratorType != "")
+	v.oneOf("shardIteratorType", in.ShardIteratorType, "AFTER_SEQUENCE_NUMBER", "LATEST", "AT_SEQUENCE_NUMBER", "TRIM_HORIZON")
+	s, err := c.stream(in.StreamArn)
+	if err := cmp.Or(v.err(), err); err != nil {
+		return nil, err
+	}
+	p := position{arn: streamARN(s), issued: c.now().Unix()}
+	for shardID(s, p.shard) != in.ShardID {
+		if p.shard++; p.shard == store.Shards {
+			return nil, fault.New(fault.ResourceNotFound, "Requested resource not found: Shard does not exist")
+		}
+	}
+	last, err := c.store.LastRecord(c.ctx, s, p.shard)
+	number, _ := strconv.ParseUint(in.SequenceNumber[min(1, len(in.SequenceNumber)):], 10, 64)
+	switch numbered := strings.HasSuffix(in.ShardIteratorType, "SEQUENCE_NUMBER"); {
+	case err != nil:
+		return nil, err
+	case numbered != (in.SequenceNumber != ""):
+		return nil, fault.Invalid("A SequenceNumber must be given with AT_SEQUENCE_NUMBER and AFTER_SEQUENCE_NUMBER, and with no other ShardIteratorType")
+	case numbered && (in.SequenceNumber != sequenceNumber(p.shard, number) || number > last):
+		return nil, fault.Invalid("Invalid SequenceNumber: %s is not of shard %s", in.SequenceNumber, in.ShardID)
+	case in.ShardIteratorType == "LATEST":
+		p.next = last + 1
+	case in.ShardIteratorType == "AFTER_SEQUENCE_NUMBER":
+		p.next = number + 1
+	default:
+		p.next = number
+	}
+	return struct{ ShardIterator string }{p.String()}, nil
+}
+
+func (c *call) getRecords(in *struct {
+	ShardIterator string
+	Limit         *int
+}) (any, error) {
+	var v constraints
+	if v.between("limit", in.Limit, 1, maxRecords); v != nil {
+		return nil, v.err()
+	}
+	var p position
+	if _, err := fmt.Sscanf(in.ShardIterator, positionFormat, &p.shard, &p.next, &p.issued, &p.arn); err != nil || p.shard < 0 || p.shard >= store.Shards {
+		return nil, fault.Invalid("Invalid ShardIterator")
+	}
+	if c.now().Sub(time.Unix(p.issued, 0)) > iteratorLifetime {
+		return nil, fault.New(fault.ExpiredIterator, "The provided iterator exceeds the maximum age allowed.")
+	}
+	s, err := c.stream(p.arn)
+	if err != nil {
+		return nil, err
+	}
+	last, err := c.store.LastRecord(c.ctx, s, p.shard)
+	if err != nil {
+		return nil, err
+	}
+	records, err := c.store.Records(c.ctx, s, p.shard, p.next, last, *cmp.Or(in.Limit, new(maxRecords)), maxPageBytes)
+	if err != nil {
+		return nil, err
+	}
+	if p.next > 0 && p.next <= last && (len(records) == 0 || records[0].Number != p.next) {
+		return nil, fault.New(fault.TrimmedData, "The operation attempted to read past the oldest stream record in a shard.")
+	}
+	out := struct {
+		Records           []recordDescription
+		NextShardIterator string
+	}{Records: make([]recordDescription, len(records))}
+	p.next, p.issued = max(p.next, last+1), c.now().Unix()
+	for i, r := range records {
+		out.Records[i], p.next = describeRecord(s, p.shard, r), r.Number+1
+	}
+	if !s.Closed || p.next <= last {
+		out.NextShardIterator = p.String()
+	}
+	return out, nil
+}
+
+type recordDescription struct {
+	ID       string            `json:"eventID"`
+	Name     string            `json:"eventName"`
+	Version  string            `json:"eventVersion"`
+	Source   string            `json:"eventSource"`
+	Region   string            `json:"awsRegion"`
+	Identity map[string]string `json:"userIdentity"`
+	Change   changeDescription `json:"dynamodb"`
+}
+
+type changeDescription struct {
+	ApproximateCreationDateTime    int64
+	Keys, OldImage, NewImage       jsontext.Value
+	SequenceNumber, StreamViewType string
+	SizeBytes                      int
+}
+
+func describeRecord(s *catalog.Stream, shard int, r store.Record) recordDescription {
+	d := recordDescription{
+		ID: fmt.Sprintf("%x%02x%016x", s.ID[:7], shard, r.Number), Name: r.Event, Version: "1.1", Source: "aws:dynamodb", Region: region,
+		Change: changeDescription{r.Time, r.Keys, r.Old, r.New, sequenceNumber(shard, r.Number), s.View, r.Size},
+	}
+	if r.ByExpiry {
+		d.Identity = map[string]string{"PrincipalId": "dynamodb.amazonaws.com", "Type": "Service"}
+	}
+	return d
+}

@@ -1,0 +1,213 @@
+package dynamo
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+)
+
+const maxListed = 100
+
+// The values of TableStatus and IndexStatus. Only a backfill takes time: the
+// other passing states are seen in the reply to the request that starts them.
+const (
+	statusCreating = "CREATING"
+	statusActive   = "ACTIVE"
+	statusUpdating = "UPDATING"
+	statusDeleting = "DELETING"
+)
+
+func errTableNotFound(name string) error {
+	return fault.New(fault.ResourceNotFound, "Requested resource not found: Table: %s not found", name)
+}
+
+// A tableRequest names a table and nothing else.
+type tableRequest struct{ TableName *string }
+
+func (in *tableRequest) check() error {
+	var v constraints
+	v.table("tableName", in.TableName)
+	return v.err()
+}
+
+// describable returns a table whose definition the caller may see: as in CQL, any.
+func (c *call) describable(in *tableRequest) (*catalog.Table, error) {
+	if err := in.check(); err != nil {
+		return nil, err
+	}
+	if t := c.catalog.Table(*in.TableName); t != nil {
+		return t, nil
+	}
+	return nil, errTableNotFound(*in.TableName)
+}
+
+// alter changes the definition of a table that exists.
+func (c *call) alter(name string, edit func(*catalog.Table) error) (*catalog.Table, error) {
+	if err := c.authorise(auth.Alter, name); err != nil {
+		return nil, err
+	}
+	return c.catalog.Change(c.ctx, name, func(t *catalog.Table) (*catalog.Table, error) {
+		if t == nil {
+			return nil, errTableNotFound(name)
+		}
+		return t, edit(t)
+	})
+}
+
+type createRequest struct {
+	settings
+	KeySchema                                     keySchema
+	LocalSecondaryIndexes, GlobalSecondaryIndexes []indexDefinition
+	Tags                                          []tag
+}
+
+func (in *createRequest) constrain(v *constraints) {
+	in.settings.constrain(v)
+	v.required("attributeDefinitions", in.AttributeDefinitions != nil)
+	in.KeySchema.constrain(v, "keySchema")
+	for i := range in.LocalSecondaryIndexes {
+		in.LocalSecondaryIndexes[i].constrain(v, fmt.Sprintf("localSecondaryIndexes.%d.member", i+1))
+	}
+	for i := range in.GlobalSecondaryIndexes {
+		in.GlobalSecondaryIndexes[i].constrain(v, fmt.Sprintf("globalSecondaryIndexes.%d.member", i+1))
+	}
+}
+
+func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
+	t = &catalog.Table{Name: *in.TableName, Created: c.now(), Throughput: in.ProvisionedThroughput.resolve()}
+	if t.Keys, err = in.KeySchema.resolve(in.AttributeDefinitions); err != nil {
+		return nil, err
+	}
+	if in.BillingMode != billedByRequest && t.OnDemand() {
+		return nil, errNoThroughput
+	}
+	for i, indexes := range [][]indexDefinition{in.LocalSecondaryIndexes, in.GlobalSecondaryIndexes} {
+		if indexes != nil && len(indexes) == 0 {
+			return nil, fault.Parameter("List of %sSecondaryIndexes is empty", []string{"Local", "Global"}[i])
+		}
+		for _, d := range indexes {
+			if _, err := d.addTo(t, in.AttributeDefinitions, i == 0); err != nil {
+				return nil, err
+			}
+		}
+	}
+	c.applySettings(&in.settings, t)
+	return t, cmp.Or(in.AttributeDefinitions.checkAgainst(t), addTags(t, in.Tags))
+}
+
+func (c *call) createTable(in *createRequest) (any, error) {
+	var v constraints
+	if in.constrain(&v); v != nil {
+		return nil, v.err()
+	}
+	if err := cmp.Or(in.check(), c.auth.Check(c.role, auth.Create, auth.Keyspace(catalog.Keyspace))); err != nil {
+		return nil, err
+	}
+	t, err := c.catalog.Change(c.ctx, *in.TableName, func(existing *catalog.Table) (*catalog.Table, error) {
+		t, err := c.define(in)
+		if err == nil && existing != nil {
+			err = fault.New(fault.ResourceInUse, "Table already exists: %s", t.Name)
+		}
+		return t, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return tableReply{describe(t, statusCreating)}, c.regrant(t.Name, c.role)
+}
+
+// regrant takes away all permissions on a table's name, and gives them to its creator if there is one.
+func (c *call) regrant(name, creator string) error {
+	if c.auth == nil {
+		return nil
+	}
+	return c.auth.Update(c.ctx, func(d *auth.Directory) error {
+		if d.Forget(auth.Table(catalog.Keyspace, name)); creator != "" {
+			d.GrantCreator(creator, auth.Table(catalog.Keyspace, name))
+		}
+		return nil
+	})
+}
+
+type tableReply struct{ TableDescription *tableDescription }
+
+func (c *call) deleteTable(in *tableRequest) (any, error) {
+	if err := in.check(); err != nil {
+		return nil, err
+	}
+	if err := c.authorise(auth.Drop, *in.TableName); err != nil {
+		return nil, err
+	}
+	var deleted *catalog.Table
+	_, err := c.catalog.Change(c.ctx, *in.TableName, func(t *catalog.Table) (*catalog.Table, error) {
+		switch deleted = t; {
+		case t == nil:
+			return nil, errTableNotFound(*in.TableName)
+		case t.Protected:
+			return nil, fault.Invalid("Resource cannot be deleted as it is currently protected against deletion. Disable deletion protection first.")
+		}
+		return nil, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	d := describe(deleted, statusDeleting)
+	d.CreationDateTime, d.KeySchema, d.AttributeDefinitions, d.LocalSecondaryIndexes, d.GlobalSecondaryIndexes = 0, nil, nil, nil, nil
+	return tableReply{d}, c.regrant(deleted.Name, "")
+}
+
+func (c *call) listTables(in *struct {
+	ExclusiveStartTableName *string
+	Limit                   *int
+}) (any, error) {
+	var v constraints
+	v.name("exclusiveStartTableName", in.ExclusiveStartTableName)
+	if v.between("limit", in.Limit, 1, maxListed); v != nil {
+		return nil, v.err()
+	}
+	names, last := listAfter(c.catalog.Names(), in.ExclusiveStartTableName, in.Limit, func(name string) string { return name })
+	return struct {
+		TableNames             []string
+		LastEvaluatedTableName string
+	}{names, last}, nil
+}
+
+// listAfter returns a page, never nil, of a list that is in order of key, and its last key if more follow.
+func listAfter[T any](all []T, after *string, limit *int, key func(T) string) (listed []T, last string) {
+	listed = slices.DeleteFunc(append([]T{}, all...), func(member T) bool { return after != nil && key(member) <= *after })
+	if n := *cmp.Or(limit, new(maxListed)); len(listed) > n {
+		return listed[:n], key(listed[n-1])
+	}
+	return listed, ""
+}
+
+func (c *call) describeLimits(*struct{}) (any, error) {
+	const account, table = 80_000, 40_000 // AWS's defaults, for clients that plan by them
+	return map[string]int{
+		"AccountMaxReadCapacityUnits": account, "AccountMaxWriteCapacityUnits": account,
+		"TableMaxReadCapacityUnits": table, "TableMaxWriteCapacityUnits": table,
+	}, nil
+}
+
+func (c *call) describeEndpoints(*struct{}) (any, error) {
+	const cacheMinutes = 24 * 60
+	return map[string]any{"Endpoints": []map[string]any{{"Address": c.host, "CachePeriodInMinutes": cacheMinutes}}}, nil
+}
+
+// describeContinuousBackups answers the tools that always ask. Point-in-time
+// restore is a setting of the node, not of a table.
+func (c *call) describeContinuousBackups(in *tableRequest) (any, error) {
+	if _, err := c.describable(in); fault.Is(err, fault.ResourceNotFound) {
+		return nil, fault.New(fault.TableNotFound, "Table not found: %s", *in.TableName)
+	} else if err != nil {
+		return nil, err
+	}
+	return map[string]any{"ContinuousBackupsDescription": map[string]any{
+		"ContinuousBackupsStatus":        "ENABLED",
+		"PointInTimeRecoveryDescription": map[string]string{"PointInTimeRecoveryStatus": "DISABLED"},
+	}}, nil
+}
