@@ -22,7 +22,6 @@ import (
 const (
 	defaultCQLPort    = 9042
 	defaultDynamoPort = 8000
-	defaultDynamoPort = 8000
 	defaultAdminPort  = 7080
 	defaultPeerPort   = 7070
 )

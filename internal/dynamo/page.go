@@ -19,6 +19,7 @@ type page struct {
 	store.Selection
 	filter     *expr.Condition
 	projection expr.Projection
+	flat       bool // the projection is PartiQL's
 	countOnly  bool
 	whole      bool // all attributes are wanted, whatever the index holds
 
@@ -46,7 +47,7 @@ func (p *page) fill(c *call, m *meter) error {
 	if err := c.throttle.AdmitRead(p.Table, p.Index, p.Partition); err != nil {
 		return err
 	}
-	fetches := p.fetches()
+	fetches, sizeBefore := p.fetches(), p.size
 	err := c.store.Each(c.ctx, &p.Selection, func(entry item.Stored) (more bool, err error) {
 		p.scanned, p.size = p.scanned+1, p.size+entry.Size()
 		more = p.scanned != p.Limit && p.size < maxPageBytes
@@ -68,7 +69,7 @@ func (p *page) fill(c *call, m *meter) error {
 		}
 		return more, p.offer(c, entry, found)
 	})
-	m.charge(c, capacity.Read(p.Table, p.Index, p.size, p.Consistent), p.Partition)
+	m.charge(c, capacity.Read(p.Table, p.Index, p.size-sizeBefore, p.Consistent), p.Partition)
 	return err
 }
 
@@ -86,6 +87,8 @@ func (p *page) offer(c *call, entry, found item.Stored) (err error) {
 	switch p.matched++; {
 	case p.countOnly:
 		return nil
+	case p.projection != nil && p.flat:
+		c.reply = expr.Flatten(p.projection, it).AppendJSON(c.reply)
 	case p.projection != nil:
 		c.reply = p.projection.Apply(it).AppendJSON(c.reply)
 	case p.whole:
