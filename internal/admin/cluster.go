@@ -85,29 +85,37 @@ func (s *Server) decommission(r *http.Request) (any, error) {
 	return struct{}{}, s.awaitDeparture(r, s.Cluster.Self())
 }
 
-// Removal names a lost node by its host id or address.
+// Removal names lost nodes, each by its host id or address.
 type Removal struct {
-	Node string `json:"node"`
+	Nodes []string `json:"nodes"`
 }
 
-// removeNode answers when the lost node's copies have been restored. The move goes on if the caller hangs up.
+// removeNode answers when the lost nodes' copies have been restored. The move goes on if the caller hangs up.
 func (s *Server) removeNode(r *http.Request) (any, error) {
 	removal, err := decode[Removal](r)
 	if err != nil {
 		return nil, err
 	}
-	n, err := cluster.Find(s.Cluster.State(), removal.Node)
-	if err == nil {
-		err = s.Cluster.Remove(r.Context(), n.ID)
+	var lost []ring.NodeID
+	for _, name := range removal.Nodes {
+		n, err := cluster.Find(s.Cluster.State(), name)
+		if err != nil {
+			return nil, clusterError(err)
+		}
+		lost = append(lost, n.ID)
 	}
-	if err != nil {
-		return nil, clusterError(err)
+	for _, id := range lost {
+		if err := s.Cluster.Remove(r.Context(), id); err != nil {
+			return nil, clusterError(err)
+		}
 	}
-	return struct{}{}, s.awaitDeparture(r, n.ID)
+	return struct{}{}, s.awaitDeparture(r, lost...)
 }
 
-func (s *Server) awaitDeparture(r *http.Request, id ring.NodeID) error {
-	gone := func(state *metadata.State) bool { return state.Node(id) == nil }
+func (s *Server) awaitDeparture(r *http.Request, ids ...ring.NodeID) error {
+	gone := func(state *metadata.State) bool {
+		return !slices.ContainsFunc(ids, func(id ring.NodeID) bool { return state.Node(id) != nil })
+	}
 	// A node that has left begins to close at once, which can end the wait first.
 	if _, err := s.Cluster.Await(r.Context(), gone); err != nil && !gone(s.Cluster.State()) {
 		return refuse(http.StatusServiceUnavailable, "stopped waiting (%v), but the move goes on: see `anillo status`", err)

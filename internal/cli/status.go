@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 )
 
 func newStatus() *cobra.Command {
@@ -66,8 +67,8 @@ func printStatus(w io.Writer, status admin.ClusterStatus) error {
 		fmt.Fprintf(table, "\n%s\n", describeProgress(status))
 	}
 	if voters > 0 && votersUp <= voters/2 {
-		fmt.Fprintf(table, "\nOnly %d of %s are up, so schema and ring changes wait. If the rest are lost for good, see 'anillo recover --help'.\n",
-			votersUp, plural(voters, "voter"))
+		fmt.Fprintf(table, "\nMetadata voters up: %d of %d, so schema and ring changes wait. If the rest are lost for good, see 'anillo recover --help'.\n",
+			votersUp, voters)
 	}
 	return table.Flush()
 }
@@ -88,8 +89,8 @@ func describeProgress(status admin.ClusterStatus) string {
 			text += fmt.Sprintf("; %s: %s", n.Address, n.Trouble)
 		case n.Streamed > 0 && n.Streamed < 1:
 			text += fmt.Sprintf("; %s has %.0f%%", n.Address, 100*n.Streamed)
-		case !n.Up:
-			text += fmt.Sprintf("; %s is down", n.Address)
+		case !n.Up && n.State != metadata.Removing && n.State != metadata.Replaced:
+			text += fmt.Sprintf("; %s is down (start it, or remove it if it is lost)", n.Address)
 		}
 	}
 	return text + "."

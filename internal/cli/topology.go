@@ -36,23 +36,24 @@ The move goes on if this command is interrupted, and after a restart of any node
 
 func newRemoveNode() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "removenode HOST_ID|ADDRESS",
-		Short: "Give up a lost node, and restore its copies on the others",
+		Use:   "removenode HOST_ID|ADDRESS...",
+		Short: "Give up lost nodes, and restore their copies on the others",
 		Long: `Give up a node that is down for good, and restore its copies from the other replicas.
 Data that only it held is lost. To put a new machine in its place instead, start
-that with 'anillo serve --replace'.
+that with 'anillo serve --replace'. Name all lost nodes together: the move waits
+for a node that is down and not given up, if it needs that node's data.
 
 The move goes on if this command is interrupted, and after a restart of any node.`,
 		Example: `  anillo removenode 127.0.0.3
   anillo removenode 5c9a0c7e-3f0b-4d55-9a43-0e6f1c2b7d18 --host db1`,
-		Args: cobra.ExactArgs(1),
+		Args: cobra.MinimumNArgs(1),
 	}
 	node := addRemote(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := followMove(cmd, node, "/api/removenode", admin.Removal{Node: args[0]}); err != nil {
+		if err := followMove(cmd, node, "/api/removenode", admin.Removal{Nodes: args}); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s.\n", args[0])
+		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s.\n", plural(len(args), "node"))
 		return nil
 	}
 	return cmd
@@ -96,7 +97,7 @@ lost nodes knew of is given up. Then remove or replace each lost node.
 Never use it on nodes that are merely cut off from the rest: that splits the
 cluster in two.`,
 		Example: `  anillo recover --yes
-  anillo removenode 127.0.0.2`,
+  anillo removenode 127.0.0.2 127.0.0.3`,
 		Args: cobra.NoArgs,
 	}
 	node := addRemote(cmd)
@@ -113,12 +114,13 @@ cluster in two.`,
 		if err := api.Post(cmd.Context(), "/api/recover", struct{}{}, &status); err != nil {
 			return err
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), "The metadata log runs again. Now remove or replace each lost node:")
+		fmt.Fprint(cmd.OutOrStdout(), "The metadata log runs again. Now replace the lost nodes, or remove them:\n  anillo removenode")
 		for _, n := range status.Nodes {
 			if !n.Up {
-				fmt.Fprintf(cmd.OutOrStdout(), "  anillo removenode %s  # %s\n", n.HostID, n.Address)
+				fmt.Fprint(cmd.OutOrStdout(), " ", n.HostID)
 			}
 		}
+		fmt.Fprintln(cmd.OutOrStdout())
 		return nil
 	}
 	return cmd
