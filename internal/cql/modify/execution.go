@@ -171,7 +171,8 @@ func (x *execution) build(parts []part, stored *partition) (update row.Update, e
 	}
 	start := len(x.entries)
 	x.entries = x.AppendEntries(x.entries)
-	return row.Update{Table: parts[0].table.Storage, Key: parts[0].key, Entries: slices.Clip(x.entries[start:])}, nil
+	update = row.Update{Table: parts[0].table.Storage, Key: parts[0].key, Entries: slices.Clip(x.entries[start:])}
+	return update, checkIndexedValues(parts[0].table, update.Entries)
 }
 
 // apply adds one statement's changes to the partition being built.
