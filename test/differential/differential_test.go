@@ -40,7 +40,7 @@ var (
 const (
 	statementsPerTable = 500
 	// maxDifferences is how many are reported before the test gives up.
-	maxDifferences = 60
+	maxDifferences = 500
 	// maxPages stops a query whose paging never ends.
 	maxPages = 10_000
 )
@@ -228,7 +228,11 @@ func run(t *testing.T, conn *client.Conn, s statement) (a answer, err error) {
 		if err != nil {
 			return a, err
 		}
-		a.variables = fmt.Sprint(heading(prepared.Variables), prepared.PartitionKey)
+		a.variables = heading(prepared.Variables)
+		// Of several partitions, either server may name any, or none, for the driver to route by.
+		if !strings.Contains(s.text, " IN (") && !strings.HasPrefix(s.text, "BEGIN") {
+			a.variables += fmt.Sprint(" routed by ", prepared.PartitionKey)
+		}
 		fetch = func() (*client.Result, error) { return conn.Execute(t.Context(), prepared, params) }
 	}
 	for range maxPages {

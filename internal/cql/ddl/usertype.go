@@ -234,7 +234,7 @@ func tablesWith(k *schema.Keyspace, match func(*schema.Column) bool) string {
 	var names []string
 	for _, t := range k.SortedTables() {
 		if slices.ContainsFunc(t.Columns, match) {
-			names = append(names, t.Name)
+			names = append(names, t.String())
 		}
 	}
 	return strings.Join(names, ", ")

@@ -3,6 +3,7 @@ package describe
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/syntax"
@@ -36,7 +37,7 @@ func (d *describer) list(kind syntax.DescribeKind) (names []element, isList bool
 		case kind == syntax.DescribeKeyspaces:
 			names = append(names, keyspaceElement(k))
 		case kind == syntax.DescribeTables && inScope:
-			for _, t := range k.SortedTables() {
+			for _, t := range tablesOf(k) {
 				names = append(names, d.tableElement(t))
 			}
 		case kind == syntax.DescribeTypes && inScope:
@@ -123,10 +124,17 @@ func (d *describer) keyspaceElements(k *schema.Keyspace) []element {
 	for _, t := range k.SortedTypes() {
 		listTypes(t)
 	}
-	for _, t := range k.SortedTables() {
+	for _, t := range tablesOf(k) {
 		elements = append(elements, d.tableElements(t)...)
 	}
 	return elements
+}
+
+// tablesOf sorts as Cassandra does, ignoring case.
+func tablesOf(k *schema.Keyspace) []*schema.Table {
+	tables := k.SortedTables()
+	slices.SortStableFunc(tables, func(a, b *schema.Table) int { return cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
+	return tables
 }
 
 func (d *describer) tableElements(t *schema.Table) []element {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/schema"
 )
 
 // Notes collects what a client should be told about the options of one statement.
@@ -98,14 +100,7 @@ func parseFinite(text string) (float64, bool) {
 	return f, err == nil && !math.IsNaN(f) && !math.IsInf(f, 0)
 }
 
-// formatDouble always shows a decimal point, as Cassandra does.
-func formatDouble(f float64) string {
-	text := strconv.FormatFloat(f, 'f', -1, 64)
-	if !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	return text
-}
+func formatDouble(f float64) string { return value.Text(schema.Double, value.Double(f)) }
 
 // qualify puts a class name that has no package into the given one.
 func qualify(class, pkg string) string {

@@ -67,8 +67,10 @@ func set(o *schema.Options, p syntax.Property, notes *Notes) (err error) {
 			o.Compression, err = parseCompression(written, notes)
 		}
 	default:
-		notes.unused = append(notes.unused, p.Name)
-		return setTuning(o, p)
+		err = setTuning(o, p)
+		if isTuned(o, p.Name) {
+			notes.unused = append(notes.unused, p.Name)
+		}
 	}
 	return err
 }

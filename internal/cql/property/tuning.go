@@ -44,7 +44,8 @@ func setTuning(o *schema.Options, p syntax.Property) error {
 	case p.Name == "caching":
 		return setCaching(o, p)
 	case p.Name == "extensions": // Cassandra shows this option, and discards what CQL gives for it.
-		return nil
+		_, err := asMap(p)
+		return err
 	case k.normalize == nil:
 		return unknown(p)
 	default:
@@ -63,6 +64,17 @@ func tune(o *schema.Options, name, text string) {
 		o.Tuning = map[string]string{}
 	}
 	o.Tuning[name] = text
+}
+
+// isTuned reports whether an option differs from its default. A dump spells out every option, and
+// only those that somebody chose are worth a warning.
+func isTuned(o *schema.Options, option string) bool {
+	for name := range o.Tuning {
+		if name == option || strings.HasPrefix(name, option+".") {
+			return true
+		}
+	}
+	return false
 }
 
 func tuned(o *schema.Options, name string) string {

@@ -37,9 +37,6 @@ func (r typeResolver) resolve(written *syntax.Type, frozen bool) (*schema.Type, 
 	case syntax.UserType:
 		return r.userType(written.Name)
 	case syntax.FrozenType:
-		if args[0].IsNative() {
-			return nil, cqlerr.Syntax("frozen<> is only allowed on collections, tuples, and user-defined types (got %s)", args[0])
-		}
 		return args[0].Freeze(), nil
 	case syntax.VectorType:
 		if written.Dimension < 1 {
@@ -77,16 +74,20 @@ func collectionOf(written *syntax.Type, args []*schema.Type, frozen bool) (*sche
 	if err := refuseCounters(args, "collections: "+written.String()); err != nil {
 		return nil, err
 	}
+	shown := written.String()
+	if frozen {
+		shown = "frozen<" + shown + ">"
+	}
 	// A set's elements and a map's keys must sort, and durations do not.
 	switch unordered := args[0].HasDuration(); {
 	case written.Kind == syntax.ListType:
 		return schema.ListOf(args[0]), nil
 	case written.Kind == syntax.SetType && unordered:
-		return nil, cqlerr.Invalid("Durations are not allowed inside sets: %s", written)
+		return nil, cqlerr.Invalid("Durations are not allowed inside sets: %s", shown)
 	case written.Kind == syntax.SetType:
 		return schema.SetOf(args[0]), nil
 	case unordered:
-		return nil, cqlerr.Invalid("Durations are not allowed as map keys: %s", written)
+		return nil, cqlerr.Invalid("Durations are not allowed as map keys: %s", shown)
 	default:
 		return schema.MapOf(args[0], args[1]), nil
 	}
