@@ -8,6 +8,9 @@ import (
 	"log/slog"
 	"net"
 	"time"
+
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/defaults"
 )
 
 // Config describes a node. Every field is optional, except that one of Dir and
@@ -20,7 +23,8 @@ type Config struct {
 	// PeriodicSync acknowledges a write before it has been synced to disk, as
 	// Cassandra does. A power cut may then lose the last seconds of writes.
 	PeriodicSync bool
-	// Memory is the budget in bytes for memtables, caches and in-memory data.
+	// Memory is the budget in bytes for memtables, caches and in-memory data;
+	// 1 GiB by default.
 	Memory int64
 	// Init is a CQL file, or a folder of *.cql files, to run once in the life of
 	// the cluster, before Open returns.
@@ -54,6 +58,8 @@ type Config struct {
 	// by default. RepairInterval is how often each table is repaired; daily by
 	// default. A negative value turns either off.
 	HintWindow, RepairInterval time.Duration
+	// RepairRate is how many bytes a second a repair reads from each replica.
+	RepairRate int
 
 	// Auth demands a login on every door. On the first start it creates the role
 	// Superuser (admin by default) with SuperuserPassword.
@@ -82,12 +88,17 @@ type Config struct {
 
 // withDefaults returns c with every optional field filled in.
 func (c Config) withDefaults() Config {
-	c.Memory = cmp.Or(c.Memory, 1<<30)
-	c.Listen = cmp.Or(c.Listen, "127.0.0.1")
-	c.Superuser = cmp.Or(c.Superuser, "admin")
-	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
-	c.IdleTimeout = cmp.Or(c.IdleTimeout, 30*time.Minute)
-	c.TombstoneWarn, c.TombstoneFail = cmp.Or(c.TombstoneWarn, 1000), cmp.Or(c.TombstoneFail, 100_000)
+	c.Memory = cmp.Or(c.Memory, defaults.Memory)
+	c.Listen = cmp.Or(c.Listen, defaults.Listen)
+	c.Superuser = cmp.Or(c.Superuser, defaults.Superuser)
+	c.MaxConnections = cmp.Or(c.MaxConnections, defaults.MaxConnections)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaults.IdleTimeout)
+	c.TombstoneWarn, c.TombstoneFail = cmp.Or(c.TombstoneWarn, defaults.TombstoneWarn), cmp.Or(c.TombstoneFail, defaults.TombstoneFail)
+	c.ReadTimeout = cmp.Or(c.ReadTimeout, coordinator.DefaultReadTimeout)
+	c.WriteTimeout = cmp.Or(c.WriteTimeout, coordinator.DefaultWriteTimeout)
+	c.HintWindow = cmp.Or(c.HintWindow, coordinator.DefaultHintWindow)
+	c.RepairInterval = cmp.Or(c.RepairInterval, coordinator.DefaultRepairInterval)
+	c.RepairRate = cmp.Or(c.RepairRate, coordinator.DefaultRepairRate)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c
 }
@@ -112,8 +123,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("peers cannot connect to %s: say with --advertise which address they should use", c.Listen)
 	case c.SuperuserPassword != "" && !c.Auth:
 		return errors.New("a superuser's password was given, but logins are off: add --auth")
-	case c.MaxConnections < 0 || c.TombstoneWarn < 0 || c.TombstoneFail < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
-		return errors.New("a timeout, or a limit on connections or tombstones, cannot be negative")
+	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail, c.RepairRate) < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
+		return errors.New("a timeout or a limit cannot be negative")
 	}
 	return nil
 }

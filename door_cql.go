@@ -54,6 +54,8 @@ func (n *Node) settings() map[string]string {
 		"data": c.Dir, "in_memory": c.InMemory, "periodic_sync": c.PeriodicSync, "memory": c.Memory,
 		"listen": c.Listen, "advertise": c.Advertise, "auth": c.Auth, "tls": c.TLS != nil,
 		"max_connections": c.MaxConnections, "idle_timeout": c.IdleTimeout,
+		"read_timeout": c.ReadTimeout, "write_timeout": c.WriteTimeout,
+		"hint_window": c.HintWindow, "repair_interval": c.RepairInterval, "repair_rate": c.RepairRate,
 		"tombstone_warn": c.TombstoneWarn, "tombstone_fail": c.TombstoneFail,
 	} {
 		settings[name] = fmt.Sprint(v)

@@ -80,7 +80,8 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 	}
 	n.coordinator = coordinator.New(coordinator.Config{
 		Cluster: n.cluster, Replica: n.replica, Logger: c.Logger,
-		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout, HintWindow: c.HintWindow, RepairInterval: c.RepairInterval,
+		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout,
+		HintWindow: c.HintWindow, RepairInterval: c.RepairInterval, RepairRate: c.RepairRate,
 	})
 	// The cluster stops before the replica, to which it brings peers' requests.
 	n.onClose(func() error {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/cql/client"
+	"github.com/anillodb/anillo/internal/defaults"
 )
 
 // The ports that serve listens on, and clients dial, by default.
@@ -39,7 +40,7 @@ type remote struct {
 // addRemote gives cmd the flags that say how to reach a node.
 func addRemote(cmd *cobra.Command) *remote {
 	r, flags := &remote{}, cmd.Flags()
-	flags.StringVar(&r.host, "host", "127.0.0.1", "the node, as `HOST[:PORT]`")
+	flags.StringVar(&r.host, "host", defaults.Listen, "the node, as `HOST[:PORT]`")
 	flags.StringVarP(&r.user, "user", "u", "", "log in as `ROLE`, with the password in ANILLO_PASSWORD")
 	flags.StringVar(&r.passwordFile, "password-file", "", "read the password from `FILE` instead")
 	flags.BoolVar(&r.tls, "tls", false, "connect with TLS")

@@ -7,26 +7,26 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/defaults"
 )
 
 // serveFlags is a node's configuration as the command line gives it.
 type serveFlags struct {
 	anillo.Config
 	sync, logLevel, logFormat    string
-	memory                       byteSize
+	memory, repairRate           byteSize
 	secretFile, passwordFile     string
 	tlsCert, tlsKey, tlsClientCA string
 }
 
 func newServe() *cobra.Command {
-	f := &serveFlags{memory: 1 << 30}
+	f := &serveFlags{memory: defaults.Memory, repairRate: coordinator.DefaultRepairRate}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a node",
@@ -50,13 +50,13 @@ func newServe() *cobra.Command {
 func (f *serveFlags) addStorage(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Dir, "data", "./anillo-data", "keep data in `DIR`")
 	flags.BoolVar(&f.InMemory, "in-memory", false, "keep data in memory, and lose it on exit")
-	flags.StringVar(&f.sync, "sync", "group", "acknowledge writes after their fsync (group) or before it (periodic): the `MODE`")
+	flags.StringVar(&f.sync, "sync", "group", "`MODE` group acknowledges a write after its fsync; periodic, before")
 	flags.Var(&f.memory, "memory", "the `SIZE` of memtables, caches and in-memory data together")
 	flags.StringVar(&f.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH`")
 }
 
 func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
-	flags.StringVar(&f.Listen, "listen", "127.0.0.1", "the `IP` address of every port")
+	flags.StringVar(&f.Listen, "listen", defaults.Listen, "the `IP` address of every port")
 	flags.IntVar(&f.CQLPort, "cql-port", defaultCQLPort, "the CQL `PORT`; 0 picks a free one")
 	flags.IntVar(&f.DynamoPort, "dynamo-port", defaultDynamoPort, "the `PORT` of the DynamoDB API")
 	flags.IntVar(&f.AdminPort, "admin-port", defaultAdminPort, "the `PORT` of /health and the admin API")
@@ -71,7 +71,7 @@ func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
 
 func (f *serveFlags) addSecurity(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.Auth, "auth", false, "demand a login, and enforce permissions")
-	flags.StringVar(&f.Superuser, "superuser", "admin", "the first superuser's `NAME`")
+	flags.StringVar(&f.Superuser, "superuser", defaults.Superuser, "the first superuser's `NAME`")
 	flags.StringVar(&f.passwordFile, "superuser-password-file", "", "read the first superuser's password from `FILE`, not ANILLO_SUPERUSER_PASSWORD")
 	flags.StringVar(&f.secretFile, "cluster-secret-file", "", "read the secret that nodes share from `FILE`, not ANILLO_CLUSTER_SECRET")
 	flags.BoolVar(&f.Insecure, "insecure", false, "allow listening off loopback without --auth")
@@ -83,15 +83,16 @@ func (f *serveFlags) addSecurity(flags *pflag.FlagSet) {
 }
 
 func (f *serveFlags) addLimits(flags *pflag.FlagSet) {
-	flags.IntVar(&f.MaxConnections, "max-connections", 4096, "serve at most `N` connections on each port")
-	flags.DurationVar(&f.IdleTimeout, "idle-timeout", 30*time.Minute, "close a connection that is silent for this `DURATION`")
+	flags.IntVar(&f.MaxConnections, "max-connections", defaults.MaxConnections, "serve at most `N` connections on each port")
+	flags.DurationVar(&f.IdleTimeout, "idle-timeout", defaults.IdleTimeout, "close a connection that is silent for this `DURATION`")
 	flags.DurationVar(&f.ReadTimeout, "read-timeout", coordinator.DefaultReadTimeout, "wait this `DURATION` for a replica to answer a read")
 	flags.DurationVar(&f.WriteTimeout, "write-timeout", coordinator.DefaultWriteTimeout, "wait this `DURATION` for a replica to take a write")
 	flags.DurationVar(&f.HintWindow, "hint-window", coordinator.DefaultHintWindow, "keep writes for a replica that is down for this `DURATION`; -1s keeps none")
 	flags.DurationVar(&f.RepairInterval, "repair-interval", coordinator.DefaultRepairInterval, "repair each table once in this `DURATION`; -1s never does")
+	flags.Var(&f.repairRate, "repair-rate", "repair reads this `SIZE` a second from each replica")
+	flags.IntVar(&f.TombstoneWarn, "tombstone-warn", defaults.TombstoneWarn, "warn of a read that meets more than `N` tombstones")
+	flags.IntVar(&f.TombstoneFail, "tombstone-fail", defaults.TombstoneFail, "fail a read that meets more than `N` tombstones")
 	flags.BoolVar(&f.DynamoThrottle, "dynamo-throttle", false, "enforce AWS's limits on DynamoDB throughput and item collections")
-	flags.IntVar(&f.TombstoneWarn, "tombstone-warn", 1000, "warn of a read that meets more than `N` tombstones")
-	flags.IntVar(&f.TombstoneFail, "tombstone-fail", 100_000, "fail a read that meets more than `N` tombstones")
 	flags.StringVar(&f.logLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")
 }
@@ -125,9 +126,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 // limitHeap has the collector work harder near the budget, where it would
 // otherwise let the heap grow to twice what is in use. GOMEMLIMIT overrides it.
 func limitHeap(budget int64) {
-	const slack = 128 << 20 // for the runtime, connections and garbage
+	const minSlack = 64 << 20 // for the runtime, connections and garbage
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(budget + budget/4 + slack)
+		debug.SetMemoryLimit(budget + max(budget/4, minSlack))
 	}
 }
 
@@ -136,7 +137,7 @@ func (f *serveFlags) complete(log io.Writer) (err error) {
 	if f.sync != "group" && f.sync != "periodic" {
 		return fmt.Errorf("--sync is group or periodic, not %q", f.sync)
 	}
-	f.PeriodicSync, f.Memory = f.sync == "periodic", int64(f.memory)
+	f.PeriodicSync, f.Memory, f.RepairRate = f.sync == "periodic", int64(f.memory), int(f.repairRate)
 	for i, host := range f.Join {
 		f.Join[i] = withPort(host, defaultPeerPort)
 	}

@@ -35,6 +35,7 @@ type conn struct {
 	// These belong to whichever goroutine holds the read loop.
 	in       *bufio.Reader
 	midFrame bool
+	drained  bool      // the last read took all that had arrived
 	deadline time.Time // of the frame being read
 
 	// STARTUP sets these, before any request can leave the read loop.
@@ -88,8 +89,12 @@ func (c *conn) Read(p []byte) (int, error) {
 	if c.server.draining.Load() {
 		return 0, net.ErrClosed
 	}
-	c.midFrame = true
-	return c.stream.Read(p)
+	if c.midFrame && c.drained {
+		acknowledge(c.socket)
+	}
+	n, err := c.stream.Read(p)
+	c.midFrame, c.drained = true, n < len(p)
+	return n, err
 }
 
 // readLoop reads and runs requests until one of them takes this goroutine out of

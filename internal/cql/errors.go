@@ -65,7 +65,7 @@ func codeOf(err error) cqlerr.Code {
 		return cqlerr.CodeUnauthorized
 	case invalid, errors.Is(err, storage.ErrNoTable):
 		return cqlerr.CodeInvalid
-	case errors.Is(err, storage.ErrOverloaded), errors.Is(err, context.Canceled):
+	case errors.Is(err, storage.ErrOverloaded), errors.Is(err, storage.ErrDiskFull), errors.Is(err, context.Canceled):
 		return cqlerr.CodeOverloaded
 	default:
 		return cqlerr.CodeServer

@@ -65,7 +65,7 @@ func TestConnectionLimit(t *testing.T) {
 
 func TestSilentConnectionsAreClosed(t *testing.T) {
 	t.Parallel()
-	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = time.Second }))
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = 2 * time.Second }))
 	mute, idle, halfSent := connect(t, node), started(t, node), started(t, node)
 	halfSent.send(queryFrame(1, "SELECT * FROM ks.t")[:12])
 	for _, w := range []*wire{mute, idle, halfSent} {
@@ -75,7 +75,7 @@ func TestSilentConnectionsAreClosed(t *testing.T) {
 
 func TestClientThatNeverReadsIsCutOff(t *testing.T) {
 	t.Parallel()
-	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = time.Second }))
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = 2 * time.Second }))
 	query(t, dial(t, node, client.Options{}), "INSERT INTO ks.t (k, c, v) VALUES (1, 1, ?)", []byte(strings.Repeat("x", 100_000)))
 	w := started(t, node)
 	var err error

@@ -81,10 +81,26 @@ func TestGocql(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := connect(t, anillotest.New(t, append(tc.node, anillotest.Init("schema.cql"))...), tc.driver)
-			for _, scenario := range []func(session){readings, events, links, oneWinner, largeValue, schemaMetadata} {
-				scenario(s)
-			}
+			s.runScenarios()
 		})
+	}
+}
+
+func TestGocqlFindsAndUsesACluster(t *testing.T) {
+	t.Parallel()
+	nodes := anillotest.NewCluster(t, 3, anillotest.Init("schema.cql"))
+	s := connect(t, nodes[0], func(c *gocql.ClusterConfig) {
+		c.PoolConfig.HostSelectionPolicy = gocql.TokenAwareHostPolicy(gocql.RoundRobinHostPolicy())
+	})
+	if hosts := s.GetHosts(); len(hosts) != len(nodes) {
+		t.Errorf("the driver knows of %v", hosts)
+	}
+	s.runScenarios()
+}
+
+func (s session) runScenarios() {
+	for _, scenario := range []func(session){readings, events, links, oneWinner, largeValue, schemaMetadata} {
+		scenario(s)
 	}
 }
 
