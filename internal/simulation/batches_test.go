@@ -32,8 +32,7 @@ func (w *batches) Setup(c *simulation.Cluster) []simulation.Client {
 }
 
 func (w *batches) Check(c *simulation.Cluster) {
-	found, err := read(c.Nodes()[0], coordinator.Quorum, row.Query{Table: w.table})
-	c.Must(err)
+	found := readAll(c, w.table)
 	for batch, outcome := range w.outcomes {
 		var applied int64
 		for i := range batchSize {

@@ -58,6 +58,6 @@ func (w *counters) check(c *simulation.Cluster, n *simulation.Node, key int) err
 
 func (w *counters) Check(c *simulation.Cluster) {
 	for key := range counterCount {
-		c.Must(w.check(c, c.Nodes()[0], key))
+		finally(c, func(n *simulation.Node) error { return w.check(c, n, key) })
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/anillodb/anillo/internal/simulation"
 )
 
-const registerCount = 2
+const registerCount = 3
 
 // registers checks that conditional writes and serial reads are linearizable. Each register
 // is a partition, as in CQL; or, with items, one row of a shared partition that is read by
@@ -44,7 +44,7 @@ type access struct {
 
 func (w *registers) Setup(c *simulation.Cluster) []simulation.Client {
 	w.table = c.CreateTable(fmt.Sprint("registers_", w.items), time.Hour).Storage
-	client := func(n *simulation.Node, rng *rand.Rand) { _ = w.access(c, n, rng.IntN(registerCount), rng.IntN(5) < 2) }
+	client := func(n *simulation.Node, rng *rand.Rand) { _ = w.access(c, n, rng.IntN(registerCount), rng.IntN(4) == 0) }
 	return slices.Repeat([]simulation.Client{client}, 4)
 }
 
@@ -119,7 +119,7 @@ var registerModel = porcupine.Model{
 
 func (w *registers) Check(c *simulation.Cluster) {
 	for register := range registerCount {
-		c.Must(w.access(c, c.Nodes()[0], register, false))
+		finally(c, func(n *simulation.Node) error { return w.access(c, n, register, false) })
 		history := w.history[register]
 		if porcupine.CheckOperations(registerModel, w.operations(history)) {
 			continue

@@ -102,8 +102,7 @@ func (o *owner) check(found map[place]int64, key int) {
 }
 
 func (w *rows) Check(c *simulation.Cluster) {
-	found, err := read(c.Nodes()[0], coordinator.Quorum, row.Query{Table: w.table, Limit: 3})
-	c.Must(err)
+	found := readAll(c, w.table)
 	for _, o := range w.owners {
 		for i := range partitionsEach {
 			o.check(found, o.firstKey+i)

@@ -81,6 +81,20 @@ func read(n *simulation.Node, level coordinator.Consistency, q row.Query) (found
 	return found, err
 }
 
+// finally makes a request of the healed cluster. The first use of a connection may still find
+// that its peer has restarted.
+func finally(c *simulation.Cluster, request func(*simulation.Node) error) {
+	c.Await("the healed cluster answers", func() bool { return request(c.Nodes()[0]) == nil })
+}
+
+func readAll(c *simulation.Cluster, table row.TableID) (found map[place]int64) {
+	finally(c, func(n *simulation.Node) (err error) {
+		found, err = read(n, coordinator.Quorum, row.Query{Table: table, Limit: 3})
+		return err
+	})
+	return found
+}
+
 // refused reports whether err promises that nothing was applied.
 func refused(err error) bool {
 	_, ok := errors.AsType[*coordinator.Unavailable](err)
