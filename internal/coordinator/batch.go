@@ -15,8 +15,8 @@ import (
 // batchLogCopies is how many nodes are asked to log a batch. A majority of them must.
 const batchLogCopies = 3
 
-// Batch applies several mutations, each at level. If it is logged, then once any of them
-// has been applied all will be, even if this node is lost. It keeps no reference to them.
+// Batch applies several mutations, none of them empty, each at level. If it is logged, then once
+// any of them has been applied all will be, even if this node is lost. It keeps no reference to them.
 func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []row.Mutation, logged bool) error {
 	if err := checkWriteLevel(level); err != nil {
 		return err

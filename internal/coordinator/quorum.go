@@ -27,7 +27,7 @@ func (q quorum) demand(level Consistency, replicas []ring.NodeID, strategy ring.
 		return append(q, group{inDC(replicas, localDC, dcOf), 1})
 	case level.isLocal():
 		return append(q, group{inDC(replicas, localDC, dcOf), majority(strategy.In(localDC))})
-	case level == EachQuorum && len(strategy.PerDC) > 0:
+	case level == EachQuorum && len(strategy.PerDC) > 0 && strategy.Total() > 0:
 		for dc, copies := range strategy.PerDC {
 			if copies > 0 {
 				q = append(q, group{inDC(replicas, dc, dcOf), majority(copies)})

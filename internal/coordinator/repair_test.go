@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/simnet"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -174,6 +176,23 @@ func TestLoweringReplicationKeepsWhatOnlyTheLeaversHad(t *testing.T) {
 		w.Settle()
 		w.expectHeld("k", "v", replicas[0])
 	})
+}
+
+func TestAWriteThatAMoveOvertakesIsRoutedAgain(t *testing.T) {
+	simulate(t, 3, 1, func(w *world) {
+		replicas, others := w.replicasOf("k")
+		w.expect(others[0], One, "k", "") // opens the connection
+		w.Network.SetFaults(simnet.Faults{MinDelay: 20 * time.Second, MaxDelay: 20 * time.Second})
+		outcome := make(chan error)
+		go func() { outcome <- w.write(others[0], One, w.put("k", "v")) }()
+		synctest.Wait()
+		w.Network.SetFaults(simnet.Faults{})
+		w.Must(w.Replicate(schema.Replication{Factor: 3}))
+		w.Settle()
+		w.expectHeld("k", "", replicas...)
+		w.Must(<-outcome)
+		w.expectHeld("k", "v", others[0])
+	}, func(c *Config) { c.WriteTimeout = time.Minute })
 }
 
 func TestALeavingNodeHandsOverItsHints(t *testing.T) {

@@ -80,11 +80,16 @@ func (c *Coordinator) repairOnSchedule() {
 		if err := c.cluster.Update(c.ctx, c.tidyMarks); err != nil {
 			c.cfg.Logger.Debug("repair marks not updated", "error", err)
 		}
+		var failures []error
 		for _, table := range c.cluster.State().Schema.Tables() {
-			if err := c.repairIfDue(c.ctx, table); err != nil && c.ctx.Err() == nil {
-				c.cfg.Logger.Warn("scheduled repair stopped, and will be taken up again", "error", err)
-				break
+			if err := c.repairIfDue(c.ctx, table); c.ctx.Err() != nil {
+				return
+			} else if err != nil {
+				failures = append(failures, err)
 			}
+		}
+		if len(failures) > 0 {
+			c.cfg.Logger.Warn("scheduled repairs stopped, and will be taken up again", "tables", len(failures), "error", failures[0])
 		}
 	}
 }
@@ -95,7 +100,7 @@ func (c *Coordinator) tidyMarks(state *metadata.State) (change metadata.Change, 
 	wanted := map[string]bool{}
 	for _, table := range state.Schema.Tables() {
 		wanted[table.Storage.String()] = true
-		if markOf(state, table).started == 0 && replicated(state, table) && c.drivesRepair(state, table) {
+		if markOf(state, table).started == 0 && c.drivesRepair(state, table) {
 			change.Records = append(change.Records, mark{started: c.cfg.Now().Unix(), covered: math.MaxInt64}.record(table))
 		}
 	}
@@ -108,8 +113,12 @@ func (c *Coordinator) tidyMarks(state *metadata.State) (change metadata.Change, 
 }
 
 // drivesRepair reports whether a table falls to this node. Nodes that disagree on who is
-// alive may both think so, which only wastes work.
+// alive may both think so, which only wastes work. Even a table with one copy is repaired,
+// to retire the Paxos rounds of proposers on other nodes.
 func (c *Coordinator) drivesRepair(state *metadata.State, table *schema.Table) bool {
+	if len(state.Nodes) == 1 || state.Placement(table.Keyspace) == nil {
+		return false
+	}
 	nodes := slices.DeleteFunc(slices.Clone(state.Nodes), func(n *metadata.Node) bool {
 		return n.Status != metadata.Normal || !c.alive(n.ID)
 	})
@@ -119,7 +128,7 @@ func (c *Coordinator) drivesRepair(state *metadata.State, table *schema.Table) b
 func (c *Coordinator) repairIfDue(ctx context.Context, table *schema.Table) error {
 	state := c.cluster.State()
 	m := markOf(state, table)
-	if m.started == 0 || !replicated(state, table) || !c.drivesRepair(state, table) {
+	if m.started == 0 || !c.drivesRepair(state, table) {
 		return nil
 	}
 	if m.covered == math.MaxInt64 {

@@ -62,7 +62,7 @@ func (c *Coordinator) planWrites(level Consistency, mutations []row.Mutation) ([
 			continue
 		}
 		plan[i].quorum = r.writeQuorum(level)
-		if level == Any && len(r.Write) > 0 && c.keepsHints(r.table) {
+		if level == Any && len(r.Read) > 0 && c.keepsHints(r.table) {
 			continue
 		}
 		if err := c.available(level, plan[i].quorum); err != nil {

@@ -48,6 +48,18 @@ func TestALoneNodeCannotMeetAQuorumOfThree(t *testing.T) {
 	})
 }
 
+func TestAKeyspaceWithNoCopiesIsUnavailable(t *testing.T) {
+	simulate(t, 2, 1, func(w *world) {
+		w.Must(w.Replicate(schema.Replication{Class: schema.NetworkTopologyReplication, Datacenters: map[string]int{"east": 0}}))
+		w.Settle()
+		for _, level := range []Consistency{Any, One, LocalOne, Quorum, LocalQuorum, EachQuorum, All} {
+			_ = as[*Unavailable](w.T, w.write("a", level, w.put("k", "v")))
+		}
+		_ = as[*Unavailable](w.T, w.swap("a", Serial, "k", "", "v").err)
+		equal(w.T, "bytes repaired", w.repair("a"), 0)
+	})
+}
+
 func TestLevelsThatMakeNoSenseAreInvalid(t *testing.T) {
 	simulate(t, 1, 1, func(w *world) {
 		c, m := w.via("a"), w.put("k", "v")
@@ -150,7 +162,7 @@ func TestOnlyAnyIsMetByAHint(t *testing.T) {
 	simulate(t, 3, 1, func(w *world) {
 		replicas, others := w.replicasOf("k")
 		w.stop(replicas...)
-		as[*Unavailable](w.T, w.write(others[0], One, w.put("k", "one")))
+		_ = as[*Unavailable](w.T, w.write(others[0], One, w.put("k", "one")))
 		w.Must(w.write(others[0], Any, w.put("k", "any")))
 		w.CutPower(others[0])
 		w.start(others[0], replicas[0])

@@ -44,7 +44,9 @@ type access struct {
 
 func (w *registers) Setup(c *simulation.Cluster) []simulation.Client {
 	w.table = c.CreateTable(fmt.Sprint("registers_", w.items), time.Hour).Storage
-	client := func(n *simulation.Node, rng *rand.Rand) { _ = w.access(c, n, rng.IntN(registerCount), rng.IntN(4) == 0) }
+	client := func(n *simulation.Node, rng *rand.Rand) {
+		_ = w.access(c, n, rng.IntN(registerCount), rng.IntN(4) == 0)
+	}
 	return slices.Repeat([]simulation.Client{client}, 4)
 }
 
