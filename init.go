@@ -75,6 +75,12 @@ func (n *Node) initialize(ctx context.Context) error {
 		}
 		n.config.Logger.Info("ran an init script", "path", s.path)
 	}
+	// In periodic mode the mark could otherwise outlive what the scripts wrote.
+	if store := n.replica.Store(); n.config.PeriodicSync {
+		if err := store.Sync(ctx, store.Tail()); err != nil {
+			return err
+		}
+	}
 	return n.advanceInit(ctx, self, initDone)
 }
 

@@ -82,9 +82,9 @@ func (s *Server) logIn(r *http.Request) (role string, err error) {
 	if err = s.Auth.Login(r.Context(), role, password, from.Addr()); err == nil {
 		return role, nil
 	}
-	s.Logger.Warn("admin login refused", "client", from, "cause", err)
 	if errors.Is(err, auth.ErrThrottled) {
 		return "", refuse(http.StatusTooManyRequests, "%v", err)
 	}
+	s.Logger.Warn("admin login refused", "client", from)
 	return "", refuse(http.StatusUnauthorized, "%v", err)
 }

@@ -36,7 +36,7 @@ type conn struct {
 	in       *bufio.Reader
 	midFrame bool
 	drained  bool      // the last read took all that had arrived
-	deadline time.Time // of the frame being read
+	deadline time.Time // of the frame being read, or of the whole handshake
 
 	// STARTUP sets these, before any request can leave the read loop.
 	version     protocol.Version
@@ -130,7 +130,10 @@ func (c *conn) finished() {
 // connection; requests that are merely too big are answered and skipped.
 func (c *conn) readRequest(w *worker) error {
 	for {
-		c.midFrame, c.deadline = c.in.Buffered() > 0, time.Time{}
+		c.midFrame = c.in.Buffered() > 0
+		if c.session.Load() != nil {
+			c.deadline = time.Time{}
+		}
 		var err error
 		if w.header, err = protocol.ReadHeader(c.in); err != nil {
 			return err

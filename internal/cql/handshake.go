@@ -100,8 +100,8 @@ func (w *worker) logIn(r *protocol.Reader) error {
 	role := string(fields[1])
 	// The slow hash keeps the read loop: a connection gets one guess at a time.
 	if err := w.server.Env.Auth.Login(w.server.ctx, role, string(fields[2]), w.conn.remote.Addr()); err != nil {
-		w.server.Logger.Warn("CQL login refused", "client", w.conn.remote, "cause", err)
 		if errors.Is(err, auth.ErrBadCredentials) {
+			w.server.Logger.Warn("CQL login refused", "client", w.conn.remote)
 			return cqlerr.New(cqlerr.CodeBadCredentials, "Provided username %.300s and/or password are incorrect", role)
 		}
 		return cqlerr.New(cqlerr.CodeBadCredentials, "%v", err)

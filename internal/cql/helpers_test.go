@@ -2,7 +2,9 @@ package cql_test
 
 import (
 	"bufio"
+	"errors"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -132,8 +134,7 @@ func (w *wire) expectError(code cqlerr.Code, words string) {
 
 func (w *wire) expectClosed() {
 	w.t.Helper()
-	_, err := w.in.ReadByte()
-	if timeout, ok := err.(net.Error); err == nil || ok && timeout.Timeout() { //nolint:errorlint // Not wrapped.
+	if _, err := w.in.ReadByte(); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		w.t.Errorf("the connection is still open: %v", err)
 	}
 }

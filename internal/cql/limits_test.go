@@ -1,7 +1,9 @@
 package cql_test
 
 import (
+	"errors"
 	"io"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -73,6 +75,18 @@ func TestSilentConnectionsAreClosed(t *testing.T) {
 	}
 }
 
+func TestChatterDoesNotProlongTheHandshake(t *testing.T) {
+	t.Parallel()
+	w := connect(t, newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = time.Second })))
+	var err error
+	for ; err == nil; time.Sleep(10 * time.Millisecond) {
+		_, err = w.Write(frame(1, protocol.OpOptions, nil))
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the connection stayed open")
+	}
+}
+
 func TestClientThatNeverReadsIsCutOff(t *testing.T) {
 	t.Parallel()
 	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.IdleTimeout = 2 * time.Second }))
@@ -82,7 +96,7 @@ func TestClientThatNeverReadsIsCutOff(t *testing.T) {
 	for err == nil {
 		_, err = w.Write(queryFrame(1, "SELECT * FROM ks.t WHERE k = 1"))
 	}
-	if n, _ := io.Copy(io.Discard, w.in); n > 64<<20 || strings.Contains(err.Error(), "timeout") {
+	if n, _ := io.Copy(io.Discard, w.in); n > 64<<20 || errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("got %d bytes of replies, and %v", n, err)
 	}
 }

@@ -24,7 +24,13 @@ class Cqlsh:
 
     def __call__(self, script: str) -> str:
         done = subprocess.run(
-            self.command, input=script + ";\n", env=self.environment, capture_output=True, text=True, timeout=120
+            self.command,
+            input=script + ";\n",
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
         )
         assert done.returncode == 0, done.stderr
         return re.sub(r"\AWARNING: cqlsh was built against.*\n", "", done.stdout)

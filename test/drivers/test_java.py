@@ -23,4 +23,6 @@ def class_path(tmp_path_factory: pytest.TempPathFactory) -> str:
 @pytest.mark.parametrize("main", ["DriverSession", "SpringApplication"])
 def test_java(node: Node, class_path: str, main: str) -> None:
     quick_start = "-XX:TieredStopAtLevel=1"
-    subprocess.run(["java", quick_start, "-cp", class_path, f"sessions.{main}", *node.arguments()], check=True, timeout=180)
+    subprocess.run(
+        ["java", quick_start, "-cp", class_path, f"sessions.{main}", *node.arguments()], check=True, timeout=180
+    )

@@ -162,6 +162,13 @@ func TestSegmentsRoundTrip(t *testing.T) {
 	}
 }
 
+// The expected bytes are what the Python driver's segment codec makes.
+func TestSegmentBytes(t *testing.T) {
+	if got := AppendSegments(nil, frameOf([]byte("hello")), Uncompressed); !bytes.Equal(got, unhex(t, "0e0002 e7a74f 05000000070000000568656c6c6f 7dbf73b9")) {
+		t.Errorf("got %x", got)
+	}
+}
+
 func TestEveryDamagedBitOfASegmentIsFound(t *testing.T) {
 	segment := AppendSegments(nil, frameOf([]byte("hello")), Uncompressed)
 	for bit := range 8 * len(segment) {
