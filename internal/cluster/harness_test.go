@@ -176,9 +176,10 @@ func members(s *metadata.State) (described []string) {
 
 // mover notes what it is asked to do.
 type mover struct {
-	mu                  sync.Mutex
-	streamed            float64
-	cleanups, handovers int
+	mu        sync.Mutex
+	streamed  float64
+	cleanups  []*metadata.State
+	handovers int
 	// stall, if set, makes streaming last until the phase ends.
 	stall bool
 }
@@ -195,8 +196,8 @@ func (m *mover) Stream(ctx context.Context, t cluster.Transfer) error {
 
 func (m *mover) Handover(context.Context) error { return m.note(func() { m.handovers++ }) }
 
-func (m *mover) Cleanup(context.Context, *metadata.State) error {
-	return m.note(func() { m.cleanups++ })
+func (m *mover) Cleanup(_ context.Context, s *metadata.State) error {
+	return m.note(func() { m.cleanups = append(m.cleanups, s) })
 }
 
 func (m *mover) note(f func()) error {

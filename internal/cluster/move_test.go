@@ -41,13 +41,13 @@ func TestJoiningNodeStreamsWhatItComesToOwn(t *testing.T) {
 	simulate(t, 1, func(w *world) {
 		w.grow("a", "b", "c")
 		w.must(w.replicate("a", 2))
-		before := w.nodes["a"].mover.cleanups
+		before := len(w.nodes["a"].mover.cleanups)
 		d := w.start("d")
 		w.must(d.Ready(w.context()))
 		if owned := w.settle().Placement("ks").Ownership()[d.Self()]; math.Abs(d.mover.streamed-owned) > 1e-9 || math.Abs(owned-0.5) > 0.05 {
 			w.t.Errorf("it streamed %v of the ring and owns %v, want half", d.mover.streamed, owned)
 		}
-		if cleanups := w.nodes["a"].mover.cleanups - before; cleanups != 1 {
+		if cleanups := len(w.nodes["a"].mover.cleanups) - before; cleanups != 1 {
 			w.t.Errorf("an old node cleaned up %d times", cleanups)
 		}
 	})
@@ -141,6 +141,22 @@ func TestJoinOfADeadNodeRollsBack(t *testing.T) {
 	})
 }
 
+// What it copied the first time may have been deleted since, and its tombstones purged.
+func TestJoinThatStartsOverKeepsNothingOfTheFirstAttempt(t *testing.T) {
+	simulate(t, 8, func(w *world) {
+		w.grow("a", "b", "c")
+		w.must(w.replicate("a", 3))
+		w.startStalled("d")
+		w.cutPower("d")
+		w.await("the join is rolled back", func() bool { return w.nodes["a"].State().Move == nil })
+		d := w.start("d")
+		w.wantMembers("[a normal b normal c normal d normal]")
+		if kept := d.mover.cleanups[0].Placement("ks").Held(d.Self()); len(kept) > 0 {
+			w.t.Errorf("it kept %v", kept)
+		}
+	})
+}
+
 func TestNodeThatMissedAMoveCleansUpOnReturn(t *testing.T) {
 	simulate(t, 7, func(w *world) {
 		w.grow("a", "b", "c")
@@ -154,8 +170,8 @@ func TestNodeThatMissedAMoveCleansUpOnReturn(t *testing.T) {
 		again := w.start("b")
 		time.Sleep(time.Second)
 		w.stop("b")
-		if b.mover.cleanups != 1 || again.mover.cleanups != 0 {
-			w.t.Errorf("it cleaned up %d and then %d times, want once", b.mover.cleanups, again.mover.cleanups)
+		if len(b.mover.cleanups) != 1 || len(again.mover.cleanups) != 0 {
+			w.t.Errorf("it cleaned up %d and then %d times, want once", len(b.mover.cleanups), len(again.mover.cleanups))
 		}
 	})
 }

@@ -101,8 +101,9 @@ func (c *Cluster) persist(ctx context.Context, attempt func() error) bool {
 }
 
 func (c *Cluster) cleanUp(mover Mover, s *metadata.State) error {
-	if c.Node().InRing() {
-		if err := mover.Cleanup(c.ctx, c.State()); err != nil {
+	if s.Move == nil || s.Move.Leaving != c.Self() {
+		// What a new move gives the node is deleted too: it is stale, and streaming is still to come.
+		if err := mover.Cleanup(c.ctx, s.BeforeMove()); err != nil {
 			return err
 		}
 	}

@@ -148,16 +148,24 @@ func (s *State) commitMove() {
 
 // rollBack turns the move into one that ends where it began. What it was for is still asked for,
 // and is tried again.
-func (s *State) rollBack() error {
-	if !s.Move.Reversible() {
-		return errors.New("reads have gone over to the new replicas: the move can only be finished")
-	}
+func (s *State) rollBack() {
 	if s.Move.Joining != 0 {
 		s.edit(s.Move.Joining).Tokens = nil
 	}
 	s.Move = &Move{Phase: WriteNew, Since: s.Epoch}
 	s.placeAll()
-	return nil
+}
+
+// BeforeMove returns s with the placements that rolling its move back would leave, or s itself if
+// there is no move that can be.
+func (s *State) BeforeMove() *State {
+	if !s.Move.Reversible() {
+		return s
+	}
+	before := *s
+	before.Nodes = slices.Clone(s.Nodes)
+	before.rollBack()
+	return &before
 }
 
 // DescribeMove says what the move under way is for and how far it is, or returns "".

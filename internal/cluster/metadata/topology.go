@@ -40,12 +40,14 @@ func (s *State) changeTopology(t Topology) error {
 		return s.begin(t.Begin)
 	case s.Move == nil:
 		return errors.New("no move is under way")
-	case t.RollBack:
-		return s.rollBack()
-	default:
+	case t.Advance:
 		s.advance()
-		return nil
+	case s.Move.Reversible():
+		s.rollBack()
+	default:
+		return errors.New("reads have gone over to the new replicas: the move can only be finished")
 	}
+	return nil
 }
 
 // edit returns a copy of a member, put in its place, that may be changed.
@@ -158,9 +160,7 @@ func (s *State) remove(id ring.NodeID) error {
 		return fmt.Errorf("%s is the last normal node of the cluster: replace it with `anillo serve --replace`", n)
 	}
 	if s.Move.Reversible() {
-		if err := s.rollBack(); err != nil {
-			return err
-		}
+		s.rollBack()
 	}
 	// A join that can no longer be rolled back is finished first, and the node then removed like any other.
 	if n.Status == Joining && len(s.Node(id).Tokens) == 0 {
