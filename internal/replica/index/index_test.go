@@ -34,7 +34,7 @@ func check(err error) {
 //	CREATE TABLE t (p int, c int, s int STATIC, v int, m map<int, int>, PRIMARY KEY (p, c))
 type node struct {
 	*Set
-	t      *testing.T
+	t      testing.TB
 	fs     *vfs.Mem
 	schema *schema.Snapshot
 	table  *schema.Table
@@ -42,7 +42,7 @@ type node struct {
 	ids    byte
 }
 
-func newNode(t *testing.T) *node {
+func newNode(t testing.TB) *node {
 	n := &node{t: t, fs: vfs.NewMem()}
 	n.table = schema.NewTable(row.TableID{1}, "k", "t",
 		schema.Column{Name: "p", Type: schema.Int, Kind: schema.PartitionKeyColumn},

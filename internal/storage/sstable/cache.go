@@ -18,8 +18,8 @@ type block struct {
 	children  []child    // of an index block
 	fragments []fragment // of a data block
 	entries   []uint32   // of a data block: where each entry starts
-	// A data block knows its number in the file and whether it is the last, so that Salvage can
-	// tell what is missing without an index.
+	// A data block knows its number in the file and whether it is the last, so that a cursor can
+	// find its neighbours and Salvage can tell what is missing.
 	number int
 	last   bool
 

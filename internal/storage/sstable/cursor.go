@@ -2,34 +2,34 @@ package sstable
 
 import (
 	"bytes"
+	"math"
 	"sync"
 
 	"github.com/anillodb/anillo/internal/row"
 )
 
+// rangeFills is how many data blocks a scan adds to the cache. Short scans are often repeated,
+// while a long one would only push out what point reads need, and make garbage.
+const rangeFills = 8
+
 // Cursor returns a cursor over one partition. It does not consult the filter: see MayContain.
 func (r *Reader) Cursor(key row.Key) row.Cursor {
-	c := r.newCursor(row.KeyRange{Start: key})
+	c := r.newCursor(row.KeyRange{Start: key}, math.MaxInt)
 	c.single = true
 	return c
 }
 
 // RangeCursor returns a cursor over the partitions of a range.
-func (r *Reader) RangeCursor(keys row.KeyRange) row.Cursor { return r.newCursor(keys) }
+func (r *Reader) RangeCursor(keys row.KeyRange) row.Cursor { return r.newCursor(keys, rangeFills) }
 
-// Stream is RangeCursor for data that is read once, as by compaction. Its data blocks neither
-// displace others from the cache nor make garbage.
-func (r *Reader) Stream(keys row.KeyRange) row.Cursor {
-	c := r.newCursor(keys)
-	c.private = new(block)
-	return c
-}
+// Stream is RangeCursor for data that is read once, as by compaction: it caches no data block.
+func (r *Reader) Stream(keys row.KeyRange) row.Cursor { return r.newCursor(keys, 0) }
 
 var cursors = sync.Pool{New: func() any { return new(cursor) }}
 
-func (r *Reader) newCursor(keys row.KeyRange) *cursor {
+func (r *Reader) newCursor(keys row.KeyRange, fills int) *cursor {
 	c := cursors.Get().(*cursor)
-	c.reader, c.keys = r, keys
+	c.reader, c.keys, c.fills = r, keys, fills
 	return c
 }
 
@@ -38,11 +38,11 @@ type cursor struct {
 	reader  *Reader
 	keys    row.KeyRange
 	single  bool   // only keys.Start is wanted
-	private *block // if not nil, data blocks are read into it rather than through the cache
+	fills   int    // how many more data blocks it may add to the cache
+	private *block // holds the others, one at a time
 
 	started  bool
 	block    *block // nil unless the cursor is in a partition
-	number   int    // of the block in the file
 	fragment int
 	head     fragmentHead
 	from, to int // the fragment's entries in the block
@@ -65,7 +65,7 @@ func (c *cursor) NextPartition() row.Key {
 		c.enterPartition(c.key)
 	case c.fragment+1 < len(c.block.fragments):
 		c.enterFragment(c.fragment + 1)
-	case c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.number+1)):
+	case c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.block.number+1)):
 		c.enterFragment(0)
 	}
 	if c.block == nil || !c.keys.Reaches(c.head.key) || c.single && !bytes.Equal(c.head.key, c.keys.Start) {
@@ -90,16 +90,25 @@ func (c *cursor) enterBlock(leaf *child, err error) bool {
 		c.err = err
 		return false
 	}
-	b := c.private
-	if b == nil {
-		b, c.err = c.reader.frames.load(leaf, dataBlock)
-	} else {
-		c.err = c.reader.frames.parse(b, leaf.handle(), dataBlock)
+	b, err := c.load(leaf)
+	if c.err = err; err == nil {
+		c.block = b
 	}
-	if c.err == nil {
-		c.block, c.number = b, int(leaf.leaves)-1
+	return err == nil
+}
+
+func (c *cursor) load(leaf *child) (*block, error) {
+	if b := leaf.cached(); b != nil {
+		return b, nil
 	}
-	return c.err == nil
+	if c.fills > 0 {
+		c.fills--
+		return c.reader.frames.load(leaf, dataBlock)
+	}
+	if c.private == nil {
+		c.private = new(block)
+	}
+	return c.private, c.reader.frames.parse(c.private, leaf.handle(), dataBlock)
 }
 
 func (c *cursor) enterFragment(i int) {
@@ -123,7 +132,7 @@ func (c *cursor) HasHead() bool { return c.head.flags&hasHead != 0 }
 func (c *cursor) Next() *row.Entry {
 	if c.at == c.to {
 		if c.block == nil || c.head.flags&continues == 0 ||
-			!c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.number+1)) {
+			!c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.block.number+1)) {
 			return nil
 		}
 		c.enterFragment(0)
@@ -133,7 +142,7 @@ func (c *cursor) Next() *row.Entry {
 }
 
 func (c *cursor) Prev() *row.Entry {
-	if c.at == c.from && (c.block == nil || c.head.flags&continued == 0 || !c.enterEnd(c.number-1)) {
+	if c.at == c.from && (c.block == nil || c.head.flags&continued == 0 || !c.enterEnd(c.block.number-1)) {
 		return nil
 	}
 	c.at--
@@ -172,7 +181,7 @@ func (c *cursor) enterHolder(clustering []byte) bool {
 	}
 	c.enterFragment(c.block.findFragment(c.key))
 	// The gap may be past the last entry of a partition that ended with the block before.
-	return bytes.Equal(c.head.key, c.key) || c.enterEnd(c.number-1)
+	return bytes.Equal(c.head.key, c.key) || c.enterEnd(c.block.number-1)
 }
 
 func (c *cursor) Err() error { return c.err }

@@ -213,6 +213,16 @@ func TestCacheKeepsHotBlocksThroughAScan(t *testing.T) {
 	}
 }
 
+func TestLongScanLeavesTheCacheAlone(t *testing.T) {
+	cache := NewCache(1 << 20)
+	_, file := build(t, grid(1000, 1), Options{BlockSize: 1024, FalsePositiveChance: 1}, cache)
+	must(readAll(file))
+	must(drain(file.RangeCursor(row.KeyRange{}), 1))
+	if blocks := cache.Stats().Blocks; blocks != rangeFills {
+		t.Errorf("%d of %d blocks are cached", blocks, file.data.leaves())
+	}
+}
+
 func TestSeekInWidePartitionReadsFewBlocks(t *testing.T) {
 	const rows = 100_000
 	cache := NewCache(1 << 20)
