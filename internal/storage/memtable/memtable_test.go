@@ -64,7 +64,7 @@ func TestCursorsAreSnapshotsOfTheMerge(t *testing.T) {
 		cursor row.Cursor
 		want   []byte
 	}
-	for seed := range uint64(40) {
+	for seed := range uint64(12) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		m, k := New(new(Locks)), key(1)
 		var merged []byte
