@@ -10,9 +10,18 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/anillodb/anillo/internal/invariants"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/vfs"
 )
+
+// shortUnderRace scales a workload to the race detector's speed.
+func shortUnderRace(steps int) int {
+	if invariants.Race {
+		return steps / 3
+	}
+	return steps
+}
 
 // A wreck is a disk after a power cut, and what must be found on it.
 type wreck struct {
@@ -83,7 +92,7 @@ func (n *node) holdsPrefix(h history, durable int) error {
 // TestPowerCutAtEveryCall checks what a power cut would leave before each file-system call of
 // a workload: once with all unsynced data lost, and once with it torn.
 func TestPowerCutAtEveryCall(t *testing.T) {
-	const steps = 300
+	steps := shortUnderRace(300)
 	seed := firstSeed(t)
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorkload(t, seed)
@@ -126,7 +135,7 @@ func TestEveryCallFailsInTurn(t *testing.T) {
 
 // runWithFault reports whether the workload got as far as the failing call.
 func runWithFault(t *testing.T, seed uint64, failing int64) (reached bool) {
-	const steps = 75
+	steps := shortUnderRace(75)
 	w := newWorkload(t, seed)
 	var calls atomic.Int64
 	fault := []error{syscall.EIO, syscall.ENOSPC}[failing%2]

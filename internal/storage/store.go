@@ -26,6 +26,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
 	"github.com/anillodb/anillo/internal/storage/memtable"
@@ -129,7 +130,7 @@ func Open(cfg Config) (*Store, error) {
 	}
 	s.cache = sstable.NewCache(s.budget.cache)
 	s.gate.changed.L = &s.gate.mu
-	s.catalog.Store(new(catalog))
+	s.catalog.Store(&catalog{tables: map[row.TableID]*table{}})
 	err := cfg.FS.MkdirAll(s.path(tablesDir))
 	if err == nil {
 		s.lock, err = cfg.FS.Lock(s.path(lockName))

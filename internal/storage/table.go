@@ -33,8 +33,9 @@ type table struct {
 	flushed Position // writes up to here are in SSTables; guarded by Store.commitTurn
 
 	// Guarded by Store.mu.
-	jobs     int  // background compactions running
-	reserved bool // an operator's command has the table's files to itself
+	listedIn *catalog // the latest one whose schema has the table
+	jobs     int      // background compactions running
+	reserved bool     // an operator's command has the table's files to itself
 	retry    backoff
 }
 
@@ -60,23 +61,22 @@ func (s *Store) SetTables(epoch uint64, defs []*schema.Table) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	old, next := s.catalog.Load(), &catalog{epoch, make(map[row.TableID]*table, len(defs))}
+	next := &catalog{epoch, maps.Clone(s.catalog.Load().tables)}
 	for _, def := range defs {
-		t := old.tables[def.Storage]
+		t := next.tables[def.Storage]
 		if t == nil {
 			t = newTable(def, epoch)
-		} else if t.schema.Swap(def) != def && len(t.view.Load().files) > 0 {
+			next.tables[t.id] = t
+		} else if t.schema.Load() != def {
+			t.schema.Store(def)
 			t.updateBacklog()
 			s.wakeCompactor.raise()
 		}
-		next.tables[t.id] = t
+		t.listedIn = next
 	}
-	for id, t := range old.tables {
-		switch {
-		case next.tables[id] != nil:
-		case t.since > epoch:
-			next.tables[id] = t
-		default:
+	for id, t := range next.tables {
+		if t.listedIn != next && t.since <= epoch {
+			delete(next.tables, id)
 			t.dropped.Store(true)
 			s.dropped = append(s.dropped, t)
 			s.wakeFlusher.raise()
