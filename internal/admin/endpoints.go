@@ -1,11 +1,11 @@
 package admin
 
 import (
+	"math"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
@@ -33,7 +33,7 @@ func (s *Server) endpoints(r *http.Request) (any, error) {
 	if table == nil || placement == nil {
 		return nil, refuse(http.StatusNotFound, "there is no replicated table %s.%s", keyspace, name)
 	}
-	token, err := tokenOf(table, query["key"])
+	token, err := s.tokenOf(table, query["key"])
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Server) endpoints(r *http.Request) (any, error) {
 }
 
 // tokenOf returns the token of the partition whose key's columns are given as text.
-func tokenOf(table *schema.Table, texts []string) (int64, error) {
+func (s *Server) tokenOf(table *schema.Table, texts []string) (int64, error) {
 	if len(texts) != len(table.PartitionKey) {
 		var names []string
 		for _, column := range table.PartitionKey {
@@ -60,12 +60,12 @@ func tokenOf(table *schema.Table, texts []string) (int64, error) {
 	values := make([][]byte, len(texts))
 	for i, column := range table.PartitionKey {
 		var err error
-		if values[i], err = value.Parse(column.Type, texts[i]); err != nil {
+		if values[i], err = s.Parse(column.Type, texts[i]); err != nil {
 			return 0, refuse(http.StatusBadRequest, "%q is no value for column %s, of type %s", texts[i], column.Name, column.Type)
 		}
-	}
-	if err := value.CheckPartitionKey(values); err != nil {
-		return 0, refuse(http.StatusBadRequest, "%v", err)
+		if len(values[i]) > math.MaxUint16 {
+			return 0, refuse(http.StatusBadRequest, "the value for column %s is longer than any key", column.Name)
+		}
 	}
 	return table.AppendPartitionKey(nil, values).Token(), nil
 }

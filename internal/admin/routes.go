@@ -18,8 +18,9 @@ type Parts struct {
 	Store       *storage.Store
 	Indexes     *index.Set
 	Auth        *auth.Authority // nil on a node without logins
-	// Literal formats a value as CQL does.
+	// Literal formats a value as CQL does, and Parse reads one from text without quotes.
 	Literal func(*schema.Type, []byte) string
+	Parse   func(*schema.Type, string) ([]byte, error)
 }
 
 // routes lists the whole API, with who may call what.

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// updateTimeout is how long an update waits for a majority of voters.
-	updateTimeout = 10 * time.Second
+	// updateTimeout is how long an update waits for a majority of voters: a little less than drivers do.
+	updateTimeout = 8 * time.Second
 	// reproposeDelay is how long a proposal may go unanswered before it is sent again.
 	reproposeDelay = 250 * time.Millisecond
 	// announceTimeout is how long an update waits for live peers to apply it too.
