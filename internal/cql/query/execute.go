@@ -113,11 +113,12 @@ func (x *execution) bindLimits() (err error) {
 	}
 	x.pageEnd = unlimited
 	if p.sorting != nil {
-		if p.sorting.nearest == nil {
-			x.partitionLimit = min(x.partitionLimit, x.limit) // each partition is read in the wanted order
-		}
 		x.sorter, x.limit = &sorter{limit: x.limit}, unlimited
-		return p.sorting.check(req, x.sorter.limit)
+		if p.sorting.nearest != nil {
+			return p.sorting.checkNearest(req, x.sorter.limit)
+		}
+		x.partitionLimit = min(x.partitionLimit, x.sorter.limit) // each partition is read in the wanted order
+		return nil
 	}
 	if len(req.PagingState) > 0 {
 		if x.from, err = decodePosition(req.PagingState); err != nil {
@@ -178,8 +179,13 @@ func (x *execution) readKeys() (err error) {
 		return err
 	}
 	keys := x.keys
-	if len(keys) > 1 && x.req.Consistency.IsSerial() {
+	switch {
+	case len(keys) == 0 || x.done:
+		return nil
+	case len(keys) > 1 && x.req.Consistency.IsSerial():
 		return errSerialRange()
+	case x.sorter != nil && x.plan.sorting.nearest == nil && x.req.PageSize > 0:
+		return errPagedSort()
 	}
 	if x.from.key != nil {
 		i := slices.IndexFunc(keys, func(key row.Key) bool { return bytes.Equal(key, x.from.key) })

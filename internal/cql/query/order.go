@@ -25,14 +25,9 @@ type sorting struct {
 	cosine          bool
 }
 
-// A sortKey is encoded like a clustering column, so rows sort by bytes.
 type sortKey struct {
-	term   term.Term
-	column schema.Column
-}
-
-func (s *sorting) add(t term.Term, descending bool) {
-	s.keys = append(s.keys, sortKey{term: t, column: schema.Column{Type: t.Type(), Descending: descending}})
+	term       term.Term
+	descending bool
 }
 
 func (p *plan) planOrder(scope *statement.Scope, stmt *syntax.Select) (err error) {
@@ -58,7 +53,7 @@ func (p *plan) planOrder(scope *statement.Scope, stmt *syntax.Select) (err error
 	if p.where.KeyIn() {
 		p.sorting = &sorting{}
 		for i, c := range columns {
-			p.sorting.add(p.selection.column(c), stmt.OrderBy[i].Descending)
+			p.sorting.keys = append(p.sorting.keys, sortKey{p.selection.column(c), stmt.OrderBy[i].Descending})
 		}
 	}
 	return nil
@@ -113,7 +108,7 @@ func (p *plan) planNearest(scope *statement.Scope, stmt *syntax.Select, column *
 		return err
 	}
 	p.sorting = &sorting{column: p.selection.column(column), nearest: nearest, cosine: similarity == "cosine"}
-	p.sorting.add(score, true)
+	p.sorting.keys = []sortKey{{score, true}}
 	return nil
 }
 
@@ -137,15 +132,13 @@ func (p *plan) checkNearest(stmt *syntax.Select, column *schema.Column) error {
 	return nil
 }
 
-// check returns the client's error if a request cannot be sorted.
-func (s *sorting) check(req *statement.Request, limit int) error {
-	if s.nearest == nil {
-		if req.PageSize > 0 {
-			return cqlerr.Invalid("Cannot page queries with both ORDER BY and a IN restriction on the partition key; " +
-				"you must either remove the ORDER BY or the IN and sort client side, or disable paging for this query")
-		}
-		return nil
-	}
+func errPagedSort() error {
+	return cqlerr.Invalid("Cannot page queries with both ORDER BY and a IN restriction on the partition key; " +
+		"you must either remove the ORDER BY or the IN and sort client side, or disable paging for this query")
+}
+
+// checkNearest returns the client's error if an ANN ordering cannot take a request's values.
+func (s *sorting) checkNearest(req *statement.Request, limit int) error {
 	switch vector, err := s.nearest.Eval(req); {
 	case err != nil:
 		return err
@@ -170,21 +163,25 @@ func (s *sorting) comparable(vector []byte) bool {
 	return false
 }
 
-// appendKey appends what the current row sorts by. A row with no vector to compare has no place.
-func (s *sorting) appendKey(req *statement.Request, dst []byte) (key []byte, placed bool, err error) {
+// key returns the bytes that the current row sorts by. A row with no vector to compare has no place.
+func (s *sorting) key(req *statement.Request) (key []byte, placed bool, err error) {
 	if s.nearest != nil {
 		if vector, err := s.column.Eval(req); err != nil || !s.comparable(vector) {
 			return nil, false, err
 		}
 	}
-	for i := range s.keys {
-		v, err := s.keys[i].term.Eval(req)
+	for _, k := range s.keys {
+		v, err := k.term.Eval(req)
 		if err != nil {
 			return nil, false, err
 		}
-		dst = s.keys[i].column.AppendComponent(dst, v)
+		start := len(key)
+		key = schema.AppendOrdered(key, k.term.Type(), v)
+		for i := start; k.descending && i < len(key); i++ {
+			key[i] = ^key[i]
+		}
 	}
-	return dst, true, nil
+	return key, true, nil
 }
 
 // A sorter keeps the first limit rows by key, holding at most twice as many.
@@ -199,7 +196,7 @@ type sortedRow struct{ key, values []byte }
 
 // take offers the current row.
 func (s *sorter) take(p *plan, req *statement.Request) error {
-	key, placed, err := p.sorting.appendKey(req, nil)
+	key, placed, err := p.sorting.key(req)
 	if !placed || s.last != nil && bytes.Compare(key, s.last) >= 0 {
 		return err
 	}

@@ -203,7 +203,7 @@ func (p *parser) propertyMap() map[string]string {
 			p.fail(tok, "Multiple definition for property %s", key)
 		}
 		p.expect(":")
-		entries[key] = p.constantText("a constant")
+		entries[key] = p.constantText("a constant as the value of " + key)
 		return key
 	})
 	return entries

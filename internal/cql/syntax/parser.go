@@ -47,7 +47,7 @@ func (p *parser) statement() Statement {
 	case p.accept("begin"):
 		return p.batch()
 	case p.accept("use"):
-		return &Use{Keyspace: p.name("a keyspace name")}
+		return &Use{Keyspace: p.keyspaceName()}
 	case p.accept("truncate"):
 		p.acceptTable()
 		return &Truncate{Table: p.tableName()}

@@ -62,8 +62,7 @@ func (r *restriction) appendFilters(req *statement.Request, dst []Filter) ([]Fil
 	case r.isIn() && len(r.columns) > 1:
 		return nil, cqlerr.Invalid("Multicolumn IN filters are not supported")
 	case r.isIn():
-		choices, err := r.choices(req)
-		return append(dst, Filter{Column: r.first(), op: r.op, values: slices.Concat(choices...)}), err
+		return r.appendInFilter(req, dst)
 	}
 	values, err := r.appendUnchecked(req, nil)
 	if err != nil {
@@ -73,6 +72,9 @@ func (r *restriction) appendFilters(req *statement.Request, dst []Filter) ([]Fil
 		f, what := Filter{Column: column, op: r.op, values: values[i : i+1]}, "value"
 		if r.index != nil && r.index.Column == column.ID {
 			f.index, f.folds = r.index, r.index.Folds() && !r.isSlice()
+			if len(values[i]) > schema.MaxKeySize {
+				return nil, cqlerr.Invalid("Index expression values may not be larger than 64K")
+			}
 		}
 		if r.key != nil {
 			if f.key, err = r.key.Eval(req); err != nil {
@@ -89,6 +91,17 @@ func (r *restriction) appendFilters(req *statement.Request, dst []Filter) ([]Fil
 		dst = append(dst, f)
 	}
 	return dst, nil
+}
+
+// appendInFilter takes a null in the list, which matches nothing.
+func (r *restriction) appendInFilter(req *statement.Request, dst []Filter) ([]Filter, error) {
+	column := r.first()
+	values, err := r.appendUnchecked(req, nil)
+	if slices.ContainsFunc(values, value.IsUnset) {
+		return nil, cqlerr.Invalid("Invalid unset value for column %s", column.Name)
+	}
+	slices.SortFunc(values, func(a, b []byte) int { return schema.Compare(column.Type, a, b) })
+	return append(dst, Filter{Column: column, op: r.op, values: values}), err
 }
 
 func checkFilterValue(v []byte, what string, column *schema.Column) error {

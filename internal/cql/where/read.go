@@ -75,7 +75,9 @@ func (c *Clause) CheckUnfiltered() error {
 	if c.keyRange {
 		rest = c.partition
 	}
-	if c.keyRange || len(c.unsliced()) > 0 {
+	// A scan that token() bounds may take a slice of each partition that an index finds.
+	sliced := !c.keyRange || len(c.token) > 0 && len(c.partition) == 0 && len(c.others) > 0 && !c.clustering.any((*restriction).isIndexed)
+	if !sliced || len(c.unsliced()) > 0 {
 		rest = slices.Concat(rest, c.clustering)
 	}
 	if rest = slices.Concat(rest, c.others); !rest.answeredByIndexes() {

@@ -77,12 +77,12 @@ func (r *restriction) checkOperator(written syntax.Operator) error {
 	switch name, t := r.first().Name, r.first().Type; {
 	case r.isSlice() && t.HasDuration():
 		return cqlerr.Invalid("Slice restrictions are not supported on %s", holdersOfDuration(t))
-	case t.Kind == schema.KindUser && t.MultiCell():
-		return cqlerr.Invalid("Non-frozen UDT column '%s' (%s) cannot be restricted by any relation", name, t)
 	case r.op == syntax.ContainsKey && t.Kind != schema.KindMap:
 		return cqlerr.Invalid("Cannot use CONTAINS KEY on non-map column %s", name)
 	case r.op == syntax.Contains && !t.IsCollection():
 		return cqlerr.Invalid("Cannot use CONTAINS on non-collection column %s", name)
+	case t.Kind == schema.KindUser && t.MultiCell():
+		return cqlerr.Invalid("Non-frozen UDT column '%s' (%s) cannot be restricted by any relation", name, t)
 	case t.MultiCell() && !r.isContains():
 		return cqlerr.Invalid("Collection column '%s' (%s) cannot be restricted by a '%s' relation", name, t, written)
 	}

@@ -82,6 +82,10 @@ func (r *restriction) appendValues(req *statement.Request, dst [][]byte) ([][]by
 	}
 	for i, v := range dst[start:] {
 		switch name := r.columns[i%len(r.columns)].Name; {
+		case v == nil && r.subject == syntax.OfTuple && r.isIn():
+			return nil, cqlerr.Invalid("Invalid null value in condition for columns: [%s]", names(r.columns, ", "))
+		case v == nil && r.subject == syntax.OfTuple && r.op == syntax.Equal:
+			return nil, cqlerr.Invalid("Invalid null value for column %s", name)
 		case v == nil:
 			return nil, cqlerr.Invalid("Invalid null value in condition for column %s", name)
 		case value.IsUnset(v) && r.subject == syntax.OfTuple:
