@@ -18,6 +18,7 @@ type column struct {
 type table struct {
 	name                                   string
 	partition, clustering, static, regular []column
+	descending                             []string
 	counters                               bool
 	// conditional tables take writes with IF, whose timestamps differ from server to server.
 	conditional bool
@@ -122,7 +123,10 @@ func (g *generator) create() []statement {
 	key := append([]string{"(" + names(t.partition) + ")"}, columnNames(t.clustering)...)
 	text := fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s))", t.name, strings.Join(lines, ", "), strings.Join(key, ", "))
 	for _, c := range t.clustering {
-		order = append(order, c.name+pick(g, " ASC", " ASC", " DESC"))
+		direction := pick(g, " ASC", " ASC", " DESC")
+		if order = append(order, c.name+direction); direction == " DESC" {
+			t.descending = append(t.descending, c.name)
+		}
 	}
 	if order != nil {
 		text += " WITH CLUSTERING ORDER BY (" + strings.Join(order, ", ") + ")"

@@ -72,9 +72,9 @@ func (g *generator) some(least, most int, f func() string) string {
 	return strings.Join(parts, ", ")
 }
 
-const createUserType = "CREATE TYPE pair (a int, b text)"
+const createUserType = "CREATE TYPE " + keyspace + ".pair (a int, b text)"
 
-var pairType = schema.UserType("differential", "pair", []string{"a", "b"}, []*schema.Type{schema.Int, schema.Text})
+var pairType = schema.UserType(keyspace, "pair", []string{"a", "b"}, []*schema.Type{schema.Int, schema.Text})
 
 // samples holds a few values of each type, with the extremes that trip up ordering and arithmetic.
 var samples = map[schema.Kind][]string{

@@ -130,16 +130,18 @@ func (d *describer) keyspaceElements(k *schema.Keyspace) []element {
 	return elements
 }
 
-// tablesOf sorts as Cassandra does, ignoring case.
+// compareNames sorts as Cassandra's DESCRIBE does, ignoring case.
+func compareNames(a, b string) int { return cmp.Compare(strings.ToLower(a), strings.ToLower(b)) }
+
 func tablesOf(k *schema.Keyspace) []*schema.Table {
 	tables := k.SortedTables()
-	slices.SortStableFunc(tables, func(a, b *schema.Table) int { return cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
+	slices.SortStableFunc(tables, func(a, b *schema.Table) int { return compareNames(a.Name, b.Name) })
 	return tables
 }
 
 func (d *describer) tableElements(t *schema.Table) []element {
 	elements := []element{d.tableElement(t)}
-	byName := func(a, b *schema.Index) int { return cmp.Compare(a.Name, b.Name) }
+	byName := func(a, b *schema.Index) int { return compareNames(a.Name, b.Name) }
 	for _, x := range slices.SortedFunc(slices.Values(t.Indexes), byName) {
 		elements = append(elements, indexElement(t, x))
 	}
