@@ -243,17 +243,15 @@ func (x *execution) emit(after []byte) error {
 	if err := x.plan.selection.write(x.req, x.res); err != nil {
 		return err
 	}
-	switch size := len(x.res.Rows); {
+	switch {
 	case x.returned >= x.limit:
 		x.done = true
-	case x.returned >= x.pageEnd || x.pageEnd != unlimited && size >= maxPageBytes:
+	case x.returned >= x.pageEnd || x.pageEnd != unlimited && len(x.res.Rows) >= maxPageBytes:
 		if x.inPartition >= x.partitionLimit {
 			after = nil
 		}
 		end := position{key: x.key, clustering: after, returned: x.returned, inPartition: x.inPartition}
 		x.res.PagingState, x.done = end.encode(), true
-	default:
-		return checkResultSize(size)
 	}
 	return nil
 }

@@ -208,7 +208,10 @@ func (s *sorter) take(p *plan, req *statement.Request) error {
 	if len(s.rows)/2 >= s.limit {
 		s.sort()
 	}
-	return checkResultSize(s.size)
+	if s.size > maxResultBytes {
+		return errResultSize()
+	}
+	return nil
 }
 
 func (s *sorter) sort() {

@@ -76,9 +76,6 @@ func evalLimit(req *statement.Request, limit term.Term) (int, error) {
 	}
 }
 
-func checkResultSize(size int) error {
-	if size > maxResultBytes {
-		return cqlerr.Invalid("The result is larger than %d MiB: turn paging on, or select less", maxResultBytes>>20)
-	}
-	return nil
+func errResultSize() error {
+	return cqlerr.Invalid("The result is larger than %d MiB: turn paging on, or select less", maxResultBytes>>20)
 }

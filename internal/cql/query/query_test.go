@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -153,16 +155,58 @@ func TestLargeRowsEndAPageEarly(t *testing.T) {
 	}
 }
 
-func TestCombinationsAreLimited(t *testing.T) {
-	var list []string
-	for i := range 100 {
-		list = append(list, fmt.Sprint(i))
+// try runs a SELECT that may be wrong, with every variable null.
+func (f *fixture) try(stmt *syntax.Select) error {
+	scope := &statement.Scope{Env: &f.env, Schema: new(schema.Snapshot), Keyspace: "ks"}
+	p, err := Prepare(scope, stmt)
+	if err != nil {
+		return err
 	}
-	text := fmt.Sprintf("SELECT * FROM t WHERE k = 1 AND a IN (%s) AND b IN (%[1]s) AND c IN (%[1]s)", strings.Join(list, ","))
-	err := newFixture([3]bool{}).prepare(t, text).Execute(&statement.Request{Context: t.Context()}, new(statement.Result))
-	if !cqlerr.Is(err, cqlerr.CodeInvalid) || !strings.Contains(err.Error(), "combinations") {
-		t.Fatalf("got %v", err)
+	return p.Execute(&statement.Request{Context: context.Background(), Values: make([][]byte, len(scope.Variables))}, new(statement.Result))
+}
+
+func TestStatementLimits(t *testing.T) {
+	hundred := tuple(rand.Perm(100))
+	for want, text := range map[string]string{
+		"combinations": "SELECT * FROM t WHERE k = 1 AND a IN " + hundred + " AND b IN " + hundred + " AND c IN " + hundred,
+		"relations":    "SELECT * FROM t WHERE k = 1" + strings.Repeat(" AND k = 1", 2000),
+		"aggregates":   "SELECT k" + strings.Repeat(", count(k)", maxSelectors+1) + " FROM t",
+	} {
+		stmt, _ := syntax.Parse(text)
+		if err := newFixture([3]bool{}).try(stmt.(*syntax.Select)); !cqlerr.Is(err, cqlerr.CodeInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("too many %s: got %v", want, err)
+		}
 	}
+}
+
+// FuzzSelect holds that whatever parses is either run or refused with a client's error.
+func FuzzSelect(fuzz *testing.F) {
+	f := newFixture([3]bool{true})
+	f.table = f.table.WithColumns(append(f.table.CopyColumns(),
+		schema.Column{Name: "m", Type: schema.MapOf(schema.Int, schema.Text), Kind: schema.RegularColumn},
+		schema.Column{Name: "u", Type: schema.UserType("ks", "u", []string{"x"}, []*schema.Type{schema.Int}), Kind: schema.RegularColumn}))
+	var b row.Builder
+	b.Row(row.Static)
+	f.set(&b, "s", 1)
+	f.add(2, &b)
+	f.row(&b, 1, 1, 1)
+	m := f.table.Column("m")
+	b.Element(m.Type.AppendElementPath(nil, value.Int(1)), row.NewCell(m.ID, []byte("one"), 1, 0, 0))
+	b.Element(schema.AppendFieldPath(nil, 0), row.NewCell(f.table.Column("u").ID, value.Int(1), 1, 0, 0))
+	f.add(1, &b)
+	fuzz.Add("SELECT JSON m[1], m[0..2][1], u.x, ttl(m[1..]), writetime(u.x), {k: [v, -s]} FROM t WHERE m[1] = 'one' AND token(k) > 0")
+	fuzz.Add("SELECT max(m), avg(CAST(v AS float)) + count(*) FROM t WHERE k IN (1, 2) GROUP BY a ORDER BY a LIMIT 2")
+	fuzz.Add("SELECT DISTINCT k, (text) ?, to_json(s) FROM t WHERE s IN (1, null)")
+	fuzz.Add("SELECT * FROM t WHERE k = 1 AND (a, b) IN ((1, 1), ?) AND (c) > (0) AND m CONTAINS KEY 1 PER PARTITION LIMIT 1")
+	fuzz.Fuzz(func(t *testing.T, text string) {
+		stmt, _ := syntax.Parse(text)
+		if stmt, ok := stmt.(*syntax.Select); ok {
+			err := f.try(stmt)
+			if _, ok := errors.AsType[*cqlerr.Error](err); err != nil && !ok {
+				t.Fatal(err)
+			}
+		}
+	})
 }
 
 func TestPagingStateFormat(t *testing.T) {

@@ -29,6 +29,9 @@ func (x *execution) read() error {
 	if x.done {
 		return nil
 	}
+	if err := x.breathe(); err != nil {
+		return err
+	}
 	source, err := x.open()
 	if err != nil {
 		return err
@@ -120,7 +123,7 @@ func (x *execution) breathe() error {
 	if x.scanned++; x.scanned%rowsPerBreath != 0 {
 		return nil
 	}
-	if x.scanned%rowsPerStretch == 0 && (x.group != nil || x.sorter != nil) && x.reader.Err() == nil {
+	if x.scanned%rowsPerStretch == 0 && (x.group != nil || x.sorter != nil) && x.reader.Tombstones <= x.plan.env.TombstoneFail {
 		x.reader.Tombstones = 0
 	}
 	inline.Leave(x.req.Context)

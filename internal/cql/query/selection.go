@@ -14,6 +14,9 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
+// maxSelectors is how many terms that read a row, other than columns, a selection may have.
+const maxSelectors = 4096
+
 // A selection turns a row into a result row in two steps: its inputs are read
 // into Request.Inputs, and its outputs are terms over them.
 type selection struct {
@@ -86,6 +89,9 @@ func (s *selection) compile(t syntax.Term) (term.Term, error) {
 func (s *selection) extend(t syntax.Term) (compiled term.Term, err error) {
 	if known := s.compiled[t]; known != nil {
 		return known, nil
+	}
+	if len(s.compiled) >= maxSelectors {
+		return nil, cqlerr.Invalid("A selection may have at most %d aggregates, fields, elements and the like", maxSelectors)
 	}
 	switch t := t.(type) {
 	case *syntax.Column:
@@ -178,6 +184,8 @@ func (s *selection) write(req *statement.Request, res *statement.Result) error {
 			return err
 		case value.IsUnset(v):
 			return cqlerr.Invalid("Invalid unset value for a term in the selection")
+		case len(res.Rows)+len(object)+len(v) > maxResultBytes:
+			return errResultSize()
 		case s.jsonKeys == nil:
 			res.Add(v)
 		default:

@@ -180,6 +180,9 @@ func (p *parser) with() (properties []Property) {
 // property parses one property and appends it to those before it.
 func (p *parser) property(before []Property) []Property {
 	tok := p.tok
+	if len(before) == maxProperties {
+		p.fail(tok, "a WITH clause may have at most %d properties", maxProperties)
+	}
 	property := Property{Name: p.name("a property name")}
 	if slices.ContainsFunc(before, func(other Property) bool { return other.Name == property.Name }) {
 		p.fail(tok, "Multiple definitions for property '%s'", property.Name)

@@ -7,8 +7,12 @@ import (
 	"unicode/utf8"
 )
 
-// maxQuotedInput is how many characters of the input an error repeats.
-const maxQuotedInput = 64
+const (
+	// maxQuotedInput is how many characters of the input an error repeats.
+	maxQuotedInput = 64
+	// maxProperties is how many properties a WITH clause may have: far more than exist.
+	maxProperties = 256
+)
 
 // parser is a recursive-descent parser with a method for each rule. A rule that
 // fails panics with an *Error, which parse recovers.

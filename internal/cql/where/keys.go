@@ -97,8 +97,8 @@ func (rs restrictions) combinations(req *statement.Request, buf [][]byte) (value
 		if err != nil {
 			return nil, 0, err
 		}
-		if count*len(choices) > MaxCombinations {
-			return nil, 0, cqlerr.Invalid("The IN restrictions multiply to more than %d combinations; split the statement", MaxCombinations)
+		if count*len(choices) > maxCombinations {
+			return nil, 0, cqlerr.Invalid("The IN restrictions multiply to more than %d combinations; split the statement", maxCombinations)
 		}
 		values, count = extend(values, count, choices), count*len(choices)
 	}

@@ -18,8 +18,10 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// MaxCombinations is how many keys or slices the IN lists of a clause may multiply to.
-const MaxCombinations = 1 << 17
+const (
+	maxRelations    = 1024    // in one clause
+	maxCombinations = 1 << 17 // of keys or slices, that its IN lists multiply to
+)
 
 // A Clause is a planned WHERE clause.
 type Clause struct {
@@ -44,6 +46,9 @@ type rules struct {
 }
 
 func gather(scope *statement.Scope, table *schema.Table, relations []syntax.Relation, allowed rules) (*Clause, error) {
+	if len(relations) > maxRelations {
+		return nil, cqlerr.Invalid("A WHERE clause may have at most %d relations", maxRelations)
+	}
 	c := &Clause{table: table}
 	for _, relation := range relations {
 		r, err := newRestriction(scope, table, relation)
