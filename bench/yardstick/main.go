@@ -1,0 +1,79 @@
+// Yardstick puts the same load on any CQL or DynamoDB server on loopback and
+// reports what it cost that server. It writes protocol bytes directly, so that
+// on a small machine the server, not a client library, is the bottleneck.
+// Every reply is checked; a wrong one fails the run.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"time"
+)
+
+const usage = `usage: yardstick cql|dynamo [flags]   load a server and print one JSON line
+       yardstick floor -addr ADDR     a CQL server that stores nothing: the cost of the network alone
+       yardstick http-floor -addr ADDR   the same for DynamoDB writes: an empty net/http handler`
+
+type options struct {
+	addr, workload, keyspace string
+	pid, conns, depth, rf    int
+	keys, rate               int
+	duration                 time.Duration
+}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "yardstick:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) == 0 {
+		return errors.New(usage)
+	}
+	var o options
+	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
+	flags.StringVar(&o.addr, "addr", "127.0.0.1:9042", "server address, loopback only")
+	flags.StringVar(&o.workload, "workload", "fill", "fill (each key once; run it first), write, read, mixed, slice; cql also: lwt, counter; dynamo also: transact")
+	flags.StringVar(&o.keyspace, "keyspace", "yardstick", "keyspace (cql) or table (dynamo)")
+	flags.IntVar(&o.pid, "pid", 0, "server process whose CPU time and peak memory are reported")
+	flags.IntVar(&o.conns, "conns", 4, "connections")
+	flags.IntVar(&o.depth, "depth", 64, "requests in flight on each connection (cql)")
+	flags.IntVar(&o.rf, "rf", 1, "replication factor (cql); requests use QUORUM")
+	flags.IntVar(&o.keys, "keys", 1_000_000, "rows in the data set, a multiple of 20")
+	flags.IntVar(&o.rate, "rate", 0, "requests a second, latency counted from when each was due; 0: flat out")
+	flags.DurationVar(&o.duration, "duration", 20*time.Second, "length of the run (fill ends when done, or after an hour)")
+	if err := flags.Parse(args[1:]); err != nil {
+		return err
+	}
+	host, _, err := net.SplitHostPort(o.addr)
+	if err != nil || !net.ParseIP(host).IsLoopback() {
+		return fmt.Errorf("-addr %q is not a loopback IP address with a port", o.addr)
+	}
+	if o.keys < rowsPerPartition || o.keys%rowsPerPartition != 0 {
+		return fmt.Errorf("-keys must be a positive multiple of %d", rowsPerPartition)
+	}
+
+	var res result
+	switch args[0] {
+	case "floor":
+		return serveFloor(o.addr)
+	case "http-floor":
+		return serveHTTPFloor(o.addr)
+	case "cql":
+		res, err = loadCQL(o)
+	case "dynamo":
+		res, err = loadDynamo(o)
+	default:
+		return errors.New(usage)
+	}
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(res)
+}
