@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -199,7 +200,10 @@ func (c *call) planBatchWrite(requests map[string][]batchWrite, m *meter) (membe
 	keys, names, err := batchTables(&v, "BatchWriteItem", requests)
 	total := 0
 	for _, key := range keys {
-		v.count("requestItems", true, len(requests[key]), 1, maxBatchWrites)
+		if n := len(requests[key]); n == 0 || n > maxBatchWrites {
+			v = append(v, fmt.Sprintf("Value '{%s=[%d requests]}' at 'requestItems' failed to satisfy constraint: Map value must satisfy constraint: "+
+				"[Member must have length less than or equal to %d, Member must have length greater than or equal to 1]", key, n, maxBatchWrites))
+		}
 		total += len(requests[key])
 	}
 	if err := cmp.Or(err, v.err()); err != nil {

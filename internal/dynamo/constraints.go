@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -24,11 +25,13 @@ const (
 type constraints []string
 
 func (v *constraints) violated(value any, field, rule string) {
-	shown := "null"
-	if value != nil {
-		shown = fmt.Sprintf("'%.*s'", maxQuoted, fmt.Sprint(value))
+	shown := fmt.Sprintf(" '%.*s'", maxQuoted, fmt.Sprint(value))
+	if value == nil {
+		shown = " null"
+	} else if unicode.IsUpper(rune(field[0])) { // AWS's newer validators keep a field's case and omit its value
+		shown = ""
 	}
-	*v = append(*v, fmt.Sprintf("Value %s at '%s' failed to satisfy constraint: Member must %s", shown, field, rule))
+	*v = append(*v, fmt.Sprintf("Value%s at '%s' failed to satisfy constraint: Member must %s", shown, field, rule))
 }
 
 func (v constraints) err() error {
@@ -86,7 +89,11 @@ func (v *constraints) name(field string, name *string) {
 	if name == nil {
 		return
 	}
-	if *name == "" || strings.ContainsFunc(*name, func(r rune) bool { return !isNameRune(r) }) {
+	if *name == "" {
+		v.length(field, "", 0, 1, maxNameLength)
+		return
+	}
+	if strings.ContainsFunc(*name, func(r rune) bool { return !isNameRune(r) }) {
 		v.violated(*name, field, "satisfy regular expression pattern: [a-zA-Z0-9_.-]+")
 	}
 	if n := len(*name); n < minNameLength || n > maxNameLength {
@@ -111,7 +118,8 @@ func (v *constraints) table(field string, name *string) {
 // All regions and accounts are one here, so any are accepted and these are shown.
 const (
 	region    = "us-east-1"
-	arnPrefix = "arn:aws:dynamodb:" + region + ":000000000000:table/"
+	account   = "123456789012"
+	arnPrefix = "arn:aws:dynamodb:" + region + ":" + account + ":table/"
 )
 
 // parseARN returns what follows "table/" in an ARN.

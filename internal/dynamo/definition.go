@@ -79,8 +79,18 @@ func describeKeys(keys catalog.KeySchema) (s keySchema) {
 	return s
 }
 
+func (s keySchema) String() string {
+	elements := make([]string, len(s))
+	for i, e := range s {
+		elements[i] = fmt.Sprintf("KeySchemaElement(attributeName=%s, keyType=%s)", e.AttributeName, e.KeyType)
+	}
+	return "[" + strings.Join(elements, ", ") + "]"
+}
+
 func (s keySchema) constrain(v *constraints, field string) {
-	v.count(field, s != nil, len(s), 1, len(keyTypes))
+	if v.required(field, s != nil) {
+		v.length(field, s, len(s), 1, len(keyTypes))
+	}
 	for i, e := range s {
 		member := fmt.Sprintf("%s.%d.member.", field, i+1)
 		v.length(member+"attributeName", e.AttributeName, len(e.AttributeName), 1, maxNameLength)
@@ -89,6 +99,9 @@ func (s keySchema) constrain(v *constraints, field string) {
 }
 
 func (s keySchema) resolve(defined attributeDefinitions) (keys catalog.KeySchema, err error) {
+	if len(defined) < len(s) {
+		return nil, fault.Invalid("Invalid KeySchema: Some index key attribute have no definition")
+	}
 	for i, e := range s {
 		switch at := slices.Index(defined.names(), e.AttributeName); {
 		case e.KeyType != keyTypes[i]:
@@ -147,6 +160,9 @@ func (d *indexDefinition) constrain(v *constraints, field string) {
 	v.oneOf(field+".projection.projectionType", d.Projection.ProjectionType, catalog.ProjectAll, catalog.ProjectIncluded, catalog.ProjectKeys)
 	if included := d.Projection.NonKeyAttributes; included != nil {
 		v.count(field+".projection.nonKeyAttributes", true, len(included), 1, maxIncluded)
+		for _, name := range included {
+			v.length(field+".projection.nonKeyAttributes.member", name, len(name), 1, maxNameLength)
+		}
 	}
 }
 

@@ -37,7 +37,7 @@ func (p *projecting) soleProjection() (expr.Projection, error) {
 	expression := p.ProjectionExpression != nil
 	err := cmp.Or(
 		checkStyle([]parameter{{"AttributesToGet", p.AttributesToGet != nil}}, []parameter{{"ProjectionExpression", expression}}),
-		p.Check(expression, false))
+		p.Check(expression, false, "the operation takes no values"))
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,6 @@ func (in *paging) constrain(v *constraints) {
 	in.meter.constrain(v)
 	v.oneOf("select", in.Select, selectSpecific, selectCount, selectAll, selectProjected)
 	v.oneOf("conditionalOperator", in.ConditionalOperator, "OR", "AND")
-	v.between("limit", in.Limit, 1, unbounded)
 }
 
 // checkParameters is given those of each style that only Query or only Scan has.
@@ -51,7 +50,7 @@ func (in *paging) checkParameters(legacy []parameter, keyExpression bool) error 
 		checkStyle(
 			append([]parameter{{"AttributesToGet", in.AttributesToGet != nil}, {"ConditionalOperator", in.ConditionalOperator != ""}}, legacy...),
 			[]parameter{{"ProjectionExpression", projection}, {"FilterExpression", filter}, {"KeyConditionExpression", keyExpression}}),
-		in.Check(filter || projection || keyExpression, filter || keyExpression))
+		in.Check(filter || projection || keyExpression, filter || keyExpression, "FilterExpression is null"))
 }
 
 func (in *paging) checkSelect(projects bool) error {
@@ -135,7 +134,9 @@ type queryRequest struct {
 
 func (in *queryRequest) keyCondition() (*expr.Condition, error) {
 	expression := in.KeyConditionExpression != nil
-	if err := in.checkParameters([]parameter{{"QueryFilter", in.QueryFilter != nil}, {"KeyConditions", in.KeyConditions != nil}}, expression); err != nil {
+	// KeyConditions alone of the older parameters may stand beside other expressions.
+	legacy := []parameter{{"QueryFilter", in.QueryFilter != nil}, {"KeyConditions", in.KeyConditions != nil && expression}}
+	if err := in.checkParameters(legacy, expression); err != nil {
 		return nil, err
 	}
 	switch {
@@ -149,7 +150,8 @@ func (in *queryRequest) keyCondition() (*expr.Condition, error) {
 
 func (c *call) query(in *queryRequest) (any, error) {
 	var v constraints
-	if in.constrain(&v); v != nil {
+	in.constrain(&v)
+	if v.between("Limit", in.Limit, 1, unbounded); v != nil {
 		return nil, v.err()
 	}
 	keyCondition, err := in.keyCondition()
@@ -179,6 +181,7 @@ func (c *call) scan(in *struct {
 }) (any, error) {
 	var v constraints
 	in.constrain(&v)
+	v.between("limit", in.Limit, 1, unbounded)
 	v.between("segment", in.Segment, 0, maxSegments-1)
 	v.between("totalSegments", in.TotalSegments, 1, maxSegments)
 	if err := cmp.Or(v.err(), in.checkParameters([]parameter{{"ScanFilter", in.ScanFilter != nil}}, false), checkSegment(in.Segment, in.TotalSegments)); err != nil {

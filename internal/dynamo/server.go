@@ -235,8 +235,15 @@ func (c *call) add(name string, value []byte) {
 	}
 }
 
+// noBody is the reply of an operation that returns not even an empty object.
+type noBody struct{}
+
 // finish completes the reply with the members of out.
 func (c *call) finish(out any) error {
+	if out == (noBody{}) {
+		c.reply = c.reply[:0]
+		return nil
+	}
 	if out != nil {
 		members, err := json.Marshal(out, json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true))
 		if err != nil {

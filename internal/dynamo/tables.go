@@ -100,6 +100,9 @@ func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
 }
 
 func (c *call) createTable(in *createRequest) (any, error) {
+	if in.TableName == nil {
+		return nil, fault.Invalid("The parameter 'TableName' is required but was not present in the request")
+	}
 	var v constraints
 	if in.constrain(&v); v != nil {
 		return nil, v.err()
@@ -207,7 +210,7 @@ func (c *call) describeContinuousBackups(in *tableRequest) (any, error) {
 		return nil, err
 	}
 	return map[string]any{"ContinuousBackupsDescription": map[string]any{
-		"ContinuousBackupsStatus":        "ENABLED",
+		"ContinuousBackupsStatus":        "DISABLED",
 		"PointInTimeRecoveryDescription": map[string]string{"PointInTimeRecoveryStatus": "DISABLED"},
 	}}, nil
 }

@@ -53,11 +53,14 @@ type tagRequest struct {
 // tagged returns the table that a request's ARN names.
 func (c *call) tagged(in *tagRequest) (*catalog.Table, error) {
 	name, ok := parseARN(in.ResourceArn)
-	if !ok {
+	if !ok || strings.Contains(name, "/") {
 		return nil, fault.Invalid("Invalid TableArn: Invalid ResourceArn provided as input %s", in.ResourceArn)
 	}
 	if t := c.catalog.Table(name); t != nil {
 		return t, nil
+	}
+	if !strings.Contains(in.ResourceArn, ":"+account+":") { // AWS does not say what another account has
+		return nil, fault.New(fault.AccessDenied, "Access is denied to the resource %s", in.ResourceArn)
 	}
 	return nil, fault.New(fault.ResourceNotFound, "Requested resource not found: ResourceArn: %s not found", in.ResourceArn)
 }
@@ -72,7 +75,7 @@ func (c *call) retag(in *tagRequest, field string, n int, edit func(*catalog.Tab
 		return nil, v.err()
 	}
 	_, err = c.alter(t.Name, edit)
-	return nil, err
+	return noBody{}, err
 }
 
 func (c *call) tagResource(in *tagRequest) (any, error) {

@@ -59,13 +59,17 @@ func (w *write) constrain(v *constraints, kind writeKind) {
 	v.oneOf("returnValuesOnConditionCheckFailure", w.ReturnValuesOnConditionCheckFailure, returnAllOld, returnNone)
 }
 
-func (w *write) checkParameters() error {
+func (w *write) checkParameters(kind writeKind) error {
+	absent := "ConditionExpression is null"
+	if kind == updateKind {
+		absent = "UpdateExpression and ConditionExpression are null"
+	}
 	expression := w.ConditionExpression != nil || w.UpdateExpression != nil
 	return cmp.Or(
 		checkStyle(
 			[]parameter{{"AttributeUpdates", w.AttributeUpdates != nil}, {"Expected", w.Expected != nil}, {"ConditionalOperator", w.ConditionalOperator != ""}},
 			[]parameter{{"UpdateExpression", w.UpdateExpression != nil}, {"ConditionExpression", w.ConditionExpression != nil}}),
-		w.Check(expression, expression))
+		w.Check(expression, expression, absent))
 }
 
 func (w *write) update() (expr.Update, error) {
@@ -84,7 +88,7 @@ func (w *write) condition() (*expr.Condition, error) {
 
 // planWrite leaves it to the caller to Check the write against its table.
 func (c *call) planWrite(w *write, kind writeKind) (planned *store.Write, err error) {
-	if err := w.checkParameters(); err != nil {
+	if err := w.checkParameters(kind); err != nil {
 		return nil, err
 	}
 	planned = &store.Write{Key: w.Key, Delete: kind == deleteKind}

@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,8 @@ class Node:
 
     port: int
     certificate: Path | None
+    dynamo_url: str
+    admin_address: str
     user: str = USER
     password: str = PASSWORD
 
@@ -61,8 +64,11 @@ def node(request: pytest.FixtureRequest, binary: Path, identity: tuple[Path, Pat
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout is not None
-            address = next(line for line in server.stdout if line.split()[0] == "CQL")
-            yield Node(int(address.rsplit(":", 1)[1]), certificate)
+            lines = takewhile(lambda line: line.split()[0] != "Data", server.stdout)
+            shown = dict(line.split()[:2] for line in lines)
+            yield Node(
+                int(shown["CQL"].rsplit(":", 1)[1]), certificate, shown["DynamoDB"], shown["Admin"].split("//")[1]
+            )
         finally:
             server.terminate()
     assert server.returncode == 0

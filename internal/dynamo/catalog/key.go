@@ -110,8 +110,10 @@ func (t *Table) CheckItem(it item.Item) error {
 	if err := t.Keys.Check(it); err != nil {
 		return err
 	}
-	if it[0].Name == "" {
-		return fault.Parameter("Empty attribute name")
+	for i := range it {
+		if err := item.CheckName(it[i].Name); err != nil {
+			return err
+		}
 	}
 	size := it.Size()
 	for _, x := range t.Indexes {

@@ -97,8 +97,6 @@ func (e Expectation) condition(name string) (*Condition, error) {
 	return Test(NotExists, Attribute(name)), nil
 }
 
-var errEmptyName = fault.Parameter("Empty attribute name")
-
 // Translate turns tests by attribute into one condition. The connective is a
 // request's ConditionalOperator, and AND if that is empty.
 func Translate[T interface {
@@ -112,8 +110,8 @@ func Translate[T interface {
 	}
 	var terms []*Condition
 	for _, name := range slices.Sorted(maps.Keys(tests)) {
-		if name == "" {
-			return nil, errEmptyName
+		if err := item.CheckName(name); err != nil {
+			return nil, err
 		}
 		term, err := tests[name].condition(name)
 		if err != nil {
@@ -130,19 +128,18 @@ func Translate[T interface {
 // TranslateUpdates turns AttributeUpdates into an update.
 func TranslateUpdates(updates map[string]AttributeUpdate) (Update, error) {
 	var actions []Action
-	onlyDeletes := len(updates) > 0
 	for _, name := range slices.Sorted(maps.Keys(updates)) {
-		if name == "" {
-			return Update{}, errEmptyName
+		if err := item.CheckName(name); err != nil {
+			return Update{}, err
 		}
 		action, err := updates[name].action(Attribute(name))
 		if err != nil {
 			return Update{}, err
 		}
-		actions, onlyDeletes = append(actions, action), onlyDeletes && updates[name].Action == "DELETE"
+		actions = append(actions, action)
 	}
 	u, err := NewUpdate(actions)
-	u.OnlyExisting = onlyDeletes
+	u.legacy = true
 	return u, err
 }
 
@@ -169,8 +166,8 @@ func (u AttributeUpdate) action(path Path) (Action, error) {
 func TranslateAttributes(names []string) (projection Projection, err error) {
 	sorted := slices.Sorted(slices.Values(names))
 	for i, name := range sorted {
-		if name == "" {
-			return nil, errEmptyName
+		if err := item.CheckName(name); err != nil {
+			return nil, err
 		}
 		if i > 0 && name == sorted[i-1] {
 			return nil, fault.Parameter("Duplicate value in attribute name: %s", name)

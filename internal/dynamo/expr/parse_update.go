@@ -83,6 +83,9 @@ func (p *parser) updateOperand() Operand {
 		p.requirePath(name, arguments[0])
 	case ListAppend:
 		p.requireType(name, arguments, item.List)
+		if slices.ContainsFunc(arguments, func(o Operand) bool { call, _ := o.(Call); return call.Function == ListAppend }) {
+			p.refuse("The function is not allowed to be used this way in an expression; function: %s", name)
+		}
 	default:
 		p.refuse("The function is not allowed in an update expression; function: %s", name)
 	}

@@ -13,12 +13,8 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
-// AWS's limits on placeholders and the names they stand for.
-const (
-	maxPlaceholderSize = 255
-	// MaxNameSize is the longest name of an attribute.
-	MaxNameSize = 65535
-)
+// maxPlaceholderSize is AWS's limit on a placeholder.
+const maxPlaceholderSize = 255
 
 // Placeholders are a request's substitutions. Its expressions are parsed through
 // them, because each must be used by some expression.
@@ -44,26 +40,27 @@ func (v *Values) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 }
 
 // Check validates the placeholders before any parsing. The arguments say
-// whether the request has an expression that could use each kind.
-func (p *Placeholders) Check(usesNames, usesValues bool) error {
-	if err := checkKeys("ExpressionAttributeNames", '#', p.ExpressionAttributeNames, usesNames); err != nil {
+// whether the request has an expression that could use each kind, and why not for values.
+func (p *Placeholders) Check(usesNames, usesValues bool, whyNot string) error {
+	switch {
+	case p.ExpressionAttributeNames != nil && !usesNames:
+		return fault.Invalid("ExpressionAttributeNames can only be specified when using expressions")
+	case p.ExpressionAttributeValues != nil && !usesValues:
+		return fault.Invalid("ExpressionAttributeValues can only be specified when using expressions: %s", whyNot)
+	}
+	if err := checkKeys("ExpressionAttributeNames", '#', p.ExpressionAttributeNames); err != nil {
 		return err
 	}
 	for key, name := range p.ExpressionAttributeNames {
-		if name == "" || len(name) > MaxNameSize {
-			return fault.Invalid("ExpressionAttributeNames contains invalid value: Empty attribute name, or attribute name is too large, for key %s", key)
+		if err := item.CheckName(name); err != nil {
+			return fault.Invalid("ExpressionAttributeNames contains invalid value: %v for key %s", err, key)
 		}
 	}
-	return checkKeys("ExpressionAttributeValues", ':', p.ExpressionAttributeValues, usesValues)
+	return checkKeys("ExpressionAttributeValues", ':', p.ExpressionAttributeValues)
 }
 
-func checkKeys[V any](parameter string, sigil byte, m map[string]V, usable bool) error {
-	switch {
-	case m == nil:
-		return nil
-	case !usable:
-		return fault.Invalid("%s can only be specified when using expressions", parameter)
-	case len(m) == 0:
+func checkKeys[V any](parameter string, sigil byte, m map[string]V) error {
+	if m != nil && len(m) == 0 {
 		return fault.Invalid("%s must not be empty", parameter)
 	}
 	for key := range m {

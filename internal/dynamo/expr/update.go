@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -85,11 +86,9 @@ func Modify(path Path, f Function, by Operand) Action {
 // An Update is actions that take effect together. The zero Update changes nothing.
 type Update struct {
 	// Paths are what the update changes.
-	Paths Projection
-	// OnlyExisting keeps the update from creating a missing item.
-	OnlyExisting bool
-
+	Paths   Projection
 	actions []Action
+	legacy  bool // from AttributeUpdates, whose errors AWS words otherwise
 }
 
 // NewUpdate refuses actions whose paths overlap or conflict.
@@ -111,6 +110,8 @@ func (u Update) Apply(old item.Item) (item.Item, error) {
 	for _, a := range u.actions {
 		v, err := a.eval(old)
 		switch parent := a.Path[:len(a.Path)-1]; {
+		case u.legacy && errors.Is(err, errOperandType):
+			err = fault.Invalid("Type mismatch for attribute to update")
 		case err != nil:
 		case v.Exists():
 			updated, err = a.Path.put(updated, v)
@@ -151,4 +152,13 @@ func (u Update) Assigned() (paths Projection) {
 		}
 	}
 	return paths
+}
+
+// OnlyRemoves reports whether the update has actions and all of them take
+// something away. Such an update does not create a missing item.
+func (u Update) OnlyRemoves() bool {
+	return len(u.actions) > 0 && !slices.ContainsFunc(u.actions, func(a Action) bool {
+		call, _ := a.Value.(Call)
+		return a.Value != nil && call.Function != Discard
+	})
 }

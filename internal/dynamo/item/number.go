@@ -133,5 +133,8 @@ func calculate(operation func(result, x, y *apd.Decimal) (apd.Condition, error),
 	if err := errors.Join(errX, errY, err); err != nil {
 		return Value{}, err
 	}
-	return ParseNumber(result.Text('f'))
+	if text := result.Text('f'); len(split(text).digits) <= maxDigits {
+		return ParseNumber(text)
+	}
+	return Value{}, fault.Invalid("The result has more than 38 significant digits, which is more than a number can hold")
 }

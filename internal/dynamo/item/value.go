@@ -8,12 +8,15 @@ package item
 import (
 	"slices"
 	"strings"
+
+	"github.com/anillodb/anillo/internal/dynamo/fault"
 )
 
 // AWS's limits on an item.
 const (
-	MaxSize  = 400 << 10
-	MaxDepth = 32
+	MaxSize     = 400 << 10
+	MaxDepth    = 32
+	maxNameSize = 65535
 )
 
 // Type is a value's type, spelt as the API spells it.
@@ -127,6 +130,17 @@ func Difference(a, b Value) Value {
 type Attribute struct {
 	Name  string
 	Value Value
+}
+
+// CheckName refuses a name that no top-level attribute can have.
+func CheckName(name string) error {
+	switch {
+	case name == "":
+		return fault.Parameter("Empty attribute name")
+	case len(name) > maxNameSize:
+		return fault.Parameter("Attribute name is too large, must be less than %d bytes", maxNameSize+1)
+	}
+	return nil
 }
 
 // An Item is attributes sorted by name. Nil stands for a missing item.

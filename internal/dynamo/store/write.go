@@ -72,7 +72,7 @@ func (w *Write) apply(t *catalog.Table, stored item.Stored) (item.Stored, error)
 		return item.Store(w.Put), nil
 	case w.Delete:
 		return nil, nil
-	case w.Update == nil, old == nil && w.Update.OnlyExisting:
+	case w.Update == nil, old == nil && w.Update.OnlyRemoves():
 		return stored, nil
 	case old == nil:
 		old = w.Key

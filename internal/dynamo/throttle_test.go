@@ -1,0 +1,74 @@
+package dynamo
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo/internal/simulation"
+)
+
+const simpleKey = `'KeySchema':[{'AttributeName':'p','KeyType':'HASH'}],'AttributeDefinitions':[{'AttributeName':'p','AttributeType':'S'}]`
+
+func is(err error, name string) bool {
+	e, ok := errors.AsType[*apiError](err)
+	return ok && e.name == name
+}
+
+// throttledNode runs f on a node whose table has the given billing, from the start of a second.
+func throttledNode(t *testing.T, billing string, f func(d *doors, n *simulation.Node, put func(key string) (admitted int))) {
+	simulation.Test(t, 1, func(c *simulation.Cluster) {
+		d := &doors{throttle: true}
+		c.Attach = d.attach
+		c.Grow("dc", "a")
+		n := c.Node("a")
+		c.Must(d.do(n, "CreateTable", nil, `{'TableName':'tab',`+billing+`,`+simpleKey+`}`))
+		n.Skew(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+		f(d, n, func(key string) int {
+			err := d.do(n, "PutItem", nil, `{'TableName':'tab','Item':{'p':{'S':%q}}}`, key)
+			if is(err, "ProvisionedThroughputExceededException") {
+				return 0
+			}
+			c.Must(err)
+			return 1
+		})
+	})
+}
+
+func TestAHotKeyIsThrottledUntilItIsSpread(t *testing.T) {
+	for suffixes, want := range map[int]int{1: 1000, 10: 2500} {
+		throttledNode(t, `'BillingMode':'PAY_PER_REQUEST'`, func(_ *doors, _ *simulation.Node, put func(string) int) {
+			for second := range 2 {
+				admitted := 0
+				for i := range 2500 {
+					admitted += put(fmt.Sprint("PROMO#", i%suffixes))
+				}
+				if admitted != want {
+					t.Errorf("%d suffixes, second %d: %d of 2500 writes admitted, want %d", suffixes, second, admitted, want)
+				}
+				time.Sleep(time.Second)
+			}
+		})
+	}
+}
+
+func TestUnusedCapacityIsSavedForFiveMinutes(t *testing.T) {
+	const billing = `'ProvisionedThroughput':{'ReadCapacityUnits':1,'WriteCapacityUnits':2}`
+	throttledNode(t, billing, func(d *doors, n *simulation.Node, put func(string) int) {
+		var out struct{ UnprocessedItems map[string][]any }
+		err := d.do(n, "BatchWriteItem", &out, `{'RequestItems':{'tab':[{'PutRequest':{'Item':{'p':{'S':'a'}}}},`+
+			`{'PutRequest':{'Item':{'p':{'S':'b'}}}},{'PutRequest':{'Item':{'p':{'S':'c'}}}}]}}`)
+		if err != nil || len(out.UnprocessedItems["tab"]) != 1 {
+			t.Errorf("a batch of 3 with 2 units: unprocessed %v, error %v", out.UnprocessedItems, err)
+		}
+		n.Skew(time.Hour)
+		admitted := 0
+		for i := range 700 {
+			admitted += put(fmt.Sprint(i))
+		}
+		if admitted != 600 {
+			t.Errorf("%d writes admitted after an idle hour, want 600", admitted)
+		}
+	})
+}
