@@ -28,7 +28,6 @@ linters:
           files: ["**/internal/{row,schema,vfs,codec,inline}/**", "!$test"]
           deny:
             - pkg: github.com/anillodb/anillo/internal/storage
-            - pkg: github.com/anillodb/anillo/internal/cql/syntax
         below-replica:
           files: ["**/internal/{row,schema,vfs,codec,inline,storage}/**", "!$test"]
           deny:

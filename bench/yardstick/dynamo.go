@@ -87,7 +87,8 @@ func (c *dynamoConn) perform(table string, r request) error {
 		return fmt.Errorf("no workload %q", r.kind)
 	}
 	rest, err := c.call(target, body)
-	for n, found := first, true; err == nil && n < first+count; n++ {
+	for n := first; err == nil && n < first+count; n++ {
+		var found bool
 		if _, rest, found = bytes.Cut(rest, appendValue(nil, n)); !found {
 			return fmt.Errorf("%s: the reply lacks row %d, or has it out of order", target, n)
 		}
@@ -110,6 +111,7 @@ func (c *dynamoConn) call(target, body string) (reply []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
+	defer response.Body.Close()
 	if reply, err = io.ReadAll(response.Body); err != nil {
 		return nil, err
 	}

@@ -19,10 +19,11 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
+const payloadColumn row.ColumnID = 1
+
 const (
-	payloadColumn row.ColumnID = 1
-	subjectMarker              = 0x40
-	versionSize                = 8
+	subjectMarker = 0x40
+	versionSize   = 8
 )
 
 // A Message is one thing to deliver.

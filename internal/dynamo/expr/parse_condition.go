@@ -41,9 +41,10 @@ func (p *parser) negation() *Condition {
 func (p *parser) pastGroup(start int) int {
 	depth := 0
 	for i := start; i < len(p.text); i++ {
-		if p.text[i] == '(' {
+		switch p.text[i] {
+		case '(':
 			depth++
-		} else if p.text[i] == ')' {
+		case ')':
 			if depth--; depth == 0 {
 				return i + 1
 			}

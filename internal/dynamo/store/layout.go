@@ -58,10 +58,6 @@ func appendComponent(dst []byte, v item.Value) []byte {
 	return append(dst, 0)
 }
 
-func (p place) equal(other place) bool {
-	return p.table == other.table && bytes.Equal(p.key, other.key) && bytes.Equal(p.clustering, other.clustering)
-}
-
 func (p place) query() *row.Query {
 	return &row.Query{Table: p.table, Key: p.key, Slices: []row.Slice{row.RowSlice(p.clustering)}, Limit: 1}
 }
