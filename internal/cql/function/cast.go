@@ -1,7 +1,7 @@
 package function
 
 import (
-	"fmt"
+	"errors"
 	"math"
 	"math/big"
 	"slices"
@@ -25,7 +25,7 @@ func isFloat(t *schema.Type) bool { return t.Kind == schema.KindFloat || t.Kind 
 func CastTo(t *schema.Type) string { return "cast_as_" + t.String() }
 
 func (l *library) addCasts() {
-	add := func(f *Function) { l.addWithOldName(CastTo(f.Result), f) }
+	add := func(f *Function) { l.add(CastTo(f.Result), f) }
 	for _, from := range numbers {
 		for _, to := range numbers {
 			if from != to && to != schema.Counter {
@@ -53,8 +53,10 @@ func convert(from, to *schema.Type, v []byte) ([]byte, error) {
 	case from.Kind == to.Kind:
 		return v, nil
 	case to.Kind == schema.KindDecimal && isFloat(from):
-		if f := schema.Float64(v); math.IsNaN(f) || math.IsInf(f, 0) {
-			return nil, fmt.Errorf("A %s cannot be converted into a decimal", value.Text(from, v))
+		if f := schema.Float64(v); math.IsNaN(f) {
+			return nil, errors.New("A NaN cannot be converted into a decimal")
+		} else if math.IsInf(f, 0) {
+			return nil, errors.New("An infinite number cannot be converted into a decimal")
 		}
 		return value.Parse(to, value.Text(from, v))
 	case to.Kind == schema.KindDecimal:

@@ -167,8 +167,7 @@ func FitOf(from, to *schema.Type) Fit {
 
 // readsAs lists, for each kind, the others whose values it can read.
 var readsAs = [schema.KindVector + 1][]schema.Kind{
-	schema.KindBigint:    {schema.KindTimestamp, schema.KindCounter},
-	schema.KindCounter:   {schema.KindBigint},
+	schema.KindBigint:    {schema.KindTimestamp},
 	schema.KindDate:      {schema.KindInt},
 	schema.KindText:      {schema.KindASCII},
 	schema.KindTime:      {schema.KindBigint},

@@ -19,6 +19,9 @@ func toJSON(c *Call) (*Function, error) {
 		return nil, err
 	}
 	return &Function{Params: []*schema.Type{t}, Result: schema.Text, compute: func(args [][]byte) ([]byte, error) {
+		if absent(t, args[0]) {
+			return value.AppendJSON(nil, t, nil), nil
+		}
 		return value.AppendJSON(nil, t, args[0]), nil
 	}}, nil
 }

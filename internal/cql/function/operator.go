@@ -53,7 +53,7 @@ func Symbol(name string) string {
 
 func (l *library) addOperators() {
 	for _, left := range numbers {
-		l.add(Negate, unary(left, widen(left, left), func(v []byte) []byte { return negate(left, v) }))
+		l.add(Negate, unary(left, left, func(v []byte) []byte { return negate(left, v) }))
 		for _, right := range numbers {
 			for i := range operators {
 				l.add(operators[i].name, operators[i].between(left, right))
@@ -89,8 +89,8 @@ func widen(a, b *schema.Type) *schema.Type {
 func (op *operator) between(left, right *schema.Type) *Function {
 	result := widen(left, right)
 	return strict(result, func(args [][]byte) (v []byte, err error) {
-		x, errX := convert(left, result, args[0])
-		y, errY := convert(right, result, args[1])
+		x, errX := operand(left, result, args[0])
+		y, errY := operand(right, result, args[1])
 		if err = cmp.Or(errX, errY); err == nil {
 			v, err = op.apply(result, x, y)
 		}
@@ -99,6 +99,18 @@ func (op *operator) between(left, right *schema.Type) *Function {
 		}
 		return v, nil
 	}, left, right)
+}
+
+// operand converts a number to the type of an operator's result. Cassandra makes
+// a decimal by way of a double, which shows in the scale: 3 becomes 3.0. So does
+// this, for as long as no digit is lost.
+func operand(from, to *schema.Type, v []byte) ([]byte, error) {
+	const exactInDouble = 1 << 53
+	if n := schema.Int64(v); to.Kind == schema.KindDecimal && from.Width() > 0 && (isFloat(from) || max(n, -n) <= exactInDouble && n != math.MinInt64) {
+		v, _ = convert(from, schema.Double, v)
+		from = schema.Double
+	}
+	return convert(from, to, v)
 }
 
 func (op *operator) failure(left, right *schema.Type, cause error) error {

@@ -61,18 +61,11 @@ func timeUUID(ticksSince1970 int64, node uint64) []byte {
 	return binary.BigEndian.AppendUint64(schema.AppendUUIDTicks(make([]byte, 0, 16), ticksSince1970+unixTicks), node)
 }
 
-func floorDiv(a, b int64) int64 {
-	if a%b < 0 {
-		return a/b - 1
-	}
-	return a / b
-}
-
 // toMillis returns a time UUID, date or timestamp in milliseconds since 1970.
 func toMillis(t *schema.Type, v []byte) int64 {
 	switch t.Kind {
 	case schema.KindTimeUUID:
-		return floorDiv(schema.UUIDTicks(v)-unixTicks, ticksPerMilli)
+		return (schema.UUIDTicks(v) - unixTicks) / ticksPerMilli
 	case schema.KindDate:
 		return value.Days(v) * value.MillisPerDay
 	default:
@@ -80,12 +73,14 @@ func toMillis(t *schema.Type, v []byte) int64 {
 	}
 }
 
+// fromMillis is the inverse of toMillis. Like Cassandra, both round toward 1970:
+// applications may have stored keys that were computed so.
 func fromMillis(t *schema.Type, millis int64) []byte {
 	switch t.Kind {
 	case schema.KindTimeUUID:
 		return timeUUID(millis*ticksPerMilli, leastNode)
 	case schema.KindDate:
-		return value.Date(floorDiv(millis, value.MillisPerDay))
+		return value.Date(millis / value.MillisPerDay)
 	case schema.KindTime:
 		return value.Bigint(millis % value.MillisPerDay * nanosPerMilli)
 	default:

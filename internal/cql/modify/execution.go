@@ -57,7 +57,7 @@ func (x *execution) release() {
 		return
 	}
 	x.Reset()
-	x.env, x.req, x.stored, x.rowWrites, x.incremented = nil, nil, nil, 0, false
+	x.env, x.req, x.lists, x.rowWrites, x.incremented = nil, nil, nil, 0, false
 	x.parts, x.keys, x.rows, x.slices = emptied(x.parts), emptied(x.keys), emptied(x.rows), emptied(x.slices)
 	x.entries, x.updates, x.mutations = x.entries[:0], emptied(x.updates), emptied(x.mutations)
 	executions.Put(x)

@@ -1,10 +1,9 @@
 package modify
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
-	"math/rand/v2"
-	"slices"
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -31,7 +30,7 @@ type editor struct {
 	row.Builder
 	req            *statement.Request
 	timestamp, ttl int64
-	stored         *row.Row // the row being written, if it was read and exists
+	lists          *row.Row // the row's lists so far, if an operation reads them
 	positions      listPositions
 	incremented    bool
 	path           []byte
@@ -39,7 +38,9 @@ type editor struct {
 
 // edit applies operations to the row last named to the builder.
 func (e *editor) edit(ops []operation, stored *row.Row) (err error) {
-	e.stored = stored
+	if e.lists = nil; anyReads(ops) {
+		e.lists = cloneRow(cmp.Or(stored, &row.Row{}))
+	}
 	for i := range ops {
 		op := &ops[i]
 		var key, v []byte
@@ -143,8 +144,7 @@ func addToCollection(e *editor, op *operation, _, v []byte) error {
 	for p := t.Parts(v); p.Next(); {
 		switch part := p.Value; t.Kind {
 		case schema.KindList:
-			e.path = e.positions.appendNext(e.path[:0], false)
-			e.Element(e.path, e.cell(op, part))
+			e.extendList(op, part, false)
 		case schema.KindSet:
 			e.putEntry(op, part, []byte{})
 		default:
@@ -176,86 +176,4 @@ func removeKeys(e *editor, op *operation, _, keys []byte) error {
 		e.putEntry(op, p.Value, nil)
 	}
 	return nil
-}
-
-func prependToList(e *editor, op *operation, _, v []byte) error {
-	for _, element := range slices.Backward(value.Split(op.column.Type, v)) {
-		e.path = e.positions.appendNext(e.path[:0], true)
-		e.Element(e.path, e.cell(op, element))
-	}
-	return nil
-}
-
-func (e *editor) storedElements(op *operation) []row.Cell {
-	if e.stored == nil {
-		return nil
-	}
-	return e.stored.ElementsOf(op.column.ID)
-}
-
-func setListElement(e *editor, op *operation, index, v []byte) error {
-	if value.IsUnset(index) {
-		return cqlerr.Invalid("Invalid unset value for list index")
-	}
-	return e.putAtIndex(op, index, v, "set an element on")
-}
-
-func deleteListElement(e *editor, op *operation, index, _ []byte) error {
-	if value.IsUnset(index) {
-		return nil
-	}
-	return e.putAtIndex(op, index, nil, "delete an element from")
-}
-
-func (e *editor) putAtIndex(op *operation, index, v []byte, attempt string) error {
-	elements := e.storedElements(op)
-	switch i := int(schema.Int64(index)); {
-	case len(index) == 0:
-		return cqlerr.Invalid("Invalid null value for list index")
-	case len(elements) == 0:
-		return cqlerr.Invalid("Attempted to %s a list which is null", attempt)
-	case i < 0 || i >= len(elements):
-		return cqlerr.Invalid("List index %d out of bound, list has size %d", i, len(elements))
-	default:
-		e.Element(elements[i].Key, e.cell(op, v))
-		return nil
-	}
-}
-
-func removeFromList(e *editor, op *operation, _, v []byte) error {
-	unwanted := map[string]bool{}
-	for p := op.column.Type.Parts(v); p.Next(); {
-		unwanted[string(p.Value)] = true
-	}
-	for _, element := range e.storedElements(op) {
-		if unwanted[string(element.Value)] {
-			e.Element(element.Key, e.cell(op, nil))
-		}
-	}
-	return nil
-}
-
-// listPositions makes the keys of one request's new list elements. Later ones
-// lie further from the middle of the list, on whichever side they are added.
-type listPositions struct {
-	env   *statement.Env
-	tick  int64 // the request's time in units of 100 ns; zero until needed
-	count uint32
-	salt  uint32 // keeps apart the requests of different nodes at one tick
-}
-
-func (p *listPositions) appendNext(dst []byte, front bool) []byte {
-	if p.tick == 0 {
-		p.tick = p.env.Tick()
-	}
-	if p.count == 0 {
-		p.salt = rand.Uint32()
-	}
-	p.count++
-	tick, count := uint64(p.tick)|1<<63, p.count
-	if front {
-		tick, count = ^tick, ^count
-	}
-	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, tick), p.salt)
-	return binary.BigEndian.AppendUint32(dst, count)
 }

@@ -125,11 +125,19 @@ func (c *compilation) resolve(t syntax.Term, receiver *schema.Type) (*function.F
 				return f, err
 			}
 		}
-		if c.inSelection() {
-			return nil, cqlerr.Invalid("Unknown function '%s'", written.Name)
-		}
-		return nil, cqlerr.Invalid("Unknown function %s called", written.Name)
+		return nil, c.unknown(written.Name)
 	})
+}
+
+func (c *compilation) unknown(name syntax.Name) error {
+	switch {
+	case c.inSelection():
+		return cqlerr.Invalid("Unknown function '%s'", name)
+	case slices.Contains([]string{"avg", "count", "max", "min", "sum"}, name.Name):
+		return cqlerr.Invalid("Aggregation function are not supported in the where clause")
+	default:
+		return cqlerr.Invalid("Unknown function %s called", name)
+	}
 }
 
 // argument answers overload resolution's questions about an expression.

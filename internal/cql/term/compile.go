@@ -1,6 +1,8 @@
 package term
 
 import (
+	"strings"
+
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/function"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -98,6 +100,9 @@ func (c *compilation) compileFitting(t syntax.Term, to statement.Column) (Term, 
 	}
 	switch t := t.(type) {
 	case *syntax.Literal:
+		if t.Kind == syntax.String && to.Type.Kind == schema.KindTimestamp && strings.EqualFold(t.Text, "now") {
+			return c.compileCall(&syntax.Call{Name: syntax.Name{Name: "current_timestamp"}}, to)
+		}
 		return compileLiteral(t, to)
 	case *syntax.Marker:
 		return c.compileMarker(t, to), nil

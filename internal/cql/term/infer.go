@@ -61,12 +61,12 @@ func literalFit(l *syntax.Literal, to *schema.Type) function.Fit {
 
 func literalSuits(kind syntax.LiteralKind, t *schema.Type) bool {
 	switch t.Kind {
-	case schema.KindText, schema.KindASCII, schema.KindInet:
+	case schema.KindText, schema.KindASCII, schema.KindInet, schema.KindTuple:
 		return kind == syntax.String
 	case schema.KindTimestamp, schema.KindDate, schema.KindTime:
 		return kind == syntax.String || kind == syntax.Integer
 	case schema.KindDuration:
-		return kind == syntax.Duration || kind == syntax.String || kind == syntax.Integer
+		return kind == syntax.Duration || kind == syntax.Integer
 	case schema.KindTinyint, schema.KindSmallint, schema.KindInt, schema.KindBigint, schema.KindCounter, schema.KindVarint:
 		return kind == syntax.Integer
 	case schema.KindFloat, schema.KindDouble, schema.KindDecimal:

@@ -128,7 +128,7 @@ func (j JSON) native(t *schema.Type) ([]byte, error) {
 	scalar := jsonScalars[t.Kind]
 	if j.Kind == '"' {
 		v, err := Parse(t, j.Text)
-		if err != nil && (t.Kind == schema.KindBlob || t.Kind == schema.KindDecimal) {
+		if err != nil && (t.Kind == schema.KindBlob || t.Kind == schema.KindDecimal || t.Kind == schema.KindVarint) {
 			err = fmt.Errorf("Value '%s' is not a valid %s representation: %w", j.Text, t, err)
 		}
 		return v, err

@@ -21,8 +21,8 @@ import (
 // the work grows faster than their length.
 const MaxDigits = 1_000_000
 
-// Parse reads a value of a native type from its text, without quotes. A blob's
-// text starts with 0x. For most other types, no text is the empty value.
+// Parse reads a value of a native type, or a tuple of them, from its text
+// without quotes. A blob's text starts with 0x.
 func Parse(t *schema.Type, text string) ([]byte, error) {
 	v, err := parse(t, text)
 	if err != nil {
@@ -31,8 +31,11 @@ func Parse(t *schema.Type, text string) ([]byte, error) {
 	return v, Validate(t, v)
 }
 
+// neverEmpty are the kinds for which no text is not the empty value.
+var neverEmpty = []schema.Kind{schema.KindBlob, schema.KindBoolean, schema.KindDate, schema.KindDuration, schema.KindTime, schema.KindVarint}
+
 func parse(t *schema.Type, text string) ([]byte, error) {
-	if text == "" && !slices.Contains([]schema.Kind{schema.KindBlob, schema.KindDate, schema.KindTime, schema.KindDuration}, t.Kind) {
+	if text == "" && !slices.Contains(neverEmpty, t.Kind) {
 		return []byte{}, nil
 	}
 	switch t.Kind {
@@ -46,7 +49,7 @@ func parse(t *schema.Type, text string) ([]byte, error) {
 	case schema.KindBlob:
 		return parseBlob(text)
 	case schema.KindBoolean:
-		if !strings.EqualFold(text, "true") && !strings.EqualFold(text, "false") {
+		if text != "" && !strings.EqualFold(text, "true") && !strings.EqualFold(text, "false") {
 			return nil, fmt.Errorf("Unable to make boolean from '%s'", text)
 		}
 		return Bool(strings.EqualFold(text, "true")), nil
@@ -63,6 +66,10 @@ func parse(t *schema.Type, text string) ([]byte, error) {
 	case schema.KindDuration:
 		d, err := ParseDuration(text)
 		return d.Encode(), err
+	case schema.KindTuple:
+		return parseTuple(t, text)
+	case schema.KindList, schema.KindSet, schema.KindMap, schema.KindUser, schema.KindVector:
+		return nil, fmt.Errorf("Unable to make %s from '%s'", t, text)
 	default:
 		v, ok := parseNumber(t, text)
 		if !ok {
@@ -138,6 +145,33 @@ func parseDecimal(text string) (v []byte, ok bool) {
 		return nil, false
 	}
 	return schema.AppendDecimal(nil, unscaled, int32(scale)), true
+}
+
+// parseTuple reads a form older than CQL's literals: fields between colons, with
+// @ for null, and a backslash before either character where it means itself.
+func parseTuple(t *schema.Type, text string) ([]byte, error) {
+	var fields []string
+	start := 0
+	for i := range len(text) + 1 {
+		if i == len(text) || text[i] == ':' && !strings.HasSuffix(text[:i], `\`) {
+			fields, start = append(fields, text[start:i]), i+1
+		}
+	}
+	if len(fields) > len(t.Elems) {
+		return nil, fmt.Errorf("Invalid tuple literal: too many elements. Type %s expects %d but got %d", t, len(t.Elems), len(fields))
+	}
+	unescape := strings.NewReplacer(`\:`, ":", `\@`, "@")
+	parts := make([][]byte, len(fields))
+	for i, field := range fields {
+		if field == "@" {
+			continue
+		}
+		var err error
+		if parts[i], err = parse(t.Elems[i], unescape.Replace(field)); err != nil {
+			return nil, err
+		}
+	}
+	return Join(t, parts), nil
 }
 
 func parseBlob(text string) ([]byte, error) {

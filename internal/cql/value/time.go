@@ -26,12 +26,12 @@ func pattern(expr string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }
 
-const datePattern = `([+-]?\d{1,9})-(\d\d?)-(\d\d?)`
+const datePattern = `(\d{4}|[+-]\d{4,9})-(\d\d)-(\d\d)`
 
 var (
 	dateSyntax      = pattern(`^` + datePattern + `$`)
 	timeSyntax      = pattern(`^(\d\d?):(\d\d?):(\d\d?)(?:\.(\d{1,9}))?$`)
-	timestampSyntax = pattern(`^` + datePattern + `(?:[ T](\d\d?):(\d\d?)(?::(\d\d?)(?:\.(\d{1,9}))?)?)? ?(.*)$`)
+	timestampSyntax = pattern(`^` + datePattern + `(?:[ T](\d\d?):(\d\d?)(?::(\d\d?)(?:\.(\d{0,9}))?)?)?(?: ?(.+))?$`)
 	offsetSyntax    = pattern(`^(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?$`)
 )
 
@@ -72,7 +72,12 @@ func parseTimestamp(text string) ([]byte, error) {
 	}
 	if m := timestampSyntax().FindStringSubmatch(text); m != nil {
 		day, dayOK := calendarDay(m[1:4])
+		// Unlike a date, a timestamp may name the 31st of any month, and the hour 24:00.
+		if month := number(m[2]); !dayOK && month >= 1 && month <= 12 && number(m[3]) > 28 && number(m[3]) <= 31 {
+			day, dayOK = day.AddDate(0, 0, -day.Day()), true
+		}
 		clock, clockOK := timeOfDay(m[4:8])
+		clockOK = clockOK || clock == 24*time.Hour
 		if zone := parseZone(m[8]); dayOK && clockOK && zone != nil {
 			t := day.Add(clock)
 			t = time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone)
@@ -150,15 +155,18 @@ func parseTime(text string) ([]byte, error) {
 }
 
 func formatTimestamp(v []byte, separator string) string {
-	return time.UnixMilli(schema.Int64(v)).UTC().Format("2006-01-02" + separator + "15:04:05.000Z")
+	return formatMillis(schema.Int64(v), time.DateOnly+separator+"15:04:05.000Z")
 }
 
-func formatDate(v []byte) string {
-	day := time.UnixMilli(Days(v) * MillisPerDay).UTC()
-	if day.Year() > 9999 {
-		return day.Format("+" + time.DateOnly)
+func formatDate(v []byte) string { return formatMillis(Days(v)*MillisPerDay, time.DateOnly) }
+
+// formatMillis gives a year of more than four digits a sign, as ISO 8601 does.
+func formatMillis(millis int64, layout string) string {
+	t := time.UnixMilli(millis).UTC()
+	if t.Year() > 9999 {
+		layout = "+" + layout
 	}
-	return day.Format(time.DateOnly)
+	return t.Format(layout)
 }
 
 func formatTime(v []byte) string {
