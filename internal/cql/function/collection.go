@@ -6,13 +6,13 @@ import (
 )
 
 var (
-	collections = typeClass{"a collection argument", (*schema.Type).IsCollection}
-	maps        = typeClass{"a map argument", func(t *schema.Type) bool { return t.Kind == schema.KindMap }}
-	sequences   = typeClass{"a set or list argument", func(t *schema.Type) bool {
+	anyCollection = typeClass{"a collection argument", (*schema.Type).IsCollection}
+	anyMap        = typeClass{"a map argument", func(t *schema.Type) bool { return t.Kind == schema.KindMap }}
+	anySequence   = typeClass{"a set or list argument", func(t *schema.Type) bool {
 		return t.Kind == schema.KindSet || t.Kind == schema.KindList
 	}}
-	numericSequences = typeClass{"a numeric set/list argument", func(t *schema.Type) bool {
-		return sequences.has(t) && isNumber(t.Elems[0])
+	numericSequence = typeClass{"a numeric set/list argument", func(t *schema.Type) bool {
+		return anySequence.has(t) && isNumber(t.Elems[0])
 	}}
 )
 
@@ -26,15 +26,15 @@ func (l *library) addCollectionFunctions() {
 			return instantiate(t), nil
 		}
 	}
-	add("map_keys", maps, func(t *schema.Type) *Function { return mapSide(t, 0, schema.SetOf(t.Elems[0])) })
-	add("map_values", maps, func(t *schema.Type) *Function { return mapSide(t, 1, schema.ListOf(t.Elems[1])) })
-	add("collection_count", collections, func(t *schema.Type) *Function {
+	add("map_keys", anyMap, func(t *schema.Type) *Function { return mapSide(t, 0, schema.SetOf(t.Elems[0])) })
+	add("map_values", anyMap, func(t *schema.Type) *Function { return mapSide(t, 1, schema.ListOf(t.Elems[1])) })
+	add("collection_count", anyCollection, func(t *schema.Type) *Function {
 		return unary(t, schema.Int, func(v []byte) []byte { return value.Int(int32(value.Len(v))) })
 	})
-	add("collection_min", sequences, func(t *schema.Type) *Function { return extreme(t, -1) })
-	add("collection_max", sequences, func(t *schema.Type) *Function { return extreme(t, +1) })
-	add("collection_sum", numericSequences, func(t *schema.Type) *Function { return fold(t, Sum) })
-	add("collection_avg", numericSequences, func(t *schema.Type) *Function { return fold(t, Avg) })
+	add("collection_min", anySequence, func(t *schema.Type) *Function { return extreme(t, -1) })
+	add("collection_max", anySequence, func(t *schema.Type) *Function { return extreme(t, +1) })
+	add("collection_sum", numericSequence, func(t *schema.Type) *Function { return fold(t, Sum) })
+	add("collection_avg", numericSequence, func(t *schema.Type) *Function { return fold(t, Avg) })
 }
 
 // mapSide returns the function that takes a map's keys (side 0) or values.

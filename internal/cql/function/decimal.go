@@ -97,7 +97,20 @@ func (d decimal) remainder(e decimal) (decimal, error) {
 	if e.unscaled.Sign() == 0 {
 		return decimal{}, errDivisionByZero
 	}
-	return d.aligned(e, (*big.Int).Rem)
+	var quotient decimal
+	rest, err := d.aligned(e, func(_, x, y *big.Int) (r *big.Int) {
+		quotient.unscaled, r = x.QuoRem(x, y, new(big.Int))
+		return r
+	})
+	if err != nil {
+		return rest, err
+	}
+	// The scale is that of d - quotient × e, where the quotient has no trailing zeros.
+	scale := d.scale
+	if quotient.unscaled.Sign() != 0 {
+		scale = max(scale, e.scale+quotient.trimmed().scale)
+	}
+	return rest.shortened(rest.scale - scale), nil
 }
 
 func (d decimal) divide(e decimal) (decimal, error) {

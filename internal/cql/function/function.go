@@ -19,6 +19,9 @@ import (
 // Keyspace is where the built-in functions live.
 const Keyspace = "system"
 
+// maxResultBytes stops nested calls, each of which may double a value, from filling memory.
+const maxResultBytes = 32 << 20
+
 // Function is one overload.
 type Function struct {
 	Name   string
@@ -41,7 +44,11 @@ func (f *Function) Call(env *statement.Env, args [][]byte) ([]byte, error) {
 	if f.generate != nil {
 		return f.generate(env), nil
 	}
-	return f.compute(args)
+	v, err := f.compute(args)
+	if len(v) > maxResultBytes {
+		return nil, cqlerr.Invalid("The result of %s is longer than the maximum of %d bytes", f.FullName(), maxResultBytes)
+	}
+	return v, err
 }
 
 // FullName returns f's name with its keyspace.

@@ -1,8 +1,8 @@
 package function
 
 import (
-	"crypto/md5"  //nolint:gosec // The statement chooses the algorithm.
-	"crypto/sha1" //nolint:gosec // Likewise.
+	"crypto/md5"
+	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/sha3"
 	"crypto/sha512"
@@ -125,9 +125,9 @@ func maskHash(args [][]byte) ([]byte, error) {
 func newHash(algorithm string) hash.Hash {
 	switch strings.ToUpper(algorithm) {
 	case "MD5":
-		return md5.New() //nolint:gosec // The statement chooses the algorithm.
+		return md5.New()
 	case "SHA", "SHA1", "SHA-1":
-		return sha1.New() //nolint:gosec // Likewise.
+		return sha1.New()
 	case "SHA-224":
 		return sha256.New224()
 	case "SHA-256":

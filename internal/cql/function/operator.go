@@ -26,7 +26,7 @@ type operator struct {
 
 var operators = [...]operator{
 	{"+", "_add", (*big.Int).Add, func(x, y float64) float64 { return x + y }, decimal.add},
-	{"-", "_substract", (*big.Int).Sub, func(x, y float64) float64 { return x - y },
+	{"-", "_subtract", (*big.Int).Sub, func(x, y float64) float64 { return x - y },
 		func(x, y decimal) (decimal, error) { return x.add(y.negate()) }},
 	{"*", "_multiply", (*big.Int).Mul, func(x, y float64) float64 { return x * y },
 		func(x, y decimal) (decimal, error) { return x.multiply(y), nil }},
@@ -135,7 +135,7 @@ func (op *operator) apply(t *schema.Type, x, y []byte) ([]byte, error) {
 		return nil, errors.New("BigInteger divide by zero")
 	case byZero:
 		return nil, errors.New("/ by zero")
-	case len(x)+len(y) > value.MaxDigits:
+	case len(x)+len(y) > value.MaxNumberBytes:
 		return nil, errOutOfRange
 	}
 	return encodeInteger(t, op.integer(a, a, b)), nil

@@ -163,7 +163,7 @@ func (p *planner) addOrSubtract(a syntax.Assignment) (operation, error) {
 	default:
 		apply, operand.Type = removeKeys, schema.SetOf(t.Elems[0])
 		if _, ok := a.Value.(*syntax.MapLiteral); ok && t.Kind == schema.KindMap {
-			return operation{}, cqlerr.Invalid("Value for a map substraction has to be a set, but was: '%s'", a.Value)
+			return operation{}, cqlerr.Invalid("Value for a map substraction has to be a set, but was: '%s'", a.Value) //nolint:misspell // Applications match on these words.
 		}
 	}
 	return p.finish(apply, nil, a.Value, operand)

@@ -121,9 +121,10 @@ func (b *batch) run(req *statement.Request, res *statement.Result, values [][][]
 	}
 	x := newExecution(b.writes[0].env, req)
 	defer x.release()
+	defer x.use(req.Values)
 	for i, w := range b.writes {
 		if values != nil {
-			req.Values = values[i]
+			x.use(values[i])
 		}
 		if err := x.bind(w, timestamp); err != nil {
 			return err

@@ -82,9 +82,7 @@ func (t *transaction) add(p *part) error {
 	if p.guard.kind != ifColumns {
 		return t.guard(clustering, p.guard.kind)
 	}
-	own := t.req.Values
-	defer func() { t.req.Values = own }()
-	t.req.Values = p.values
+	defer t.use(t.use(p.values))
 	for i := range p.guard.conditions {
 		bound, err := p.guard.conditions[i].bind(t.req, clustering)
 		if err != nil {
@@ -135,8 +133,11 @@ func (t *transaction) decide(current row.Iterator, timestamp int64) (m row.Mutat
 	// List elements follow the order of ballots too, whatever the nodes' clocks say.
 	t.positions = listPositions{tick: max(timestamp*ticksPerMicrosecond, t.env.Tick())}
 	for i := range t.parts {
-		if t.parts[i].using.timestampTerm == nil {
-			t.parts[i].timestamp = timestamp
+		p := &t.parts[i]
+		p.timestamp = timestamp
+		// A conditional batch may clear a partition or a range, and fill it again.
+		if p.target == rowSlices || p.target == wholePartition {
+			p.timestamp--
 		}
 	}
 	update, err := t.build(t.parts, t.seen)

@@ -83,10 +83,7 @@ func (x *execution) bind(w *write, timestamp int64) (err error) {
 			return err
 		}
 	}
-	req.Values, p.values = p.values, req.Values
-	err = x.locate(&p)
-	req.Values, p.values = p.values, req.Values
-	if err != nil {
+	if err := x.locate(&p); err != nil {
 		return err
 	}
 	if x.rowWrites += len(x.keys) * max(len(p.rows)+len(p.slices), 1); x.rowWrites > maxRowWrites {
@@ -98,8 +95,15 @@ func (x *execution) bind(w *write, timestamp int64) (err error) {
 	return nil
 }
 
+// use makes values the request's variables, and returns the ones it had.
+func (x *execution) use(values [][]byte) (previous [][]byte) {
+	previous, x.req.Values = x.req.Values, values
+	return previous
+}
+
 // locate finds a statement's rows or slices, and leaves its partitions in x.keys.
 func (x *execution) locate(p *part) (err error) {
+	defer x.use(x.use(p.values))
 	if x.keys, err = p.clause.Keys(x.req, x.keys[:0]); err != nil {
 		return err
 	}
@@ -160,14 +164,12 @@ func (x *execution) buildAll() error {
 // build makes the update of one partition.
 func (x *execution) build(parts []part, stored *partition) (update row.Update, err error) {
 	x.Reset()
-	own := x.req.Values
-	for i := 0; i < len(parts) && err == nil; i++ {
-		x.req.Values = parts[i].values
-		err = x.apply(&parts[i], stored)
-	}
-	x.req.Values = own
-	if err != nil {
-		return update, err
+	defer x.use(x.req.Values)
+	for i := range parts {
+		x.use(parts[i].values)
+		if err := x.apply(&parts[i], stored); err != nil {
+			return update, err
+		}
 	}
 	start := len(x.entries)
 	x.entries = x.AppendEntries(x.entries)
@@ -176,33 +178,45 @@ func (x *execution) build(parts []part, stored *partition) (update row.Update, e
 }
 
 // apply adds one statement's changes to the partition being built.
-func (e *editor) apply(p *part, stored *partition) error {
+func (e *editor) apply(p *part, stored *partition) (err error) {
 	e.timestamp, e.ttl = p.timestamp, p.ttl
-	if p.target == wholePartition {
+	switch p.target {
+	case wholePartition:
 		e.DeletePartition(e.deletion())
-	}
-	for _, s := range p.slices {
-		e.DeleteRange(s, e.deletion())
-	}
-	for _, r := range p.rows {
-		e.Row(r.Clustering)
-		if p.deletesRows {
-			e.DeleteRow(e.deletion())
-			continue
+	case rowSlices:
+		for _, s := range p.slices {
+			e.DeleteRange(s, e.deletion())
 		}
-		if r.Spelling != nil {
-			e.Spelling(r.Spelling)
-		}
-		if p.marksRows {
-			e.Marker(e.timestamp, e.ttl, e.req.Now)
-		}
-		if err := e.edit(p.regular, stored.row(r.Clustering)); err != nil {
-			return err
+	case staticRow:
+		err = e.applyStatic(p, stored)
+	case namedRows:
+		for i := 0; i < len(p.rows) && err == nil; i++ {
+			err = e.applyRow(p, p.rows[i], stored)
 		}
 	}
-	if len(p.static) == 0 || p.target == namedRows && len(p.rows) == 0 {
+	return err
+}
+
+// applyRow also applies the static operations, which Cassandra repeats for each row.
+func (e *editor) applyRow(p *part, r where.Row, stored *partition) error {
+	e.Row(r.Clustering)
+	if p.deletesRows {
+		e.DeleteRow(e.deletion())
 		return nil
 	}
+	if r.Spelling != nil {
+		e.Spelling(r.Spelling)
+	}
+	if p.marksRows {
+		e.Marker(e.timestamp, e.ttl, e.req.Now)
+	}
+	if err := e.edit(p.regular, stored.row(r.Clustering)); err != nil || len(p.static) == 0 {
+		return err
+	}
+	return e.applyStatic(p, stored)
+}
+
+func (e *editor) applyStatic(p *part, stored *partition) error {
 	e.Row(row.Static)
 	return e.edit(p.static, stored.row(row.Static))
 }

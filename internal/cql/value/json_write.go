@@ -3,6 +3,7 @@ package value
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/schema"
@@ -58,13 +59,21 @@ func appendJSONParts(dst []byte, t *schema.Type, v []byte) []byte {
 	return dst
 }
 
+// maxPlainKey is the longest key that is escaped in the usual way, which doubles
+// backslashes at each level of maps within keys. The other way adds none.
+const maxPlainKey = 64 << 10
+
 // appendJSONKey makes a string of a key that is not one, as JSON demands.
 func appendJSONKey(dst []byte, t *schema.Type, key []byte) []byte {
 	text := AppendJSON(nil, t, key)
-	if text[0] == '"' {
+	switch {
+	case text[0] == '"':
 		return append(dst, text...)
+	case len(text) > maxPlainKey:
+		return append(dst, `"`+strings.NewReplacer(`\`, `\u005C`, `"`, `\u0022`).Replace(string(text))+`"`...)
+	default:
+		return AppendJSONString(dst, string(text))
 	}
-	return AppendJSONString(dst, string(text))
 }
 
 var shortEscapes = [...]byte{'\b': 'b', '\t': 't', '\n': 'n', '\f': 'f', '\r': 'r', '"': '"', '\\': '\\'}

@@ -17,9 +17,12 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// MaxDigits bounds the numbers that are parsed from text or computed, since
-// the work grows faster than their length.
-const MaxDigits = 1_000_000
+// Bounds on varints and decimals, as text and encoded, since the work of
+// converting between the two grows faster than their length.
+const (
+	MaxDigits      = 1_000_000
+	MaxNumberBytes = 512 << 10
+)
 
 // Parse reads a value of a native type, or a tuple of them, from its text
 // without quotes. A blob's text starts with 0x.

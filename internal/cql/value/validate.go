@@ -13,6 +13,9 @@ func Validate(t *schema.Type, v []byte) error {
 	if v == nil || IsUnset(v) {
 		return nil
 	}
+	if len(v) > MaxNumberBytes && (t.Kind == schema.KindVarint || t.Kind == schema.KindDecimal) {
+		return fmt.Errorf("A %s of %d bytes is longer than the maximum of %d", t, len(v), MaxNumberBytes)
+	}
 	switch t.Kind {
 	case schema.KindBlob, schema.KindVarint:
 		return nil

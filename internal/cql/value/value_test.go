@@ -204,6 +204,21 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+func TestJSONOfNestedKeysStaysSmall(t *testing.T) {
+	typ, v := schema.Int, value.Int(1)
+	for range 30 {
+		typ = schema.MapOf(typ, schema.Int)
+		v = typ.AppendValue(nil, v, value.Int(1))
+	}
+	document, err := value.ParseJSON(value.AppendJSON(nil, typ, v))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := document.Value(typ); err != nil || !bytes.Equal(got, v) {
+		t.Errorf("got %x, %v", got, err)
+	}
+}
+
 func TestJSONDepthIsLimited(t *testing.T) {
 	if _, err := value.ParseJSON(bytes.Repeat([]byte("["), 1<<20)); err == nil || !strings.Contains(err.Error(), "nested more than") {
 		t.Errorf("got %v", err)
