@@ -6,9 +6,11 @@
 package anillotest
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/anillodb/anillo"
@@ -46,11 +48,18 @@ func New(t testing.TB, options ...Option) *anillo.Node {
 
 // NewCluster starts a cluster of size nodes, and returns when all have joined.
 // The last node runs Init, so that its keyspaces have all their replicas.
+//
+// Some drivers, gocql among them, tell nodes apart by IP address, so each node has
+// its own on Linux and Windows. Elsewhere loopback has only one, and such a driver
+// may take one node's failure for another's.
 func NewCluster(t testing.TB, size int, options ...Option) []*anillo.Node {
 	t.Helper()
 	nodes := make([]*anillo.Node, size)
 	for i := range nodes {
 		config := configure(t, options)
+		if config.Listen == "" && (runtime.GOOS == "linux" || runtime.GOOS == "windows") {
+			config.Listen = fmt.Sprint("127.0.0.", 1+i%254)
+		}
 		if i > 0 {
 			config.Found, config.Join = false, []string{nodes[0].PeerAddr()}
 		}
