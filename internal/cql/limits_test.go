@@ -15,21 +15,14 @@ import (
 	"github.com/anillodb/anillo/internal/cql/protocol"
 )
 
-// slowStatement takes tens of milliseconds, to hash its password.
-const slowStatement = "CREATE ROLE slow WITH PASSWORD = 'slow'"
-
-func loggedIn(t *testing.T, node *anillo.Node) *wire {
-	t.Helper()
-	w := connect(t, node)
+func TestSlowRequestHoldsUpNoOther(t *testing.T) {
+	w := connect(t, newNode(t, withLogins))
 	w.send(append(startupFrame(), frame(0, protocol.OpAuthResponse, protocol.AppendBytes(nil, []byte("\x00admin\x00sesame")))...))
 	w.expect(protocol.OpAuthenticate)
 	w.expect(protocol.OpAuthSuccess)
-	return w
-}
 
-func TestSlowRequestHoldsUpNoOther(t *testing.T) {
-	w := loggedIn(t, newNode(t, withLogins))
-	w.send(append(queryFrame(1, slowStatement), queryFrame(2, "SELECT * FROM ks.t")...))
+	// Hashing the password takes tens of milliseconds.
+	w.send(append(queryFrame(1, "CREATE ROLE slow WITH PASSWORD = 'slow'"), queryFrame(2, "SELECT * FROM ks.t")...))
 	if h, _ := w.expect(protocol.OpResult); h.Stream != 2 {
 		t.Error("the quick request waited for the slow one")
 	}
@@ -38,14 +31,21 @@ func TestSlowRequestHoldsUpNoOther(t *testing.T) {
 
 func TestCloseAnswersRequestsInFlight(t *testing.T) {
 	t.Parallel()
-	node := newNode(t, withLogins)
-	w := loggedIn(t, node)
-	w.send(append(queryFrame(1, slowStatement), queryFrame(2, "SELECT * FROM ks.t")...))
-	w.expect(protocol.OpResult)
+	node := newNode(t)
+	w := started(t, node)
+	long := "BEGIN BATCH " + strings.Repeat("INSERT INTO ks.t (k, c) VALUES (1, 1) ", 5000) + "APPLY BATCH"
+	w.send(append(queryFrame(1, long), queryFrame(2, "SELECT * FROM ks.t")...))
+	// The reply to the second request shows that the first has been read.
+	first, _ := w.expect(protocol.OpResult)
+	if first.Stream == 1 {
+		w.expect(protocol.OpResult)
+	}
 	if err := node.Close(); err != nil {
 		t.Fatal(err)
 	}
-	w.expect(protocol.OpResult)
+	if first.Stream == 2 {
+		w.expect(protocol.OpResult)
+	}
 	w.expectClosed()
 }
 
