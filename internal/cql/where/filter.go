@@ -72,7 +72,7 @@ func (r *restriction) appendFilters(req *statement.Request, dst []Filter) ([]Fil
 		f, what := Filter{Column: column, op: r.op, values: values[i : i+1]}, "value"
 		if r.index != nil && r.index.Column == column.ID {
 			f.index, f.folds = r.index, r.index.Folds() && !r.isSlice()
-			if len(values[i]) > schema.MaxKeySize {
+			if len(values[i]) > schema.MaxKeySize && !r.index.StorageAttached() {
 				return nil, cqlerr.Invalid("Index expression values may not be larger than 64K")
 			}
 		}

@@ -3,7 +3,6 @@ package where
 import (
 	"slices"
 
-	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/row"
@@ -25,9 +24,6 @@ func (c *Clause) Lookups(req *statement.Request) (lookups []row.Lookup, err erro
 		for _, f := range filters {
 			if f.index == nil {
 				continue
-			}
-			if len(f.values[0]) > schema.MaxKeySize && !f.index.StorageAttached() {
-				return nil, cqlerr.Invalid("Index expression values may not be larger than 64K")
 			}
 			// Two inequalities on one column are the ends of one range.
 			i := slices.IndexFunc(lookups, func(l row.Lookup) bool { return l.Index == f.index.Storage })
