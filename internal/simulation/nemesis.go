@@ -221,19 +221,37 @@ func (n *nemesis) lose(rng *rand.Rand, remove bool) {
 	n.Retire(lost.Name)
 	n.Note("%s is lost for good", lost.Name)
 	time.Sleep(2 * simnet.DetectionDelay)
-	if !remove {
-		n.join(cluster.Config{DC: n.datacenters[0], Replace: lost.Name})
-		return
-	}
+	// Either is refused while a failure detector errs.
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Second) {
-		node := n.pick(rng)
-		if node == nil {
-			continue
+		var err error
+		if remove {
+			err = n.remove(rng, lost)
+		} else {
+			err = n.replace(lost)
 		}
-		err := node.Do(func(ctx context.Context) error { return node.Cluster.Remove(ctx, lost.Cluster.Self()) })
-		if s := node.Cluster.State().Node(lost.Cluster.Self()); err == nil || s == nil {
+		if err == nil {
 			return
 		}
-		n.Note("removing %s: %v", lost.Name, err)
+		n.Note("giving up %s: %v", lost.Name, err)
 	}
+}
+
+func (n *nemesis) remove(rng *rand.Rand, lost *Node) error {
+	node := n.pick(rng)
+	switch {
+	case node == nil:
+		return ErrStopped
+	case node.Cluster.State().Node(lost.Cluster.Self()) == nil:
+		return nil
+	}
+	return node.Do(func(ctx context.Context) error { return node.Cluster.Remove(ctx, lost.Cluster.Self()) })
+}
+
+func (n *nemesis) replace(lost *Node) error {
+	name := n.nextName()
+	err := n.Add(name, cluster.Config{DC: n.datacenters[0], Replace: lost.Name})
+	if err != nil {
+		n.Retire(name)
+	}
+	return err
 }
