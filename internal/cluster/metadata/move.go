@@ -71,6 +71,9 @@ func (s *State) NextMove(alive func(ring.NodeID) bool) *Plan {
 	if n := s.find(func(n *Node) bool { return n.Status == Joining && n.Replaces != 0 && alive(n.ID) }); n != nil {
 		return &Plan{Joining: n.ID, Leaving: n.Replaces}
 	}
+	if s.find((*Node).Lost) != nil {
+		return nil // any other move could take a range from a live node and give it to the lost one
+	}
 	if n := s.find(func(n *Node) bool { return n.Status == Joining && alive(n.ID) }); n != nil {
 		return &Plan{Joining: n.ID}
 	}
@@ -103,7 +106,11 @@ func (s *State) begin(p *Plan) error {
 		}
 		s.edit(p.Joining).Tokens = p.Tokens
 	}
-	s.Move = &Move{Joining: p.Joining, Leaving: p.Leaving, Strategies: s.wanted(), Phase: WriteBoth, Since: s.Epoch}
+	s.Move = &Move{Joining: p.Joining, Leaving: p.Leaving, Phase: WriteBoth, Since: s.Epoch}
+	// Changes of replication come along, unless they could give ranges to a lost node.
+	if s.find(func(n *Node) bool { return n.Lost() && n.ID != p.Leaving }) == nil {
+		s.Move.Strategies = s.wanted()
+	}
 	s.placeAll()
 	return nil
 }

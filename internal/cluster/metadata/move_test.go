@@ -153,6 +153,43 @@ func TestPhasesOverlap(t *testing.T) {
 	}
 }
 
+// A move does not wait for a lost node, so it must never take a range from a live node for its sake.
+func TestNoRangePassesFromALiveNodeToALostOne(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := clusterOf(t, 5, 3)
+		for range 25 {
+			subject := rapid.SampledFrom(s.Nodes).Draw(t, "subject").ID
+			var topology Topology
+			switch rapid.IntRange(0, 6).Draw(t, "action") {
+			case 0:
+				s = replicate(t, s, rapid.IntRange(1, 3).Draw(t, "copies"))
+			case 1:
+				topology.Decommission = subject
+			case 2:
+				topology.Remove = subject
+			case 3:
+				topology.Register = &Node{HostID: uuid.UUID{byte(s.LastNode + 1)}, Address: string(rune('A' + s.LastNode)), Replaces: subject}
+			default:
+				if topology.Advance = true; s.NextMove(func(id ring.NodeID) bool { return id != subject }) != nil {
+					s = begin(t, s)
+				}
+			}
+			if next, err := s.Apply(&Proposal{Base: s.Epoch, Change: Change{Topology: topology}}); err == nil {
+				s = next
+			}
+			if !s.Move.Reversible() {
+				continue
+			}
+			for _, r := range s.moving() {
+				liveNodeLoses := slices.ContainsFunc(r.Read, func(id ring.NodeID) bool { return !s.Node(id).Lost() && !slices.Contains(r.Joint, id) })
+				if liveNodeLoses && slices.ContainsFunc(r.Joint, func(id ring.NodeID) bool { return s.Node(id).Lost() }) {
+					t.Fatalf("%v, in %+v", *r, *s.Move)
+				}
+			}
+		}
+	})
+}
+
 func TestReplicationThatMovesNothingTakesEffectAtOnce(t *testing.T) {
 	if s := replicate(t, clusterOf(t, 1, 1), 3); !s.Steady() || s.Placement("ks").Strategy.Factor != 3 {
 		t.Errorf("one node has %+v", s.Placement("ks").Strategy)

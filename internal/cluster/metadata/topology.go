@@ -93,6 +93,7 @@ func (s *State) markReplaced(by *Node) error {
 	case old.DC != by.DC || old.Rack != by.Rack:
 		return fmt.Errorf("the replacement of %s must stand where it did: start with --dc %s --rack %s", old, old.DC, old.Rack)
 	}
+	s.abandonMove()
 	s.edit(old.ID).Status = Replaced
 	return nil
 }
@@ -159,9 +160,7 @@ func (s *State) remove(id ring.NodeID) error {
 	case s.find(func(m *Node) bool { return m != n && m.Status == Normal }) == nil && n.Status == Normal:
 		return fmt.Errorf("%s is the last normal node of the cluster: replace it with `anillo serve --replace`", n)
 	}
-	if s.Move.Reversible() {
-		s.rollBack()
-	}
+	s.abandonMove()
 	// A join that can no longer be rolled back is finished first, and the node then removed like any other.
 	if n.Status == Joining && len(s.Node(id).Tokens) == 0 {
 		s.forget(id)
@@ -172,6 +171,14 @@ func (s *State) remove(id ring.NodeID) error {
 	}
 	s.edit(id).Status = Removing
 	return nil
+}
+
+// abandonMove comes before a node is declared lost. A move does not wait for lost nodes, so one
+// that was planned with this node alive could hand it a range's only copy.
+func (s *State) abandonMove() {
+	if s.Move.Reversible() {
+		s.rollBack()
+	}
 }
 
 func (s *State) forget(id ring.NodeID) {

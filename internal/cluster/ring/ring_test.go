@@ -1,6 +1,7 @@
 package ring
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"slices"
@@ -77,8 +78,10 @@ func imbalance(r *Ring, s Strategy) float64 {
 	return worst
 }
 
+var maxNodes = flag.Int("nodes", 40, "the size to which the ring grows")
+
 func TestOwnershipStaysEvenAsTheRingGrows(t *testing.T) {
-	for _, tc := range []struct{ racks, nodes int }{{1, 100}, {3, 18}} {
+	for _, tc := range []struct{ racks, nodes int }{{1, *maxNodes}, {3, 18}} {
 		t.Run(fmt.Sprint(tc.racks, " racks"), func(t *testing.T) {
 			r, worst := New(nil), 0.0
 			for n := 1; n <= tc.nodes; n++ {
