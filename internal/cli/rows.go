@@ -98,21 +98,6 @@ func printable(s string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-func printJSONRows(out io.Writer, page *client.Result) error {
-	var text []byte
-	for _, row := range page.Rows {
-		separator := byte('{')
-		for i, v := range row {
-			c := page.Columns[i]
-			text = append(value.AppendJSON(append(text, separator), schema.Text, []byte(c.Name)), ':')
-			text, separator = value.AppendJSON(text, c.Type, v), ','
-		}
-		text = append(text, "}\n"...)
-	}
-	_, err := out.Write(text)
-	return err
-}
-
 // printDescription prints the answer to DESCRIBE: as a script that recreates the
 // schema if it holds statements, and as a table otherwise.
 func printDescription(out io.Writer, page *client.Result) error {

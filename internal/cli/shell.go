@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,23 +12,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/cql/bulk"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 )
 
-// shellPageSize is how many rows are fetched, and lined up as a table, at a time.
-const shellPageSize = 1000
+// So many rows are fetched, and lined up as a table, at a time.
+const (
+	scriptPageSize = 1000
+	promptPageSize = 100
+)
 
 func newShell() *cobra.Command {
-	var script, file, keyspace, level string
-	sh := &shell{}
+	var script, file, keyspace, level, format string
+	sh := &shell{pageSize: scriptPageSize}
 	cmd := &cobra.Command{
 		Use:   "shell",
 		Short: "Run CQL statements",
-		Long:  "Run CQL statements from -e, from -f, or from standard input, stopping at the first error.",
-		Example: `  anillo shell -e "SELECT * FROM shop.orders LIMIT 10"
+		Long:  "Run CQL statements at a prompt; or from -e, -f or standard input, stopping at the first error.\n\n" + shellHelp,
+		Example: `  anillo shell
+  anillo shell -e "SELECT * FROM shop.orders LIMIT 10"
   anillo shell -f schema.cql --host db1`,
 		Args: cobra.NoArgs,
 	}
@@ -36,13 +42,18 @@ func newShell() *cobra.Command {
 	flags.StringVarP(&file, "file", "f", "", "run the statements in `FILE`")
 	flags.StringVarP(&keyspace, "keyspace", "k", "", "start in `KEYSPACE`")
 	flags.StringVar(&level, "consistency", "ONE", "the consistency `LEVEL`")
-	flags.BoolVar(&sh.json, "json", false, "print each row as a line of JSON")
+	flags.StringVar(&format, "format", "table", "print rows in the `FORMAT` table, csv or json")
+	asJSON := flags.Bool("json", false, "the same as --format json")
+	cmd.MarkFlagsMutuallyExclusive("format", "json")
 	cmd.MarkFlagsMutuallyExclusive("execute", "file")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx := cmd.Context()
 		sh.out, sh.notices = cmd.OutOrStdout(), cmd.ErrOrStderr()
-		if sh.consistency, err = coordinator.ParseConsistency(level); err != nil {
+		if *asJSON {
+			format = "json"
+		}
+		if err := errors.Join(sh.setConsistency(level), sh.setFormat(format)); err != nil {
 			return err
 		}
 		if sh.conn, err = node.cql(ctx); err != nil {
@@ -53,6 +64,9 @@ func newShell() *cobra.Command {
 			if err := sh.run(ctx, "USE "+syntax.Quote(keyspace)); err != nil {
 				return err
 			}
+		}
+		if !flags.Changed("execute") && file == "" && isTerminal(cmd.InOrStdin()) {
+			return sh.prompt(ctx)
 		}
 		if !flags.Changed("execute") {
 			if script, err = readScript(file, cmd.InOrStdin()); err != nil {
@@ -77,15 +91,24 @@ func readScript(file string, stdin io.Reader) (string, error) {
 type shell struct {
 	conn         *client.Conn
 	consistency  coordinator.Consistency
-	json         bool
+	serial       coordinator.Consistency // zero for the server's default
+	format       bulk.Format             // empty for a table
+	pageSize     int
+	paused       bool // between pages, at a prompt
+	keyspace     string
+	sources      int // how many SOURCE commands are running
 	out, notices io.Writer
+	// more, at a prompt, asks whether to fetch the next page.
+	more func() bool
 }
 
 // runScript stops at the first error, which names its line if file is not empty.
 func (sh *shell) runScript(ctx context.Context, script, file string) error {
 	for line, text := range syntax.Statements(script) {
 		err := sh.run(ctx, text)
-		if err != nil && file != "" {
+		if errors.Is(err, errExit) {
+			return nil
+		} else if err != nil && file != "" {
 			return fmt.Errorf("%s:%d: %w", file, line, err)
 		} else if err != nil {
 			return err
@@ -94,9 +117,12 @@ func (sh *shell) runScript(ctx context.Context, script, file string) error {
 	return nil
 }
 
-// run runs one statement, and prints all of its pages.
+// run runs one of the shell's commands or one statement, and prints its pages.
 func (sh *shell) run(ctx context.Context, text string) error {
-	params := protocol.Params{Consistency: uint16(sh.consistency), PageSize: shellPageSize}
+	if command := sh.command(ctx, text); command != nil {
+		return command()
+	}
+	params := protocol.Params{Consistency: uint16(sh.consistency), Serial: uint16(sh.serial), PageSize: sh.pageSize}
 	printer := sh.printerFor(text)
 	for {
 		res, err := sh.conn.Query(ctx, text, &params)
@@ -108,10 +134,13 @@ func (sh *shell) run(ctx context.Context, text string) error {
 		for _, warning := range res.Warnings {
 			fmt.Fprintln(sh.notices, "warning:", warning)
 		}
-		if res.Columns == nil {
-			return nil
+		if sh.keyspace = cmp.Or(res.Keyspace, sh.keyspace); res.Columns != nil {
+			err = printer(res)
 		}
-		if err := printer(res); err != nil || res.PagingState == nil {
+		if err == nil && res.TraceID != nil {
+			err = sh.printTrace(ctx, res.TraceID)
+		}
+		if err != nil || res.PagingState == nil || sh.paused && sh.more != nil && !sh.more() {
 			return err
 		}
 		params.PagingState = res.PagingState
@@ -120,8 +149,8 @@ func (sh *shell) run(ctx context.Context, text string) error {
 
 func (sh *shell) printerFor(text string) func(*client.Result) error {
 	switch {
-	case sh.json:
-		return func(page *client.Result) error { return printJSONRows(sh.out, page) }
+	case sh.format != "":
+		return (&bulk.Writer{Out: sh.out, Format: sh.format}).Write
 	case strings.HasPrefix(strings.ToUpper(text), "DESC"):
 		return func(page *client.Result) error { return printDescription(sh.out, page) }
 	default:

@@ -1,4 +1,4 @@
-// Package client is a small CQL client: one connection, one request at a time.
+// Package client is a small CQL client: one connection, one call at a time.
 // The shell and the statement tests use it, against this server or any other
 // that speaks the protocol. Applications use a real driver.
 package client
@@ -38,6 +38,7 @@ type Conn struct {
 	version     protocol.Version
 	compression protocol.Compression
 	segmented   bool
+	frame       []byte // scratch
 }
 
 // Dial connects to address and logs in.
@@ -94,6 +95,7 @@ func (c *Conn) Close() error { return c.socket.Close() }
 type reply struct {
 	protocol.Reader
 	op       protocol.Opcode
+	stream   int
 	traceID  []byte
 	warnings []string
 }
@@ -101,35 +103,55 @@ type reply struct {
 // call sends a message and returns the answer; an ERROR becomes a *cqlerr.Error.
 // Any other error, and so the end of ctx, leaves the connection unusable.
 func (c *Conn) call(ctx context.Context, op protocol.Opcode, body []byte) (*reply, error) {
-	stop := context.AfterFunc(ctx, func() { _ = c.socket.SetDeadline(time.Now()) })
-	defer stop()
-	var r *reply
-	err := c.send(op, body)
-	if err == nil {
-		r, err = c.receive()
-	}
-	switch {
+	switch replies, err := c.exchange(ctx, c.appendMessage(nil, op, 0, body), 1); {
 	case err != nil:
-		return nil, fmt.Errorf("connection to %s: %w", c.socket.RemoteAddr(), cmp.Or(ctx.Err(), err))
-	case r.op == protocol.OpError:
-		return nil, r.ErrorMessage()
+		return nil, err
+	case replies[0].op == protocol.OpError:
+		return nil, replies[0].ErrorMessage()
+	default:
+		return replies[0], nil
 	}
-	return r, nil
 }
 
-func (c *Conn) send(op protocol.Opcode, body []byte) error {
-	h := protocol.Header{Version: c.version, Op: op, Length: len(body)}
+// exchange sends n messages, whose streams count from 0, and returns their replies in that order.
+func (c *Conn) exchange(ctx context.Context, messages []byte, n int) ([]*reply, error) {
+	stop := context.AfterFunc(ctx, func() { _ = c.socket.SetDeadline(time.Now()) })
+	defer stop()
+	replies := make([]*reply, n)
+	_, err := c.socket.Write(messages)
+	for i := 0; i < n && err == nil; i++ {
+		err = c.receiveInto(replies)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connection to %s: %w", c.socket.RemoteAddr(), cmp.Or(ctx.Err(), err))
+	}
+	return replies, nil
+}
+
+func (c *Conn) receiveInto(replies []*reply) error {
+	r, err := c.receive()
+	switch {
+	case err != nil:
+		return err
+	case r.stream < 0 || r.stream >= len(replies) || replies[r.stream] != nil:
+		return fmt.Errorf("a reply came on stream %d, which awaits none", r.stream)
+	}
+	replies[r.stream] = r
+	return nil
+}
+
+func (c *Conn) appendMessage(dst []byte, op protocol.Opcode, stream int, body []byte) []byte {
+	h := protocol.Header{Version: c.version, Op: op, Stream: int16(stream), Length: len(body)}
 	if c.Tracing {
 		h.Flags = protocol.FlagTracing
 	}
-	frame := append(protocol.AppendHeader(nil, h), body...)
+	c.frame = append(protocol.AppendHeader(c.frame[:0], h), body...)
 	if c.segmented {
-		frame = protocol.AppendSegments(nil, frame, c.compression)
-	} else if compressed, ok := c.compression.Compress(nil, frame); ok {
-		frame = compressed
+		return protocol.AppendSegments(dst, c.frame, c.compression)
+	} else if compressed, ok := c.compression.Compress(nil, c.frame); ok {
+		return append(dst, compressed...)
 	}
-	_, err := c.socket.Write(frame)
-	return err
+	return append(dst, c.frame...)
 }
 
 // maxReply is the protocol's bound on a frame.
@@ -155,7 +177,7 @@ func (c *Conn) receive() (*reply, error) {
 		}
 		body = plain
 	}
-	r := &reply{Reader: protocol.NewReader(c.version, body), op: h.Op}
+	r := &reply{Reader: protocol.NewReader(c.version, body), op: h.Op, stream: int(h.Stream)}
 	if h.Flags&protocol.FlagTracing != 0 {
 		r.traceID = r.Fixed(16)
 	}

@@ -56,11 +56,33 @@ func (c *Conn) Prepare(ctx context.Context, text string) (*Statement, error) {
 // Execute runs a prepared statement. Columns that the server leaves out at the
 // request of params have neither name nor type.
 func (c *Conn) Execute(ctx context.Context, s *Statement, params *protocol.Params) (*Result, error) {
-	body := protocol.AppendShortBytes(nil, s.ID)
-	if c.version >= protocol.V5 {
-		body = protocol.AppendShortBytes(body, s.columnsID)
+	return c.run(ctx, protocol.OpExecute, c.appendID(nil, s), params)
+}
+
+func (c *Conn) appendID(dst []byte, s *Statement) []byte {
+	if dst = protocol.AppendShortBytes(dst, s.ID); c.version >= protocol.V5 {
+		return protocol.AppendShortBytes(dst, s.columnsID)
 	}
-	return c.run(ctx, protocol.OpExecute, body, params)
+	return dst
+}
+
+// ExecuteAll runs a statement that returns no rows once for each of params, all
+// in flight together, and returns what the server refused each with, or nil. They
+// must be few enough, some hundreds, for their replies to wait in the socket.
+func (c *Conn) ExecuteAll(ctx context.Context, s *Statement, params []protocol.Params) ([]error, error) {
+	var messages, body []byte
+	for i := range params {
+		body = protocol.AppendParams(c.appendID(body[:0], s), c.version, &params[i])
+		messages = c.appendMessage(messages, protocol.OpExecute, i, body)
+	}
+	replies, err := c.exchange(ctx, messages, len(params))
+	refusals := make([]error, len(replies))
+	for i, r := range replies {
+		if r.op == protocol.OpError {
+			refusals[i] = r.ErrorMessage()
+		}
+	}
+	return refusals, err
 }
 
 func (c *Conn) run(ctx context.Context, op protocol.Opcode, body []byte, params *protocol.Params) (*Result, error) {

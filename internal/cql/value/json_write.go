@@ -10,7 +10,17 @@ import (
 )
 
 // AppendJSON appends v as to_json and SELECT JSON show it.
-func AppendJSON(dst []byte, t *schema.Type, v []byte) []byte {
+func AppendJSON(dst []byte, t *schema.Type, v []byte) []byte { return jsonStyle{}.append(dst, t, v) }
+
+// AppendExactJSON is AppendJSON, but spells NaN and the infinities as strings
+// where that has null, so that every value can be read back.
+func AppendExactJSON(dst []byte, t *schema.Type, v []byte) []byte {
+	return jsonStyle{exact: true}.append(dst, t, v)
+}
+
+type jsonStyle struct{ exact bool }
+
+func (s jsonStyle) append(dst []byte, t *schema.Type, v []byte) []byte {
 	if v == nil {
 		return append(dst, "null"...)
 	}
@@ -19,25 +29,28 @@ func AppendJSON(dst []byte, t *schema.Type, v []byte) []byte {
 	}
 	switch t.Kind {
 	case schema.KindFloat, schema.KindDouble:
-		if f := schema.Float64(v); math.IsNaN(f) || math.IsInf(f, 0) {
-			return append(dst, "null"...)
+		switch f := schema.Float64(v); {
+		case !math.IsNaN(f) && !math.IsInf(f, 0):
+			return append(dst, Text(t, v)...)
+		case s.exact:
+			return AppendJSONString(dst, Text(t, v))
 		}
-		return append(dst, Text(t, v)...)
+		return append(dst, "null"...)
 	case schema.KindTinyint, schema.KindSmallint, schema.KindInt, schema.KindBigint, schema.KindCounter,
 		schema.KindVarint, schema.KindDecimal, schema.KindBoolean:
 		return append(dst, Text(t, v)...)
 	case schema.KindTimestamp:
 		return AppendJSONString(dst, formatTimestamp(v, " "))
 	case schema.KindList, schema.KindSet, schema.KindVector, schema.KindTuple:
-		return append(appendJSONParts(append(dst, '['), t, v), ']')
+		return append(s.appendParts(append(dst, '['), t, v), ']')
 	case schema.KindMap, schema.KindUser:
-		return append(appendJSONParts(append(dst, '{'), t, v), '}')
+		return append(s.appendParts(append(dst, '{'), t, v), '}')
 	default:
 		return AppendJSONString(dst, Text(t, v))
 	}
 }
 
-func appendJSONParts(dst []byte, t *schema.Type, v []byte) []byte {
+func (s jsonStyle) appendParts(dst []byte, t *schema.Type, v []byte) []byte {
 	parts := Split(t, v)
 	// A value written before its type gained a field shows that field as null.
 	for !t.IsCollection() && len(parts) < len(t.Elems) {
@@ -51,10 +64,10 @@ func appendJSONParts(dst []byte, t *schema.Type, v []byte) []byte {
 		case schema.KindUser:
 			dst = append(AppendJSONString(dst, syntax.Quote(t.FieldNames[i])), ": "...)
 		case schema.KindMap:
-			dst = append(appendJSONKey(dst, t.Elems[0], parts[i]), ": "...)
+			dst = append(s.appendKey(dst, t.Elems[0], parts[i]), ": "...)
 			i++
 		}
-		dst = AppendJSON(dst, t.Elems[i%len(t.Elems)], parts[i])
+		dst = s.append(dst, t.Elems[i%len(t.Elems)], parts[i])
 	}
 	return dst
 }
@@ -63,9 +76,9 @@ func appendJSONParts(dst []byte, t *schema.Type, v []byte) []byte {
 // backslashes at each level of maps within keys. The other way adds none.
 const maxPlainKey = 64 << 10
 
-// appendJSONKey makes a string of a key that is not one, as JSON demands.
-func appendJSONKey(dst []byte, t *schema.Type, key []byte) []byte {
-	text := AppendJSON(nil, t, key)
+// appendKey makes a string of a key that is not one, as JSON demands.
+func (s jsonStyle) appendKey(dst []byte, t *schema.Type, key []byte) []byte {
+	text := s.append(nil, t, key)
 	switch {
 	case text[0] == '"':
 		return append(dst, text...)
