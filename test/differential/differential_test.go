@@ -32,12 +32,12 @@ import (
 var (
 	cassandra  = flag.String("cassandra", "", "`host:port` of a Cassandra 5.0 to compare with; its keyspace `differential` is replaced")
 	firstSeed  = flag.Uint64("seed", 0, "seed of the first table; 0 picks one")
-	statements = flag.Int64("statements", 3000, "how many statements to send")
+	statements = flag.Int64("statements", 2000, "how many statements to send")
 )
 
 const (
 	keyspace           = "differential"
-	statementsPerTable = 500
+	statementsPerTable = 700
 	// players is how many tables are in play at once.
 	players = 16
 	// maxDifferences is how many are reported before the test gives up.

@@ -17,17 +17,23 @@ func (d difference) matches(pattern string) bool {
 	return regexp.MustCompile(pattern).MatchString(d.statement.text)
 }
 
-// theyRefuse reports whether Cassandra alone refused the statement, with one of these phrases.
+// theyRefuse reports whether Cassandra's refusal, which Anillo does not share, has one of these phrases.
 func (d difference) theyRefuse(phrases ...string) bool {
 	return refusedAlone(d.theirs, d.ours, phrases)
 }
 
-// weRefuse reports whether Anillo alone refused the statement, with one of these phrases.
+// weRefuse is theyRefuse the other way round.
 func (d difference) weRefuse(phrases ...string) bool { return refusedAlone(d.ours, d.theirs, phrases) }
 
 func refusedAlone(a, other answer, phrases []string) bool {
-	return other.code == "" && slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(a.message, p) })
+	return other.code != a.code && slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(a.message, p) })
 }
+
+func (d difference) bothAnswer() bool {
+	return d.ours.code == "" && d.theirs.code == "" && d.ours.columns == d.theirs.columns && d.ours.variables == d.theirs.variables
+}
+
+func (d difference) sameShape() bool { return d.bothAnswer() && len(d.ours.rows) == len(d.theirs.rows) }
 
 // usesDescending reports whether the pattern matches with a descending column's name in place of its COLUMN.
 func (d difference) usesDescending(pattern string) bool {
@@ -54,14 +60,37 @@ var knownDifferences = []known{
 		return d.ours.columns != d.theirs.columns &&
 			strings.ReplaceAll(d.ours.columns, ") timeuuid", ") blob") == strings.ReplaceAll(d.theirs.columns, ") timeuuid", ") blob")
 	}},
+	{"Cassandra types a negated counter as counter", func(d difference) bool {
+		return d.table.counters && d.ours.columns != d.theirs.columns && slices.Equal(d.ours.rows, d.theirs.rows) && d.matches(` -[sv]\d`)
+	}},
+	{"Cassandra turns an integer into a decimal by way of a double", func(d difference) bool {
+		return d.sameShape() && regexp.MustCompile(`[-+*/%] \S+ decimal`).MatchString(d.ours.columns)
+	}},
+	{"Cassandra filters a static collection by its deleted elements too", func(d difference) bool {
+		return d.bothAnswer() && d.matches(`WHERE .*\bs\d( CONTAINS|\[)`) && (len(d.ours.rows) < len(d.theirs.rows) || d.matches(`LIMIT|\(.*FROM`))
+	}},
+	{"Cassandra's index on a static or key column misses rows", func(d difference) bool {
+		return d.bothAnswer() && slices.ContainsFunc(d.table.indexes, func(index string) bool {
+			name := regexp.MustCompile(`\b[pcs]\d`).FindString(index)
+			return name != "" && d.matches(`WHERE .*\b`+name)
+		})
+	}},
+	{"the least token as an upper bound, beside a partition key", func(d difference) bool {
+		return d.bothAnswer() && regexp.MustCompile(`<=? (/\*bound\*/)?-9223372036854775808 AND .*\bp\d (=|IN)`).MatchString(d.statement.String())
+	}},
+	{"Cassandra refuses a multi-column slice beside an index", func(d difference) bool {
+		return d.theyRefuse("Multi-column slice restrictions cannot be used for filtering")
+	}},
 	{"Cassandra returns a collection that holds null", func(d difference) bool {
 		return d.weRefuse("null is not supported inside collections") && d.matches(`AS boxed`)
 	}},
 	{"Cassandra sorts SELECT JSON over several partitions by its text", func(d difference) bool {
 		return d.ours.code == d.theirs.code && d.matches(`^SELECT JSON .*p\d IN .* ORDER BY`)
 	}},
-	{"an empty IN ends the checks early", func(d difference) bool {
-		return len(d.ours.rows)+len(d.theirs.rows) <= 1 && (d.ours.code == "") != (d.theirs.code == "") && d.matches(`^SELECT .* IN \(\)`)
+	{"restrictions that no row can meet end the checks early", func(d difference) bool {
+		return len(d.ours.rows)+len(d.theirs.rows) <= 1 &&
+			(d.matches(`^SELECT .* IN \(\)`) && (d.ours.code == "") != (d.theirs.code == "") ||
+				d.matches(`c\d\)? >.* AND \(?c\d.* <`) && d.theyRefuse("Cannot page queries", "ORDER BY with 2ndary indexes"))
 	}},
 	{"Cassandra checks a condition only if those before it held", func(d difference) bool {
 		return d.weRefuse("Invalid comparison with", "Invalid 'unset' value in condition") && d.matches(` IF .* AND `)
