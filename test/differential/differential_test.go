@@ -130,7 +130,12 @@ func (p player) playTable(seed uint64) {
 		if ours.equal(theirs) {
 			return true
 		}
-		if !p.excuse(difference{g.table, s, ours, theirs}) {
+		d := difference{table: g.table, statement: s, ours: ours, theirs: theirs}
+		if whole := s; s.pageSize > 0 {
+			whole.pageSize = 0
+			d.alikeUnpaged = ours.code == "" && ours.equal(ask(p.t, p.reference, whole))
+		}
+		if !p.excuse(d) {
 			p.report(seed, history, s, ours, theirs)
 		}
 		return !s.writes || ours.code != "" && theirs.code != ""

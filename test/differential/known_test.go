@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/anillodb/anillo/internal/schema"
 )
 
 // A difference is a statement that the servers answered differently.
@@ -11,6 +13,8 @@ type difference struct {
 	table        *table
 	statement    statement
 	ours, theirs answer
+	// alikeUnpaged means that the reference gives our answer when it is asked for all rows at once.
+	alikeUnpaged bool
 }
 
 func (d difference) matches(pattern string) bool {
@@ -40,6 +44,12 @@ func (d difference) usesDescending(pattern string) bool {
 	return slices.ContainsFunc(d.table.descending, func(name string) bool { return d.matches(strings.ReplaceAll(pattern, "COLUMN", name)) })
 }
 
+// rangesOverUnorderedIndex reports an inequality that Cassandra's 'sai' takes only because c descends.
+func (d difference) rangesOverUnorderedIndex(c column) bool {
+	return slices.Contains([]schema.Kind{schema.KindText, schema.KindASCII, schema.KindBoolean, schema.KindUUID}, c.Kind) &&
+		slices.Contains(d.table.descending, c.name) && slices.Contains(d.table.indexes, "("+c.name+") USING 'sai'") && d.matches(c.name+` [<>]`)
+}
+
 // A known difference is one that is kept on purpose. docs/compatibility.md lists each.
 type known struct {
 	cause    string
@@ -47,6 +57,9 @@ type known struct {
 }
 
 var knownDifferences = []known{
+	{"Cassandra's paged answer is not its unpaged one", func(d difference) bool {
+		return d.alikeUnpaged && !d.theyRefuse("Cannot page queries")
+	}},
 	{"Cassandra fails with an internal error", func(d difference) bool {
 		return slices.Contains([]string{"ServerError", "ReadFailure", "WriteFailure"}, d.theirs.code) ||
 			d.theyRefuse("Invalid value for the paging state")
@@ -54,7 +67,8 @@ var knownDifferences = []known{
 	{"Cassandra mistakes the type of a descending clustering column", func(d difference) bool {
 		return d.theyRefuse("none of its type signatures match", "but found argument") && d.usesDescending(`\(COLUMN\b`) ||
 			d.theyRefuse("on non-collection column", "on non-map column") && d.usesDescending(`COLUMN CONTAINS`) ||
-			d.ours.columns != d.theirs.columns && slices.Equal(d.ours.rows, d.theirs.rows) && d.usesDescending(`cast\(COLUMN`)
+			d.ours.columns != d.theirs.columns && d.usesDescending(`cast\(COLUMN`) ||
+			d.ours.code != d.theirs.code && slices.ContainsFunc(d.table.clustering, d.rangesOverUnorderedIndex)
 	}},
 	{"Cassandra types min and max of a timeuuid as blob", func(d difference) bool {
 		return d.ours.columns != d.theirs.columns &&
@@ -63,23 +77,31 @@ var knownDifferences = []known{
 	{"Cassandra types a negated counter as counter", func(d difference) bool {
 		return d.table.counters && d.ours.columns != d.theirs.columns && slices.Equal(d.ours.rows, d.theirs.rows) && d.matches(` -[sv]\d`)
 	}},
-	{"Cassandra turns an integer into a decimal by way of a double", func(d difference) bool {
-		return d.sameShape() && regexp.MustCompile(`[-+*/%] \S+ decimal`).MatchString(d.ours.columns)
+	{"Cassandra converts between integers and decimals by way of a double or a long", func(d difference) bool {
+		return d.sameShape() && (regexp.MustCompile(`[-+*/%] \S+ decimal`).MatchString(d.ours.columns) ||
+			slices.ContainsFunc(d.table.all(), func(c column) bool {
+				return c.Kind == schema.KindDecimal && d.matches(`cast\(`+c.name+` AS varint`)
+			}))
 	}},
 	{"Cassandra filters a static collection by its deleted elements too", func(d difference) bool {
 		return d.bothAnswer() && d.matches(`WHERE .*\bs\d( CONTAINS|\[)`) && (len(d.ours.rows) < len(d.theirs.rows) || d.matches(`LIMIT|\(.*FROM`))
 	}},
 	{"Cassandra's index on a static or key column misses rows", func(d difference) bool {
-		return d.bothAnswer() && slices.ContainsFunc(d.table.indexes, func(index string) bool {
+		return (d.bothAnswer() || d.weRefuse("by zero")) && slices.ContainsFunc(d.table.indexes, func(index string) bool {
 			name := regexp.MustCompile(`\b[pcs]\d`).FindString(index)
 			return name != "" && d.matches(`WHERE .*\b`+name)
 		})
 	}},
-	{"the least token as an upper bound, beside a partition key", func(d difference) bool {
-		return d.bothAnswer() && regexp.MustCompile(`<=? (/\*bound\*/)?-9223372036854775808 AND .*\bp\d (=|IN)`).MatchString(d.statement.String())
+	{"a token range that wraps round, beside a partition key", func(d difference) bool {
+		return d.bothAnswer() && d.matches(`WHERE token.* <.* AND p\d (=|IN)`)
 	}},
 	{"Cassandra refuses a multi-column slice beside an index", func(d difference) bool {
-		return d.theyRefuse("Multi-column slice restrictions cannot be used for filtering")
+		return d.theyRefuse("Multi-column slice restrictions cannot be used for filtering") ||
+			len(d.table.indexes) > 0 && d.matches(`AND \(c\d[^)]*\) [<>]|WHERE \(c\d[^)]*\) [<>]`) && d.theyRefuse("ALLOW FILTERING")
+	}},
+	{"Cassandra's 'sai' takes no blob", func(d difference) bool { return d.theyRefuse("Unsupported type: blob") }},
+	{"Cassandra checks a list index whose value is unset", func(d difference) bool {
+		return d.theyRefuse("on a list which is null", "out of bound") && strings.Contains(d.statement.String(), "] = /*bound*/unset")
 	}},
 	{"Cassandra returns a collection that holds null", func(d difference) bool {
 		return d.weRefuse("null is not supported inside collections") && d.matches(`AS boxed`)

@@ -118,21 +118,19 @@ func indexClass(s *syntax.CreateIndex) (string, error) {
 }
 
 func checkIndexable(t *schema.Table, c *schema.Column) error {
-	switch {
-	case c.Type.Kind == schema.KindDuration:
-		return cqlerr.Invalid("Secondary indexes are not supported on duration columns")
-	case c.Type.HasDuration():
-		container := "collections"
-		if c.Type.Kind == schema.KindTuple {
-			container = "tuples"
-		} else if c.Type.Kind == schema.KindUser {
-			container = "UDTs"
-		}
-		return cqlerr.Invalid("Secondary indexes are not supported on %s containing durations", container)
-	case c.Kind == schema.PartitionKeyColumn && len(t.PartitionKey) == 1:
+	if c.Kind == schema.PartitionKeyColumn && len(t.PartitionKey) == 1 {
 		return cqlerr.Invalid("Cannot create secondary index on the only partition key column %s", c.Name)
 	}
-	return nil
+	refused := "collections containing durations"
+	switch c.Type.Kind {
+	case schema.KindDuration:
+		refused = "duration columns"
+	case schema.KindTuple:
+		refused = "tuples containing durations"
+	case schema.KindUser:
+		refused = "UDTs containing durations"
+	}
+	return unless(!c.Type.HasDuration(), "Secondary indexes are not supported on %s", refused)
 }
 
 func indexTarget(c *schema.Column, part syntax.IndexPart) (schema.IndexTarget, error) {
