@@ -22,7 +22,7 @@ func TestStatements(t *testing.T) {
 	}
 	for _, path := range paths {
 		name := strings.TrimPrefix(filepath.ToSlash(path), "testdata/")
-		if strings.HasPrefix(name, "fuzz/") {
+		if strings.HasPrefix(name, "fuzz/") || *against != "" && strings.HasPrefix(name, "differences/") {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
