@@ -78,10 +78,11 @@ var knownDifferences = []known{
 		return d.table.counters && d.ours.columns != d.theirs.columns && slices.Equal(d.ours.rows, d.theirs.rows) && d.matches(` -[sv]\d`)
 	}},
 	{"Cassandra converts between integers and decimals by way of a double or a long", func(d difference) bool {
-		return d.sameShape() && (regexp.MustCompile(`[-+*/%] \S+ decimal`).MatchString(d.ours.columns) ||
-			slices.ContainsFunc(d.table.all(), func(c column) bool {
-				return c.Kind == schema.KindDecimal && d.matches(`cast\(`+c.name+` AS varint`)
-			}))
+		return d.sameShape() && slices.ContainsFunc(d.table.all(), func(c column) bool {
+			inArithmetic := regexp.MustCompile(`(` + c.name + ` [-+*/%] \S+|[-+*/%] ` + c.name + `) decimal`).MatchString(d.ours.columns)
+			return c.Kind == schema.KindDecimal && d.matches(`cast\(`+c.name+` AS varint`) ||
+				(c.Kind == schema.KindBigint || c.Kind == schema.KindCounter) && inArithmetic
+		})
 	}},
 	{"Cassandra filters a static collection by its deleted elements too", func(d difference) bool {
 		return d.bothAnswer() && d.matches(`WHERE .*\bs\d( CONTAINS|\[)`) && (len(d.ours.rows) < len(d.theirs.rows) || d.matches(`LIMIT|\(.*FROM`))

@@ -82,16 +82,11 @@ func (g *generator) insert(conditional bool) string {
 func (g *generator) update(conditional bool) string {
 	key, cells := g.target()
 	var assignments []string
-	percentIn := 8
 	for _, c := range cells {
 		assignments = append(assignments, g.assignment(c))
-		// Cassandra would add to such a column once for each row that an IN names.
-		if slices.Contains(g.table.static, c) && (c.Kind == schema.KindCounter || c.Kind == schema.KindList) {
-			percentIn = 0
-		}
 	}
 	return "UPDATE " + g.table.name + g.using(true, conditional) + " SET " + strings.Join(assignments, ", ") +
-		where(g.equalities(key, percentIn)) + g.conditions(conditional)
+		where(g.equalities(key, 8)) + g.conditions(conditional)
 }
 
 func (g *generator) assignment(c column) string {
