@@ -37,7 +37,7 @@ def test_prompt(binary, node, tmp_path):
         press("q\r", "anillo:app> ")
         press("PAGING OFF\r", "\n", "anillo:app> ")
         press("\x1b[A\x1b[A\r", "| two", "(2 rows)", "anillo:app> ")
-        press("SELECT password;\r", "SyntaxException", "anillo:app> ")
+        press("SELECT password;\r", "SyntaxError", "anillo:app> ")
         press("exit\r")
         assert shell.wait(60) == 0
     finally:

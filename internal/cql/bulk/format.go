@@ -6,6 +6,7 @@ package bulk
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/anillodb/anillo/internal/cql/client"
@@ -87,6 +88,9 @@ func appendCell(dst []byte, t *schema.Type, v []byte) []byte {
 	return sheet.AppendField(dst, string(value.AppendExactJSON(nil, t, v)))
 }
 
+// maxSerialDate is above any day that a spreadsheet numbers, and any date written without separators.
+const maxSerialDate = 1e8
+
 // parseCell undoes appendCell, and also takes numbers as spreadsheets spell them.
 func parseCell(file *sheet.Reader, t *schema.Type, f sheet.Field) (v []byte, err error) {
 	text := strings.TrimSpace(f.Text)
@@ -99,6 +103,11 @@ func parseCell(file *sheet.Reader, t *schema.Type, f sheet.Field) (v []byte, err
 		text, err = file.Number(text, true)
 	case schema.KindFloat, schema.KindDouble, schema.KindDecimal:
 		text, err = file.Number(text, false)
+	case schema.KindDate, schema.KindTimestamp:
+		// CQL would count such a number from another day, or in another unit, than a spreadsheet does.
+		if n, notNumber := strconv.ParseFloat(text, 64); notNumber == nil && n > 0 && n < maxSerialDate {
+			return nil, fmt.Errorf("%s may be a spreadsheet's day number: save it as a date, such as 2026-09-01", text)
+		}
 	}
 	if text == "" { // some programs quote every field, so only text can be empty
 		return nil, err
