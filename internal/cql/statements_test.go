@@ -3,6 +3,7 @@ package cql_test
 import (
 	"flag"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,8 +14,11 @@ import (
 
 var against = flag.String("against", "", "run the statement tests against the server at this `host:port`, such as a Cassandra")
 
-// TestStatements runs every file under testdata on a node of its own, and then
-// again with every statement's writes flushed to an SSTable.
+// showTopology lists the files whose output depends on the number of nodes or replicas.
+var showTopology = []string{"schema/describe", "schema/keyspaces", "schema/system_tables", "session/basics"}
+
+// TestStatements runs every file under testdata on a node of its own, again with
+// every statement's writes flushed to an SSTable, and again on three nodes.
 func TestStatements(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*/*")
 	if err != nil {
@@ -34,6 +38,9 @@ func TestStatements(t *testing.T) {
 			cqltest.Run(t, path, newTarget(t, false))
 			if flag.Lookup("rewrite").Value.String() != "true" {
 				t.Run("flushed", func(t *testing.T) { cqltest.Run(t, path, newTarget(t, true)) })
+				if !slices.Contains(showTopology, name) {
+					t.Run("cluster", func(t *testing.T) { cqltest.Run(t, path, newClusterTarget(t)) })
+				}
 			}
 		})
 	}
@@ -50,4 +57,10 @@ func newTarget(t *testing.T, flushAlways bool) cqltest.Target {
 			return api.Post(t.Context(), "/api/"+command, admin.Tables{}, nil)
 		},
 	}
+}
+
+// newClusterTarget keeps two replicas on three nodes, so that the coordinator
+// holds some partitions and not others.
+func newClusterTarget(t *testing.T) cqltest.Target {
+	return cqltest.Target{Address: anillotest.NewCluster(t, 3)[0].CQLAddr(), Replicas: 2}
 }

@@ -16,7 +16,8 @@ def class_path(tmp_path_factory: pytest.TempPathFactory) -> str:
     subprocess.run(resolve, cwd=HERE / "java", check=True)
     path = os.pathsep.join([listing.read_text(), str(classes)])
     sources: list[Path] = sorted((HERE / "java").glob("*.java"))
-    subprocess.run(["javac", "-parameters", "-cp", path, "-d", classes, *sources], check=True)
+    lint = ["-Xlint:all", "-Werror"]
+    subprocess.run(["javac", *lint, "-parameters", "-cp", path, "-d", classes, *sources], check=True)
     return path
 
 

@@ -50,10 +50,13 @@ type Target struct {
 	// Foreign compares errors by class only and ignores warnings, whose wording
 	// differs on another kind of server.
 	Foreign bool
+	// Replicas is the keyspace's replication factor. Zero means 1. With more,
+	// statements run at QUORUM, so that they see the writes before them.
+	Replicas int
 }
 
 const setup = `DROP KEYSPACE IF EXISTS cqltest;
-CREATE KEYSPACE cqltest WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1};
+CREATE KEYSPACE cqltest WITH replication = {'class': 'SimpleStrategy', 'replication_factor': %d};
 USE cqltest`
 
 // Run runs the file at path. With -rewrite it replaces the expected output.
@@ -64,7 +67,7 @@ func Run(t *testing.T, path string, target Target) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	for _, text := range syntax.Statements(setup) {
+	for _, text := range syntax.Statements(fmt.Sprintf(setup, max(target.Replicas, 1))) {
 		if _, err := conn.Query(t.Context(), text, &protocol.Params{Consistency: uint16(coordinator.One)}); err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
@@ -142,6 +145,9 @@ func (c *command) succeeded(err error) bool {
 
 func (c *command) printPages(values [][]byte, fetch func(*protocol.Params) (*client.Result, error)) {
 	level, params := "ONE", protocol.Params{Values: values}
+	if c.Replicas > 1 {
+		level = "QUORUM"
+	}
 	c.d.MaybeScanArgs(c.t, "page", &params.PageSize)
 	c.d.MaybeScanArgs(c.t, "consistency", &level)
 	consistency, err := coordinator.ParseConsistency(level)
