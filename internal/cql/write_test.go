@@ -126,3 +126,19 @@ func TestPreparedWritesBarelyAllocate(t *testing.T) {
 		}
 	}
 }
+
+func TestLongListIsPrependedAndIndexedInOneStatement(t *testing.T) {
+	conn := dial(t, newNode(t), client.Options{})
+	query(t, conn, "CREATE TABLE ks.lists (k int PRIMARY KEY, l list<int>)")
+	query(t, conn, "INSERT INTO ks.lists (k, l) VALUES (1, [-1, -2])")
+	list, elements := schema.ListOf(schema.Int), make([][]byte, 100_000)
+	for i := range elements {
+		elements[i] = value.Int(int32(i))
+	}
+	query(t, conn, "UPDATE ks.lists SET l = ? + l, l[1] = -3, l[100000] = null WHERE k = 1", list.AppendValue(nil, elements...))
+	elements[1] = value.Int(-3)
+	want := list.AppendValue(nil, append(elements, value.Int(-2))...)
+	if got := query(t, conn, "SELECT l FROM ks.lists").Rows[0][0]; !slices.Equal(got, want) {
+		t.Errorf("the list starts %x and ends %x", got[:28], got[len(got)-24:])
+	}
+}

@@ -14,39 +14,51 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// putListElement writes, or with a null value deletes, the element at a position.
+// extendList adds the elements of the list v at one end. The statement's later
+// operations see them.
+func (e *editor) extendList(op *operation, v []byte, front bool) {
+	elements := value.Split(op.column.Type, v)
+	if front {
+		slices.Reverse(elements) // each goes before the last
+	}
+	var added []row.Cell
+	for _, element := range elements {
+		cell := e.cell(op, element)
+		e.path = e.positions.appendNext(e.path[:0], front)
+		if e.Element(e.path, cell); e.lists != nil {
+			cell.Key = bytes.Clone(e.path)
+			added = append(added, cell)
+		}
+	}
+	if len(added) == 0 {
+		return
+	}
+	// The new positions are adjacent, so one insertion places them all.
+	slices.SortFunc(added, compareElements)
+	i, _ := slices.BinarySearchFunc(e.lists.Elements, added[0], compareElements)
+	e.lists.Elements = slices.Insert(e.lists.Elements, i, added...)
+}
+
+func compareElements(a, b row.Cell) int {
+	return cmp.Or(cmp.Compare(a.Column, b.Column), bytes.Compare(a.Key, b.Key))
+}
+
+func prependToList(e *editor, op *operation, _, v []byte) error {
+	e.extendList(op, v, true)
+	return nil
+}
+
+// putListElement replaces, or with a null value deletes, the element at a position.
 // The statement's later operations see the change.
 func (e *editor) putListElement(op *operation, position, v []byte) {
 	cell := e.cell(op, v)
 	e.Element(position, cell)
-	if e.lists == nil {
-		return
+	cell.Key = position
+	if i, _ := slices.BinarySearchFunc(e.lists.Elements, cell, compareElements); v == nil {
+		e.lists.Elements = slices.Delete(e.lists.Elements, i, i+1)
+	} else {
+		e.lists.Elements[i] = cell
 	}
-	cell.Key = bytes.Clone(position)
-	elements := e.lists.Elements
-	i, found := slices.BinarySearchFunc(elements, cell, func(a, b row.Cell) int {
-		return cmp.Or(cmp.Compare(a.Column, b.Column), bytes.Compare(a.Key, b.Key))
-	})
-	switch {
-	case v == nil:
-		e.lists.Elements = slices.Delete(elements, i, i+1)
-	case found:
-		elements[i] = cell
-	default:
-		e.lists.Elements = slices.Insert(elements, i, cell)
-	}
-}
-
-func (e *editor) extendList(op *operation, element []byte, front bool) {
-	e.path = e.positions.appendNext(e.path[:0], front)
-	e.putListElement(op, e.path, element)
-}
-
-func prependToList(e *editor, op *operation, _, v []byte) error {
-	for _, element := range slices.Backward(value.Split(op.column.Type, v)) {
-		e.extendList(op, element, true)
-	}
-	return nil
 }
 
 func setListElement(e *editor, op *operation, index, v []byte) error {

@@ -141,15 +141,16 @@ func (e *editor) putEntry(op *operation, key, v []byte) {
 
 func addToCollection(e *editor, op *operation, _, v []byte) error {
 	t := op.column.Type
+	if t.Kind == schema.KindList {
+		e.extendList(op, v, false)
+		return nil
+	}
 	for p := t.Parts(v); p.Next(); {
-		switch part := p.Value; t.Kind {
-		case schema.KindList:
-			e.extendList(op, part, false)
-		case schema.KindSet:
-			e.putEntry(op, part, []byte{})
-		default:
+		if key := p.Value; t.Kind == schema.KindSet {
+			e.putEntry(op, key, []byte{})
+		} else {
 			p.Next()
-			e.putEntry(op, part, p.Value)
+			e.putEntry(op, key, p.Value)
 		}
 	}
 	return nil
