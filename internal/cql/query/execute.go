@@ -196,6 +196,9 @@ func (x *execution) readKeys() (err error) {
 			keys = keys[1:]
 		}
 	}
+	if len(keys) > 1 && !x.plan.virtual && len(x.plan.env.Cluster.State().Nodes) > 1 {
+		return x.readTogether(keys)
+	}
 	for _, x.query.Key = range keys {
 		if err := x.read(); err != nil {
 			return err

@@ -37,6 +37,10 @@ func (x *execution) read() error {
 		return err
 	}
 	defer source.Close()
+	return x.readFrom(source)
+}
+
+func (x *execution) readFrom(source row.Iterator) error {
 	p, returned := x.plan, x.returned
 	x.reader.Reset(source, row.ReadOptions{
 		Reverse: p.reverse, Now: x.req.Now, MaxTombstones: p.env.TombstoneFail, Dropped: p.dropped, Wanted: x.wanted,
@@ -59,14 +63,19 @@ func (x *execution) open() (row.Iterator, error) {
 	if p.virtual {
 		return p.env.Virtual.Read(x.req, p.table, q)
 	}
+	x.hintLimit(q)
+	return p.env.Coordinator.Read(x.req.Context, x.req.Consistency, q)
+}
+
+// hintLimit tells replicas how many rows the page still needs, where that is known.
+func (x *execution) hintLimit(q *row.Query) {
 	wanted := min(x.limit, x.pageEnd) - x.returned
 	if q.Key != nil {
 		wanted = min(wanted, x.partitionLimit)
 	}
-	if q.Limit = 0; !p.aggregates && (len(x.filters) == 0 || q.Lookup != nil) && wanted < unlimited-x.returned {
+	if q.Limit = 0; !x.plan.aggregates && (len(x.filters) == 0 || q.Lookup != nil) && wanted < unlimited-x.returned {
 		q.Limit = wanted
 	}
-	return p.env.Coordinator.Read(x.req.Context, x.req.Consistency, q)
 }
 
 func (x *execution) readPartition() error {

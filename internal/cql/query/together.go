@@ -1,0 +1,67 @@
+package query
+
+import (
+	"sync"
+
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// maxOpenPartitions is how many partitions of an IN list are asked for at once.
+const maxOpenPartitions = 16
+
+// A pending read is a partition whose first page has been fetched, or has failed.
+type pending struct {
+	query  row.Query
+	source row.Iterator
+	err    error
+}
+
+// readTogether reads partitions that may be on other nodes. It passes them on in
+// order, but pays one round trip for each group and not for each partition.
+func (x *execution) readTogether(keys []row.Key) error {
+	inline.Leave(x.req.Context)
+	for len(keys) > 0 && !x.done {
+		// Most partitions that are asked for have a row, so a nearly full page needs few.
+		n := min(len(keys), maxOpenPartitions, max(min(x.limit, x.pageEnd)-x.returned, 1))
+		if err := x.readPending(x.openAll(keys[:n])); err != nil {
+			return err
+		}
+		keys = keys[n:]
+	}
+	return nil
+}
+
+func (x *execution) openAll(keys []row.Key) []pending {
+	reads := make([]pending, len(keys))
+	var opening sync.WaitGroup
+	for i, key := range keys {
+		r := &reads[i]
+		r.query = x.query
+		r.query.Key, x.query.Resume = key, nil // only the first partition is resumed
+		x.hintLimit(&r.query)
+		opening.Go(func() { r.source, r.err = x.plan.env.Coordinator.Read(x.req.Context, x.req.Consistency, &r.query) })
+	}
+	opening.Wait()
+	return reads
+}
+
+// readPending closes every read. One that the page has no room for cannot fail it.
+func (x *execution) readPending(reads []pending) error {
+	defer func() {
+		for i := range reads {
+			if reads[i].err == nil {
+				reads[i].source.Close()
+			}
+		}
+	}()
+	for i := 0; i < len(reads) && !x.done; i++ {
+		if reads[i].err != nil {
+			return reads[i].err
+		}
+		if err := x.readFrom(reads[i].source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
