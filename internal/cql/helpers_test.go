@@ -104,6 +104,15 @@ func queryFrame(stream int, text string, values ...[]byte) []byte {
 	return frame(stream, protocol.OpQuery, protocol.AppendParams(protocol.AppendLongString(nil, text), protocol.V4, params(values...)))
 }
 
+// batchFrame is a logged batch at ONE of statements without values.
+func batchFrame(stream int, texts ...string) []byte {
+	body := []byte{0, 0, byte(len(texts))}
+	for _, text := range texts {
+		body = append(protocol.AppendLongString(append(body, 0), text), 0, 0)
+	}
+	return frame(stream, protocol.OpBatch, append(body, 0, byte(coordinator.One), 0))
+}
+
 func (w *wire) send(data []byte) {
 	w.t.Helper()
 	if _, err := w.Write(data); err != nil {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
-	"github.com/anillodb/anillo/internal/cql/modify"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
@@ -89,18 +88,15 @@ func (w *worker) batch(r *protocol.Reader, who *session) error {
 		return err
 	}
 	w.startTrace("Execute batch of CQL3 queries", "")
-	plans, values := make([]statement.Prepared, len(entries)), make([][][]byte, len(entries))
+	plans, values := make([]*plan, len(entries)), make([][][]byte, len(entries))
 	for i, entry := range entries {
 		p, err := w.planEntry(entry, cmp.Or(w.params.Keyspace, who.keyspace))
 		if err != nil {
 			return err
 		}
-		if err := w.server.admitRequest(p, who.role, entry.Values); err != nil {
-			return err
-		}
-		plans[i], values[i] = p.Prepared, entry.Values
+		plans[i], values[i] = p, entry.Values
 	}
-	if err := modify.RunBatch(&w.req, &w.res, syntax.BatchKind(kind), plans, values); err != nil {
+	if err := w.server.runBatch(syntax.BatchKind(kind), plans, values, &w.req, &w.res); err != nil {
 		return err
 	}
 	w.replyResult(&protocol.Metadata{})

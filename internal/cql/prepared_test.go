@@ -3,6 +3,7 @@ package cql_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -99,11 +100,12 @@ func TestTruncateFailsNoConcurrentRequest(t *testing.T) {
 	t.Parallel()
 	node := newNode(t)
 	w, conn := started(t, node), dial(t, node, client.Options{})
-	burst := bytes.Repeat(append(queryFrame(1, "INSERT INTO ks.t (k, c) VALUES (1, 1)"), queryFrame(2, "SELECT * FROM ks.t")...), 100)
+	const insert = "INSERT INTO ks.t (k, c) VALUES (1, 1)"
+	burst := bytes.Repeat(slices.Concat(queryFrame(1, insert), queryFrame(2, "SELECT * FROM ks.t"), batchFrame(3, insert, insert, insert)), 100)
 	for range 100 {
 		w.send(burst)
 		query(t, conn, "TRUNCATE ks.t")
-		for range 200 {
+		for range 300 {
 			w.expect(protocol.OpResult)
 		}
 	}

@@ -9,10 +9,14 @@ import (
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/cql/modify"
 	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 )
@@ -34,31 +38,67 @@ func (s *Server) run(p *plan, req *statement.Request, res *statement.Result) err
 		if err == nil || replans == maxReplans || !errors.Is(err, storage.ErrNoTable) {
 			return err
 		}
-		if p = s.afterTruncate(req.Context, p); p == nil {
+		plans, err := s.afterTruncate(req, err, p)
+		if err != nil {
+			return err
+		}
+		p, *res = plans[0], statement.Result{Rows: res.Rows[:0]}
+	}
+}
+
+// runBatch is run for the protocol's BATCH message, whose statements have their own values.
+func (s *Server) runBatch(kind syntax.BatchKind, plans []*plan, values [][][]byte, req *statement.Request, res *statement.Result) error {
+	statements := make([]statement.Prepared, len(plans))
+	for replans := 0; ; replans++ {
+		for i, p := range plans {
+			if err := s.admitRequest(p, req.Role, values[i]); err != nil {
+				return err
+			}
+			statements[i] = p.Prepared
+		}
+		err := modify.RunBatch(req, res, kind, statements, values)
+		if err == nil || replans == maxReplans || !errors.Is(err, storage.ErrNoTable) {
+			return err
+		}
+		if plans, err = s.afterTruncate(req, err, plans...); err != nil {
 			return err
 		}
 		*res = statement.Result{Rows: res.Rows[:0]}
 	}
 }
 
-// afterTruncate plans again a statement whose table's storage vanished under it.
-// Whatever it wrote went with that storage, so it may run again. The result is
-// nil if it also wrote elsewhere, or no longer means the same.
-func (s *Server) afterTruncate(ctx context.Context, old *plan) *plan {
-	if slices.ContainsFunc(old.Writes, func(t *schema.Table) bool { return t != old.Writes[0] }) {
-		return nil
-	}
-	inline.Leave(ctx)
-	ctx, cancel := context.WithTimeout(ctx, replanTimeout)
+// afterTruncate plans again the statements of a request whose table's storage
+// vanished under it. Whatever it wrote went with that storage, so it may run again.
+// It returns cause if a statement no longer means the same. A request that also
+// wrote elsewhere may have been applied in part, which drivers know as a timeout.
+func (s *Server) afterTruncate(req *statement.Request, cause error, old ...*plan) ([]*plan, error) {
+	inline.Leave(req.Context)
+	ctx, cancel := context.WithTimeout(req.Context, replanTimeout)
 	defer cancel()
-	if _, err := s.Env.Cluster.Await(ctx, func(s *metadata.State) bool { return s.Schema.Version != old.schemaVersion }); err != nil {
-		return nil
+	_, err := s.Env.Cluster.Await(ctx, func(state *metadata.State) bool {
+		return slices.ContainsFunc(old, func(p *plan) bool { return p.schemaVersion != state.Schema.Version })
+	})
+	if err != nil {
+		return nil, cause
 	}
-	p, err := s.plan(old.text, old.keyspace)
-	if err != nil || !sameTypes(p.variables, old.variables) || !sameTypes(p.Columns, old.Columns) {
-		return nil
+	plans, written := make([]*plan, len(old)), map[row.TableID]bool{}
+	for i, was := range old {
+		p, err := s.plan(was.text, was.keyspace)
+		if err != nil || !sameTypes(p.variables, was.variables) || !sameTypes(p.Columns, was.Columns) {
+			return nil, cause
+		}
+		plans[i] = p
+		for _, t := range p.Writes {
+			written[t.ID] = true
+		}
 	}
-	return p
+	if len(written) > 1 {
+		return nil, &cqlerr.Error{
+			Code: cqlerr.CodeWriteTimeout, Consistency: uint16(req.Consistency), Required: 1, WriteType: string(coordinator.WriteUnloggedBatch),
+			Message: "A table was truncated while the batch ran; its writes to other tables may or may not have been applied",
+		}
+	}
+	return plans, nil
 }
 
 // admitRequest checks that role may run p, and that values suit its variables.
