@@ -192,7 +192,7 @@ func (s *Store) writeManifest(m *manifest) error {
 		return err
 	}
 	if s.replayFrom = m.ReplayFrom; s.log != nil {
-		if err := s.log.Discard(m.ReplayFrom); err != nil {
+		if err := s.log.Discard(s.discardable(m.ReplayFrom)); err != nil {
 			s.cfg.Logger.Warn("could not delete flushed commit log; the next flush tries again", "error", err)
 		}
 	}

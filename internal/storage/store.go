@@ -93,6 +93,7 @@ type Store struct {
 	memtableBytes atomic.Int64
 	diskFull      atomic.Bool
 	lastFile      atomic.Uint64
+	keepLog       atomic.Pointer[Position] // for an archiver, if there is one
 
 	flushTurn  turn
 	commitTurn turn

@@ -153,3 +153,13 @@ func (s *State) Recovered() *State {
 	next.Fence = next.Epoch
 	return &next
 }
+
+// AllRecords returns the records of every kind, in no order.
+func (s *State) AllRecords() (all []Record) {
+	for kind, records := range s.records {
+		for name, value := range records {
+			all = append(all, Record{Kind: kind, Name: name, Value: value})
+		}
+	}
+	return all
+}

@@ -1,0 +1,275 @@
+package backup
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+const (
+	// pieceBytes is the size from which a piece of the archive takes no more records.
+	pieceBytes = 4 << 20
+	// maxHistory is how many changes of the metadata wait to be archived. Older ones are lost.
+	maxHistory = 1024
+	// lastRoundTimeout bounds the archiving that a node does as it stops.
+	lastRoundTimeout = 10 * time.Second
+)
+
+// positions gives a place in the commit log of each of some nodes.
+type positions map[ring.NodeID]storage.Position
+
+// A piece is one object of the archive.
+type piece struct {
+	Cluster string        `json:"cluster"`
+	States  []stateRecord `json:"states,omitzero"`
+	Runs    []run         `json:"runs,omitzero"`
+	// Mark ends a round: it and the pieces before it hold all writes up to its time.
+	Mark *mark `json:"mark,omitzero"`
+}
+
+type stateRecord struct {
+	Time  time.Time `json:"time"`
+	State []byte    `json:"state"`
+}
+
+// A run is a stretch of one node's log.
+type run struct {
+	Node ring.NodeID      `json:"node"`
+	From storage.Position `json:"from"`
+	To   storage.Position `json:"to"`
+
+	records []byte
+}
+
+// A mark is where the nodes' logs ended at one moment, with their gates shut.
+type mark struct {
+	Time  time.Time `json:"time"`
+	Tails positions `json:"tails"`
+}
+
+func (p *piece) encode() ([]byte, error) {
+	header, err := json.Marshal(p)
+	data := codec.AppendBytes(nil, header)
+	for _, r := range p.Runs {
+		data = codec.AppendBytes(data, r.records)
+	}
+	return data, err
+}
+
+func readPiece(ctx context.Context, r *repo.Repository, name string) (*piece, error) {
+	data, err := r.ReadLog(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	p, in := new(piece), codec.NewReader(data)
+	err = json.Unmarshal(in.Bytes(), p)
+	for i := range p.Runs {
+		p.Runs[i].records = in.Bytes()
+	}
+	return p, errors.Join(err, in.Err())
+}
+
+// readLog answers with the bounds of a run and its records.
+func (s *Service) readLog(ctx context.Context, from, to storage.Position) ([]byte, error) {
+	var records []byte
+	start, end, err := s.cfg.Store.ReadLog(ctx, from, to, func(w storage.Logged) bool {
+		records = binary.AppendVarint(binary.AppendUvarint(records, uint64(w.End)), w.Arrival)
+		records = row.AppendMutation(records, w.Mutation)
+		return len(records) < pieceBytes
+	})
+	return append(binary.AppendUvarint(binary.AppendUvarint(nil, uint64(start)), uint64(end)), records...), err
+}
+
+// each visits the run's records.
+func (r *run) each(visit func(storage.Logged) error) error {
+	var w storage.Logged
+	for in := codec.NewReader(r.records); in.Len() > 0; {
+		w.End, w.Arrival = storage.Position(in.Uvarint()), in.Varint()
+		if w.Mutation = row.ReadMutation(w.Mutation[:0], in); in.Err() != nil {
+			return in.Err()
+		}
+		if err := visit(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A change is a state of the metadata, and when this node learned of it.
+type change struct {
+	time  time.Time
+	state *metadata.State
+}
+
+func (s *Service) remember(_, next *metadata.State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.history = append(s.history[max(0, len(s.history)+1-maxHistory):], change{s.cfg.Now(), next})
+}
+
+// An archiver copies the logs of all nodes to the repository, a round at a time.
+type archiver struct {
+	*Service
+	archived positions // nil until it is known where the archive ends
+	last     time.Time // that names the latest piece
+}
+
+func (s *Service) keepArchive(ctx context.Context) {
+	a := &archiver{Service: s}
+	for a.tryRound(ctx); sleep(ctx, s.cfg.Archive); {
+		a.tryRound(ctx)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastRoundTimeout)
+	defer cancel()
+	a.tryRound(ctx)
+}
+
+func (a *archiver) tryRound(ctx context.Context) {
+	var err error
+	if a.leads(ctx, func(d duties) bool { return d.Archive }) {
+		err = a.round(ctx)
+	} else {
+		a.archived = nil
+	}
+	if ctx.Err() == nil {
+		a.noteOutcome("archive the commit log", err)
+	}
+}
+
+func (a *archiver) round(ctx context.Context) error {
+	r, err := a.Repository(ctx)
+	if err != nil {
+		return err
+	}
+	state := a.cfg.Cluster.State()
+	if a.archived == nil {
+		if a.archived, err = findEnd(ctx, r, state.ClusterID.String()); err != nil {
+			return err
+		}
+	}
+	m, err := a.markTails(ctx, a.liveNodes(state))
+	if err != nil {
+		return err
+	}
+	p := &piece{Cluster: state.ClusterID.String()}
+	for node, tail := range m.Tails {
+		for at, size := a.archived[node], 0; at < tail; {
+			next, err := a.fetch(ctx, node, at, tail)
+			if err != nil {
+				return err
+			}
+			p.Runs, at = append(p.Runs, next), next.To
+			if size += len(next.records); size >= pieceBytes {
+				if err := a.store(ctx, r, p); err != nil {
+					return err
+				}
+				p.Runs, size = nil, 0
+			}
+		}
+	}
+	return a.finish(ctx, r, p, m)
+}
+
+// maxLookBack is how many pieces are searched for the end of the archive. If it
+// is not among them, the nodes' logs are archived from their start.
+const maxLookBack = 16
+
+func findEnd(ctx context.Context, r *repo.Repository, cluster string) (positions, error) {
+	names, err := r.Logs(ctx, time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Backward(names[max(0, len(names)-maxLookBack):]) {
+		if p, err := readPiece(ctx, r, name); err == nil && p.Cluster == cluster && p.Mark != nil {
+			return p.Mark.Tails, nil
+		}
+	}
+	return positions{}, nil
+}
+
+// markTails also tells each node how much of its log it may now discard.
+func (a *archiver) markTails(ctx context.Context, nodes []ring.NodeID) (*mark, error) {
+	m, tails := &mark{Tails: positions{}}, make([]storage.Position, len(nodes))
+	err := a.mark(ctx, nodes, func() error {
+		m.Time = a.cfg.Now()
+		return each(nodes, func(i int, node ring.NodeID) (err error) {
+			tails[i], err = ask[storage.Position](ctx, a.Do, Request{Op: opTail, Node: node, From: int64(a.archived[node])})
+			return err
+		})
+	})
+	for i, node := range nodes {
+		m.Tails[node] = tails[i]
+	}
+	return m, err
+}
+
+func (a *archiver) fetch(ctx context.Context, node ring.NodeID, from, to storage.Position) (run, error) {
+	answer, err := a.Do(ctx, Request{Op: opLog, Node: node, From: int64(from), To: int64(to)})
+	if err != nil {
+		return run{}, err
+	}
+	in := codec.NewReader(answer)
+	r := run{Node: node, From: storage.Position(in.Uvarint()), To: storage.Position(in.Uvarint()), records: in.Rest()}
+	if r.From > from {
+		a.cfg.Logger.Info("a node's log does not reach back to the end of the archive; a backup will bridge the gap", "node", node)
+		select {
+		case a.wanted <- struct{}{}:
+		default:
+		}
+	}
+	return r, in.Err()
+}
+
+func (a *archiver) store(ctx context.Context, r *repo.Repository, p *piece) error {
+	data, err := p.encode()
+	if err != nil {
+		return err
+	}
+	if a.last = a.last.Add(time.Microsecond); a.cfg.Now().After(a.last) {
+		a.last = a.cfg.Now()
+	}
+	if err := r.AppendLog(ctx, a.last, data); err != nil {
+		return err
+	}
+	for _, stored := range p.Runs {
+		a.archived[stored.Node] = stored.To
+	}
+	return nil
+}
+
+// finish stores the round's last piece, with its mark and the changes of the metadata.
+func (a *archiver) finish(ctx context.Context, r *repo.Repository, p *piece, m *mark) error {
+	a.mu.Lock()
+	changes := a.history
+	a.mu.Unlock()
+	var epoch uint64
+	for _, c := range changes {
+		encoded, err := c.state.Encode()
+		if err != nil {
+			return err
+		}
+		p.States, epoch = append(p.States, stateRecord{c.time, encoded}), c.state.Epoch
+	}
+	tails := maps.Clone(a.archived) // a node that is down stays where it was
+	maps.Copy(tails, m.Tails)
+	p.Mark = &mark{m.Time, tails}
+	if err := a.store(ctx, r, p); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.history = slices.DeleteFunc(a.history, func(c change) bool { return c.state.Epoch <= epoch })
+	a.report.ArchivedTo = m.Time
+	return nil
+}

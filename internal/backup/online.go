@@ -1,0 +1,141 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/google/uuid"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// Rows travel to the cluster in updates and requests of about these sizes.
+const (
+	updateBytes = 256 << 10
+	loadBytes   = 1 << 20
+)
+
+// Plan returns the copy that restores one table of the point under a name, which may be its own.
+func (p *Point) Plan(door Door, from, to schema.QualifiedName) (*Copy, error) {
+	absent := fmt.Errorf("there was no table %s.%s at %s", from.Keyspace, from.Name, formatTime(p.Time))
+	t := p.State.Schema.Table(from.Keyspace, from.Name)
+	if !worthKeeping(t) {
+		return nil, absent
+	}
+	keyspace := p.State.Schema.Keyspace(from.Keyspace)
+	if !keyspace.Internal {
+		return copyTable(keyspace, t, to)
+	}
+	if to.Keyspace != from.Keyspace {
+		return nil, fmt.Errorf("%s cannot leave its keyspace", t)
+	}
+	c, err := door.Rebuild(p.State.Schema, t, to.Name)
+	if c == nil && err == nil {
+		return nil, absent
+	}
+	return c, err
+}
+
+func newTableID() row.TableID { return row.TableID(uuid.New()) }
+
+func copyTable(keyspace *schema.Keyspace, t *schema.Table, to schema.QualifiedName) (*Copy, error) {
+	if !validName(to.Keyspace) || !validName(to.Name) {
+		return nil, fmt.Errorf("the names in %s.%s must be letters, digits and underscores", to.Keyspace, to.Name)
+	}
+	settings := *keyspace
+	settings.Name = to.Keyspace
+	c := &Copy{Needs: schema.Change{Keyspaces: []*schema.Keyspace{&settings}}, Sources: []*schema.Table{t}}
+	columns := t.CopyColumns()
+	for i := range columns {
+		columns[i].Type = c.moveType(keyspace, columns[i].Type, to.Keyspace)
+	}
+	fresh := t.WithColumns(columns).Truncated(newTableID)
+	fresh.ID, fresh.Keyspace, fresh.Name = fresh.Storage, to.Keyspace, to.Name
+	if to.Keyspace == t.Keyspace && to.Name != t.Name {
+		for _, x := range fresh.Indexes { // their names are unique in a keyspace
+			x.Name = to.Name + "_" + x.Name
+		}
+	}
+	c.Tables = []*schema.Table{fresh}
+	c.Rows = func(ctx context.Context, from *Stage, emit func(row.Update) error) error {
+		it, err := from.Read(ctx, &row.Query{Table: t.Storage})
+		if err != nil {
+			return err
+		}
+		// Nothing older can reach the new table, so it needs no tombstones.
+		now := from.Time.Unix()
+		it = row.Purge(it, row.PurgeOptions{Now: now, Before: now + 1})
+		defer it.Close()
+		for u := range row.Chunks(it, fresh.Storage, updateBytes) {
+			if err := emit(u); err != nil {
+				return err
+			}
+		}
+		return it.Err()
+	}
+	return c, nil
+}
+
+func validName(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
+		return r != '_' && (r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r))
+	})
+}
+
+// moveType returns a type with its user types in another keyspace, and adds those to what the copy needs.
+func (c *Copy) moveType(from *schema.Keyspace, t *schema.Type, keyspace string) *schema.Type {
+	if len(t.Elems) == 0 {
+		return t
+	}
+	moved := *t
+	moved.Elems = slices.Clone(t.Elems)
+	for i, elem := range moved.Elems {
+		moved.Elems[i] = c.moveType(from, elem, keyspace)
+	}
+	if t.Kind == schema.KindUser {
+		moved.Keyspace = keyspace
+		if declared := from.Types[t.Name]; t == declared {
+			c.Needs.Types = append(c.Needs.Types, &moved)
+		} else {
+			c.moveType(from, declared, keyspace)
+		}
+	}
+	return &moved
+}
+
+// RestoreTables carries out copies in the cluster that call reaches. Their tables appear together, complete.
+func (p *Point) RestoreTables(ctx context.Context, call Caller, in Scratch, copies ...*Copy) error {
+	plan, err := json.Marshal(copies)
+	if err != nil {
+		return err
+	}
+	session := newSessionID()
+	if _, err := call(ctx, Request{Op: opBegin, Session: session, Data: plan}); err != nil {
+		return err
+	}
+	defer hold(ctx, call, Request{Session: session})()
+	var batch []byte
+	send := func() error {
+		_, err := call(ctx, Request{Op: opLoad, Session: session, Data: batch})
+		batch = batch[:0]
+		return err
+	}
+	err = p.fill(ctx, in, copies, nil, func(u row.Update) error {
+		if batch = row.AppendMutation(batch, row.Mutation{u}); len(batch) < loadBytes {
+			return nil
+		}
+		return send()
+	})
+	if err == nil {
+		err = send()
+	}
+	if err == nil {
+		_, err = call(ctx, Request{Op: opPublish, Session: session})
+	}
+	return err
+}

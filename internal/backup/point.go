@@ -1,0 +1,172 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// Latest stands for the end of the archive.
+var Latest = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// maxSkew is how far the clock that names the archive's pieces may be behind the one that timed a backup.
+const maxSkew = time.Minute
+
+// A Point is a moment that can be restored: a backup, and the archived log that leads on from it.
+type Point struct {
+	Backup *repo.Reader
+	Time   time.Time
+	State  *metadata.State
+
+	cut        cut
+	repository *repo.Repository
+	pieces     []string
+	// settled is the last mark before Time, if it is of several nodes. Their clocks
+	// differ, so only there are their logs known to hold no half of a transaction.
+	settled positions
+}
+
+// At returns the moment of a backup.
+func At(b *repo.Reader) (p *Point, err error) {
+	p = &Point{Backup: b, Time: b.Time}
+	if err := b.Contents(&p.cut); err != nil {
+		return nil, err
+	}
+	p.State, err = metadata.DecodeState(p.cut.State)
+	return p, err
+}
+
+func (p *Point) snapshotPositions() positions {
+	at := positions{}
+	for _, sh := range p.cut.Shares {
+		at[sh.Node] = sh.Position
+	}
+	return at
+}
+
+// Advance moves the point to a later time, or to [Latest], if the archive reaches it without a gap.
+func (p *Point) Advance(ctx context.Context, r *repo.Repository, to time.Time) error {
+	if to.Before(p.Time) {
+		return fmt.Errorf("backup %s is of %s, which is after the time to restore", p.Backup.ID, formatTime(p.Time))
+	}
+	names, err := r.Logs(ctx, p.cut.Started.Add(-maxSkew))
+	if err != nil {
+		return err
+	}
+	p.repository = r
+	have := p.snapshotPositions()
+	if len(p.State.Nodes) > 1 {
+		p.settled = p.snapshotPositions()
+	}
+	var round []string
+	var stop error
+	for i := 0; i < len(names) && p.Time.Before(to) && stop == nil; i++ {
+		next, err := readPiece(ctx, r, names[i])
+		if _, damaged := errors.AsType[*repo.Damage](err); damaged {
+			stop = err
+		} else if err != nil {
+			return err
+		} else if next.Cluster == p.Backup.Source {
+			if stop, round = have.extend(next.Runs), append(round, names[i]); stop == nil && next.Mark != nil {
+				if stop = have.reach(next.Mark); stop == nil {
+					p.pieces, round = append(p.pieces, round...), nil
+					stop = p.pass(next, to)
+				}
+			}
+		}
+	}
+	switch {
+	case stop != nil:
+		return fmt.Errorf("%w; the latest time that backup %s leads to is %s", stop, p.Backup.ID, formatTime(p.Time))
+	case len(p.pieces) == 0 && p.Time.Before(to):
+		return fmt.Errorf("no commit log is archived after backup %s of %s: a node does that with --backup-archive", p.Backup.ID, formatTime(p.Time))
+	case p.Time.Before(to) && !to.Equal(Latest):
+		return fmt.Errorf("the archive ends at %s: restore --to latest, or to an earlier time", formatTime(p.Time))
+	}
+	return nil
+}
+
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+var errGap = errors.New("the archived commit log has a gap")
+
+// extend moves the positions over runs. A node that is new to them starts where its first run does.
+func (have positions) extend(runs []run) error {
+	for _, r := range runs {
+		if at, known := have[r.Node]; known && r.From > at {
+			return errGap
+		}
+		have[r.Node] = max(have[r.Node], r.To)
+	}
+	return nil
+}
+
+// reach checks that no piece before a mark is missing.
+func (have positions) reach(m *mark) error {
+	for node, tail := range m.Tails {
+		if at, known := have[node]; known && at < tail {
+			return errGap
+		}
+	}
+	return nil
+}
+
+// pass takes in the end of a round, as far as it precedes the time to.
+func (p *Point) pass(end *piece, to time.Time) error {
+	if end.Mark.Time.After(to) {
+		p.Time = to
+	} else if end.Mark.Time.After(p.Time) {
+		if p.Time = end.Mark.Time; len(end.Mark.Tails) > 1 {
+			p.settled = end.Mark.Tails
+		}
+	}
+	for _, record := range end.States {
+		if record.Time.After(to) {
+			break
+		}
+		state, err := metadata.DecodeState(record.State)
+		if err != nil {
+			return err
+		}
+		if state.Epoch > p.State.Epoch {
+			p.State = state
+		}
+	}
+	return nil
+}
+
+// replay applies the archived writes of the stage's tables that arrived by the point's time.
+func (p *Point) replay(ctx context.Context, stage *Stage) error {
+	applied := p.snapshotPositions()
+	for _, name := range p.pieces {
+		next, err := readPiece(ctx, p.repository, name)
+		if err != nil {
+			return err
+		}
+		for _, r := range next.Runs {
+			err := r.each(func(w storage.Logged) error {
+				if w.End <= applied[r.Node] {
+					return nil
+				}
+				return stage.apply(ctx, slices.DeleteFunc(w.Mutation, func(u row.Update) bool {
+					t := stage.tables[u.Table]
+					if t != nil && p.settled != nil && p.State.Schema.Keyspace(t.Keyspace).Internal {
+						return w.End > p.settled[r.Node]
+					}
+					return t == nil || w.Arrival > p.Time.UnixMicro()
+				}))
+			})
+			if applied[r.Node] = max(applied[r.Node], r.To); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Rows counts the rows of each table.
+type Rows map[string]int64
+
+// Compare returns an error that names each table whose count is not the recorded one.
+func (got Rows) Compare(recorded Rows) error {
+	tables := Rows{}
+	maps.Copy(tables, recorded)
+	maps.Copy(tables, got)
+	var differences []string
+	for _, table := range slices.Sorted(maps.Keys(tables)) {
+		if got[table] != recorded[table] {
+			differences = append(differences, fmt.Sprintf("%s has %d rows, and had %d when it was backed up", table, got[table], recorded[table]))
+		}
+	}
+	if differences != nil {
+		return errors.New(strings.Join(differences, "; "))
+	}
+	return nil
+}
+
+// A DrillReport describes a drill that has passed.
+type DrillReport struct {
+	Backup  *Backup `json:"backup"`
+	Rows    Rows    `json:"rows"`
+	Seconds float64 `json:"seconds"`
+}
+
+// A Rehearsal restores a backup in a scratch place, checks it, and returns its row counts.
+type Rehearsal func(context.Context, *Reader) (Rows, error)
+
+// Drill rehearses the restore of a backup, and records the outcome. If only the
+// recording fails, it returns both the report and that error.
+func (r *Repository) Drill(ctx context.Context, b *Backup, rehearse Rehearsal) (*DrillReport, error) {
+	started, report := r.now(), &DrillReport{Backup: b}
+	reader, err := r.Read(ctx, b)
+	if err == nil {
+		report.Rows, err = rehearse(ctx, reader)
+	}
+	if report.Seconds = r.now().Sub(started).Seconds(); err != nil {
+		report, err = nil, fmt.Errorf("the drill of backup %s failed: %w", b.ID, r.Explain(ctx, err))
+	}
+	if ctx.Err() != nil {
+		return report, err
+	}
+	return report, errors.Join(err, r.Record(ctx, Note{Event: Drill, Backup: b.ID}, err))
+}

@@ -1,0 +1,170 @@
+// Package repo keeps chains of backups, compressed and encrypted, in a [Bucket].
+// A backup is named files cut into blocks; what the files mean is its maker's
+// business. docs/formats/backup.md gives the bytes.
+//
+// Invariants:
+//   - An object is written once and never changed.
+//   - A backup exists from the moment that its summary does, which is written last
+//     and deleted first. Whatever is interrupted leaves only unreferenced objects.
+//   - Everything but a key is sealed to its object's name and its offset there.
+package repo
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+)
+
+// The directories of a repository.
+const (
+	keysDir    = "keys"
+	backupsDir = "backups"
+	dataDir    = "data"
+	leasesDir  = "leases"
+	logsDir    = "logs"
+	notesDir   = "notes"
+)
+
+// ErrNoRepository means that a bucket holds no repository.
+var ErrNoRepository = errors.New("there is no backup repository")
+
+// Options say how a repository is opened.
+type Options struct {
+	Passphrase string
+	// Create makes the repository if the bucket has none.
+	Create bool
+	// Retention, if not zero, locks each object for so long from its writing.
+	Retention time.Duration
+	// Now is time.Now by default.
+	Now func() time.Time
+	// Progress, if set, is told how many bytes of a long operation are done.
+	Progress func(done, total int64)
+}
+
+// A Repository is an open repository. It is safe for concurrent use, also by several processes.
+type Repository struct {
+	bucket  Bucket
+	options Options
+	master  []byte
+}
+
+// Open unlocks the repository in a bucket.
+func Open(ctx context.Context, bucket Bucket, options Options) (*Repository, error) {
+	r := newRepository(bucket, options)
+	if options.Passphrase == "" {
+		return nil, errors.New("the passphrase is empty")
+	}
+	err := r.unlock(ctx)
+	if errors.Is(err, ErrNoRepository) && options.Create {
+		err = r.found(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func newRepository(bucket Bucket, options Options) *Repository {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	if options.Progress == nil {
+		options.Progress = func(_, _ int64) {}
+	}
+	return &Repository{bucket: bucket, options: options}
+}
+
+func (r *Repository) String() string { return r.bucket.String() }
+
+func (r *Repository) now() time.Time { return r.options.Now().UTC() }
+
+// lockedUntil returns the end of the retention of an object written now, or zero.
+func (r *Repository) lockedUntil() time.Time {
+	if r.options.Retention == 0 {
+		return time.Time{}
+	}
+	return r.now().Add(r.options.Retention)
+}
+
+func (r *Repository) put(ctx context.Context, name string, data []byte) error {
+	if err := r.bucket.Put(ctx, name, data, r.lockedUntil()); err != nil {
+		return fmt.Errorf("write %s to %s: %w", name, r, err)
+	}
+	return nil
+}
+
+func (r *Repository) get(ctx context.Context, name string, offset, length int64) ([]byte, error) {
+	data, err := r.bucket.Get(ctx, name, offset, length)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &Damage{Object: name, Missing: true}
+	} else if err != nil {
+		return nil, fmt.Errorf("read %s from %s: %w", name, r, err)
+	}
+	return data, nil
+}
+
+func (r *Repository) list(ctx context.Context, dir string) (map[string]int64, error) {
+	sizes, err := r.bucket.List(ctx, dir)
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", r, err)
+	}
+	return sizes, nil
+}
+
+// names returns the sorted base names in a directory.
+func (r *Repository) names(ctx context.Context, dir string) ([]string, error) {
+	sizes, err := r.list(ctx, dir)
+	return slices.Sorted(maps.Keys(sizes)), err
+}
+
+// read returns the content of a sealed stretch of an object, or of a whole one if length is zero.
+func (r *Repository) read(ctx context.Context, name string, offset, length int64) ([]byte, error) {
+	sealed, err := r.get(ctx, name, offset, length)
+	if err != nil {
+		return nil, err
+	}
+	return r.unseal(name, offset, sealed)
+}
+
+func (r *Repository) sealJSON(name string, v any) ([]byte, error) {
+	text, err := json.Marshal(v)
+	return r.seal(nil, name, compress(text)), err
+}
+
+func (r *Repository) putJSON(ctx context.Context, name string, v any) error {
+	sealed, err := r.sealJSON(name, v)
+	if err != nil {
+		return err
+	}
+	return r.put(ctx, name, sealed)
+}
+
+func (r *Repository) readJSON(ctx context.Context, name string, v any) error {
+	text, err := r.read(ctx, name, 0, 0)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, v)
+}
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	rand.Read(b)
+	return b
+}
+
+const idBytes = 6
+
+func newID() string { return hex.EncodeToString(randomBytes(idBytes)) }
+
+// timedName returns a new base name that sorts by t.
+func timedName(t time.Time) string { return timePrefix(t) + "-" + newID() }
+
+func timePrefix(t time.Time) string { return fmt.Sprintf("%016x", max(0, t.UnixMicro())) }

@@ -1,0 +1,95 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// maxKeptLogBytes bounds the flushed log that is kept for an archiver which has fallen behind.
+const maxKeptLogBytes = 1 << 30
+
+// KeepLog keeps the log from a position on, even once it is flushed, until the store closes.
+func (s *Store) KeepLog(from Position) { s.keepLog.Store(&from) }
+
+// discardable returns how much of the log may go, of what is flushed.
+func (s *Store) discardable(flushed Position) Position {
+	if from := s.keepLog.Load(); from != nil {
+		return min(flushed, max(*from, flushed-min(flushed, maxKeptLogBytes)))
+	}
+	return flushed
+}
+
+// A Logged is a record of the commit log.
+type Logged struct {
+	End      Position
+	Arrival  int64 // microseconds
+	Mutation row.Mutation
+}
+
+// ReadLog visits, once they are durable, some of the writes between two positions
+// until visit returns false. It leaves out those of node-local tables. It returns
+// the stretch that it covered, which starts after from if that is no longer kept.
+func (s *Store) ReadLog(ctx context.Context, from, to Position, visit func(Logged) bool) (start, end Position, err error) {
+	err = s.operate(ctx, func(ctx context.Context) error {
+		if err := s.Sync(ctx, to); err != nil {
+			return err
+		}
+		var r record
+		var malformed error
+		tables := s.catalog.Load().tables
+		start, end, err = s.log.Read(from, to, func(end Position, payload []byte) bool {
+			if malformed = r.decode(payload); malformed != nil {
+				return false
+			}
+			m := slices.DeleteFunc(r.mutation, func(u row.Update) bool { return tables[u.Table] != nil && tables[u.Table].schema.Load().Local })
+			return len(m) == 0 || visit(Logged{end, r.arrival, m})
+		})
+		return errors.Join(err, malformed)
+	})
+	return start, end, err
+}
+
+// An Orphan is a synced SSTable that belongs to no store.
+type Orphan struct {
+	Path  string
+	Level int
+}
+
+// Adopt moves SSTables from elsewhere on the store's volume into tables, in one step.
+func (s *Store) Adopt(ctx context.Context, orphans map[row.TableID][]Orphan) error {
+	return s.operate(ctx, func(context.Context) error {
+		var edits []*edit
+		var created []*file
+		for id, files := range orphans {
+			t, err := s.table(id)
+			e := &edit{table: t}
+			for i := 0; err == nil && i < len(files); i++ {
+				var f *file
+				if f, err = s.moveIn(t, files[i]); err == nil {
+					e.created, created = append(e.created, f), append(created, f)
+				}
+			}
+			if edits = append(edits, e); err != nil {
+				s.discardFiles(created)
+				return err
+			}
+		}
+		return s.commit(edits...)
+	})
+}
+
+func (s *Store) moveIn(t *table, o Orphan) (*file, error) {
+	id := s.lastFile.Add(1)
+	name := fileName(t.schema.Load(), id)
+	if err := s.cfg.FS.Rename(o.Path, s.path(tablesDir, name)); err != nil {
+		return nil, err
+	}
+	f, err := s.openFile(id, name)
+	if err == nil {
+		f.level = o.Level
+	}
+	return f, err
+}
