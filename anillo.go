@@ -18,6 +18,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql"
@@ -37,6 +38,7 @@ type Node struct {
 	replica     *replica.Replica
 	coordinator *coordinator.Coordinator
 	auth        *auth.Authority // nil without logins
+	backups     *backup.Service
 	admin       *admin.Server
 	cql         *cql.Server
 	dynamo      *dynamo.Server
@@ -63,11 +65,13 @@ func OpenContext(ctx context.Context, config Config) (*Node, error) {
 		n.openAdmin,
 		n.openFolder,
 		n.openLayers,
+		n.openBackups,
 		n.openCQL,
 		n.openDynamo,
 		n.start,
 		n.createSuperuser,
 		n.initialize,
+		n.startBackups,
 		n.serveCQL,
 		n.serveDynamo,
 		n.reportReady,

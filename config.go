@@ -75,6 +75,9 @@ type Config struct {
 	// DynamoCORS lets any web page call the DynamoDB API although Auth is off.
 	DynamoCORS bool
 
+	// Backup has the node take backups by itself.
+	Backup BackupConfig
+
 	// MaxConnections bounds the clients of each port.
 	MaxConnections int
 	// IdleTimeout closes a client's connection that has sent nothing for so long.
@@ -126,7 +129,7 @@ func (c *Config) check() error {
 	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail, c.RepairRate) < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
 		return errors.New("a timeout or a limit cannot be negative")
 	}
-	return nil
+	return c.Backup.check()
 }
 
 // takesPeers reports whether the peer port opens. A peer may read and change

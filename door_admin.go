@@ -26,7 +26,7 @@ func (n *Node) openAdmin(context.Context) error {
 func (n *Node) attachAdmin() {
 	n.admin.Attach(admin.Parts{
 		Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Auth: n.auth,
-		Indexes: n.replica.Indexes(), Literal: value.Literal, Parse: value.Parse,
+		Backups: n.backups, Indexes: n.replica.Indexes(), Literal: value.Literal, Parse: value.Parse,
 	})
 }
 

@@ -11,12 +11,12 @@ import (
 // openDynamo comes before the cluster starts, because its store watches the metadata.
 func (n *Node) openDynamo(context.Context) error {
 	c := &n.config
-	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Now: time.Now, Logger: c.Logger})
+	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Gate: &n.backups.Gate, Now: time.Now, Logger: c.Logger})
 	n.onClose(func() error {
 		items.Close()
 		return nil
 	})
-	n.dynamo = dynamo.New(dynamo.Config{Store: items, Auth: n.auth, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS, Now: time.Now, Logger: c.Logger})
+	n.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: n.backups, Auth: n.auth, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS, Now: time.Now, Logger: c.Logger})
 	return nil
 }
 

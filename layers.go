@@ -10,17 +10,11 @@ import (
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/defaults"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/vfs"
-)
-
-// The names in a data folder.
-const (
-	lockName    = "lock"
-	metadataDir = "metadata"
-	storageDir  = "storage"
 )
 
 func (n *Node) path(name string) string { return filepath.Join(n.config.Dir, name) }
@@ -37,7 +31,7 @@ func (n *Node) openFolder(context.Context) error {
 	if err := n.fs.MkdirAll(n.config.Dir); err != nil {
 		return fmt.Errorf("cannot create the data folder: %w", err)
 	}
-	lock, err := n.fs.Lock(n.path(lockName))
+	lock, err := n.fs.Lock(n.path(defaults.LockFile))
 	if errors.Is(err, vfs.ErrLocked) {
 		return fmt.Errorf("the data folder %s is in use by another node; stop that one, or choose another --data", n.config.Dir)
 	} else if err != nil {
@@ -59,7 +53,7 @@ func (n *Node) storageMemory() int64 {
 func (n *Node) openLayers(ctx context.Context) (err error) {
 	c := &n.config
 	n.cluster, err = cluster.Open(ctx, cluster.Config{
-		FS: n.fs, Dir: n.path(metadataDir),
+		FS: n.fs, Dir: n.path(defaults.MetadataDir),
 		Listener: n.peerPort, Address: n.PeerAddr(), CQLAddress: n.advertised(n.cqlPort), DC: c.DC, Rack: c.Rack,
 		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace,
 		Load: n.load, Logger: c.Logger,
@@ -72,7 +66,7 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 		mode = storage.SyncPeriodic
 	}
 	n.replica, err = replica.Open(ctx, storage.Config{
-		FS: n.fs, Dir: n.path(storageDir), Sync: mode, Memory: n.storageMemory(), Epoch: state.Epoch, Logger: c.Logger,
+		FS: n.fs, Dir: n.path(defaults.StorageDir), Sync: mode, Memory: n.storageMemory(), Epoch: state.Epoch, Logger: c.Logger,
 		PurgeBefore: func(t *schema.Table) int64 { return coordinator.RepairedBefore(n.cluster.State(), t) },
 	}, state.Schema)
 	if err != nil {

@@ -7,9 +7,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
+)
+
+const (
+	// maxIdleConnections is enough for the reads that a backup has in flight.
+	maxIdleConnections = 16
+	// maxPresizedBytes bounds the memory that is taken on the word of an answer's header.
+	maxPresizedBytes = 4 << 20
 )
 
 // Client calls a node's admin API.
@@ -28,7 +34,7 @@ func NewClient(address string, config *tls.Config) *Client {
 	if config != nil {
 		scheme = "https://"
 	}
-	return &Client{base: scheme + address, http: http.Client{Transport: &http.Transport{TLSClientConfig: config}}}
+	return &Client{base: scheme + address, http: http.Client{Transport: &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: maxIdleConnections}}}
 }
 
 // Close drops the client's connections.
@@ -49,9 +55,17 @@ func (c *Client) Post(ctx context.Context, path string, body, result any) error 
 }
 
 func (c *Client) do(ctx context.Context, method, path string, body []byte, result any) error {
+	answer, err := c.exchange(ctx, method, path, body)
+	if err != nil || result == nil {
+		return err
+	}
+	return json.Unmarshal(answer, result)
+}
+
+func (c *Client) exchange(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	if c.User != "" {
@@ -59,21 +73,21 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte, resul
 	}
 	resp, err := c.http.Do(req)
 	if e, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("cannot reach the admin port at %s: %w", c.base, e.Err)
+		return nil, fmt.Errorf("cannot reach the admin port at %s: %w", c.base, e.Err)
 	}
 	defer resp.Body.Close()
-	answer, err := io.ReadAll(resp.Body)
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), maxPresizedBytes)+bytes.MinRead))
+	_, err = buffer.ReadFrom(resp.Body)
+	answer := buffer.Bytes()
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case resp.StatusCode != http.StatusOK:
 		e := &Error{Status: resp.StatusCode}
 		if json.Unmarshal(answer, e) != nil || e.Message == "" {
 			e.Message = fmt.Sprintf("%s answered %s: %.200s", c.base+path, resp.Status, bytes.TrimSpace(answer))
 		}
-		return e
-	case result == nil:
-		return nil
+		return nil, e
 	}
-	return json.Unmarshal(answer, result)
+	return answer, nil
 }

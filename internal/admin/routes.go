@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/replica/index"
@@ -16,6 +17,7 @@ type Parts struct {
 	Cluster     *cluster.Cluster
 	Coordinator *coordinator.Coordinator
 	Store       *storage.Store
+	Backups     *backup.Service
 	Indexes     *index.Set
 	Auth        *auth.Authority // nil on a node without logins
 	// Literal formats a value as CQL does, and Parse reads one from text without quotes.
@@ -41,5 +43,7 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("POST /api/verify", s.superuser(s.answer(s.verify)))
 	mux.Handle("POST /api/scrub", s.superuser(s.answer(s.scrub)))
 	mux.Handle("GET /api/tablestats", s.superuser(s.answer(s.tableStats))) // it shows partition keys
+	mux.Handle("GET /api/backups", s.superuser(s.answer(s.listBackups)))
+	mux.Handle("POST /api/backups/step", s.superuser(http.HandlerFunc(s.backupStep)))
 	return mux
 }

@@ -189,7 +189,7 @@ func countFiles(ctx context.Context, fs vfs.FS, paths []string, now int64) (int6
 	}
 	sources := make([]row.Iterator, len(files))
 	for i, f := range files {
-		sources[i] = f.RangeCursor(row.KeyRange{})
+		sources[i] = f.Stream(row.KeyRange{})
 	}
 	return countRows(ctx, row.Merge(false, sources...), now)
 }

@@ -35,10 +35,10 @@ func (g *Gate) change(edit func()) {
 	g.changed.Broadcast()
 }
 
-// Pass runs step once the gate is open, and keeps it from shutting meanwhile.
-func (g *Gate) Pass(step func() error) error {
+// Enter waits until the gate is open. No snapshot is marked until leave is called.
+func (g *Gate) Enter() (leave func()) {
 	if g == nil {
-		return step()
+		return func() {}
 	}
 	g.change(func() {
 		for g.shut > 0 {
@@ -46,8 +46,7 @@ func (g *Gate) Pass(step func() error) error {
 		}
 		g.inside++
 	})
-	defer g.change(func() { g.inside-- })
-	return step()
+	return func() { g.change(func() { g.inside-- }) }
 }
 
 // shut shuts this node's gate for a session, and waits for the steps inside.

@@ -15,7 +15,6 @@ const (
 	taskPrune = "prune"
 )
 
-
 var tasks = []string{string(repo.Full), string(repo.Differential), string(repo.Incremental), taskDrill, taskPrune}
 
 // A Schedule says when a node does what.

@@ -73,7 +73,7 @@ type Service struct {
 	mu      sync.Mutex
 	report  Report
 	failed  map[string]string // why each kind of work failed when it was last tried
-	history []change // of the metadata, since the last round of archiving
+	history []change          // of the metadata, since the last round of archiving
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/bulk"
 	"github.com/anillodb/anillo/internal/cql/client"
@@ -85,7 +86,7 @@ func (t *transfer) export() (err error) {
 		_ = bar.Add(n)
 	})
 	if _ = bar.Finish(); err == nil {
-		fmt.Fprintf(t.cmd.ErrOrStderr(), "Exported %s.\n", plural(rows, "row"))
+		fmt.Fprintf(t.cmd.ErrOrStderr(), "Exported %s.\n", kit.Plural(rows, "row"))
 	}
 	return err
 }
@@ -126,7 +127,7 @@ func (t *transfer) load() error {
 		return nil
 	})
 	_ = bar.Finish()
-	fmt.Fprintf(t.cmd.ErrOrStderr(), "Imported %s.\n", plural(stored, "row"))
+	fmt.Fprintf(t.cmd.ErrOrStderr(), "Imported %s.\n", kit.Plural(stored, "row"))
 	return errors.Join(err, bad.close())
 }
 
@@ -157,5 +158,5 @@ func (r *rejects) close() error {
 	if r.file == nil {
 		return nil
 	}
-	return errors.Join(fmt.Errorf("%s could not be stored: see %s", plural(r.count, "row"), r.file.Name()), r.file.Close())
+	return errors.Join(fmt.Errorf("%s could not be stored: see %s", kit.Plural(r.count, "row"), r.file.Name()), r.file.Close())
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 func newEndpoints() *cobra.Command {
@@ -32,7 +33,7 @@ func newEndpoints() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), found)
+			return kit.PrintJSON(cmd.OutOrStdout(), found)
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		fmt.Fprintf(table, "Token %d\n\nADDRESS\tSTATUS\tDATACENTER\tRACK\tSERVES\n", found.Token)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 func newFlush() *cobra.Command {
@@ -41,9 +42,9 @@ func maintenance(path, done string, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), report)
+			return kit.PrintJSON(cmd.OutOrStdout(), report)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", done, plural(len(report.Tables), "table"))
+		fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", done, kit.Plural(len(report.Tables), "table"))
 		return nil
 	}
 	return cmd

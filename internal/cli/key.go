@@ -9,6 +9,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 func newKey() *cobra.Command {
@@ -42,7 +43,7 @@ func newKeyCreate() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), key)
+			return kit.PrintJSON(cmd.OutOrStdout(), key)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "AWS_ACCESS_KEY_ID=%s\nAWS_SECRET_ACCESS_KEY=%s\n", key.ID, key.Secret)
 		return nil
@@ -63,7 +64,7 @@ func newKeyList() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), keys)
+			return kit.PrintJSON(cmd.OutOrStdout(), keys)
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "ID\tROLE\tCREATED")

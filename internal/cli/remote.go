@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/defaults"
 )
@@ -59,7 +60,7 @@ func withPort(host string, port int) string {
 }
 
 func (r *remote) credentials() (config *tls.Config, password string, err error) {
-	if password, err = secret(r.passwordFile, "ANILLO_PASSWORD"); err != nil {
+	if password, err = kit.Secret(r.passwordFile, "ANILLO_PASSWORD"); err != nil {
 		return nil, "", err
 	}
 	if r.user != "" && password == "" {

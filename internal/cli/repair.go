@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 // repairReportInterval is how often a running repair's progress is shown.
@@ -45,14 +46,14 @@ cluster also repairs each table on its own schedule: see --repair-interval.`,
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(cmd.OutOrStdout(), report)
+			return kit.PrintJSON(cmd.OutOrStdout(), report)
 		}
 		for _, t := range report.Tables {
 			if t.StreamedBytes > 0 {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s.%s: replicas lacked %s\n", t.Keyspace, t.Table, new(byteSize(t.StreamedBytes)))
+				fmt.Fprintf(cmd.OutOrStdout(), "%s.%s: replicas lacked %s\n", t.Keyspace, t.Table, new(kit.ByteSize(t.StreamedBytes)))
 			}
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Repaired %s.\n", plural(len(report.Tables), "table"))
+		fmt.Fprintf(cmd.OutOrStdout(), "Repaired %s.\n", kit.Plural(len(report.Tables), "table"))
 		return nil
 	}
 	return cmd
@@ -70,7 +71,7 @@ func reportRepairs(ctx context.Context, api *admin.Client, out io.Writer) {
 		var running admin.Repairs
 		_ = api.Get(ctx, "/api/repair", &running)
 		for _, t := range running.Tables {
-			fmt.Fprintf(out, "%s.%s: %3.0f%%, %s copied\n", t.Keyspace, t.Table, 100*t.Done, new(byteSize(t.StreamedBytes)))
+			fmt.Fprintf(out, "%s.%s: %3.0f%%, %s copied\n", t.Keyspace, t.Table, 100*t.Done, new(kit.ByteSize(t.StreamedBytes)))
 		}
 	}
 }

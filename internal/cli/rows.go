@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
@@ -55,7 +56,7 @@ func (p *tablePrinter) print(page *client.Result) error {
 		}
 	}
 	if p.rows += len(page.Rows); page.PagingState == nil {
-		fmt.Fprintf(&text, "\n(%s)\n", plural(p.rows, "row"))
+		fmt.Fprintf(&text, "\n(%s)\n", kit.Plural(p.rows, "row"))
 	}
 	_, err := text.WriteTo(p.out)
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/defaults"
 )
@@ -20,9 +21,10 @@ import (
 type serveFlags struct {
 	anillo.Config
 	sync, logLevel, logFormat    string
-	memory, repairRate           byteSize
+	memory, repairRate           kit.ByteSize
 	secretFile, passwordFile     string
 	tlsCert, tlsKey, tlsClientCA string
+	passphraseFile               string
 }
 
 func newServe() *cobra.Command {
@@ -43,6 +45,7 @@ func newServe() *cobra.Command {
 	f.addStorage(flags)
 	f.addNetwork(flags)
 	f.addSecurity(flags)
+	f.addBackups(flags)
 	f.addLimits(flags)
 	return cmd
 }
@@ -141,10 +144,13 @@ func (f *serveFlags) complete(log io.Writer) (err error) {
 	for i, host := range f.Join {
 		f.Join[i] = withPort(host, defaultPeerPort)
 	}
-	if f.SuperuserPassword, err = secret(f.passwordFile, "ANILLO_SUPERUSER_PASSWORD"); err != nil {
+	if f.SuperuserPassword, err = kit.Secret(f.passwordFile, "ANILLO_SUPERUSER_PASSWORD"); err != nil {
 		return err
 	}
-	if f.ClusterSecret, err = secret(f.secretFile, "ANILLO_CLUSTER_SECRET"); err != nil {
+	if f.ClusterSecret, err = kit.Secret(f.secretFile, "ANILLO_CLUSTER_SECRET"); err != nil {
+		return err
+	}
+	if err := f.completeBackups(); err != nil {
 		return err
 	}
 	if f.TLS, err = serverTLS(f.tlsCert, f.tlsKey, f.tlsClientCA); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 )
 
@@ -38,7 +39,7 @@ of that keyspace which it holds a copy of.`,
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), status)
+			return kit.PrintJSON(cmd.OutOrStdout(), status)
 		}
 		return printStatus(cmd.OutOrStdout(), status)
 	}
@@ -53,7 +54,7 @@ func printStatus(w io.Writer, status admin.ClusterStatus) error {
 	for _, n := range status.Nodes {
 		load := "?"
 		if n.Up {
-			load = new(byteSize(n.Load)).String()
+			load = new(kit.ByteSize(n.Load)).String()
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\n",
 			cmp.Or(n.Address, n.CQLAddress), upOrDown(n.Up), n.State, load, 100*n.Owns, n.DC, n.Rack, n.Role, n.HostID)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 func newTableStats() *cobra.Command {
@@ -38,7 +39,7 @@ has them. Reads and compactions are counted from the node's start.`,
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), tables)
+			return kit.PrintJSON(cmd.OutOrStdout(), tables)
 		}
 		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		for i := range tables {
@@ -72,7 +73,7 @@ func printTableStats(w io.Writer, t *admin.TableStats) {
 	for _, path := range t.Damaged {
 		line("  damaged", "%s (run 'anillo scrub')", path)
 	}
-	line("Contents", "%s, %s, %s", plural(int(t.Partitions), "partition"), plural(int(t.Rows), "row"), plural(int(t.Tombstones), "tombstone"))
+	line("Contents", "%s, %s, %s", kit.Plural(int(t.Partitions), "partition"), kit.Plural(int(t.Rows), "row"), kit.Plural(int(t.Tombstones), "tombstone"))
 	line("Compaction", "%s, %d running, backlog %.0f%%", t.Strategy, t.Compactions, 100*t.Backlog)
 	line("Written", "%s by flushes, %s by compactions", formatBytes(t.FlushedBytes), formatBytes(t.CompactedBytes))
 	line("Reads", "%d of one partition, %d of a range", t.Reads, t.Scans)
@@ -80,10 +81,10 @@ func printTableStats(w io.Writer, t *admin.TableStats) {
 		line("SSTables per read", "%s", formatShares(t.SSTablesPerRead, t.Reads))
 		line("Tombstones per read", "%.1f on average, %d at most", t.TombstonesPerRead, t.MaxTombstones)
 	}
-	line("Bloom filters", "%s, %s", formatBytes(t.FilterBytes), plural(int(t.FalsePositives), "false positive"))
+	line("Bloom filters", "%s, %s", formatBytes(t.FilterBytes), kit.Plural(int(t.FalsePositives), "false positive"))
 	label := "Largest partitions"
 	for _, p := range t.Largest {
-		line(label, "%s, %s: %.200s", formatBytes(p.Bytes), plural(int(p.Rows), "row"), p.Key)
+		line(label, "%s, %s: %.200s", formatBytes(p.Bytes), kit.Plural(int(p.Rows), "row"), p.Key)
 		label = ""
 	}
 }

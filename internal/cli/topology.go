@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 // moveReportInterval is how often a command that waits for a move asks how far it is.
@@ -53,7 +54,7 @@ The move goes on if this command is interrupted, and after a restart of any node
 		if err := followMove(cmd, node, "/api/removenode", admin.Removal{Nodes: args}); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s.\n", plural(len(args), "node"))
+		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s.\n", kit.Plural(len(args), "node"))
 		return nil
 	}
 	return cmd

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 func newVerify() *cobra.Command {
@@ -21,7 +22,7 @@ func newVerify() *cobra.Command {
 		if len(report.Damaged) == 0 {
 			return nil
 		}
-		return fmt.Errorf("found %s; 'anillo scrub' saves what is readable", plural(len(report.Damaged), "damaged SSTable"))
+		return fmt.Errorf("found %s; 'anillo scrub' saves what is readable", kit.Plural(len(report.Damaged), "damaged SSTable"))
 	})
 }
 
@@ -51,7 +52,7 @@ func inspection(path string, print func(io.Writer, admin.Inspection), cmd *cobra
 		}
 		if !*asJSON {
 			print(cmd.OutOrStdout(), report)
-		} else if err := printJSON(cmd.OutOrStdout(), report); err != nil {
+		} else if err := kit.PrintJSON(cmd.OutOrStdout(), report); err != nil {
 			return err
 		}
 		return verdict(report)
@@ -70,13 +71,13 @@ func printVerified(w io.Writer, report admin.Inspection) {
 	for _, f := range report.Damaged {
 		printDamage(w, f)
 	}
-	fmt.Fprintf(w, "Verified %s (%s): %d damaged.\n", plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
+	fmt.Fprintf(w, "Verified %s (%s): %d damaged.\n", kit.Plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
 }
 
 func printScrubbed(w io.Writer, report admin.Inspection) {
 	for _, f := range report.Damaged {
 		printDamage(w, f)
-		fmt.Fprintf(w, "  saved %s in %s\n", plural(int(f.SavedRows), "row"), plural(int(f.SavedPartitions), "partition"))
+		fmt.Fprintf(w, "  saved %s in %s\n", kit.Plural(int(f.SavedRows), "row"), kit.Plural(int(f.SavedPartitions), "partition"))
 		for _, loss := range f.Lost {
 			fmt.Fprintf(w, "  lost rows with tokens from %d to %d\n", loss.FromToken, loss.ToToken)
 		}
@@ -87,10 +88,10 @@ func printScrubbed(w io.Writer, report admin.Inspection) {
 			fmt.Fprintln(w, "  the original is now", f.KeptAt)
 		}
 	}
-	fmt.Fprintf(w, "Scrubbed %s (%s): %d replaced.\n", plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
+	fmt.Fprintf(w, "Scrubbed %s (%s): %d replaced.\n", kit.Plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
 	if slices.ContainsFunc(report.Damaged, func(f admin.DamagedFile) bool { return len(f.Lost) > 0 }) {
 		fmt.Fprintln(w, "Lost deletions can bring old data back. Run 'anillo repair' to fetch what is lost from other replicas.")
 	}
 }
 
-func formatBytes(n int64) string { return (*byteSize)(&n).String() }
+func formatBytes(n int64) string { return (*kit.ByteSize)(&n).String() }

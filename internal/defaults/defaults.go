@@ -1,5 +1,6 @@
 // Package defaults holds the settings that the command line shows as its flags'
-// defaults and that the root package gives to the zero fields of a Config.
+// defaults and that the root package gives to the zero fields of a Config, and
+// the layout of a data folder.
 package defaults
 
 import "time"
@@ -13,4 +14,13 @@ const (
 	IdleTimeout    = 30 * time.Minute
 	TombstoneWarn  = 1000
 	TombstoneFail  = 100_000
+)
+
+// The names in a data folder, which a node opens and a restore writes.
+const (
+	LockFile    = "lock"
+	MetadataDir = "metadata"
+	StorageDir  = "storage"
+	BackupsDir  = "backups" // those of the DynamoDB API, on a node with no repository
+	ScratchDir  = "scratch"
 )

@@ -34,6 +34,7 @@ type tableDescription struct {
 	AttributeDefinitions             attributeDefinitions
 	ProvisionedThroughput            *throughputDescription
 	BillingModeSummary               map[string]any
+	RestoreSummary                   map[string]any
 	TableClassSummary                struct{ TableClass string }
 	DeletionProtectionEnabled        *bool
 	ItemCount, TableSizeBytes        *int64

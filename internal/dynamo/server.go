@@ -22,6 +22,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -37,7 +38,8 @@ const (
 
 // Config is what a Server stands on, and how it behaves.
 type Config struct {
-	Store *store.Store
+	Store   *store.Store
+	Backups *backup.Service
 	// Auth is nil if any credentials pass.
 	Auth *auth.Authority
 	// Throttle enforces AWS's limits on throughput and item collections.
@@ -52,6 +54,7 @@ type Config struct {
 type Server struct {
 	store       *store.Store
 	catalog     *catalog.Catalog
+	backups     *backup.Service
 	auth        *auth.Authority
 	throttle    *capacity.Throttle
 	collections capacity.Collections
@@ -63,7 +66,7 @@ type Server struct {
 // New returns a server.
 func New(c Config) *Server {
 	s := &Server{
-		store: c.Store, catalog: c.Store.Catalog, auth: c.Auth, cors: c.CORS || c.Auth != nil,
+		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now}, now: c.Now, logger: c.Logger,
 	}
 	if c.Throttle {
@@ -139,6 +142,11 @@ var operations = map[string]operation{
 	streamsTarget + "GetShardIterator":     decoded((*call).getShardIterator),
 	streamsTarget + "GetRecords":           decoded((*call).getRecords),
 
+	tablesTarget + "CreateBackup":              decoded((*call).createBackup),
+	tablesTarget + "DescribeBackup":            decoded((*call).describeBackup),
+	tablesTarget + "ListBackups":               decoded((*call).listBackups),
+	tablesTarget + "DeleteBackup":              decoded((*call).deleteBackup),
+	tablesTarget + "RestoreTableFromBackup":    decoded((*call).restoreTableFromBackup),
 	tablesTarget + "DescribeContinuousBackups": decoded((*call).describeContinuousBackups),
 }
 

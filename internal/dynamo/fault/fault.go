@@ -14,6 +14,8 @@ type Type string
 // The exceptions that the API raises.
 const (
 	AccessDenied           Type = "AccessDeniedException"
+	BackupNotFound         Type = "BackupNotFoundException"
+	BackupsUnavailable     Type = "ContinuousBackupsUnavailableException"
 	ConditionFailed        Type = "ConditionalCheckFailedException"
 	DuplicateItem          Type = "DuplicateItemException"
 	ExpiredIterator        Type = "ExpiredIteratorException"
@@ -29,6 +31,7 @@ const (
 	ResourceNotFound       Type = "ResourceNotFoundException"
 	Serialization          Type = "SerializationException"
 	ServiceUnavailable     Type = "ServiceUnavailable"
+	TableAlreadyExists     Type = "TableAlreadyExistsException"
 	TableNotFound          Type = "TableNotFoundException"
 	ThroughputExceeded     Type = "ProvisionedThroughputExceededException"
 	Throttling             Type = "ThrottlingException"

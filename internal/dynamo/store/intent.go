@@ -63,6 +63,9 @@ func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []
 
 // release carries out a verdict on an item, if the attempt still holds it.
 func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attempt, v verdict) error {
+	if v == committed {
+		defer s.gate.Enter()()
+	}
 	return s.edit(ctx, t, p, func(e *edit) error {
 		if e.intent == nil {
 			return nil

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/coordinator"
@@ -25,8 +26,10 @@ import (
 type Config struct {
 	Cluster     *cluster.Cluster
 	Coordinator *coordinator.Coordinator
-	Now         func() time.Time
-	Logger      *slog.Logger
+	// Gate, if set, keeps the commits and finishes of transactions out of a backup's moment.
+	Gate   *backup.Gate
+	Now    func() time.Time
+	Logger *slog.Logger
 }
 
 // A Store reads and writes items, and does this node's share of their upkeep.
@@ -34,6 +37,7 @@ type Store struct {
 	Catalog *catalog.Catalog
 
 	coordinator *coordinator.Coordinator
+	gate        *backup.Gate
 	outbox      outbox.Outbox
 	now         func() time.Time
 	logger      *slog.Logger
@@ -44,7 +48,7 @@ type Store struct {
 
 // Open returns a store and starts its upkeep.
 func Open(c Config) *Store {
-	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, now: c.Now, logger: c.Logger}
+	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: c.Gate, now: c.Now, logger: c.Logger}
 	s.outbox = outbox.Outbox{Coordinator: c.Coordinator, Table: catalog.OutboxID(), Now: c.Now, Deliver: s.deliver}
 	changed := make(chan struct{}, 1)
 	c.Cluster.Watch(func(_, _ *metadata.State) {

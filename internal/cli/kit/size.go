@@ -1,4 +1,4 @@
-package cli
+package kit
 
 import (
 	"errors"
@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// byteSize is a flag such as 512MiB or 2G. Every unit is a power of 1024.
-type byteSize int64
+// ByteSize is a flag such as 512MiB or 2G. Every unit is a power of 1024.
+type ByteSize int64
 
 const sizeUnits = "KMGT"
 
-func (s *byteSize) Set(text string) error {
+func (s *ByteSize) Set(text string) error {
 	text = strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(text), "B"), "I")
 	scale := 1.0
 	for i, unit := range sizeUnits {
@@ -24,11 +24,11 @@ func (s *byteSize) Set(text string) error {
 	if n *= scale; err != nil || !(n >= 1 && n < 1<<62) {
 		return errors.New("expected a size such as 512MiB or 2GiB")
 	}
-	*s = byteSize(n)
+	*s = ByteSize(n)
 	return nil
 }
 
-func (s *byteSize) String() string {
+func (s *ByteSize) String() string {
 	n, unit := float64(*s), "B"
 	for i := 0; n >= 1024 && i < len(sizeUnits); i++ {
 		n, unit = n/1024, sizeUnits[i:i+1]+"iB"
@@ -36,4 +36,4 @@ func (s *byteSize) String() string {
 	return strings.TrimSuffix(strconv.FormatFloat(n, 'f', 1, 64), ".0") + unit
 }
 
-func (*byteSize) Type() string { return "size" }
+func (*ByteSize) Type() string { return "size" }

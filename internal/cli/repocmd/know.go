@@ -1,0 +1,149 @@
+package repocmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/cli/kit"
+)
+
+// table aligns lines whose cells are separated by tabs.
+func table(lines []string) string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprint(w, strings.Join(lines, "\n"))
+	_ = w.Flush() // a Builder takes everything
+	return text.String()
+}
+
+// A listed is a backup as list --json gives it.
+type listed struct {
+	*repo.Backup
+	Parent string `json:"parent,omitempty"`
+	Pieces int    `json:"pieces"`
+	Whole  bool   `json:"whole"`
+}
+
+func (e Engine) newList() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the backups, and whether each one's chain is whole",
+		Long: `List the backups, oldest first. PIECES is how many backups a restore reads.
+
+A chain is whole if all its objects are there at their sizes, and no verify or
+drill has found one damaged.`,
+		Example: "  PROGRAM list --repo /backups",
+	}
+	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
+		all, _, err := s.Survey(ctx)
+		if err != nil {
+			return err
+		}
+		report, lines := []listed{}, []string{"ID\tTIME\tKIND\tPARENT\tSTORED\tDATA\tPIECES\tSOURCE\tCHAIN"}
+		for _, b := range all {
+			chain, source := "whole", b.Source
+			if b.Broken != nil {
+				chain = "broken: " + b.Broken.Error()
+			}
+			if b.Label != nil {
+				source = "DynamoDB API"
+			}
+			report = append(report, listed{b, b.Parent(), len(b.Chain()), b.Broken == nil})
+			lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s",
+				b.ID, Moment(b.Time), b.Kind, cmp.Or(b.Parent(), "-"), size(b.Stored), size(b.Size), len(b.Chain()), source, chain))
+		}
+		return s.Report(report, "%s", table(lines))
+	})
+	return cmd
+}
+
+func (e Engine) newVerify() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "verify",
+		Short:   "Read and authenticate every backup",
+		Example: "  PROGRAM verify --repo s3://backups/shop",
+	}
+	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
+		verified, err := s.Verify(ctx)
+		if _, loss := errors.AsType[*repo.Loss](err); err == nil || loss {
+			if err := s.Record(ctx, repo.Note{Event: repo.Verification}, err); err != nil {
+				s.Notify("The outcome could not be recorded: %v", err)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return s.Report(verified, "Verified %s, %s: all intact.", kit.Plural(verified.Backups, "backup"), size(verified.Bytes))
+	})
+	return cmd
+}
+
+func (e Engine) newDrill() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drill",
+		Short: "Prove a backup by restoring it",
+		Long: `Restore a backup in a scratch folder, from the repository alone, open it, and
+compare its hashes and row counts with those recorded. Fail on any difference.`,
+		Example: "  PROGRAM drill --repo /backups",
+	}
+	s := e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
+		b, err := s.Choose(ctx, nil)
+		if err != nil {
+			return err
+		}
+		return s.InScratch(func(dir string) error { return s.drill(ctx, b, dir) })
+	})
+	s.AddChoice()
+	s.AddScratch()
+	return cmd
+}
+
+func (s *Session) drill(ctx context.Context, b *repo.Backup, dir string) error {
+	report, err := s.Drill(ctx, b, func(ctx context.Context, b *repo.Reader) (repo.Rows, error) { return s.Rehearse(ctx, b, dir) })
+	if report == nil {
+		return err
+	} else if err != nil {
+		s.Notify("The outcome could not be recorded: %v", err)
+	}
+	lines := []string{"TABLE\tROWS"}
+	for _, name := range slices.Sorted(maps.Keys(report.Rows)) {
+		lines = append(lines, fmt.Sprintf("%s\t%d", name, report.Rows[name]))
+	}
+	return s.Report(report, "%s\nDrill passed: backup %s of %s restored from %s and checked in %.1fs.",
+		table(lines), b.ID, Moment(b.Time), kit.Plural(len(b.Chain()), "piece"), report.Seconds)
+}
+
+func (e Engine) newStatus() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Check the 3-2-1-1-0 rule, and say what is missing",
+		Long: `Check for 3 copies of the data, on 2 kinds of storage, 1 of them off site and
+1 immutable, with 0 errors in drills, as far as the repository's records tell.`,
+		Example: "  PROGRAM status --repo /backups",
+	}
+	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
+		checks, err := s.Status(ctx)
+		if err != nil {
+			return err
+		}
+		var lines []string
+		for _, c := range checks {
+			verdict := "MISSING"
+			if c.Met {
+				verdict = "ok"
+			}
+			lines = append(lines, c.Rule+"\t"+verdict+"\t"+c.Detail)
+		}
+		return s.Report(checks, "%s", table(lines))
+	})
+	return cmd
+}

@@ -1,0 +1,116 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// Rebuilder is the backup.Door of DynamoDB tables. It makes a table from its items
+// and the ledger alone: each intent is settled as the ledger then stood, and the
+// indexes are derived afresh, since their entries may have been on their way.
+type Rebuilder struct{}
+
+// Rebuild implements backup.Door. A table that had a stream gets a new, empty one.
+func (Rebuilder) Rebuild(s *schema.Snapshot, stored *schema.Table, name string) (*backup.Copy, error) {
+	t := catalog.TableIn(s, stored.Name)
+	if t == nil {
+		return nil, nil
+	}
+	if err := catalog.CheckName(name); err != nil {
+		return nil, err
+	}
+	if t.Name = name; t.Streaming() {
+		// Another label, so that readers do not take it for the one that they have read.
+		t.Stream.Created = t.Stream.Created.Add(time.Second)
+	} else {
+		t.Stream = nil
+	}
+	return CopyOf(s, t)
+}
+
+// CopyOf plans a new table with a definition, and the items of the schema's table that has its ID.
+func CopyOf(s *schema.Snapshot, t *catalog.Table) (c *backup.Copy, err error) {
+	source := t.ID
+	for _, x := range t.Indexes {
+		x.Backfilling = false
+	}
+	c = &backup.Copy{Sources: []*schema.Table{s.Stored(source), s.Stored(catalog.LedgerID())}}
+	c.Tables, c.Needs, err = catalog.LayOut(t)
+	c.Rows = func(ctx context.Context, from *backup.Stage, emit func(row.Update) error) error {
+		r := rebuild{Store: &Store{now: func() time.Time { return from.Time }}, from: from, table: t, emit: emit}
+		return r.items(ctx, source)
+	}
+	return c, err
+}
+
+// A rebuild has a Store that knows nothing but the time of its stage.
+type rebuild struct {
+	*Store
+	from  *backup.Stage
+	table *catalog.Table
+	emit  func(row.Update) error
+}
+
+func (r *rebuild) items(ctx context.Context, source row.TableID) error {
+	it, err := r.from.Read(ctx, &row.Query{Table: source})
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
+		for e := it.Next(); e != nil; e = it.Next() {
+			held := stateOf(e)
+			settled, err := r.settle(ctx, held)
+			if err == nil && len(settled) > 0 {
+				err = r.put(place{r.table.ID, key, e.Clustering}, settled, max(held.version, 1))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return it.Err()
+}
+
+// settle returns what an item is once a transaction that had committed is finished, and any other undone.
+func (r *rebuild) settle(ctx context.Context, held state) (item.Stored, error) {
+	if len(held.intent) == 0 {
+		return held.item, nil
+	}
+	i, err := decodeIntent(held.intent)
+	if err != nil {
+		return nil, err
+	}
+	p := i.place()
+	it, err := r.from.Read(ctx, &row.Query{Table: p.table, Key: p.key})
+	if err != nil {
+		return nil, err
+	}
+	defer it.Close()
+	found := ruling{clustering: p.clustering}
+	if err = r.eachValue(it, found.read); found.verdict == committed {
+		return i.next, err
+	}
+	return held.item, err
+}
+
+func (r *rebuild) put(p place, stored item.Stored, version int64) error {
+	if err := r.emit(p.update(r.cell(valueColumn, stored, version))); err != nil || len(r.table.Indexes) == 0 {
+		return err
+	}
+	c, err := NewChange(r.table, Outcome{New: stored})
+	for _, x := range r.table.Indexes {
+		for _, u := range r.indexUpdates(c, x, version) {
+			if err == nil {
+				err = r.emit(u)
+			}
+		}
+	}
+	return err
+}
