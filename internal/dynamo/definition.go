@@ -99,9 +99,6 @@ func (s keySchema) constrain(v *constraints, field string) {
 }
 
 func (s keySchema) resolve(defined attributeDefinitions) (keys catalog.KeySchema, err error) {
-	if len(defined) < len(s) {
-		return nil, fault.Invalid("Invalid KeySchema: Some index key attribute have no definition")
-	}
 	for i, e := range s {
 		switch at := slices.Index(defined.names(), e.AttributeName); {
 		case e.KeyType != keyTypes[i]:

@@ -79,6 +79,9 @@ func (in *createRequest) constrain(v *constraints) {
 
 func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
 	t = &catalog.Table{Name: *in.TableName, Created: c.now(), Throughput: in.ProvisionedThroughput.resolve()}
+	if len(in.AttributeDefinitions) < len(in.KeySchema) {
+		return nil, fault.Invalid("Invalid KeySchema: Some index key attribute have no definition")
+	}
 	if t.Keys, err = in.KeySchema.resolve(in.AttributeDefinitions); err != nil {
 		return nil, err
 	}
