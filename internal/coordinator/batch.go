@@ -96,17 +96,27 @@ func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []en
 		if e.id > due {
 			return i, nil
 		}
-		var mutations []row.Mutation
 		for r := codec.NewReader(e.mutations); r.Len() > 0 && r.Err() == nil; {
 			if m := c.replayable(c.cluster.State(), row.ReadMutation(nil, r), e.id); len(m) > 0 {
-				mutations = append(mutations, m)
+				if err := c.Write(ctx, c.lastingLevel(m), m); err != nil {
+					return 0, err
+				}
 			}
-		}
-		// Not ANY: a hint has one copy, and the log entry has several.
-		if err := c.writeAll(ctx, One, WriteBatch, mutations...); err != nil {
-			return 0, err
 		}
 		c.counts.batchesReplayed.Add(1)
 	}
 	return len(run), nil
+}
+
+// lastingLevel returns the level at which to replay a mutation whose log entry is about to go.
+// Only a quorum is sure to outlast a lost node or a range move, but the ring may be too small for one.
+func (c *Coordinator) lastingLevel(m row.Mutation) Consistency {
+	if r, err := c.route(m[0].Table, m.Token()); err == nil && r.placement != nil {
+		for _, level := range []Consistency{LocalQuorum, Quorum} {
+			if r.writeQuorum(level).met(func(ring.NodeID) bool { return true }) {
+				return level
+			}
+		}
+	}
+	return One
 }

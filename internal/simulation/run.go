@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -87,7 +86,6 @@ func pause(ctx context.Context, rng *rand.Rand, limit time.Duration) bool {
 func (c *Cluster) heal() {
 	c.Settle()
 	time.Sleep(calmLength)
-	c.Note("repairing")
 	var tables []*schema.Table
 	for _, table := range c.State().Schema.Tables() {
 		if c.State().Placement(table.Keyspace) != nil {
@@ -95,9 +93,12 @@ func (c *Cluster) heal() {
 		}
 	}
 	for _, table := range tables {
-		if _, err := c.Nodes()[0].Repair(table); err != nil {
-			c.T.Fatal(fmt.Errorf("in a healthy cluster: %w", err))
-		}
+		// The first use of a connection may still find that its peer has restarted.
+		c.Await("a repair succeeds", func() bool {
+			_, err := c.Nodes()[0].Repair(table)
+			c.Note("repairing %s: %v", table, err)
+			return err == nil
+		})
 	}
 	for _, n := range c.Nodes() {
 		c.Must(n.Compact())
