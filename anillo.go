@@ -23,13 +23,16 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql"
 	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/hooks"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/testcontrol"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
 // Node is a running node. It is safe for concurrent use.
 type Node struct {
 	config Config
+	hooks  hooks.Hooks
 
 	cqlPort, dynamoPort, adminPort, peerPort net.Listener
 
@@ -54,9 +57,12 @@ func Open(config Config) (*Node, error) { return OpenContext(context.Background(
 // OpenContext is like [Open], but gives up when ctx ends: a node that joins a
 // cluster waits for as long as it takes. Once it has returned, ctx has no effect.
 func OpenContext(ctx context.Context, config Config) (*Node, error) {
-	n := &Node{config: config.withDefaults()}
+	n := &Node{config: config.withDefaults(), hooks: hooks.From(ctx)}
 	if err := n.config.check(); err != nil {
 		return nil, err
+	}
+	if config.TestControls && n.hooks.Controls == nil {
+		n.hooks.Controls = new(testcontrol.Controls)
 	}
 	n.close = sync.OnceValue(n.undo)
 	for _, step := range []func(context.Context) error{
@@ -89,7 +95,7 @@ func (n *Node) CQLAddr() string { return n.cqlPort.Addr().String() }
 // DynamoAddr returns the host and port for DynamoDB SDKs.
 func (n *Node) DynamoAddr() string { return n.dynamoPort.Addr().String() }
 
-// AdminAddr returns the host and port of /health and the admin API.
+// AdminAddr returns the host and port of the console, /health and the admin API.
 func (n *Node) AdminAddr() string { return n.adminPort.Addr().String() }
 
 // PeerAddr returns the host and port by which other nodes join this one, or ""

@@ -85,6 +85,13 @@ type Config struct {
 	// A CQL read that meets more tombstones than these warns, or fails.
 	TombstoneWarn, TombstoneFail int
 
+	// SlowQuery is how long a request may take before it is logged; 500 ms by
+	// default. A negative value logs none.
+	SlowQuery time.Duration
+	// TestControls lets the admin port empty every table, move the clock and fail
+	// requests. Go tests have package anillotest for that.
+	TestControls bool
+
 	// Logger receives the node's log. By default it is discarded.
 	Logger *slog.Logger
 }
@@ -102,6 +109,7 @@ func (c Config) withDefaults() Config {
 	c.HintWindow = cmp.Or(c.HintWindow, coordinator.DefaultHintWindow)
 	c.RepairInterval = cmp.Or(c.RepairInterval, coordinator.DefaultRepairInterval)
 	c.RepairRate = cmp.Or(c.RepairRate, coordinator.DefaultRepairRate)
+	c.SlowQuery = cmp.Or(c.SlowQuery, defaults.SlowQuery)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/measure"
 )
 
 // openAdmin serves the admin port from the start, so that /health can say "not
@@ -24,10 +25,17 @@ func (n *Node) openAdmin(context.Context) error {
 }
 
 func (n *Node) attachAdmin() {
-	n.admin.Attach(admin.Parts{
+	parts := admin.Parts{
 		Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Auth: n.auth,
 		Backups: n.backups, Indexes: n.replica.Indexes(), Literal: value.Literal, Parse: value.Parse,
-	})
+		Meters: map[string]*measure.Meter{"cql": n.cql.Meter, "dynamodb": n.dynamo.Meter}, Exporter: n.hooks.Exporter,
+		Languages: map[string]admin.Runner{"cql": n.runCQL, "partiql": n.runPartiQL},
+	}
+	if n.config.TestControls {
+		n.config.Logger.Warn("test controls are on: the admin port can erase all data")
+		parts.Controls = n.hooks.Controls
+	}
+	n.admin.Attach(parts)
 }
 
 func (n *Node) reportReady(context.Context) error {

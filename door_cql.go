@@ -3,7 +3,6 @@ package anillo
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/anillodb/anillo/internal/cql"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -18,10 +17,10 @@ const maxInFlight = 8192
 func (n *Node) openCQL(context.Context) error {
 	c := &n.config
 	env := &statement.Env{
-		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Now: time.Now,
+		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Now: n.hooks.Controls.Now,
 		TombstoneWarn: c.TombstoneWarn, TombstoneFail: c.TombstoneFail,
 	}
-	n.cql = cql.NewServer(cql.Config{Env: env, TLS: c.TLS, Logger: c.Logger, Limits: cql.Limits{
+	n.cql = cql.NewServer(cql.Config{Env: env, TLS: c.TLS, Logger: c.Logger, SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Limits: cql.Limits{
 		Connections:   c.MaxConnections,
 		InFlight:      maxInFlight,
 		RequestBytes:  max(c.Memory/8, 32<<20),
@@ -56,6 +55,7 @@ func (n *Node) settings() map[string]string {
 		"max_connections": c.MaxConnections, "idle_timeout": c.IdleTimeout,
 		"read_timeout": c.ReadTimeout, "write_timeout": c.WriteTimeout,
 		"hint_window": c.HintWindow, "repair_interval": c.RepairInterval, "repair_rate": c.RepairRate,
+		"slow_query": c.SlowQuery, "test_controls": c.TestControls,
 		"tombstone_warn": c.TombstoneWarn, "tombstone_fail": c.TombstoneFail,
 	} {
 		settings[name] = fmt.Sprint(v)

@@ -2,7 +2,6 @@ package anillo
 
 import (
 	"context"
-	"time"
 
 	"github.com/anillodb/anillo/internal/dynamo"
 	"github.com/anillodb/anillo/internal/dynamo/store"
@@ -11,12 +10,15 @@ import (
 // openDynamo comes before the cluster starts, because its store watches the metadata.
 func (n *Node) openDynamo(context.Context) error {
 	c := &n.config
-	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Gate: &n.backups.Gate, Now: time.Now, Logger: c.Logger})
+	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Gate: &n.backups.Gate, Now: n.hooks.Controls.Now, Logger: c.Logger})
 	n.onClose(func() error {
 		items.Close()
 		return nil
 	})
-	n.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: n.backups, Auth: n.auth, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS, Now: time.Now, Logger: c.Logger})
+	n.dynamo = dynamo.New(dynamo.Config{
+		Store: items, Backups: n.backups, Auth: n.auth, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS,
+		SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Now: n.hooks.Controls.Now, Logger: c.Logger,
+	})
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package anillo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/defaults"
 	"github.com/anillodb/anillo/internal/replica"
@@ -22,7 +24,7 @@ func (n *Node) path(name string) string { return filepath.Join(n.config.Dir, nam
 // openFolder picks the file system, and keeps other processes out of the folder.
 func (n *Node) openFolder(context.Context) error {
 	if n.config.InMemory {
-		files := vfs.NewMem()
+		files := cmp.Or(n.hooks.Files, vfs.NewMem())
 		files.SetCapacity(n.config.Memory - n.storageMemory())
 		n.fs = files
 		return nil
@@ -52,9 +54,13 @@ func (n *Node) storageMemory() int64 {
 // openLayers opens everything below the front doors.
 func (n *Node) openLayers(ctx context.Context) (err error) {
 	c := &n.config
+	listener, dial := n.peerPort, transport.Dialer(nil)
+	if n.hooks.Peers != nil && listener != nil {
+		listener, dial = n.hooks.Peers(listener)
+	}
 	n.cluster, err = cluster.Open(ctx, cluster.Config{
 		FS: n.fs, Dir: n.path(defaults.MetadataDir),
-		Listener: n.peerPort, Address: n.PeerAddr(), CQLAddress: n.advertised(n.cqlPort), DC: c.DC, Rack: c.Rack,
+		Listener: listener, Dial: dial, Address: n.PeerAddr(), CQLAddress: n.advertised(n.cqlPort), DC: c.DC, Rack: c.Rack,
 		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace,
 		Load: n.load, Logger: c.Logger,
 	})
@@ -93,6 +99,9 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 func (n *Node) start(ctx context.Context) error {
 	if err := n.cluster.Start(n.coordinator); err != nil {
 		return err
+	}
+	if n.hooks.Joined != nil {
+		n.hooks.Joined(n.cluster)
 	}
 	n.attachAdmin()
 	return n.cluster.Ready(ctx)

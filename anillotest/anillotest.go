@@ -3,6 +3,9 @@
 // Nodes keep their data in memory, listen on free loopback ports and stop when
 // the test ends, so tests may run in parallel. They are the same code as a
 // production node.
+//
+// The functions that take a node control its cluster: its data, its clock and its
+// failures. Call them from the test's own goroutine.
 package anillotest
 
 import (
@@ -43,7 +46,7 @@ func Configure(change func(*anillo.Config)) Option {
 // New starts a node. Its warnings and errors go to the test's log.
 func New(t testing.TB, options ...Option) *anillo.Node {
 	t.Helper()
-	return open(t, configure(t, options))
+	return new(group).add(t, configure(t, options))
 }
 
 // NewCluster starts a cluster of size nodes, and returns when all have joined.
@@ -54,7 +57,7 @@ func New(t testing.TB, options ...Option) *anillo.Node {
 // may take one node's failure for another's.
 func NewCluster(t testing.TB, size int, options ...Option) []*anillo.Node {
 	t.Helper()
-	nodes := make([]*anillo.Node, size)
+	g, nodes := new(group), make([]*anillo.Node, size)
 	for i := range nodes {
 		config := configure(t, options)
 		if config.Listen == "" && (runtime.GOOS == "linux" || runtime.GOOS == "windows") {
@@ -66,7 +69,7 @@ func NewCluster(t testing.TB, size int, options ...Option) []*anillo.Node {
 		if i < size-1 {
 			config.Init = ""
 		}
-		nodes[i] = open(t, config)
+		nodes[i] = g.add(t, config)
 	}
 	return nodes
 }
@@ -82,18 +85,4 @@ func configure(t testing.TB, options []Option) anillo.Config {
 		option(t, &config)
 	}
 	return config
-}
-
-func open(t testing.TB, config anillo.Config) *anillo.Node {
-	t.Helper()
-	node, err := anillo.OpenContext(t.Context(), config)
-	if err != nil {
-		t.Fatalf("anillotest: %v", err)
-	}
-	t.Cleanup(func() {
-		if err := node.Close(); err != nil {
-			t.Errorf("anillotest: %v", err)
-		}
-	})
-	return node
 }

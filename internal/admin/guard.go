@@ -16,6 +16,12 @@ import (
 // request to a name that the page's owner has pointed at this address, or one
 // that carries the page's origin.
 func (s *Server) checkOrigin(r *http.Request) error {
+	if s.ClientCertificates && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0) {
+		return refuse(http.StatusForbidden, "this node demands a client certificate: give --client-cert and --client-key")
+	}
+	if r.URL.Path == metricsPath {
+		return nil // A scraper knows the node by whatever name its discovery gave.
+	}
 	if host := (&url.URL{Host: r.Host}).Hostname(); !s.knownAs(host) {
 		return refuse(http.StatusForbidden, "this node is not known as %q: use its IP address, or start it with --allow-host %s", host, host)
 	}
@@ -26,9 +32,6 @@ func (s *Server) checkOrigin(r *http.Request) error {
 	}
 	if site := r.Header.Get("Sec-Fetch-Site"); r.Method != http.MethodGet && strings.HasSuffix(site, "-site") {
 		return refuse(http.StatusForbidden, "requests from other sites are refused")
-	}
-	if s.ClientCertificates && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0) {
-		return refuse(http.StatusForbidden, "this node demands a client certificate: give --client-cert and --client-key")
 	}
 	return nil
 }

@@ -7,9 +7,11 @@ import (
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/replica/index"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // Parts are the layers of the node that the API reports on and commands.
@@ -23,6 +25,11 @@ type Parts struct {
 	// Literal formats a value as CQL does, and Parse reads one from text without quotes.
 	Literal func(*schema.Type, []byte) string
 	Parse   func(*schema.Type, string) ([]byte, error)
+
+	Meters    map[string]*measure.Meter // by API
+	Languages map[string]Runner         // of the console's query page
+	Exporter  measure.Exporter          // nil in a program that embeds the node
+	Controls  *testcontrol.Controls     // nil without --test-controls
 }
 
 // routes lists the whole API, with who may call what.
@@ -45,5 +52,14 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("GET /api/tablestats", s.superuser(s.answer(s.tableStats))) // it shows partition keys
 	mux.Handle("GET /api/backups", s.superuser(s.answer(s.listBackups)))
 	mux.Handle("POST /api/backups/step", s.superuser(http.HandlerFunc(s.backupStep)))
+	mux.Handle("GET /api/traffic", s.loggedIn(s.answer(s.traffic)))
+	mux.Handle("GET /api/ring", s.loggedIn(s.answer(s.ring)))
+	mux.Handle("POST /api/query", s.loggedIn(s.answer(s.query))) // with the role's own permissions
+	mux.Handle("POST /api/test/reset", s.superuser(s.testControl(s.reset)))
+	mux.Handle("POST /api/test/clock", s.superuser(s.testControl(s.advanceClock)))
+	mux.Handle("POST /api/test/fail", s.superuser(s.testControl(s.injectFault)))
+	mux.Handle("GET "+metricsPath, s.loggedIn(s.metrics()))
+	mux.Handle("GET /{$}", s.loggedIn(console()))
+	mux.Handle("GET /console/", s.loggedIn(console()))
 	return mux
 }

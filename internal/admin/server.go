@@ -1,5 +1,5 @@
-// Package admin serves a node's HTTP port: health, and the JSON API behind the
-// command line.
+// Package admin serves a node's HTTP port: health, metrics, the web console, and
+// the JSON API behind the console and the command line.
 //
 // Every route but /health passes the guard, which refuses requests that a web
 // page on another site could make a browser send and, on a node with logins,

@@ -123,7 +123,7 @@ func (d *demo) start(ctx context.Context, i int) error {
 	if i < demoNodes-1 {
 		config.Init = "" // The last node runs it, so that its keyspaces have all their replicas.
 	}
-	node, err := anillo.OpenContext(ctx, config)
+	node, err := openNode(ctx, config)
 	if err != nil {
 		return fmt.Errorf("node %d: %w", i+1, err)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,8 @@ import (
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/defaults"
+	"github.com/anillodb/anillo/internal/hooks"
+	"github.com/anillodb/anillo/internal/measure/prometheus"
 )
 
 // serveFlags is a node's configuration as the command line gives it.
@@ -62,7 +65,7 @@ func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Listen, "listen", defaults.Listen, "the `IP` address of every port")
 	flags.IntVar(&f.CQLPort, "cql-port", defaultCQLPort, "the CQL `PORT`; 0 picks a free one")
 	flags.IntVar(&f.DynamoPort, "dynamo-port", defaultDynamoPort, "the `PORT` of the DynamoDB API")
-	flags.IntVar(&f.AdminPort, "admin-port", defaultAdminPort, "the `PORT` of /health and the admin API")
+	flags.IntVar(&f.AdminPort, "admin-port", defaultAdminPort, "the `PORT` of the console, /health, /metrics and the admin API")
 	flags.IntVar(&f.PeerPort, "peer-port", defaultPeerPort, "the `PORT` for other nodes")
 	flags.StringVar(&f.Advertise, "advertise", "", "the `HOST` that peers and drivers are told, if not --listen")
 	flags.StringSliceVar(&f.Join, "join", nil, "join the cluster of these `HOST[:PORT],...`")
@@ -78,6 +81,7 @@ func (f *serveFlags) addSecurity(flags *pflag.FlagSet) {
 	flags.StringVar(&f.passwordFile, "superuser-password-file", "", "read the first superuser's password from `FILE`, not ANILLO_SUPERUSER_PASSWORD")
 	flags.StringVar(&f.secretFile, "cluster-secret-file", "", "read the secret that nodes share from `FILE`, not ANILLO_CLUSTER_SECRET")
 	flags.BoolVar(&f.Insecure, "insecure", false, "allow listening off loopback without --auth")
+	flags.BoolVar(&f.TestControls, "test-controls", false, "let the admin port erase all data, move the clock and fail requests")
 	flags.BoolVar(&f.DynamoCORS, "dynamo-cors", false, "let any web page call the DynamoDB API without --auth")
 	flags.StringSliceVar(&f.AllowHosts, "allow-host", nil, "more `NAME`s by which HTTP clients may address this node")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "demand TLS on every client port, with the certificate in `FILE`")
@@ -96,6 +100,7 @@ func (f *serveFlags) addLimits(flags *pflag.FlagSet) {
 	flags.IntVar(&f.TombstoneWarn, "tombstone-warn", defaults.TombstoneWarn, "warn of a read that meets more than `N` tombstones")
 	flags.IntVar(&f.TombstoneFail, "tombstone-fail", defaults.TombstoneFail, "fail a read that meets more than `N` tombstones")
 	flags.BoolVar(&f.DynamoThrottle, "dynamo-throttle", false, "enforce AWS's limits on DynamoDB throughput and item collections")
+	flags.DurationVar(&f.SlowQuery, "slow-query", defaults.SlowQuery, "log requests that take longer than this `DURATION`; -1s logs none")
 	flags.StringVar(&f.logLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")
 }
@@ -109,7 +114,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	}
 	limitHeap(f.Memory)
 	ctx := cmd.Context()
-	node, err := anillo.OpenContext(ctx, f.Config)
+	node, err := openNode(ctx, f.Config)
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			return nil
@@ -124,6 +129,11 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		f.Logger.Info("stopping: this node is no longer a member of its cluster")
 	}
 	return node.Close()
+}
+
+// openNode starts a node that serves /metrics.
+func openNode(ctx context.Context, config anillo.Config) (*anillo.Node, error) {
+	return anillo.OpenContext(hooks.With(ctx, hooks.Hooks{Exporter: prometheus.Handler}), config)
 }
 
 // limitHeap has the collector work harder near the budget, where it would

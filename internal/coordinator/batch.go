@@ -21,6 +21,9 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 	if err := checkWriteLevel(level); err != nil {
 		return err
 	}
+	for _, m := range mutations {
+		c.traceRoute(ctx, "Batched write", level, m[0].Table, m[0].Key)
+	}
 	if !logged || len(mutations) <= 1 {
 		return c.writeAll(ctx, level, WriteUnloggedBatch, mutations...)
 	}

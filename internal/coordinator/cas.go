@@ -37,6 +37,7 @@ func (c *Coordinator) CAS(ctx context.Context, op CAS) error {
 	case !op.Commit.Valid():
 		return checkWriteLevel(op.Commit)
 	}
+	c.traceRoute(ctx, "Compare-and-set", op.Serial, op.Table, op.Key)
 	_, err := c.agree(ctx, &op, WriteCAS)
 	return err
 }

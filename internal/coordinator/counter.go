@@ -24,6 +24,7 @@ func (c *Coordinator) Increment(ctx context.Context, level Consistency, u row.Up
 	case !level.Valid():
 		return checkWriteLevel(level)
 	}
+	c.traceRoute(ctx, "Increment", level, u.Table, u.Key)
 	var totals row.Mutation
 	err := rerouting(level, WriteCounter, func() (err error) {
 		totals, err = c.lead(ctx, level, u)

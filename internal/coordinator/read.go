@@ -18,6 +18,7 @@ import (
 // between them. The iterator fetches more for as long as it is pulled, and keeps ctx and
 // q until it is closed.
 func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query) (row.Iterator, error) {
+	c.traceRead(ctx, level, q)
 	switch {
 	case level == Any:
 		return nil, &Invalid{"ANY ConsistencyLevel is only supported for writes"}
@@ -44,6 +45,7 @@ func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query)
 // QUORUM. It is a quorum read, and writes nothing unless it meets an open round or
 // replicas that differ.
 func (c *Coordinator) ReadSettled(ctx context.Context, q *row.Query) (row.Iterator, error) {
+	c.traceRead(ctx, Quorum, q)
 	p := c.newPager(ctx, Quorum, q)
 	p.settle = true
 	return p.open()

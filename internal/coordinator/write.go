@@ -21,6 +21,7 @@ func (c *Coordinator) Write(ctx context.Context, level Consistency, m row.Mutati
 	if err := checkWriteLevel(level); err != nil || len(m) == 0 {
 		return err
 	}
+	c.traceRoute(ctx, "Write", level, m[0].Table, m[0].Key)
 	r, err := c.route(m[0].Table, m.Token())
 	if err != nil {
 		return err

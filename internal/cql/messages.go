@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/measure"
 )
 
 func (w *worker) query(r *protocol.Reader, who *session) error {
@@ -17,11 +18,13 @@ func (w *worker) query(r *protocol.Reader, who *session) error {
 		return err
 	}
 	w.startTrace("Execute CQL3 query", text)
+	start := w.server.Meter.Start()
 	p, err := w.server.plan(text, cmp.Or(w.params.Keyspace, who.keyspace))
 	if err != nil {
+		w.count(start, &plan{text: text}, err)
 		return err
 	}
-	if err := w.run(p, who); err != nil {
+	if err := w.run(start, p, who); err != nil {
 		return err
 	}
 	w.replyResult(&protocol.Metadata{})
@@ -62,7 +65,7 @@ func (w *worker) execute(r *protocol.Reader, who *session) error {
 		return err
 	}
 	w.startTrace("Execute CQL3 prepared query", p.text)
-	if err := w.run(&p.plan, who); err != nil {
+	if err := w.run(w.server.Meter.Start(), &p.plan, who); err != nil {
 		return err
 	}
 
@@ -88,6 +91,7 @@ func (w *worker) batch(r *protocol.Reader, who *session) error {
 		return err
 	}
 	w.startTrace("Execute batch of CQL3 queries", "")
+	start := w.server.Meter.Start()
 	plans, values := make([]*plan, len(entries)), make([][][]byte, len(entries))
 	for i, entry := range entries {
 		p, err := w.planEntry(entry, cmp.Or(w.params.Keyspace, who.keyspace))
@@ -96,7 +100,14 @@ func (w *worker) batch(r *protocol.Reader, who *session) error {
 		}
 		plans[i], values[i] = p, entry.Values
 	}
-	if err := w.server.runBatch(syntax.BatchKind(kind), plans, values, &w.req, &w.res); err != nil {
+	err := w.strike(plans...)
+	if err == nil {
+		err = w.server.runBatch(syntax.BatchKind(kind), plans, values, &w.req, &w.res)
+	}
+	if len(plans) > 0 {
+		w.count(start, plans[0], err)
+	}
+	if err != nil {
 		return err
 	}
 	w.replyResult(&protocol.Metadata{})
@@ -130,12 +141,12 @@ func (w *worker) readParams(r *protocol.Reader, who *session) error {
 	now := w.server.Env.Now()
 	req.Now, req.Timestamp = cmp.Or(p.Now, now.Unix()), p.Timestamp
 	if !p.HasTimestamp {
-		req.Timestamp = w.server.Env.Timestamp(now)
+		req.Timestamp = w.server.timestamp(now)
 	}
 	return nil
 }
 
-func (w *worker) run(p *plan, who *session) error {
+func (w *worker) run(start measure.Start, p *plan, who *session) error {
 	w.req.Values = w.params.Values
 	if len(w.params.Names) > 0 {
 		var err error
@@ -143,7 +154,11 @@ func (w *worker) run(p *plan, who *session) error {
 			return err
 		}
 	}
-	if err := w.server.run(p, &w.req, &w.res); err != nil {
+	err := w.strike(p)
+	if err == nil {
+		err = w.server.run(p, &w.req, &w.res)
+	}
+	if w.count(start, p, err); err != nil {
 		return err
 	}
 	if w.res.Keyspace != "" {

@@ -23,6 +23,8 @@ import (
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // Limits bounds what clients can make a server hold.
@@ -53,11 +55,18 @@ type Config struct {
 	TLS    *tls.Config // nil for plain connections
 	Limits Limits
 	Logger *slog.Logger
+	// SlowQuery, if positive, is how long a request may take before it is logged.
+	SlowQuery time.Duration
+	// Controls is nil outside an application's tests. Env.Now must be its clock.
+	Controls *testcontrol.Controls
 }
 
 // Server answers CQL clients.
 type Server struct {
 	Config
+	// Meter measures the clients' statements.
+	Meter *measure.Meter
+
 	ctx    context.Context // of every request; ends when draining does
 	cancel context.CancelFunc
 
@@ -79,7 +88,7 @@ type Server struct {
 // NewServer returns a server that follows the cluster's changes. Call it before
 // the cluster starts.
 func NewServer(config Config) *Server {
-	s := &Server{Config: config, conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
+	s := &Server{Config: config, Meter: measure.New(config.SlowQuery), conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.prepared.limit = config.Limits.PreparedBytes
 	s.workers.New = func() any { return newWorker(s) }

@@ -26,7 +26,7 @@ func (s *Server) NewSession(role string) *Session {
 func (s *Session) Execute(text string, req *statement.Request) (*statement.Result, error) {
 	now := s.server.Env.Now()
 	req.Role, req.Serial = s.role, cmp.Or(req.Serial, coordinator.Serial)
-	req.Now, req.Timestamp = now.Unix(), s.server.Env.Timestamp(now)
+	req.Now, req.Timestamp = now.Unix(), s.server.timestamp(now)
 
 	var res statement.Result
 	p, err := s.server.plan(text, s.keyspace)

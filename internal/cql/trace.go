@@ -16,6 +16,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/tracing"
 )
 
 // Traces are rows of ordinary tables, since a driver may ask any node for one.
@@ -31,8 +32,7 @@ CREATE TABLE IF NOT EXISTS system_traces.sessions (
 	session_id uuid PRIMARY KEY, client inet, command text, coordinator inet, coordinator_port int, duration int,
 	parameters map<text, text>, request text, started_at timestamp) WITH default_time_to_live = 86400 AND gc_grace_seconds = 0`
 
-	maxTraceEvents = 200
-	maxTracedText  = 1000
+	maxTracedText = 1000
 )
 
 // trace records the steps of one request.
@@ -40,13 +40,7 @@ type trace struct {
 	id         uuid.UUID
 	request    string
 	parameters map[string]string
-	started    time.Time
-	events     []traceEvent
-}
-
-type traceEvent struct {
-	activity string
-	elapsed  time.Duration
+	*tracing.Trace
 }
 
 // startTrace begins a trace if the client asked for one.
@@ -59,20 +53,16 @@ func (w *worker) startTrace(request, text string) {
 		w.req.Warn("The request was not traced: %v", err)
 		return
 	}
-	t := &trace{id: id, request: request, started: time.Now(), parameters: map[string]string{
+	t := &trace{id: id, request: request, parameters: map[string]string{
 		"consistency_level":        w.req.Consistency.String(),
 		"serial_consistency_level": w.req.Serial.String(),
 		"page_size":                strconv.Itoa(w.req.PageSize),
 	}}
 	w.trace = t
-	w.req.Tracer = func(activity string) {
-		if len(t.events) < maxTraceEvents {
-			t.events = append(t.events, traceEvent{activity, time.Since(t.started)})
-		}
-	}
+	w.req.Context, t.Trace = tracing.Start(w.req.Context)
 	if text != "" {
 		t.parameters["query"] = tracedText(text)
-		w.req.Trace("Parsing %s", t.parameters["query"])
+		t.Add("Parsing %s", t.parameters["query"])
 	}
 }
 
@@ -91,16 +81,16 @@ func tracedText(text string) string {
 // saveTrace stores the trace before the reply is sent, so the client finds it whole.
 func (w *worker) saveTrace() {
 	if w.res.Columns != nil {
-		w.req.Trace("Returning %d rows in %d bytes", w.res.RowCount, len(w.res.Rows))
+		w.trace.Add("Returning %d rows in %d bytes", w.res.RowCount, len(w.res.Rows))
 	}
-	duration := time.Since(w.trace.started)
+	steps, duration := w.trace.Stop(), time.Since(w.trace.Started)
 	inline.Leave(w.ctx)
-	if err := w.trace.save(w.ctx, w.conn, duration); err != nil {
+	if err := w.trace.save(w.ctx, w.conn, steps, duration); err != nil {
 		w.server.Logger.Warn("cannot save a trace", "error", err)
 	}
 }
 
-func (t *trace) save(ctx context.Context, c *conn, duration time.Duration) error {
+func (t *trace) save(ctx context.Context, c *conn, steps []tracing.Step, duration time.Duration) error {
 	node := c.server.NewSession("")
 	if c.server.Env.Cluster.State().Schema.Table(traceKeyspace, "sessions") == nil {
 		for _, text := range syntax.Statements(traceSchema) {
@@ -112,16 +102,16 @@ func (t *trace) save(ctx context.Context, c *conn, duration time.Duration) error
 	source := fmt.Sprintf("'%s', %d", c.local.Addr().WithZone(""), c.local.Port())
 	var batch strings.Builder
 	batch.WriteString("BEGIN UNLOGGED BATCH\n")
-	for _, e := range t.events {
+	for _, e := range steps {
 		fmt.Fprintf(&batch, "INSERT INTO system_traces.events (session_id, event_id, activity, source, source_port, source_elapsed, thread) VALUES (%s, now(), %s, %s, %d, 'cql')\n",
-			t.id, syntax.QuoteString(e.activity), source, e.elapsed.Microseconds())
+			t.id, syntax.QuoteString(e.Activity), source, e.Elapsed.Microseconds())
 	}
 	var parameters []string
 	for _, name := range slices.Sorted(maps.Keys(t.parameters)) {
 		parameters = append(parameters, syntax.QuoteString(name)+": "+syntax.QuoteString(t.parameters[name]))
 	}
 	fmt.Fprintf(&batch, "INSERT INTO system_traces.sessions (session_id, client, command, coordinator, coordinator_port, duration, parameters, request, started_at) VALUES (%s, '%s', 'QUERY', %s, %d, {%s}, %s, %d)\nAPPLY BATCH",
-		t.id, c.remote.Addr().WithZone(""), source, duration.Microseconds(), strings.Join(parameters, ", "), syntax.QuoteString(t.request), t.started.UnixMilli())
+		t.id, c.remote.Addr().WithZone(""), source, duration.Microseconds(), strings.Join(parameters, ", "), syntax.QuoteString(t.request), t.Started.UnixMilli())
 	_, err := node.Execute(batch.String(), &statement.Request{Context: ctx, Consistency: coordinator.One})
 	return err
 }

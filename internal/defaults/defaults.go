@@ -12,6 +12,7 @@ const (
 	Superuser      = "admin"
 	MaxConnections = 4096
 	IdleTimeout    = 30 * time.Minute
+	SlowQuery      = 500 * time.Millisecond
 	TombstoneWarn  = 1000
 	TombstoneFail  = 100_000
 )

@@ -141,7 +141,7 @@ func (c *call) table(name string, p auth.Permission) (*catalog.Table, error) {
 		return nil, err
 	}
 	if t := c.catalog.Table(name); t != nil {
-		return t, nil
+		return t, c.touch(name, p)
 	}
 	return nil, catalog.ErrNoTable
 }

@@ -27,6 +27,8 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 const (
@@ -48,10 +50,18 @@ type Config struct {
 	CORS   bool
 	Now    func() time.Time
 	Logger *slog.Logger
+	// SlowQuery, if positive, is how long a request may take before it is logged.
+	SlowQuery time.Duration
+	// Controls is nil outside an application's tests.
+	Controls *testcontrol.Controls
 }
 
 // A Server is the API's http.Handler.
 type Server struct {
+	// Meter measures the clients' requests.
+	Meter *measure.Meter
+
+	controls    *testcontrol.Controls
 	store       *store.Store
 	catalog     *catalog.Catalog
 	backups     *backup.Service
@@ -66,6 +76,7 @@ type Server struct {
 // New returns a server.
 func New(c Config) *Server {
 	s := &Server{
+		Meter: measure.New(c.SlowQuery), controls: c.Controls,
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now}, now: c.Now, logger: c.Logger,
 	}
@@ -82,6 +93,9 @@ type call struct {
 	role string
 	host string
 	body bytes.Buffer
+	// touched is the last table whose items were asked for, and kind says how.
+	touched string
+	kind    measure.Kind
 	// reply starts as "{". An operation may add members that are already JSON,
 	// each with a comma after it, ahead of those of the value that it returns.
 	reply []byte
@@ -192,7 +206,7 @@ var contentType = []string{"application/x-amz-json-1.0"}
 func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	c := calls.Get().(*call)
 	c.Server, c.ctx, c.host, c.reply = s, r.Context(), r.Host, append(c.reply[:0], '{')
-	status := http.StatusOK
+	status, start := http.StatusOK, s.Meter.Start()
 	out, err := c.run(w, r)
 	if err == nil {
 		err = c.finish(out)
@@ -200,6 +214,7 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		status = c.fail(err)
 	}
+	c.count(r, start, err)
 	h := w.Header()
 	h["Content-Type"] = contentType
 	h["Content-Length"] = []string{strconv.Itoa(len(c.reply))}
@@ -208,7 +223,7 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(status)
 	_, _ = w.Write(c.reply) // nobody is left to tell of a failure
 	if c.body.Cap()+cap(c.reply) <= maxPooledBytes {
-		c.Server, c.ctx, c.role = nil, nil, ""
+		c.Server, c.ctx, c.role, c.touched, c.kind = nil, nil, "", "", measure.Other
 		c.body.Reset()
 		calls.Put(c)
 	}

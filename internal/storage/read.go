@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/tracing"
 )
 
 // Read returns the merged entries that a query selects, tombstones included. Each
@@ -26,6 +27,7 @@ func (s *Store) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 	}
 	r := readings.Get().(*reading)
 	r.store, r.table, r.view, r.query = s, t, v, q
+	r.trace = tracing.From(ctx)
 	if q.Key != nil {
 		r.sampled = t.counts.noteRead(r.openPartition())
 	} else {
@@ -34,6 +36,9 @@ func (s *Store) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 		}
 		t.counts.scans.Add(1)
 		r.openRange()
+		if r.trace != nil {
+			r.trace.Add("Scanning this node's memtables (%d) and SSTables (%d)", len(v.buffers), len(v.files))
+		}
 	}
 	r.Iterator = row.Merge(q.Reverse, r.sources...)
 	return r, nil
@@ -48,6 +53,7 @@ type reading struct {
 	table *table
 	view  *view
 	query *row.Query
+	trace *tracing.Trace // usually nil
 
 	sources []row.Iterator
 	files   []*file
@@ -86,15 +92,32 @@ func (r *reading) openPartition() (filesRead int) {
 			r.enter(c, &h, len(r.files) > 0)
 		}
 	}
+	if r.trace != nil {
+		r.trace.Add("On this node, %d of %d memtables have the partition, and the bounds of %d of %d SSTables include it",
+			len(r.sources), len(r.view.buffers), len(r.files), len(r.view.files))
+	}
 	for i, f := range r.files {
-		if h.hides(f) || !f.MayContain(q.Key) {
-			continue
-		}
-		if filesRead++; !r.enter(f.Cursor(q.Key), &h, i+1 < len(r.files)) {
+		switch {
+		case h.hides(f):
+			r.traceFile(f, "skipped: newer writes hide all of it")
+		case !f.MayContain(q.Key):
+			r.traceFile(f, "skipped: its Bloom filter rules the key out")
+		case r.enter(f.Cursor(q.Key), &h, i+1 < len(r.files)):
+			filesRead++
+			r.traceFile(f, "read: its Bloom filter passes, and it has the partition")
+		default:
+			filesRead++
 			r.table.counts.falsePositives.Add(1)
+			r.traceFile(f, "read in vain: its Bloom filter passes, but it lacks the partition")
 		}
 	}
 	return filesRead
+}
+
+func (r *reading) traceFile(f *file, outcome string) {
+	if r.trace != nil {
+		r.trace.Add("SSTable %s %s", f.name, outcome)
+	}
 }
 
 // enter adds a cursor to the sources, and reports whether it has the partition.

@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/tracing"
 )
 
 const (
@@ -227,8 +228,8 @@ func (x *execution) report(rows int) error {
 		x.warned = true
 		x.req.Warn("Read %d live rows and %d tombstone cells in %s. %s", rows, tombstones, x.place(), advice)
 	}
-	if x.req.Tracer != nil {
-		x.req.Trace("Read %d live rows and %d tombstone cells", rows, tombstones)
+	if trace := tracing.From(x.req.Context); trace != nil {
+		trace.Add("Read %d live rows and %d tombstone cells", rows, tombstones)
 	}
 	return nil
 }

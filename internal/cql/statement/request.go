@@ -36,8 +36,6 @@ type Request struct {
 	Inputs [][]byte
 
 	Warnings []string
-	// Tracer is nil unless the client asked for a trace.
-	Tracer func(activity string)
 }
 
 // Keep takes back the arena after appending to it, and returns what was
@@ -56,12 +54,4 @@ func (r *Request) Keep(grown []byte) []byte {
 // Warn adds a warning to the reply.
 func (r *Request) Warn(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
-}
-
-// Trace records a step of a traced request. On a hot path, test Tracer first:
-// passing arguments allocates.
-func (r *Request) Trace(format string, args ...any) {
-	if r.Tracer != nil {
-		r.Tracer(fmt.Sprintf(format, args...))
-	}
 }

@@ -1,0 +1,87 @@
+package anillotest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/internal/testcontrol"
+)
+
+// Reset empties every table, index and stream of node's cluster, and cancels the
+// failures that have yet to happen. Tables, roles and the clock stay as they are.
+func Reset(t testing.TB, node *anillo.Node) {
+	t.Helper()
+	m := find(t, node)
+	check(t, m.group.controls.Reset(t.Context(), m.view))
+	m.group.settle(t)
+}
+
+// Advance moves the clock of node's cluster forward. Rows past their TTL are gone
+// at once. DynamoDB items are deleted by the next sweep, within seconds.
+func Advance(t testing.TB, node *anillo.Node, by time.Duration) {
+	t.Helper()
+	check(t, find(t, node).group.controls.Advance(by))
+}
+
+// Requests selects reads and writes of either API. The zero value selects all.
+type Requests struct {
+	// Table is a table's name, with or without its keyspace.
+	Table string
+	// Only is "read" or "write".
+	Only string
+}
+
+// TimeOut makes the next count matching requests to node's cluster fail at once,
+// with no effect: in CQL with a read or write timeout, in DynamoDB with
+// InternalServerError. Each retry by a driver is a request.
+func TimeOut(t testing.TB, node *anillo.Node, count int, matching Requests) {
+	t.Helper()
+	inject(t, node, testcontrol.Timeout, count, matching)
+}
+
+// Throttle is like [TimeOut], but the errors are Overloaded and
+// ProvisionedThroughputExceededException.
+func Throttle(t testing.TB, node *anillo.Node, count int, matching Requests) {
+	t.Helper()
+	inject(t, node, testcontrol.Throttle, count, matching)
+}
+
+func inject(t testing.TB, node *anillo.Node, failure testcontrol.Failure, count int, matching Requests) {
+	t.Helper()
+	check(t, find(t, node).group.controls.Inject(testcontrol.Fault{Failure: failure, Count: count, Table: matching.Table, Only: matching.Only}))
+}
+
+// Stop closes a node, and returns when the others have noticed.
+func Stop(t testing.TB, node *anillo.Node) {
+	t.Helper()
+	m := find(t, node)
+	m.stop(t)
+	m.group.settle(t)
+}
+
+// Restart stops a node if it is running, and starts it again with the same data
+// and addresses. It returns the new node when the others have noticed.
+func Restart(t testing.TB, node *anillo.Node) *anillo.Node {
+	t.Helper()
+	m := find(t, node)
+	m.stop(t)
+	m.group.settle(t)
+	m.start(t)
+	m.group.settle(t)
+	return m.node
+}
+
+// Isolate cuts a node off from the others, though not from clients, until rejoin
+// is called. Both return when every node has noticed.
+func Isolate(t testing.TB, node *anillo.Node) (rejoin func()) {
+	t.Helper()
+	m := find(t, node)
+	m.link.setCut(true)
+	m.group.settle(t)
+	return func() {
+		t.Helper()
+		m.link.setCut(false)
+		m.group.settle(t)
+	}
+}

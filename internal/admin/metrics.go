@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/measure"
+)
+
+const metricsPath = "/metrics"
+
+// Traffic counts the requests that a node has coordinated since it started.
+type Traffic struct {
+	Time time.Time `json:"time"`
+	// Bounds are the longest latencies, in seconds, of all buckets but the last.
+	Bounds []float64                   `json:"bounds"`
+	APIs   map[string][]measure.Counts `json:"apis"`
+}
+
+func (s *Server) traffic(*http.Request) (any, error) {
+	t := Traffic{Time: time.Now(), Bounds: measure.Bounds(), APIs: map[string][]measure.Counts{}}
+	for api, m := range s.Meters {
+		t.APIs[api] = m.Counts()
+	}
+	return t, nil
+}
+
+func (s *Server) metrics() http.Handler {
+	if s.Exporter == nil {
+		return s.answer(func(*http.Request) (any, error) {
+			return nil, refuse(http.StatusNotFound, "an embedded node has no /metrics; /api/traffic has its request counts")
+		})
+	}
+	return s.Exporter(func(yield func(measure.Sample) bool) {
+		var all samples
+		s.sampleRequests(&all)
+		s.sampleCluster(&all)
+		s.sampleStorage(&all)
+		slices.Values(all)(yield)
+	})
+}
+
+type (
+	samples []measure.Sample
+	labels  = map[string]string
+)
+
+func (all *samples) add(name string, of labels, value float64, help string) {
+	*all = append(*all, measure.Sample{Name: name, Help: help, Labels: of, Value: value})
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (s *Server) sampleRequests(all *samples) {
+	for api, m := range s.Meters {
+		for _, c := range m.Counts() {
+			of := labels{"api": api, "kind": c.Kind}
+			*all = append(*all, measure.Sample{
+				Name: "request_duration_seconds", Help: "Latency of the requests that this node coordinated.",
+				Labels: of, Value: c.Seconds, Buckets: c.Buckets,
+			})
+			all.add("request_errors_total", of, float64(c.Errors), "Requests answered with an error.")
+			all.add("slow_requests_total", of, float64(c.Slow), "Requests that took longer than --slow-query.")
+		}
+	}
+}
+
+func (s *Server) sampleCluster(all *samples) {
+	state, down := s.Cluster.State(), 0.0
+	for _, n := range state.Nodes {
+		down += oneIf(!s.Cluster.Alive(n.ID))
+	}
+	all.add("nodes", nil, float64(len(state.Nodes)), "Members of the cluster.")
+	all.add("nodes_down", nil, down, "Members that this node cannot reach.")
+	all.add("metadata_epoch", nil, float64(state.Epoch), "Changes of schema and topology that this node has applied.")
+	all.add("ring_moving", nil, oneIf(!state.Steady()), "1 while a move is under way or waiting.")
+
+	c := s.Coordinator.Stats()
+	all.add("hints_stored_total", nil, float64(c.HintsStored), "Writes kept for a replica that missed them.")
+	all.add("hints_delivered_total", nil, float64(c.HintsDelivered), "Hints that reached their replica.")
+	all.add("hints_dropped_total", nil, float64(c.HintsDropped), "Hints that could not be stored or grew too old.")
+	all.add("batches_replayed_total", nil, float64(c.BatchesReplayed), "Logged batches finished from the batch log.")
+	all.add("speculative_reads_total", nil, float64(c.SpeculativeReads), "Reads also sent to a spare replica.")
+	all.add("read_repairs_total", nil, float64(c.ReadRepairs), "Partitions that reads wrote back.")
+	all.add("paxos_retries_total", nil, float64(c.PaxosRetries), "Paxos rounds lost to another proposer.")
+	all.add("streamed_bytes_total", nil, float64(c.StreamedBytes), "Bytes sent by repairs and moves that this node drove.")
+}
+
+func (s *Server) sampleStorage(all *samples) {
+	usage := s.Store.Usage()
+	all.add("memtable_bytes", nil, float64(usage.MemtableBytes), "Memory that memtables hold.")
+	all.add("disk_full", nil, oneIf(usage.DiskFull), "1 while writes are refused for lack of space.")
+	for _, table := range s.Cluster.State().Schema.Tables() {
+		stats, err := s.Store.Stats(table.Storage)
+		if err != nil {
+			continue // dropped or truncated meanwhile
+		}
+		t, of := summarize(&stats), labels{"keyspace": table.Keyspace, "table": table.Name}
+		all.add("table_sstables", of, float64(t.SSTables), "Live SSTables.")
+		all.add("table_damaged_sstables", of, float64(len(t.Damaged)), "SSTables found to be damaged.")
+		all.add("table_disk_bytes", of, float64(t.Bytes), "Size of the live SSTables.")
+		all.add("table_compaction_backlog", of, t.Backlog, "How far compaction is behind, from 0 to 1. Above 0, writers are slowed.")
+		all.add("table_flushed_bytes_total", of, float64(t.FlushedBytes), "Bytes written by flushes.")
+		all.add("table_compacted_bytes_total", of, float64(t.CompactedBytes), "Bytes written by compactions.")
+		all.add("table_reads_total", of, float64(t.Reads), "Reads of one partition on this replica.")
+		all.add("table_scans_total", of, float64(t.Scans), "Reads of a range of partitions on this replica.")
+		all.add("table_bloom_false_positives_total", of, float64(t.FalsePositives), "SSTables read for a partition that they lacked.")
+	}
+}

@@ -1,0 +1,72 @@
+package cql
+
+import (
+	"time"
+
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/testcontrol"
+)
+
+// access returns what p does to rows, and in which tables.
+func (p *plan) access() (measure.Kind, []*schema.Table) {
+	switch {
+	case len(p.Writes) > 0:
+		return measure.Write, p.Writes
+	case len(p.Reads) > 0:
+		return measure.Read, p.Reads
+	}
+	return measure.Other, nil
+}
+
+// count measures a request. Of a batch, p is the first statement.
+func (w *worker) count(start measure.Start, p *plan, err error) {
+	kind, _ := p.access()
+	if elapsed, slow := w.server.Meter.Finish(start, kind, err); slow {
+		w.server.Logger.Info("slow query", "api", "cql", "duration", elapsed, "statement", tracedText(p.text), "keyspace", p.keyspace,
+			"consistency", w.req.Consistency.String(), "rows", w.res.RowCount, "client", w.conn.remote, "role", w.req.Role, "error", err)
+	}
+}
+
+// strike returns the error that a test has asked for in place of the result, if
+// it has. What drivers read from system tables is spared.
+func (w *worker) strike(plans ...*plan) error {
+	if w.server.Controls.Waiting() {
+		for _, p := range plans {
+			if err := w.strikeTables(p); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *worker) strikeTables(p *plan) error {
+	kind, tables := p.access()
+	for _, t := range tables {
+		if w.server.Env.Virtual.Table(t.Keyspace, t.Name) != nil {
+			continue
+		}
+		switch w.server.Controls.Strike(kind, t.Keyspace, t.Name) {
+		case testcontrol.Throttle:
+			return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: a test control refused the request")
+		case testcontrol.Timeout:
+			timeout := &coordinator.Timeout{Consistency: w.req.Consistency, Required: 1}
+			if kind == measure.Write {
+				timeout.Write = coordinator.WriteSimple
+			}
+			return timeout
+		}
+	}
+	return nil
+}
+
+// timestamp returns a write's timestamp, which does not follow a test's clock.
+func (s *Server) timestamp(now time.Time) int64 {
+	if s.Controls.Ahead() != 0 {
+		now = time.Now()
+	}
+	return s.Env.Timestamp(now)
+}

@@ -1,0 +1,41 @@
+// Package hooks carries what this module's own commands and test helpers hand
+// to a node besides its Config. They pass it in the context of OpenContext, so
+// that none of it is public, and a program that embeds a node links none of it.
+package hooks
+
+import (
+	"context"
+	"net"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/testcontrol"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+// Hooks are all optional.
+type Hooks struct {
+	// Exporter serves /metrics.
+	Exporter measure.Exporter
+
+	// Controls may be shared by the nodes of a cluster.
+	Controls *testcontrol.Controls
+	// Files holds an in-memory node's data, which can then outlive it.
+	Files *vfs.Mem
+	// Peers stands between the node's peer port and the network.
+	Peers func(net.Listener) (net.Listener, transport.Dialer)
+	// Joined is given the node's view of its cluster.
+	Joined func(*cluster.Cluster)
+}
+
+type key struct{}
+
+// With returns a context that carries h.
+func With(ctx context.Context, h Hooks) context.Context { return context.WithValue(ctx, key{}, h) }
+
+// From returns the hooks in ctx, or the zero value.
+func From(ctx context.Context) Hooks {
+	h, _ := ctx.Value(key{}).(Hooks)
+	return h
+}
