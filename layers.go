@@ -72,7 +72,8 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 		mode = storage.SyncPeriodic
 	}
 	n.replica, err = replica.Open(ctx, storage.Config{
-		FS: n.fs, Dir: n.path(defaults.StorageDir), Sync: mode, Memory: n.storageMemory(), Epoch: state.Epoch, Logger: c.Logger,
+		FS: n.fs, Dir: n.path(defaults.StorageDir), InMemory: c.InMemory, Sync: mode, Memory: n.storageMemory(),
+		Epoch: state.Epoch, Logger: c.Logger,
 		PurgeBefore: func(t *schema.Table) int64 { return coordinator.RepairedBefore(n.cluster.State(), t) },
 	}, state.Schema)
 	if err != nil {

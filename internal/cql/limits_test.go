@@ -1,6 +1,7 @@
 package cql_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/storage"
 )
 
 func TestSlowRequestHoldsUpNoOther(t *testing.T) {
@@ -120,4 +122,31 @@ func TestLargeRequestsShareABudget(t *testing.T) {
 	holders[0].expect(protocol.OpSupported)
 	late.send(request)
 	late.expect(protocol.OpSupported)
+}
+
+func TestFullInMemoryNodeSaysSoAndRecovers(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.Memory = 16 << 20 }))
+	conn := dial(t, node, client.Options{})
+	query(t, conn, "CREATE TABLE ks.blobs (k uuid PRIMARY KEY, v blob)")
+	blob := make([]byte, 32<<10)
+	insert := func() error {
+		_, _ = rand.Read(blob)
+		_, err := conn.Query(t.Context(), "INSERT INTO ks.blobs (k, v) VALUES (uuid(), ?)", params(blob))
+		return err
+	}
+	var err error
+	for err == nil || strings.Contains(err.Error(), storage.ErrOverloaded.Error()) {
+		err = insert()
+	}
+	if !strings.Contains(err.Error(), "the in-memory node is full") {
+		t.Errorf("a full node says %q", err)
+	}
+	query(t, conn, "SELECT k FROM ks.blobs LIMIT 1")
+	query(t, conn, "TRUNCATE ks.blobs")
+	for deadline := time.Now().Add(time.Minute); insert() != nil; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("after TRUNCATE: %v", insert())
+		}
+	}
 }

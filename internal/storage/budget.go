@@ -59,7 +59,7 @@ func (s *Store) admit(ctx context.Context, m row.Mutation, backlog float64) erro
 	if s.diskFull.Load() {
 		inline.Leave(ctx)
 		if s.checkDisk() {
-			return fmt.Errorf("%w (in %s)", ErrDiskFull, s.cfg.Dir)
+			return s.errFull()
 		}
 	}
 	if used >= s.budget.memtables {
@@ -127,9 +127,16 @@ func (s *Store) checkDisk() (full bool) {
 	full = err == nil && free < s.memtableBytes.Load()+2*s.budget.segment
 	switch was := s.diskFull.Swap(full); {
 	case full && !was:
-		s.cfg.Logger.Error("the disk is full; refusing writes", "dir", s.cfg.Dir, "free", free)
+		s.cfg.Logger.Error(s.errFull().Error(), "free", free)
 	case was && !full:
-		s.cfg.Logger.Info("the disk has room again; accepting writes", "dir", s.cfg.Dir, "free", free)
+		s.cfg.Logger.Info("there is room again; accepting writes", "free", free)
 	}
 	return full
+}
+
+func (s *Store) errFull() error {
+	if s.cfg.InMemory {
+		return fmt.Errorf("the in-memory node is full: %w; drop or truncate a table, or start with a larger --memory", ErrDiskFull)
+	}
+	return fmt.Errorf("the disk that holds %s is full: %w", s.cfg.Dir, ErrDiskFull)
 }

@@ -56,7 +56,7 @@ func (s *Store) flushAsNeeded() {
 	s.flushTurn.yield()
 
 	var before error
-	s.change(func() { before, s.flushErr = s.flushErr, classify(err) })
+	s.change(func() { before, s.flushErr = s.flushErr, s.classify(err) })
 	if err != nil && s.ctx.Err() == nil {
 		if before == nil {
 			s.cfg.Logger.Error("flush failed; it is retried until it succeeds", "error", err)

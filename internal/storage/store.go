@@ -37,7 +37,7 @@ import (
 // Errors that callers tell apart. A write refused with one of them was not applied.
 var (
 	ErrOverloaded = errors.New("writes are arriving faster than the node can store them")
-	ErrDiskFull   = errors.New("the disk is full: writes are refused until space is freed")
+	ErrDiskFull   = errors.New("writes are refused until space is freed")
 	ErrNoTable    = errors.New("the table has been dropped or truncated")
 	ErrClosed     = errors.New("storage is closed")
 )
@@ -62,6 +62,8 @@ type Config struct {
 	FS   vfs.FS
 	Dir  string
 	Sync SyncMode
+	// InMemory says that FS is no disk, which changes what is said when it is full.
+	InMemory bool
 	// Memory is the budget in bytes. Memtables take half and the block cache a
 	// quarter; the rest is left for requests and compactions in flight.
 	Memory int64
@@ -240,7 +242,7 @@ func (s *Store) operate(ctx context.Context, operation func(context.Context) err
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.ctx, func() { cancel(ErrClosed) })()
-	return classify(operation(ctx))
+	return s.classify(operation(ctx))
 }
 
 // await waits until ready, which runs under mu, returns true.
@@ -272,9 +274,9 @@ func (s *Store) change(edit func()) {
 }
 
 // classify marks the errors of a full disk as such.
-func classify(err error) error {
+func (s *Store) classify(err error) error {
 	if vfs.IsFull(err) && !errors.Is(err, commitlog.ErrSyncFailed) && !errors.Is(err, ErrDiskFull) {
-		return fmt.Errorf("%w (%w)", ErrDiskFull, err)
+		return fmt.Errorf("%w (%w)", s.errFull(), err)
 	}
 	return err
 }

@@ -89,7 +89,7 @@ func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position
 	end, err := s.log.Append(payload)
 	if err != nil {
 		s.wakeFlusher.raise()
-		return 0, classify(err)
+		return 0, s.classify(err)
 	}
 
 	var grown int64
