@@ -24,6 +24,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql"
 	"github.com/anillodb/anillo/internal/dynamo"
 	"github.com/anillodb/anillo/internal/hooks"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/testcontrol"
 	"github.com/anillodb/anillo/internal/vfs"
@@ -42,6 +43,8 @@ type Node struct {
 	coordinator *coordinator.Coordinator
 	auth        *auth.Authority // nil without logins
 	backups     *backup.Service
+	tracker     *insight.Tracker
+	survey      *insight.Survey
 	admin       *admin.Server
 	cql         *cql.Server
 	dynamo      *dynamo.Server

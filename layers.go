@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/defaults"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -89,6 +91,8 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 		n.coordinator.Close()
 		return errors.Join(n.cluster.Close(), n.replica.Close())
 	})
+	n.tracker = insight.NewTracker(time.Now, rand.Uint32)
+	n.survey = insight.NewSurvey(n.cluster, n.tracker, n.replica.Store())
 	if c.Auth {
 		n.auth = auth.New(auth.Config{Cluster: n.cluster, Now: time.Now})
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/replica/index"
 	"github.com/anillodb/anillo/internal/schema"
@@ -22,6 +23,9 @@ type Parts struct {
 	Backups     *backup.Service
 	Indexes     *index.Set
 	Auth        *auth.Authority // nil on a node without logins
+	Survey      *insight.Survey
+	// DescribeItems names a partition of a DynamoDB table, and returns "" for any other.
+	DescribeItems func(insight.Partition) (table, key string)
 	// Literal formats a value as CQL does, and Parse reads one from text without quotes.
 	Literal func(*schema.Type, []byte) string
 	Parse   func(*schema.Type, string) ([]byte, error)
@@ -52,6 +56,7 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("GET /api/tablestats", s.superuser(s.answer(s.tableStats))) // it shows partition keys
 	mux.Handle("GET /api/backups", s.superuser(s.answer(s.listBackups)))
 	mux.Handle("POST /api/backups/step", s.superuser(http.HandlerFunc(s.backupStep)))
+	mux.Handle("GET /api/hot", s.superuser(s.answer(s.hotKeys)))
 	mux.Handle("GET /api/traffic", s.loggedIn(s.answer(s.traffic)))
 	mux.Handle("GET /api/ring", s.loggedIn(s.answer(s.ring)))
 	mux.Handle("POST /api/query", s.loggedIn(s.answer(s.query))) // with the role's own permissions

@@ -59,6 +59,7 @@ func (m *meter) read(c *call, l store.Lookup, consistent bool) (item.Stored, err
 	}
 	found, err := c.store.Get(c.ctx, l.Table, l.Key, consistent)
 	m.charge(c, capacity.Read(l.Table, nil, found.Size(), consistent), partition)
+	m.watchRead(c, l.Table, nil, partition, found.Size(), consistent)
 	return found, err
 }
 
@@ -101,6 +102,7 @@ type collectionMetrics struct {
 // wrote accounts for a write that has been made.
 func (m *meter) wrote(c *call, w *store.Write, o store.Outcome) error {
 	t, partition := w.Table, partitionOf(w.Table, w.Key)
+	m.watchWrite(c, t, partition, max(o.Old.Size(), o.New.Size()))
 	if c.throttle != nil || m.reports() {
 		u, err := capacity.Write(t, o)
 		if err != nil {

@@ -70,6 +70,7 @@ func (p *page) fill(c *call, m *meter) error {
 		return more, p.offer(c, entry, found)
 	})
 	m.charge(c, capacity.Read(p.Table, p.Index, p.size-sizeBefore, p.Consistent), p.Partition)
+	m.watchRead(c, p.Table, p.Index, p.Partition, p.size-sizeBefore, p.Consistent)
 	return err
 }
 

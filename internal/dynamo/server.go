@@ -27,6 +27,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/testcontrol"
 )
@@ -42,6 +43,8 @@ const (
 type Config struct {
 	Store   *store.Store
 	Backups *backup.Service
+	// Tracker is told of each read and write of a partition. It may be nil.
+	Tracker *insight.Tracker
 	// Auth is nil if any credentials pass.
 	Auth *auth.Authority
 	// Throttle enforces AWS's limits on throughput and item collections.
@@ -66,6 +69,7 @@ type Server struct {
 	catalog     *catalog.Catalog
 	backups     *backup.Service
 	auth        *auth.Authority
+	tracker     *insight.Tracker
 	throttle    *capacity.Throttle
 	collections capacity.Collections
 	cors        bool
@@ -76,7 +80,7 @@ type Server struct {
 // New returns a server.
 func New(c Config) *Server {
 	s := &Server{
-		Meter: measure.New(c.SlowQuery), controls: c.Controls,
+		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker,
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now}, now: c.Now, logger: c.Logger,
 	}

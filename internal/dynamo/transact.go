@@ -209,6 +209,7 @@ func (m *meter) snapshot(c *call, lookups []store.Lookup) ([]item.Stored, error)
 	size := 0
 	for i, l := range lookups {
 		m.charge(c, capacity.Read(l.Table, nil, found[i].Size(), true), partitionOf(l.Table, l.Key))
+		m.watchRead(c, l.Table, nil, partitionOf(l.Table, l.Key), found[i].Size(), true)
 		if size += found[i].Size(); size > maxTransactionBytes {
 			return nil, errTransactionTooLarge
 		}

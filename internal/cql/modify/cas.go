@@ -54,7 +54,7 @@ func (x *execution) writeIf(res *statement.Result, inBatch bool) error {
 		Table: t.table.Storage, Key: first.key, Read: query,
 		Serial: x.req.Serial, Commit: x.req.Consistency, Decide: t.decide,
 	})
-	if err == nil {
+	if x.watch(first, len(x.entries)); err == nil {
 		t.report(res, inBatch)
 	}
 	return err

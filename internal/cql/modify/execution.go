@@ -57,7 +57,7 @@ func (x *execution) release() {
 		return
 	}
 	x.Reset()
-	x.env, x.req, x.lists, x.rowWrites, x.incremented = nil, nil, nil, 0, false
+	x.env, x.req, x.lists, x.rowWrites, x.incremented, x.wroteNull = nil, nil, nil, 0, false, false
 	x.parts, x.keys, x.rows, x.slices = emptied(x.parts), emptied(x.keys), emptied(x.rows), emptied(x.slices)
 	x.entries, x.updates, x.mutations = x.entries[:0], emptied(x.updates), emptied(x.mutations)
 	executions.Put(x)
@@ -150,6 +150,7 @@ func (x *execution) buildAll() error {
 		if len(update.Entries) == 0 {
 			continue
 		}
+		x.watch(&parts[0], len(update.Entries))
 		x.updates = append(x.updates, update)
 		if last := len(x.mutations) - 1; last >= 0 && previous.table.Keyspace == parts[0].table.Keyspace && bytes.Equal(previous.key, update.Key) {
 			x.mutations[last] = x.mutations[last][:len(x.mutations[last])+1]
@@ -164,6 +165,7 @@ func (x *execution) buildAll() error {
 // build makes the update of one partition.
 func (x *execution) build(parts []part, stored *partition) (update row.Update, err error) {
 	x.Reset()
+	x.wroteNull = false
 	defer x.use(x.req.Values)
 	for i := range parts {
 		x.use(parts[i].values)

@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/cql/term"
 	"github.com/anillodb/anillo/internal/cql/where"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
@@ -99,7 +100,7 @@ func newWrite(scope *statement.Scope, name syntax.Name, attributes syntax.Using,
 		return nil, cqlerr.Unauthorized("%s keyspace is not user-modifiable.", table.Keyspace)
 	}
 	w := &write{env: scope.Env, table: table}
-	w.Writes = []*schema.Table{table}
+	w.Writes, w.Traits = []*schema.Table{table}, insight.CQL
 	if w.using, err = prepareUsing(scope, table, attributes); err != nil {
 		return nil, err
 	}
@@ -241,6 +242,9 @@ func prepareDelete(scope *statement.Scope, s *syntax.Delete) (*write, error) {
 	}
 	if err := w.locate(scope, s.Where, where.Write{Kind: where.Delete, StaticOnly: w.staticOnly()}); err != nil {
 		return nil, err
+	}
+	if w.deletesRows && w.target == namedRows {
+		w.Traits |= insight.DeletesRow
 	}
 	const needsKey = "DELETE statements must restrict all PRIMARY KEY columns with equality relations in order to %s"
 	switch {

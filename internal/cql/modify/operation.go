@@ -33,6 +33,7 @@ type editor struct {
 	lists          *row.Row // the row's lists so far, if an operation reads them
 	positions      listPositions
 	incremented    bool
+	wroteNull      bool
 	path           []byte
 }
 
@@ -74,6 +75,7 @@ func (e *editor) cell(op *operation, v []byte) row.Cell {
 
 func setColumn(e *editor, op *operation, _, v []byte) error {
 	t := op.column.Type
+	e.wroteNull = e.wroteNull || v == nil && op.value != nil
 	if !t.MultiCell() {
 		e.Cell(e.cell(op, v))
 		return nil

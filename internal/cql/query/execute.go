@@ -76,6 +76,9 @@ func (x *execution) run() error {
 		return err
 	}
 	x.res.Columns = x.plan.Columns
+	if x.plan.Costly != nil && x.from.key == nil {
+		x.plan.env.Tracker.CountQuery(x.plan.Costly)
+	}
 	if x.plan.aggregates {
 		x.group = newGroup(x.plan.selection)
 		x.warnOfWideAggregate()
@@ -200,7 +203,12 @@ func (x *execution) readKeys() (err error) {
 		return x.readTogether(keys)
 	}
 	for _, x.query.Key = range keys {
-		if err := x.read(); err != nil {
+		if x.done {
+			break
+		}
+		before := len(x.res.Rows)
+		err := x.read()
+		if x.watch(len(x.res.Rows) - before); err != nil {
 			return err
 		}
 		x.query.Resume = nil

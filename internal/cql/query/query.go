@@ -67,6 +67,7 @@ func Prepare(scope *statement.Scope, stmt *syntax.Select) (statement.Prepared, e
 		}
 	}
 	p.derive()
+	p.profile(stmt)
 	return p, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -19,6 +20,8 @@ type Env struct {
 	Now         func() time.Time
 	// Auth is nil on a node without logins.
 	Auth *auth.Authority
+	// Tracker is told of each read and write of a partition. It may be nil.
+	Tracker *insight.Tracker
 
 	// A read that passes over more tombstones than these warns, or fails.
 	TombstoneWarn, TombstoneFail int

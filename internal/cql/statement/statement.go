@@ -9,6 +9,7 @@ package statement
 
 import (
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
@@ -33,6 +34,10 @@ type Signature struct {
 	// and the MODIFY permission. Statements that need other permissions check
 	// Request.Role themselves.
 	Reads, Writes []*schema.Table
+	// Traits are those that every run of a SELECT, INSERT, UPDATE or DELETE has.
+	Traits insight.Traits
+	// Costly is the shape of a SELECT that scans, filters or counts, or else nil.
+	Costly *insight.Query
 }
 
 // Describe returns s.

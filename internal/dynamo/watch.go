@@ -1,0 +1,74 @@
+package dynamo
+
+import (
+	"encoding/base64"
+	"strings"
+
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/insight"
+	"github.com/anillodb/anillo/internal/insight/capacity"
+)
+
+// watchRead tells the node's tracker of a read from a partition of a table, or of its index x.
+func (m *meter) watchRead(c *call, t *catalog.Table, x *catalog.Index, partition item.Value, bytes int, consistent bool) {
+	r := insight.Request{Table: t.ID, Bytes: bytes, Units: capacity.ReadUnits(float64(bytes))}
+	if x != nil && !x.Local {
+		r.Table = x.ID
+	}
+	if !consistent {
+		r.Units /= 2
+	}
+	m.watch(c, r, partition)
+}
+
+func (m *meter) watchWrite(c *call, t *catalog.Table, partition item.Value, bytes int) {
+	m.watch(c, insight.Request{Table: t.ID, Write: true, Bytes: bytes, Units: capacity.WriteUnits(float64(bytes))}, partition)
+}
+
+func (m *meter) watch(c *call, r insight.Request, partition item.Value) {
+	weight := c.tracker.Sample()
+	if weight == 0 || !partition.Exists() { // a scan has no partition
+		return
+	}
+	if m.transactional {
+		r.Units *= 2
+	}
+	var key [64]byte // keeps most keys off the heap
+	r.Key = append(key[:0], partition.Text...)
+	c.tracker.Count(r, weight)
+}
+
+// DescribePartition returns the name of a partition's table or index, and its key as PartiQL
+// would give it. Both are empty if it is not a partition of this API.
+func (s *Server) DescribePartition(p insight.Partition) (table, key string) {
+	for _, name := range s.catalog.Names() {
+		t := s.catalog.Table(name)
+		if t == nil {
+			continue
+		}
+		if t.ID == p.Table {
+			return name, describeKey(t.Keys[0], p)
+		}
+		for _, x := range t.Indexes {
+			if x.ID == p.Table {
+				return name + "/" + x.Name, describeKey(x.Keys[0], p)
+			}
+		}
+	}
+	return "", ""
+}
+
+func describeKey(attribute catalog.Key, p insight.Partition) string {
+	text := string(p.Key)
+	if attribute.Type == item.Binary {
+		text = base64.StdEncoding.EncodeToString(p.Key)
+	}
+	if p.Cut {
+		text = strings.ToValidUTF8(text, "") + "..."
+	}
+	if attribute.Type != item.Number {
+		text = "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	}
+	return attribute.Name + " = " + text
+}

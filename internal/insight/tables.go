@@ -1,0 +1,83 @@
+package insight
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+const (
+	// maxLargest is how many of a table's partitions a node reports.
+	maxLargest = 5
+	// minGrowthSpan is the least time over which a partition's writes tell its rate of growth.
+	minGrowthSpan = 10 * time.Minute
+)
+
+// A TableReport is what one node knows of one CQL table.
+type TableReport struct {
+	Table   row.TableID `json:"table"`
+	Usage   TableUsage  `json:"usage"`
+	Queries []Query     `json:"queries,omitzero"`
+	Storage Storage     `json:"storage"`
+}
+
+// Storage is what a table has cost since the node started, and its largest partitions.
+type Storage struct {
+	Reads          int64  `json:"reads"`
+	FilesRead      int64  `json:"files_read"`
+	FlushedBytes   int64  `json:"flushed_bytes"`
+	CompactedBytes int64  `json:"compacted_bytes"`
+	Largest        []Size `json:"largest,omitzero"`
+}
+
+// Size measures a partition in SSTables, before compression.
+type Size struct {
+	Key   row.Key `json:"key"`
+	Bytes int64   `json:"bytes"`
+	// Growth is bytes a second over the time that its files span, or zero if that is too short to tell.
+	Growth float64 `json:"growth"`
+}
+
+func (s *Survey) localTables() (reports []TableReport) {
+	usage, snapshot := s.tracker.Usage(), s.cluster.State().Schema
+	for _, t := range snapshot.Tables() {
+		if snapshot.Keyspace(t.Keyspace).Internal {
+			continue
+		}
+		stats, _ := s.store.Stats(t.Storage) // A table that was just dropped has none.
+		cost := Storage{FlushedBytes: stats.FlushedBytes, CompactedBytes: stats.CompactedBytes, Largest: largest(stats.Files)}
+		for files, reads := range stats.FilesPerRead {
+			cost.Reads += reads
+			cost.FilesRead += reads * int64(files)
+		}
+		reports = append(reports, TableReport{t.ID, usage.Table(t.ID), usage.Queries(t.ID), cost})
+	}
+	return reports
+}
+
+// largest adds up the partitions that each file lists as its largest.
+func largest(files []storage.FileStats) []Size {
+	type span struct{ first, last int64 }
+	sizes, spans := map[string]Size{}, map[string]span{}
+	for _, f := range files {
+		for _, p := range f.Largest {
+			key, written := string(p.Key), span{f.MinTimestamp, f.MaxTimestamp}
+			if earlier, ok := spans[key]; ok {
+				written = span{min(earlier.first, written.first), max(earlier.last, written.last)}
+			}
+			size := Size{Key: p.Key, Bytes: sizes[key].Bytes + p.Size}
+			if seconds := (float64(written.last) - float64(written.first)) / 1e6; seconds >= minGrowthSpan.Seconds() {
+				size.Growth = float64(size.Bytes) / seconds
+			}
+			sizes[key], spans[key] = size, written
+		}
+	}
+	sorted := slices.SortedFunc(maps.Values(sizes), func(a, b Size) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), slices.Compare(a.Key, b.Key))
+	})
+	return sorted[:min(len(sorted), maxLargest)]
+}
