@@ -57,6 +57,7 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("GET /api/backups", s.superuser(s.answer(s.listBackups)))
 	mux.Handle("POST /api/backups/step", s.superuser(http.HandlerFunc(s.backupStep)))
 	mux.Handle("GET /api/hot", s.superuser(s.answer(s.hotKeys)))
+	mux.Handle("GET /api/advice", s.superuser(s.answer(s.advise)))
 	mux.Handle("GET /api/traffic", s.loggedIn(s.answer(s.traffic)))
 	mux.Handle("GET /api/ring", s.loggedIn(s.answer(s.ring)))
 	mux.Handle("POST /api/query", s.loggedIn(s.answer(s.query))) // with the role's own permissions

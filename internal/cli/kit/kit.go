@@ -16,6 +16,12 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// A statusError ends the process with another status than 1.
+type statusError interface {
+	error
+	ExitStatus() int
+}
+
 // Main runs the command line in os.Args and returns the exit status.
 func Main(root *cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -30,6 +36,9 @@ func Main(root *cobra.Command) int {
 	})
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
+		if own, ok := errors.AsType[statusError](err); ok {
+			return own.ExitStatus()
+		}
 		return 1
 	}
 	return 0

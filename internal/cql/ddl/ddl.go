@@ -69,25 +69,48 @@ type edit struct {
 	notes  property.Notes
 }
 
-// plan returns the plan that runs apply in an edit.
+// A planned statement runs apply in an edit.
+type planned struct {
+	statement.Signature
+	env      *statement.Env
+	keyspace string
+	apply    func(*edit) error
+}
+
 func plan[S any](scope *statement.Scope, stmt S, apply func(*edit, S) error) (statement.Prepared, error) {
-	env, keyspace := scope.Env, scope.Keyspace
-	return statement.Func(func(req *statement.Request, res *statement.Result) error {
-		var e *edit
-		err := env.Cluster.Update(req.Context, func(state *metadata.State) (metadata.Change, error) {
-			e = &edit{env: env, req: req, state: state, keyspace: keyspace}
-			if err := apply(e, stmt); err != nil {
-				return metadata.Change{}, err
-			}
-			return e.proposal(), nil
-		})
-		if err != nil {
-			return err
+	return &planned{env: scope.Env, keyspace: scope.Keyspace, apply: func(e *edit) error { return apply(e, stmt) }}, nil
+}
+
+func (p *planned) Execute(req *statement.Request, res *statement.Result) error {
+	var e *edit
+	err := p.env.Cluster.Update(req.Context, func(state *metadata.State) (metadata.Change, error) {
+		e = &edit{env: p.env, req: req, state: state, keyspace: p.keyspace}
+		if err := p.apply(e); err != nil {
+			return metadata.Change{}, err
 		}
-		res.Change = e.event
-		req.Warnings = append(req.Warnings, e.notes.Warnings()...)
-		return nil
-	}), nil
+		return e.proposal(), nil
+	})
+	if err != nil {
+		return err
+	}
+	res.Change = e.event
+	req.Warnings = append(req.Warnings, e.notes.Warnings()...)
+	return nil
+}
+
+// Rehearse returns the schema that would follow from running a statement in this state.
+// It needs no cluster, and changes nothing.
+func Rehearse(scope *statement.Scope, stmt syntax.Statement, state *metadata.State) (*schema.Snapshot, error) {
+	prepared, err := Prepare(scope, stmt)
+	p, edits := prepared.(*planned)
+	if !edits {
+		return state.Schema, err
+	}
+	e := &edit{env: p.env, req: new(statement.Request), state: state, keyspace: p.keyspace}
+	if err := p.apply(e); err != nil {
+		return nil, err
+	}
+	return state.Schema.Apply(&e.change)
 }
 
 // planIn is plan for a statement about something in a keyspace, which it may leave to the session.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 )
@@ -24,7 +25,13 @@ const (
 )
 
 // A Plan is the load that each key is expected to have. The zero value is empty.
-type Plan struct{ keys map[string]Units }
+type Plan struct {
+	keys   map[string]Units
+	writes float64 // of all rows
+}
+
+// totalsLabel is what a spreadsheet calls its row of sums.
+var totalsLabel = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
 
 // A Key is one line of a plan's report. Its figures are units a second.
 type Key struct {
@@ -50,6 +57,10 @@ func (p *Plan) Add(cell func(column string) (string, error)) error {
 	if err := cmp.Or(writesErr, sizeErr, readsErr); err != nil {
 		return err
 	}
+	if len(p.keys) > 0 && totalsLabel.MatchString(key) && math.Abs(writes-p.writes) < 1 {
+		return fmt.Errorf("%s is the sum of the rows before it, not a key: remove that row", key)
+	}
+	p.writes += writes
 	sum, known := p.keys[key]
 	if !known && len(p.keys) == maxKeys {
 		return fmt.Errorf("there are more than %d keys: list only the busiest", maxKeys)

@@ -47,14 +47,15 @@ func TestSpreadsheetFiles(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	for file, want := range map[string]string{
-		"partition_key,writes_per_sec\nA,1": "no column item_size_kb",
-		header + ",reads\nA,1,1,9000":       "must be named reads_per_sec",
-		header + "\nA,1,1\nB,many,1":        `line 3: writes_per_sec is "many"`,
-		header + "\nA,-1,1":                 "not a number from 0",
-		header + "\nA,NaN,1":                "not a number from 0",
-		header + "\nA,1,":                   "item_size_kb is empty",
-		header + "\n,1,1":                   "partition_key is empty",
-		header + "\nA,1,\"1,500\"":          "could be 1500 or 1.500",
+		"partition_key,writes_per_sec\nA,1":  "no column item_size_kb",
+		header + ",reads\nA,1,1,9000":        "must be named reads_per_sec",
+		header + "\nA,1,1\nB,many,1":         `line 3: writes_per_sec is "many"`,
+		header + "\nA,1,1\nB,2,1\nTotal,3,2": "line 4: Total is the sum",
+		header + "\nA,-1,1":                  "not a number from 0",
+		header + "\nA,NaN,1":                 "not a number from 0",
+		header + "\nA,1,":                    "item_size_kb is empty",
+		header + "\n,1,1":                    "partition_key is empty",
+		header + "\nA,1,\"1,500\"":           "could be 1500 or 1.500",
 	} {
 		if _, err := ReadCSV(strings.NewReader(file)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", file, err, want)

@@ -1,0 +1,179 @@
+package advice
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+const (
+	maxPartitionBytes = 100e6
+	// A bucket is chosen to fill only so much, which leaves room for traffic to double.
+	bucketBytes = maxPartitionBytes / 2
+	// shortTTL bounds a partition as well as a bucket does, unless its rate is known to be high.
+	shortTTL = week
+	// horizon is how far ahead the growth of a partition that never closes is projected.
+	horizon = year
+)
+
+type period struct {
+	name   string
+	length time.Duration
+}
+
+var periods = []period{{"year", year}, {"month", month}, {"week", week}, {"day", day}, {"hour", time.Hour}, {"minute", time.Minute}}
+
+// bucketName matches names such as day, event_date and time_bucket, but not birthday.
+var bucketName = regexp.MustCompile(`(?i)(^|_)(bucket|period|window|slot|epoch|quarter|year|month|week|day|date|hour|minute|y{2,4}_?m{2}\w*|ymd?h?)($|_)|bucket`)
+
+func isMoment(c *schema.Column) bool {
+	return c.Type.Kind == schema.KindTimestamp || c.Type.Kind == schema.KindTimeUUID
+}
+
+// moment returns the clustering column that makes the table a time series, or nil.
+func (t *table) moment() *schema.Column {
+	if i := slices.IndexFunc(t.Clustering, isMoment); i >= 0 {
+		return t.Clustering[i]
+	}
+	return nil
+}
+
+// bucket reports whether the partition key has a time bucket, and its length if the key tells it.
+func (t *table) bucket() (length time.Duration, ok bool) {
+	for _, c := range t.PartitionKey {
+		if !bucketName.MatchString(c.Name) && c.Type.Kind != schema.KindDate && c.Type.Kind != schema.KindTimestamp {
+			continue
+		}
+		ok = true
+		named := slices.IndexFunc(periods, func(p period) bool { return strings.Contains(strings.ToLower(c.Name), p.name) })
+		switch {
+		case named >= 0:
+			length = min(cmp.Or(length, horizon), periods[named].length)
+		case c.Type.Kind == schema.KindDate:
+			length = min(cmp.Or(length, horizon), day)
+		}
+	}
+	return length, ok
+}
+
+// listsEntities reports whether the table ends its key with another table's whole key, as
+// orders by customer does. It grows as fast as people make things, not as fast as a clock.
+func (t *table) listsEntities() bool {
+	last := t.Clustering[len(t.Clustering)-1]
+	for _, other := range t.in.State.Schema.Keyspace(t.Keyspace).Tables {
+		if key := other.PartitionKey[0]; len(other.PartitionKey) == 1 && len(other.Clustering) == 0 && key.Type.Equal(last.Type) {
+			// A key named id is known elsewhere by its table's name: orders.id is order_id.
+			entity, qualified := strings.CutSuffix(last.Name, "_"+key.Name)
+			if key.Name == last.Name && key.Name != "id" || qualified && strings.HasPrefix(other.Name, entity) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (t *table) ttl() time.Duration { return time.Duration(t.Options.DefaultTTL) * time.Second }
+
+func unboundedPartition(t *table) []Finding {
+	if _, bucketed := t.bucket(); t.moment() == nil || bucketed || t.listsEntities() || t.ttl() > 0 && t.ttl() <= shortTTL {
+		return nil
+	}
+	bucket, growth := period{"day", day}, "nothing ever closes a partition"
+	if t.ttl() > 0 {
+		growth = "a partition holds " + span(t.ttl()) + " of them"
+	}
+	if p, found := t.worstPartition(); found && p.Growth > 0 {
+		bucket = bucketFor(p.Growth)
+	}
+	return []Finding{{
+		Problem:  "This time series has no time bucket, so a busy partition grows until reads, compaction and repair suffer.",
+		Evidence: fmt.Sprintf("%s orders rows by time, and %s.", primaryKey(t.PartitionKey, t.Clustering), growth),
+		Fix:      t.bucketed(bucket),
+	}}
+}
+
+// bucketFor returns the longest period in which a partition stays small.
+func bucketFor(bytesPerSecond float64) period {
+	for _, p := range periods {
+		if bytesPerSecond*p.length.Seconds() <= bucketBytes {
+			return p
+		}
+	}
+	return periods[len(periods)-1]
+}
+
+func (t *table) bucketed(p period) string {
+	column := t.newColumn(p.name, schema.Date)
+	if p.length < day {
+		column.Type = schema.Timestamp
+	}
+	return fmt.Sprintf("-- Set %s to the start of the row's %s, and read the buckets that a range covers.\n%s",
+		column.Name, p.name, t.rekeyed("by_"+p.name, with(t.PartitionKey, column), t.Clustering))
+}
+
+// projected returns the size that a partition is on course for. Only in a time series is
+// each write known to be a new row; elsewhere it may replace one.
+func (t *table) projected(p Partition) float64 {
+	life, bucketed := t.bucket()
+	if !bucketed {
+		life = horizon
+	}
+	if t.moment() == nil {
+		life = 0
+	}
+	return max(float64(p.Bytes), p.Growth*min(life, cmp.Or(t.ttl(), life)).Seconds())
+}
+
+// worstPartition returns the one that will be largest, if that is too large.
+func (t *table) worstPartition() (p Partition, found bool) {
+	if len(t.stored.Partitions) == 0 {
+		return p, false
+	}
+	p = slices.MaxFunc(t.stored.Partitions, func(a, b Partition) int { return cmp.Compare(t.projected(a), t.projected(b)) })
+	return p, t.projected(p) > maxPartitionBytes
+}
+
+func largePartition(t *table) []Finding {
+	p, found := t.worstPartition()
+	if !found {
+		return nil
+	}
+	f := Finding{Problem: "A partition has passed 100 MB.", Evidence: fmt.Sprintf("The partition where %s has %s in SSTables.", p.Key, size(float64(p.Bytes)))}
+	if t.moment() == nil || p.Growth == 0 {
+		shard, shards := t.newColumn("shard", schema.Int), math.Ceil(float64(p.Bytes)/bucketBytes)
+		f.Fix = fmt.Sprintf("-- Set %s to a hash of the row's key modulo %.0f, and read all shards to list a partition.\n%s",
+			shard.Name, shards, t.rekeyed("sharded", with(t.PartitionKey, shard), t.Clustering))
+		return []Finding{f}
+	}
+	if p.Bytes <= maxPartitionBytes {
+		left := time.Duration((maxPartitionBytes - float64(p.Bytes)) / p.Growth * float64(time.Second))
+		f.Problem = "A partition is on course to pass 100 MB in " + span(left) + "."
+	}
+	bucket := bucketFor(p.Growth)
+	f.Evidence += fmt.Sprintf(" It grows by %s an hour, so a bucket of one %s would hold %s.",
+		size(p.Growth*time.Hour.Seconds()), bucket.name, size(p.Growth*bucket.length.Seconds()))
+	f.Fix = t.bucketed(bucket)
+	return []Finding{f}
+}
+
+func timestampCollision(t *table) []Finding {
+	if len(t.Clustering) != 1 || t.Clustering[0].Type.Kind != schema.KindTimestamp {
+		return nil
+	}
+	// A counter's updates add up, and a column such as hour means one row for each.
+	if t.IsCounter() || slices.ContainsFunc(periods, func(p period) bool { return p.name == t.Clustering[0].Name }) {
+		return nil
+	}
+	id := t.newColumn("event_id", schema.UUID)
+	return []Finding{{
+		Problem:  "Two events of one partition in the same millisecond overwrite each other, with no error.",
+		Evidence: fmt.Sprintf("The timestamp %s is the only clustering column.", t.Clustering[0].Name),
+		Fix:      fmt.Sprintf("-- Give each event a new %s.\n%s", id.Name, t.rekeyed("v2", t.PartitionKey, with(t.Clustering, id))),
+	}}
+}

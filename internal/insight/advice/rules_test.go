@@ -1,0 +1,145 @@
+package advice_test
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/anillodb/anillo/internal/cql/draft"
+	"github.com/anillodb/anillo/internal/insight/advice"
+)
+
+func advise(t *testing.T, script string) *advice.Report {
+	t.Helper()
+	d := draft.New()
+	if err := d.Read("test.cql", script); err != nil {
+		t.Fatalf("%v in\n%s", err, script)
+	}
+	report, err := d.Advise()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func rules(r *advice.Report) (names []string) {
+	for _, f := range r.Findings {
+		names = append(names, f.Rule)
+	}
+	return names
+}
+
+const (
+	series  = "CREATE TABLE t (k text, at timeuuid, v int, PRIMARY KEY (k, at))"
+	daily   = "CREATE TABLE t (k text, day date, at timeuuid, v int, PRIMARY KEY ((k, day), at))"
+	plain   = "CREATE TABLE t (k text, c int, v int, tags set<text>, PRIMARY KEY (k, c));"
+	windows = "compaction = {'class': 'TimeWindowCompactionStrategy', 'compaction_window_unit': 'HOURS', 'compaction_window_size': 6}"
+	take    = "DELETE FROM t WHERE k = ? AND day = ? AND at = ?;"
+	read    = "SELECT v FROM t WHERE k = ?;"
+	write   = "INSERT INTO t (k, c, v) VALUES (?, ?, ?);"
+	twoDCs  = "CREATE KEYSPACE app WITH replication = {'class': 'NetworkTopologyStrategy', 'east': 3, 'west': 3};"
+	simple  = "CREATE KEYSPACE s WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 2};"
+)
+
+// Each case trips one rule, whose fix has the given text, and has near misses that trip none.
+var cases = []struct {
+	rule, trips, fix string
+	misses           []string
+}{
+	{"unbounded-partition", series, "PRIMARY KEY ((k, day), at)", []string{
+		daily,
+		"CREATE TABLE t (k text, time_bucket int, at timeuuid, PRIMARY KEY ((k, time_bucket), at))",
+		series + " WITH default_time_to_live = 86400 AND " + windows,
+	}},
+	{"unbounded-partition", "CREATE TABLE t (birthday text, at timestamp, order_id uuid, PRIMARY KEY (birthday, at, order_id))", "day date", []string{
+		"CREATE TABLE orders (id uuid PRIMARY KEY); CREATE TABLE t (k text, at timestamp, order_id uuid, PRIMARY KEY (k, at, order_id))",
+	}},
+	{"timestamp-collision", strings.Replace(daily, "timeuuid", "timestamp", 1) + " WITH CLUSTERING ORDER BY (at DESC)", "(at DESC, event_id ASC)", []string{
+		daily,
+		"CREATE TABLE t (day date, at timestamp, n counter, PRIMARY KEY (day, at))",
+		"CREATE TABLE t (day date, hour timestamp, mean double, PRIMARY KEY (day, hour))",
+	}},
+	{"null-writes", plain + "INSERT INTO t (k, c, v) VALUES (?, ?, null)", "INSERT INTO app.t (k, c, ", []string{plain + write}},
+	{"queue", daily + ";" + take + "SELECT v FROM t WHERE k = ? AND day = ? AND at < now() LIMIT 1", "AND at <= ?", []string{
+		daily + ";" + take + "SELECT v FROM t WHERE k = ? AND day = ? AND at > ? LIMIT 1",
+		daily + "; DELETE FROM t WHERE k = ? AND day = ?; SELECT v FROM t WHERE k = ? AND day = ? LIMIT 1",
+		plain + read + "DELETE FROM t WHERE k = ? AND c = ?",
+	}},
+	{"compaction", daily + " WITH default_time_to_live = 7776000", "'DAYS', 'compaction_window_size': 3}", []string{
+		daily + " WITH default_time_to_live = 604800 AND " + windows,
+		"CREATE TABLE sessions (id uuid PRIMARY KEY) WITH default_time_to_live = 7776000",
+	}},
+	{"compaction", daily + " WITH default_time_to_live = 2592000 AND " + windows, "'DAYS', 'compaction_window_size': 1}", nil},
+	{"compaction", daily + " WITH default_time_to_live = 3600 AND " + windows, "'MINUTES', 'compaction_window_size': 2}", nil},
+	{"compaction", daily + " WITH " + windows + ";" + take, "SizeTiered", []string{daily + " WITH " + windows}},
+	{"compaction", "CREATE TABLE t (k int PRIMARY KEY) WITH " + windows, "SizeTiered", []string{
+		"CREATE TABLE t (k int PRIMARY KEY) WITH " + windows + "; INSERT INTO t (k) VALUES (?) USING TTL 86400",
+	}},
+	{"scan", plain + "SELECT * FROM t WHERE v = 1 ALLOW FILTERING", "PRIMARY KEY ((v), k, c)", []string{
+		plain + "CREATE INDEX ON t (v); SELECT * FROM t WHERE v = 1",
+	}},
+	{"scan", plain + "SELECT * FROM t", "PRIMARY KEY ((shard), k, c)", []string{
+		plain + "SELECT * FROM t LIMIT 10", plain + "SELECT * FROM t WHERE token(k) > ? AND token(k) <= ?", plain + "SELECT * FROM system.local",
+	}},
+	{"scan", plain + "SELECT * FROM t WHERE tags CONTAINS ? ALLOW FILTERING", "PRIMARY KEY ((element), k, c)", nil},
+	{"filter", plain + "SELECT * FROM t WHERE k = ? AND v > ? ALLOW FILTERING", "PRIMARY KEY ((k), v, c)", []string{
+		plain + "SELECT * FROM t WHERE k = ? AND c > ? ALLOW FILTERING",
+	}},
+	{"count", plain + "SELECT count(*) FROM t WHERE k = ?", "total counter", []string{
+		plain + "SELECT count(*) FROM t WHERE k = ? AND c > ? AND c < ?",
+	}},
+	{"consistency", plain + "CONSISTENCY QUORUM;" + write + "CONSISTENCY ONE;" + read, "LOCAL_QUORUM", []string{
+		plain + "CONSISTENCY QUORUM;" + write + read,
+		plain + write + "CONSISTENCY ONE;" + read,
+		strings.Replace(simple, "2", "1", 1) + plain + "CONSISTENCY ONE;" + write + read,
+	}},
+	{"consistency", twoDCs + plain + "CONSISTENCY LOCAL_QUORUM;" + write + "CONSISTENCY QUORUM;" + read, "LOCAL_QUORUM", []string{
+		twoDCs + plain + "CONSISTENCY LOCAL_QUORUM;" + write + read,
+	}},
+	{"simple-strategy", twoDCs + simple, "'east': 2, 'west': 2}", []string{simple, twoDCs}},
+}
+
+func TestRulesOnFiles(t *testing.T) {
+	for _, c := range cases {
+		report := advise(t, c.trips)
+		if !slices.Equal(rules(report), []string{c.rule}) || !strings.Contains(report.Findings[0].Fix, c.fix) {
+			t.Errorf("%s\nwant %s with %s, got %+v", c.trips, c.rule, c.fix, report.Findings)
+			continue
+		}
+		// The fix must be CQL that the server takes, and must add no finding.
+		if fixed := advise(t, c.trips+";\n"+report.Findings[0].Fix); len(fixed.Findings) > 1 {
+			t.Errorf("%s\nafter the fix: %+v", c.trips, fixed.Findings)
+		}
+		for _, script := range c.misses {
+			if found := advise(t, script).Findings; len(found) > 0 {
+				t.Errorf("%s\nwant nothing, got %+v", script, found)
+			}
+		}
+	}
+}
+
+func TestWaiverNeedsItsRuleAndAReason(t *testing.T) {
+	for comment, want := range map[string]struct{ reason, note string }{
+		"Logins. waive unbounded-partition: a few a day; see the wiki": {reason: "a few a day"},
+		"waive unbounded-partition":                                    {note: "gives no reason"},
+		"waive unbounded: a few a day":                                 {note: "not a rule"},
+		"waive scan: a nightly job":                                    {},
+	} {
+		r := advise(t, simple+series+" WITH comment = '"+comment+"'")
+		notes := strings.Join(r.Notes, "")
+		if r.Findings[0].Waived != want.reason || (r.Open() == 0) != (want.reason != "") || !strings.Contains(notes, want.note) || (notes == "") != (want.note == "") {
+			t.Errorf("%s: got %+v", comment, r)
+		}
+	}
+}
+
+func TestTheShortenerIsWellModelled(t *testing.T) {
+	script, err := os.ReadFile("../../../examples/shortener/schema.cql")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if found := advise(t, string(script)).Findings; len(found) > 0 {
+		t.Errorf("got %+v", found)
+	}
+}
