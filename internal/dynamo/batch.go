@@ -200,7 +200,7 @@ func (c *call) planBatchWrite(requests map[string][]batchWrite, m *meter) (membe
 	keys, names, err := batchTables(&v, "BatchWriteItem", requests)
 	total := 0
 	for _, key := range keys {
-		if n := len(requests[key]); n == 0 || n > maxBatchWrites {
+		if n := len(requests[key]); (n == 0 || n > maxBatchWrites) && !v.full() {
 			v = append(v, fmt.Sprintf("Value '{%s=[%d requests]}' at 'requestItems' failed to satisfy constraint: Map value must satisfy constraint: "+
 				"[Member must have length less than or equal to %d, Member must have length greater than or equal to 1]", key, n, maxBatchWrites))
 		}

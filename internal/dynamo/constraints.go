@@ -18,13 +18,21 @@ const (
 	unbounded     = math.MaxInt
 	// maxQuoted is how much of an offending value an error repeats.
 	maxQuoted = 1024
+	// maxViolations is how many an error lists, so that it cannot dwarf its request.
+	maxViolations = 100
 )
 
 // constraints gathers violations of the API's model. AWS reports these all
 // together, before it looks at what a request means.
 type constraints []string
 
+// full reports that there is no use in looking at more members of a list.
+func (v constraints) full() bool { return len(v) >= maxViolations }
+
 func (v *constraints) violated(value any, field, rule string) {
+	if v.full() {
+		return
+	}
 	shown := fmt.Sprintf(" '%.*s'", maxQuoted, fmt.Sprint(value))
 	if value == nil {
 		shown = " null"

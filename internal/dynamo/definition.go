@@ -33,6 +33,9 @@ type attributeDefinitions []attributeDefinition
 
 func (all attributeDefinitions) constrain(v *constraints) {
 	for i, d := range all {
+		if v.full() {
+			return
+		}
 		field := fmt.Sprintf("attributeDefinitions.%d.member.attribute", i+1)
 		v.length(field+"Name", d.AttributeName, len(d.AttributeName), 1, maxNameLength)
 		v.required(field+"Type", d.AttributeType != "")
@@ -80,6 +83,7 @@ func describeKeys(keys catalog.KeySchema) (s keySchema) {
 }
 
 func (s keySchema) String() string {
+	s = s[:min(len(s), maxViolations)]
 	elements := make([]string, len(s))
 	for i, e := range s {
 		elements[i] = fmt.Sprintf("KeySchemaElement(attributeName=%s, keyType=%s)", e.AttributeName, e.KeyType)
@@ -91,7 +95,7 @@ func (s keySchema) constrain(v *constraints, field string) {
 	if v.required(field, s != nil) {
 		v.length(field, s, len(s), 1, len(keyTypes))
 	}
-	for i, e := range s {
+	for i, e := range s[:min(len(s), len(keyTypes))] {
 		member := fmt.Sprintf("%s.%d.member.", field, i+1)
 		v.length(member+"attributeName", e.AttributeName, len(e.AttributeName), 1, maxNameLength)
 		v.oneOf(member+"keyType", e.KeyType, keyTypes...)

@@ -29,9 +29,10 @@ type page struct {
 
 // unprojected returns the attributes that the page needs and its index lacks.
 func (p *page) unprojected() (names []string) {
+	seen := map[string]bool{}
 	for _, path := range slices.AppendSeq(slices.Clone(p.projection), p.filter.Paths()) {
-		if name := path[0].Name; !p.Table.Projects(p.Index, name) && !slices.Contains(names, name) {
-			names = append(names, name)
+		if name := path[0].Name; !p.Table.Projects(p.Index, name) && !seen[name] {
+			names, seen[name] = append(names, name), true
 		}
 	}
 	return names

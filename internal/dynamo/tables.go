@@ -69,10 +69,10 @@ func (in *createRequest) constrain(v *constraints) {
 	in.settings.constrain(v)
 	v.required("attributeDefinitions", in.AttributeDefinitions != nil)
 	in.KeySchema.constrain(v, "keySchema")
-	for i := range in.LocalSecondaryIndexes {
+	for i := 0; i < len(in.LocalSecondaryIndexes) && !v.full(); i++ {
 		in.LocalSecondaryIndexes[i].constrain(v, fmt.Sprintf("localSecondaryIndexes.%d.member", i+1))
 	}
-	for i := range in.GlobalSecondaryIndexes {
+	for i := 0; i < len(in.GlobalSecondaryIndexes) && !v.full(); i++ {
 		in.GlobalSecondaryIndexes[i].constrain(v, fmt.Sprintf("globalSecondaryIndexes.%d.member", i+1))
 	}
 }

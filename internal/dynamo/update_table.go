@@ -27,6 +27,9 @@ type updateRequest struct {
 func (in *updateRequest) constrain(v *constraints) {
 	in.settings.constrain(v)
 	for i, u := range in.GlobalSecondaryIndexUpdates {
+		if v.full() {
+			return
+		}
 		field := fmt.Sprintf("globalSecondaryIndexUpdates.%d.member", i+1)
 		if u.Create != nil {
 			u.Create.constrain(v, field+".create")

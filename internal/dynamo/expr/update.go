@@ -2,11 +2,15 @@ package expr
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
+
+// ErrUpdateTooLarge refuses an update that would leave an item over AWS's limit.
+var ErrUpdateTooLarge = fault.Invalid("Item size to update has exceeded the maximum allowed size")
 
 var (
 	errMissingOperand = fault.Invalid("The provided expression refers to an attribute that does not exist in the item")
@@ -105,16 +109,20 @@ func NewUpdate(actions []Action) (u Update, err error) {
 // Apply returns the updated item. Operands and list indexes all refer to the
 // item as it was.
 func (u Update) Apply(old item.Item) (item.Item, error) {
-	updated := item.Value{Type: item.Map, Map: old}
+	d := draft{old: old, changed: map[string]item.Value{}}
 	var removals []Path
+	assigned := 0
 	for _, a := range u.actions {
 		v, err := a.eval(old)
+		assigned += v.Size()
 		switch parent := a.Path[:len(a.Path)-1]; {
 		case u.legacy && errors.Is(err, errOperandType):
 			err = fault.Invalid("Type mismatch for attribute to update")
 		case err != nil:
+		case assigned > item.MaxSize:
+			err = ErrUpdateTooLarge
 		case v.Exists():
-			updated, err = a.Path.put(updated, v)
+			err = d.put(a.Path, v)
 		case a.Path.Get(old).Exists():
 			removals = append(removals, a.Path)
 		case len(parent) > 0:
@@ -125,12 +133,39 @@ func (u Update) Apply(old item.Item) (item.Item, error) {
 		}
 	}
 	for _, path := range slices.Backward(removals) { // from the end, so that no index shifts
-		var err error
-		if updated, err = path.put(updated, item.Value{}); err != nil {
+		if err := d.put(path, item.Value{}); err != nil {
 			return nil, err
 		}
 	}
-	return updated.Map, nil
+	return d.item(), nil
+}
+
+// A draft keeps changed attributes apart from their item, so that the item is
+// copied once, however many of them AttributeUpdates names.
+type draft struct {
+	old     item.Item
+	changed map[string]item.Value
+}
+
+func (d draft) put(path Path, v item.Value) (err error) {
+	name := path[0].Name
+	if len(path) > 1 {
+		container, ok := d.changed[name]
+		if !ok {
+			container = d.old.Get(name)
+		}
+		v, err = path[1:].put(container, v)
+	}
+	d.changed[name] = v
+	return err
+}
+
+func (d draft) item() item.Item {
+	all := append(make(item.Item, 0, len(d.old)+len(d.changed)), d.old...)
+	for _, name := range slices.Sorted(maps.Keys(d.changed)) {
+		all = append(all, item.Attribute{Name: name, Value: d.changed[name]})
+	}
+	return slices.DeleteFunc(item.New(all...), func(a item.Attribute) bool { return !a.Value.Exists() })
 }
 
 func (a Action) eval(old item.Item) (item.Value, error) {
