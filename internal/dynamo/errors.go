@@ -63,7 +63,7 @@ func (c *call) fail(err error) int {
 	switch e.Type {
 	case fault.Validation:
 		out.Type = "com.amazon.coral.validate#" + string(e.Type)
-	case fault.TransactionCanceled, fault.IdempotentMismatch: // the SDKs' models spell it so for these
+	case fault.TransactionCanceled, fault.TransactionInProgress, fault.IdempotentMismatch: // the SDKs' models spell it so for these
 		out.Message, out.CapitalMessage = "", e.Message
 	case fault.RequestTooLarge:
 		status = http.StatusRequestEntityTooLarge

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"testing"
 
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -19,6 +20,8 @@ import (
 type doors struct {
 	throttle bool
 	servers  sync.Map // by *simulation.Node
+	// sign, if set, is given each request before it is sent.
+	sign func(r *http.Request, body string)
 }
 
 func (d *doors) attach(n *simulation.Node) (detach func()) {
@@ -26,6 +29,25 @@ func (d *doors) attach(n *simulation.Node) (detach func()) {
 	items := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: logger})
 	d.servers.Store(n, New(Config{Store: items, Throttle: d.throttle, Now: n.Now, Logger: logger}))
 	return items.Close
+}
+
+func (d *doors) server(n *simulation.Node) *Server {
+	s, _ := d.servers.Load(n)
+	return s.(*Server)
+}
+
+// withTable runs f on some nodes that have an empty table "tab" with a stream.
+func withTable(t *testing.T, names []string, f func(*simulation.Cluster, *doors, *simulation.Node)) {
+	simulation.Test(t, 1, func(c *simulation.Cluster) {
+		d := &doors{}
+		c.Attach = d.attach
+		c.Grow("dc", names...)
+		n := c.Node(names[0])
+		c.Must(d.do(n, "CreateTable", nil, `{'TableName':'tab','BillingMode':'PAY_PER_REQUEST',`+simpleKey+
+			`,'StreamSpecification':{'StreamEnabled':true,'StreamViewType':'KEYS_ONLY'}}`))
+		c.Settle()
+		f(c, d, n)
+	})
 }
 
 // An apiError is an exception as a client sees it.
@@ -43,8 +65,10 @@ func (d *doors) post(n *simulation.Node, operation, body string) (reply []byte, 
 	err = n.Do(func(ctx context.Context) error {
 		r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(body))
 		r.Header.Set("X-Amz-Target", target)
-		server, _ := d.servers.Load(n)
-		server.(*Server).ServeHTTP(w, r)
+		if d.sign != nil {
+			d.sign(r, body)
+		}
+		d.server(n).ServeHTTP(w, r)
 		return nil
 	})
 	if err != nil || w.Code == http.StatusOK {

@@ -77,8 +77,6 @@ func (m *meter) apply(c *call, w *store.Write) (store.Outcome, error) {
 	return o, cmp.Or(err, m.wrote(c, w, o))
 }
 
-var errCollectionFull = fault.New(fault.ItemCollectionTooLarge, "Collection size exceeded.")
-
 func (c *call) admitWrite(w *store.Write) error {
 	if c.throttle == nil {
 		return nil
@@ -88,9 +86,7 @@ func (c *call) admitWrite(w *store.Write) error {
 		return err
 	}
 	size, err := c.collections.Size(c.ctx, w.Table, partition)
-	if size >= capacity.MaxCollectionBytes {
-		return errCollectionFull
-	}
+	w.CollectionFull = size >= c.collections.Limit
 	return err
 }
 

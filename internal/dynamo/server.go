@@ -82,7 +82,7 @@ func New(c Config) *Server {
 	s := &Server{
 		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker,
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, auth: c.Auth, cors: c.CORS || c.Auth != nil,
-		collections: capacity.Collections{Store: c.Store, Now: c.Now}, now: c.Now, logger: c.Logger,
+		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
 	}
 	if c.Throttle {
 		s.throttle = capacity.NewThrottle(c.Now)

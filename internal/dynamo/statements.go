@@ -51,8 +51,12 @@ func keyOf(t *catalog.Table, where *expr.Condition) (key item.Item, err error) {
 
 // planStatement turns anything but a SELECT into a write.
 func (c *call) planStatement(in *statement, s *partiql.Statement) (*store.Write, error) {
-	t, err := c.table(s.Table, auth.Modify)
-	if err == nil && (s.Kind == partiql.Exists || s.Returning != "" || in.ReturnValuesOnConditionCheckFailure == returnAllOld) {
+	needed := auth.Modify
+	if s.Kind == partiql.Exists {
+		needed = auth.Select
+	}
+	t, err := c.table(s.Table, needed)
+	if err == nil && (s.Returning != "" || in.ReturnValuesOnConditionCheckFailure == returnAllOld) {
 		err = c.authorise(auth.Select, s.Table)
 	}
 	if err != nil {

@@ -72,3 +72,27 @@ func TestUnusedCapacityIsSavedForFiveMinutes(t *testing.T) {
 		}
 	})
 }
+
+func TestAFullItemCollectionCanOnlyShrink(t *testing.T) {
+	throttledNode(t, `'BillingMode':'PAY_PER_REQUEST'`, func(d *doors, n *simulation.Node, _ func(string) int) {
+		d.server(n).collections.Limit = 300
+		err := d.do(n, "CreateTable", nil, `{'TableName':'local','BillingMode':'PAY_PER_REQUEST',
+			'AttributeDefinitions':[{'AttributeName':'p','AttributeType':'S'},{'AttributeName':'s','AttributeType':'N'},{'AttributeName':'v','AttributeType':'S'}],
+			'KeySchema':[{'AttributeName':'p','KeyType':'HASH'},{'AttributeName':'s','KeyType':'RANGE'}],
+			'LocalSecondaryIndexes':[{'IndexName':'byV','Projection':{'ProjectionType':'ALL'},
+				'KeySchema':[{'AttributeName':'p','KeyType':'HASH'},{'AttributeName':'v','KeyType':'RANGE'}]}]}`)
+		if err != nil {
+			t.Error(err)
+		}
+		for i, step := range []struct {
+			partition  string
+			sort, size int
+			refused    bool
+		}{{"a", 1, 100, false}, {"a", 2, 100, false}, {"a", 3, 1, true}, {"a", 2, 101, true}, {"b", 3, 1, false}, {"a", 2, 1, false}, {"a", 3, 1, false}} {
+			err := d.do(n, "PutItem", nil, `{'TableName':'local','Item':{'p':{'S':%q},'s':{'N':'%d'},'v':{'S':'%0*d'}}}`, step.partition, step.sort, step.size, 0)
+			if is(err, "ItemCollectionSizeLimitExceededException") != step.refused || !step.refused && err != nil {
+				t.Errorf("step %d, %+v: %v", i, step, err)
+			}
+		}
+	})
+}

@@ -107,11 +107,15 @@ func (c *call) planWrite(w *write, kind writeKind) (planned *store.Write, err er
 	if err := w.CheckUsed(); err != nil {
 		return nil, err
 	}
-	if kind == checkKind || w.ReturnValuesOnConditionCheckFailure == returnAllOld {
+	needed := auth.Modify
+	if kind == checkKind {
+		needed = auth.Select
+	}
+	if w.ReturnValuesOnConditionCheckFailure == returnAllOld {
 		err = c.authorise(auth.Select, *w.TableName)
 	}
 	if err == nil {
-		planned.Table, err = c.table(*w.TableName, auth.Modify)
+		planned.Table, err = c.table(*w.TableName, needed)
 	}
 	return planned, err
 }

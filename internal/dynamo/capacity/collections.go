@@ -23,6 +23,7 @@ const (
 type Collections struct {
 	Store *store.Store
 	Now   func() time.Time
+	Limit int64 // the size from which a collection may not grow
 
 	mu    sync.Mutex
 	sizes map[meter]*measurement

@@ -37,6 +37,7 @@ const (
 	Throttling             Type = "ThrottlingException"
 	TransactionCanceled    Type = "TransactionCanceledException"
 	TransactionConflict    Type = "TransactionConflictException"
+	TransactionInProgress  Type = "TransactionInProgressException"
 	TrimmedData            Type = "TrimmedDataAccessException"
 	UnknownOperation       Type = "UnknownOperationException"
 	UnrecognizedClient     Type = "UnrecognizedClientException"

@@ -49,6 +49,12 @@ func (s *Store) committedItem(ctx context.Context, t *catalog.Table, p place, he
 	return held.item, err
 }
 
+// A conflict is errConflict, with the token of the transaction that is in the way.
+type conflict struct{ token []byte }
+
+func (conflict) Error() string { return errConflict.Error() }
+func (conflict) Unwrap() error { return errConflict }
+
 // clear takes an intent off an item if its transaction has ended, and reports a conflict if not.
 func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []byte) error {
 	i, v, err := s.judge(ctx, encoded)
@@ -56,7 +62,7 @@ func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []
 	case err != nil:
 		return err
 	case v == undecided:
-		return errConflict
+		return conflict{i.token}
 	}
 	return s.release(ctx, t, p, i.attempt, v)
 }

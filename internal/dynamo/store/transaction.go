@@ -53,11 +53,14 @@ func (s *Store) Transact(ctx context.Context, tx *Transaction) ([]Outcome, error
 	}
 	members, outcomes, errs := s.hold(ctx, a, tx.Writes)
 	refusal := cancellation(errs)
-	if refusal == nil {
+	if refusal != nil && tx.Token != "" {
+		refusal = s.unlessRepeat(ctx, tx, a, errs)
+	} else if refusal == nil {
 		r, finish, err := s.commit(ctx, a, tx.Digest[:], encodeFinish(a, members))
 		if err != nil { // the outcome is unknown: force one
 			if r, err = s.abort(ctx, a); err != nil {
-				return nil, err
+				// The cause is not wrapped: "unavailable" or "throttled" would promise that nothing was written.
+				return nil, fault.New(fault.Internal, "The transaction may or may not have committed: %v", err)
 			}
 		}
 		switch {
@@ -77,6 +80,24 @@ func (s *Store) Transact(ctx context.Context, tx *Transaction) ([]Outcome, error
 		s.logger.Debug("intents are left to whoever meets them", "error", err)
 	}
 	return nil, refusal
+}
+
+// unlessRepeat returns the error of an attempt that could not hold its items.
+// If what stopped it was another attempt with its token, which a client's retry
+// may overtake, it must not report the transaction as cancelled.
+func (s *Store) unlessRepeat(ctx context.Context, tx *Transaction, a attempt, errs []error) error {
+	switch r, err := s.lookUp(ctx, a); {
+	case err != nil:
+		return err
+	case r.digest != nil:
+		return tx.checkRepeat(r)
+	}
+	for _, err := range errs {
+		if c, ok := errors.AsType[conflict](err); ok && bytes.Equal(c.token, a.token) {
+			return fault.New(fault.TransactionInProgress, "The transaction with the given request token is already in progress")
+		}
+	}
+	return cancellation(errs)
 }
 
 func (tx *Transaction) checkRepeat(r ruling) error {

@@ -26,6 +26,8 @@ type Write struct {
 	Put       item.Item
 	Update    *expr.Update
 	Delete    bool
+	// CollectionFull refuses the write if it makes its item larger.
+	CollectionFull bool
 
 	expiry bool // the service deletes the item, not a user
 }
@@ -55,9 +57,19 @@ func Identity(t *catalog.Table, key item.Item) string {
 // An Outcome is an item before and after a write. Either may be missing.
 type Outcome struct{ Old, New item.Stored }
 
+var errCollectionFull = fault.New(fault.ItemCollectionTooLarge, "Collection size exceeded.")
+
 // apply works out the item that the write leaves. A failed condition's error
 // carries the item that failed it.
 func (w *Write) apply(t *catalog.Table, stored item.Stored) (item.Stored, error) {
+	next, err := w.result(t, stored)
+	if w.CollectionFull && next.Size() > stored.Size() {
+		return nil, errCollectionFull
+	}
+	return next, err
+}
+
+func (w *Write) result(t *catalog.Table, stored item.Stored) (item.Stored, error) {
 	var old item.Item
 	if w.Condition != nil || w.Update != nil {
 		var err error
@@ -83,7 +95,7 @@ func (w *Write) apply(t *catalog.Table, stored item.Stored) (item.Stored, error)
 	}
 	switch {
 	case errors.Is(err, catalog.ErrItemTooLarge):
-		return nil, fault.Invalid("Item size to update has exceeded the maximum allowed size")
+		return nil, expr.ErrUpdateTooLarge
 	case err != nil:
 		return nil, err
 	case updated.Depth() > item.MaxDepth:

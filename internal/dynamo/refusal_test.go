@@ -1,0 +1,107 @@
+package dynamo
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/simnet"
+	"github.com/anillodb/anillo/internal/simulation"
+)
+
+// The coordinator is cut off one round trip later each time, until the transaction gets through.
+func TestOnlyA500LeavesATransactionInDoubt(t *testing.T) {
+	const roundTrip = 20 * time.Millisecond
+	withTable(t, []string{"a", "b", "c"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		c.Network.SetFaults(simnet.Faults{MinDelay: roundTrip / 2, MaxDelay: roundTrip / 2})
+		const put = `{'Put':{'TableName':'tab','Item':{'p':{'S':'%s%d'}}}}`
+		const get = `{'Get':{'TableName':'tab','Key':{'p':{'S':'%s%d'}}}}`
+		doubtful := 0
+		for trips, done := 0, false; !done; trips++ {
+			cut := time.AfterFunc(time.Duration(trips)*roundTrip+roundTrip*3/4, func() { c.Network.Partition([]string{"a"}, []string{"b", "c"}) })
+			err := d.do(n, "TransactWriteItems", nil, `{'TransactItems':[`+put+`,`+put+`]}`, "x", trips, "y", trips)
+			cut.Stop()
+			c.Network.Heal()
+			time.Sleep(15 * time.Second)
+			var out struct {
+				Responses []struct{ Item map[string]any }
+			}
+			c.Must(d.do(c.Node("b"), "TransactGetItems", &out, `{'TransactItems':[`+get+`,`+get+`]}`, "x", trips, "y", trips))
+			applied := out.Responses[0].Item != nil
+			if done = err == nil; applied != (out.Responses[1].Item != nil) || applied != done && !is(err, "InternalServerError") {
+				c.T.Errorf("cut after %d round trips: error %v, items %v", trips, err, out.Responses)
+			}
+			if applied && !done {
+				doubtful++
+			}
+		}
+		if doubtful == 0 {
+			c.T.Error("no cut fell between the decision and its reply")
+		}
+	})
+}
+
+func TestLongListsAreAnsweredBriefly(t *testing.T) {
+	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		list := func(n int, format string) string {
+			members := make([]string, n)
+			for i := range members {
+				members[i] = strings.ReplaceAll(format, "#", fmt.Sprint(i))
+			}
+			return strings.Join(members, ",")
+		}
+		const key = `'TableName':'tab','Key':{'p':{'S':'a'}}`
+		// An update that copied the item for each attribute would take minutes.
+		c.Must(d.do(n, "UpdateItem", nil, `{`+key+`,'AttributeUpdates':{%s}}`, list(40_000, `"a#":{"Value":{"N":"1"}}`)))
+		for _, request := range [][3]string{
+			{"CreateTable", `{'TableName':'new','AttributeDefinitions':[%s]}`, `{}`},
+			{"CreateTable", `{'TableName':'new','KeySchema':[%s]}`, `{}`},
+			{"CreateTable", `{'TableName':'new','GlobalSecondaryIndexes':[%s]}`, `{}`},
+			{"TransactWriteItems", `{'TransactItems':[%s]}`, `{"Put":{}}`},
+			{"BatchWriteItem", `{'RequestItems':{%s}}`, `"table#":[]`},
+		} {
+			if err := d.do(n, request[0], nil, request[1], list(10_000, request[2])); !is(err, "ValidationException") || len(err.Error()) > 32<<10 {
+				c.T.Errorf("%s: %.200v in %d bytes", request[1], err, len(fmt.Sprint(err)))
+			}
+		}
+	})
+}
+
+func TestShardIteratorsAreChecked(t *testing.T) {
+	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		for i := range 40 {
+			c.Must(d.do(n, "PutItem", nil, `{'TableName':'tab','Item':{'p':{'S':'%d'}}}`, i))
+		}
+		stream := d.server(n).catalog.Table("tab").Stream
+		var out struct{ ShardIterator string }
+		open := func(shard, kind, number string) error {
+			return d.do(n, "GetShardIterator", &out, `{'StreamArn':%q,'ShardId':%q,'ShardIteratorType':%q,'SequenceNumber':%q}`, streamARN(stream), shard, kind, number)
+		}
+		read := func(iterator string) error { return d.do(n, "GetRecords", nil, `{'ShardIterator':%q}`, iterator) }
+		refused := func(what, exception string, err error) {
+			if !is(err, exception+"Exception") {
+				c.T.Errorf("%s: got %v, want %s", what, err, exception)
+			}
+		}
+		first := shardID(stream, 0)
+		refused("an unknown shard", "ResourceNotFound", open(shardID(stream, 9), "LATEST", ""))
+		refused("no number", "Validation", open(first, "AT_SEQUENCE_NUMBER", ""))
+		refused("a needless number", "Validation", open(first, "LATEST", sequenceNumber(0, 1)))
+		refused("another shard's number", "Validation", open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(1, 1)))
+		refused("a number to come", "Validation", open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(0, 41)))
+		refused("not an iterator", "Validation", read("9|0|0|x"))
+
+		c.Must(open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(0, 1)))
+		n.Skew(14 * time.Minute)
+		c.Must(read(out.ShardIterator))
+		n.Skew(16 * time.Minute)
+		refused("an old iterator", "ExpiredIterator", read(out.ShardIterator))
+
+		n.Skew(25 * time.Hour)
+		c.Must(open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(0, 1)))
+		refused("an old record", "TrimmedDataAccess", read(out.ShardIterator))
+		c.Must(open(first, "TRIM_HORIZON", ""))
+		c.Must(read(out.ShardIterator))
+	})
+}
