@@ -45,7 +45,7 @@ func connect(ctx context.Context, env func(string) string) (*backend, error) {
 // choose takes any one setting of a backend to mean it, so that a missing one is an error and not a fall-back.
 func (b *backend) choose(ctx context.Context, env func(string) string) (config *gocql.ClusterConfig, err error) {
 	astra := env("ASTRA_BUNDLE")+env("ASTRA_BUNDLE_BASE64")+env("ASTRA_TOKEN") != ""
-	switch cql := env("CQL_HOSTS")+env("CQL_USER")+env("CQL_PASSWORD") != ""; {
+	switch cql := env("CQL_HOSTS")+env("CQL_USER")+env("CQL_PASSWORD")+env("CQL_TLS_CA") != ""; {
 	case astra && cql:
 		b.name = "any"
 		return nil, errors.New("both ASTRA_ and CQL_ settings are given")

@@ -172,7 +172,8 @@ func TestAConfiguredBackendIsNeverReplaced(t *testing.T) {
 	}
 	for want, env := range map[string]settings{
 		"cql backend": {"CQL_HOSTS": gone.CQLAddr()}, "CQL_HOSTS is not set": {"CQL_USER": "app"},
-		"secure connect bundle": {"ASTRA_TOKEN": "t"}, "not a valid zip": {"ASTRA_TOKEN": "t", "ASTRA_BUNDLE_BASE64": "AAAA"},
+		"cql backend: CQL_HOSTS": {"CQL_TLS_CA": "ca.pem"},
+		"secure connect bundle":  {"ASTRA_TOKEN": "t"}, "not a valid zip": {"ASTRA_TOKEN": "t", "ASTRA_BUNDLE_BASE64": "AAAA"},
 	} {
 		if _, err := connect(t.Context(), env.get); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: error %v, want %q", env, err, want)
