@@ -117,8 +117,8 @@ func connect(t *testing.T, address string, setup ...string) *client.Conn {
 	return conn
 }
 
-// playTable plays one table's life. It stops early if a write went differently, since every later
-// answer might then differ.
+// playTable plays one table's life. It stops early once the servers' tables may differ, since every
+// later answer then might.
 func (p player) playTable(seed uint64) {
 	g := newGenerator(seed)
 	var history []string
@@ -130,15 +130,12 @@ func (p player) playTable(seed uint64) {
 		if ours.equal(theirs) {
 			return true
 		}
-		d := difference{table: g.table, statement: s, ours: ours, theirs: theirs}
-		if whole := s; s.pageSize > 0 {
-			whole.pageSize = 0
-			d.alikeUnpaged = ours.code == "" && ours.equal(ask(p.t, p.reference, whole))
-		}
+		d := &difference{table: g.table, statement: s, ours: ours, theirs: theirs}
+		d.ask = func(s statement) answer { return ask(p.t, p.reference, s) }
 		if !p.excuse(d) {
 			p.report(seed, history, s, ours, theirs)
 		}
-		return !s.writes || ours.code != "" && theirs.code != ""
+		return !d.indexesDropped && (!s.writes || ours.code != "" && theirs.code != "")
 	}
 	defer p.send(statement{text: "DROP TABLE IF EXISTS " + g.table.name})
 	for _, s := range g.create() {
@@ -168,9 +165,12 @@ func (p player) send(s statement) (ours, theirs answer) {
 	return ours, theirs
 }
 
-func (c *comparison) excuse(d difference) bool {
+func (c *comparison) excuse(d *difference) bool {
+	if *cassandra == "" || d.ours.code == "ServerError" {
+		return false
+	}
 	i := slices.IndexFunc(knownDifferences, func(k known) bool { return k.explains(d) })
-	if i < 0 || *cassandra == "" || d.ours.code == "ServerError" {
+	if i < 0 {
 		return false
 	}
 	c.mu.Lock()
