@@ -37,6 +37,7 @@ func (s *Server) metrics() http.Handler {
 		s.sampleRequests(&all)
 		s.sampleCluster(&all)
 		s.sampleStorage(&all)
+		s.sampleBackups(&all)
 		slices.Values(all)(yield)
 	})
 }
@@ -111,5 +112,20 @@ func (s *Server) sampleStorage(all *samples) {
 		all.add("table_reads_total", of, float64(t.Reads), "Reads of one partition on this replica.")
 		all.add("table_scans_total", of, float64(t.Scans), "Reads of a range of partitions on this replica.")
 		all.add("table_bloom_false_positives_total", of, float64(t.FalsePositives), "SSTables read for a partition that they lacked.")
+	}
+}
+
+func (s *Server) sampleBackups(all *samples) {
+	report := s.Backups.Report()
+	if report.Repository == "" {
+		return
+	}
+	all.add("backups_broken", nil, float64(len(report.Backups)-len(report.Backups.Whole())), "Backups that cannot be restored.")
+	all.add("backup_failing", nil, oneIf(report.Failure != ""), "1 if the last try at a backup, a drill or archiving failed.")
+	if age := report.BackupAgeSeconds; age != nil {
+		all.add("backup_age_seconds", nil, *age, "Age of the last good backup.")
+	}
+	if age := report.DrillAgeSeconds; age != nil {
+		all.add("backup_drill_age_seconds", nil, *age, "Age of the last good restore drill.")
 	}
 }

@@ -9,12 +9,16 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/internal/cli/sample"
 )
 
 const demoNodes = 3
@@ -24,6 +28,7 @@ const demoNodes = 3
 type demo struct {
 	first anillo.Config           // the other nodes' ports count up from its own
 	nodes [demoNodes]*anillo.Node // nil while stopped
+	empty bool                    // of sample data
 	out   io.Writer
 }
 
@@ -33,16 +38,19 @@ func newDemo() *cobra.Command {
 		Use:   "demo",
 		Short: "Run a cluster of three nodes on this machine",
 		Long: `Run a cluster of three nodes in one process, on 127.0.0.1 and consecutive ports.
+It holds a sample shop with light traffic on both APIs, for the console to show.
 Type a node's number to stop it or start it again. The data is deleted on exit,
 unless --data is given.`,
 		Example: `  anillo demo
+  anillo demo --empty
   anillo demo --init schema.cql`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&d.first.Dir, "data", "", "keep the nodes' data in `DIR`")
-	flags.StringVar(&d.first.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH`")
+	flags.StringVar(&d.first.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH` instead of the sample")
+	flags.BoolVar(&d.empty, "empty", false, "start with no sample data or traffic")
 	flags.IntVar(&d.first.CQLPort, "cql-port", defaultCQLPort, "the first node's CQL `PORT`; 0 picks free ones")
 	flags.IntVar(&d.first.DynamoPort, "dynamo-port", defaultDynamoPort, "the first node's DynamoDB `PORT`")
 	flags.IntVar(&d.first.AdminPort, "admin-port", defaultAdminPort, "the first node's admin `PORT`")
@@ -64,12 +72,22 @@ func (d *demo) run(cmd *cobra.Command) (err error) {
 			err = errors.Join(err, d.stop(i))
 		}
 	}()
-	for i := range d.nodes {
+	withSample := !d.empty && d.first.Init == ""
+	if withSample {
+		if err := d.prepareSample(); err != nil {
+			return err
+		}
+	}
+	// The first node starts last, so that its Init finds every replica, and its backup the data.
+	for i := range slices.Backward(d.nodes[:]) {
 		if err := d.start(ctx, i); err != nil {
 			return err
 		}
 	}
-	fmt.Fprintf(d.out, "Three nodes are ready. In another terminal, try:\n  anillo status --host %s\n  anillo shell --host %s\n",
+	if withSample {
+		defer d.startTraffic(ctx)()
+	}
+	fmt.Fprintf(d.out, "Three nodes are ready. Open the console at http://%[1]s, or in another terminal try:\n  anillo status --host %[1]s\n  anillo shell --host %[2]s\n",
 		d.nodes[0].AdminAddr(), d.nodes[0].CQLAddr())
 	fmt.Fprintln(d.out, "Type 1, 2 or 3 and Enter to stop that node or start it again. Ctrl-C ends the demo.")
 	for typed := lines(cmd.InOrStdin()); ; {
@@ -81,6 +99,40 @@ func (d *demo) run(cmd *cobra.Command) (err error) {
 				fmt.Fprintln(cmd.ErrOrStderr(), "anillo:", err)
 			}
 		}
+	}
+}
+
+func (d *demo) prepareSample() error {
+	dir := d.first.Dir
+	d.first.Init = filepath.Join(dir, "sample.cql")
+	d.first.Backup = anillo.BackupConfig{
+		Repo: filepath.Join(dir, "backups"), Passphrase: "demo", Schedule: "full sun 02:00, incremental daily 02:00, drill mon 04:00",
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(d.first.Init, []byte(sample.Script(demoNodes, time.Now())), 0o600)
+}
+
+// startTraffic sends the sample's requests to every node, and returns the function that stops them.
+func (d *demo) startTraffic(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var senders sync.WaitGroup
+	for _, node := range d.nodes {
+		cql, dynamo := node.CQLAddr(), node.DynamoAddr()
+		senders.Go(func() {
+			for ctx.Err() == nil {
+				_ = sample.Traffic(ctx, cql, dynamo) // Failures come with stopping nodes, and the console shows them.
+				select {
+				case <-ctx.Done():
+				case <-time.After(time.Second):
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		senders.Wait()
 	}
 }
 
@@ -120,8 +172,8 @@ func (d *demo) start(ctx context.Context, i int) error {
 			config.Join = append(config.Join, other.PeerAddr())
 		}
 	}
-	if i < demoNodes-1 {
-		config.Init = "" // The last node runs it, so that its keyspaces have all their replicas.
+	if config.Rack = fmt.Sprint("rack", i+1); i > 0 {
+		config.Init, config.Backup = "", anillo.BackupConfig{}
 	}
 	node, err := openNode(ctx, config)
 	if err != nil {

@@ -4,7 +4,7 @@ import { bytes, count, duration, moment } from "./format.js";
 
 /**
  * @typedef {{id: string, kind: string, time: string, ancestors?: string[], size: number, stored: number,
- *   broken?: {backup: string, reason: string}}} Backup
+ *   broken?: {object: string, missing?: boolean}}} Backup
  * @typedef {{repository: string, backups: Backup[] | null, backup_age_seconds: number | null,
  *   drill_age_seconds: number | null, archived_to?: string, failure?: string}} Report
  */
@@ -41,7 +41,7 @@ export const backups = {
         "Builds on": (b) => code(b.ancestors?.at(-1) ?? "–"),
         Size: (b) => bytes(b.size),
         Stored: (b) => bytes(b.stored),
-        Chain: (b) => (b.broken ? [badge("bad", "broken"), `${b.broken.backup}: ${b.broken.reason}`] : badge("good", "whole")),
+        Chain: (b) => (b.broken ? [badge("bad", "broken"), code(b.broken.object), b.broken.missing ? " is missing" : " is damaged"] : badge("good", "whole")),
       }, (b) => Boolean(b.broken))));
   },
 };
