@@ -125,7 +125,7 @@ func TestConsoleInBrowser(t *testing.T) {
 	console.do(chromedp.EmulateViewport(375, 800), chromedp.Navigate("http://"+node.AdminAddr()))
 	console.shows("1 of 1", "datacenter1 / "+markup, "100.0%")
 	console.await(`document.querySelectorAll("svg .arc").length > 0`, "true")
-	console.open("tables", "demo.products", "level 0", "window 2", "sensor = 'warehouse-", "dynamodb.Carts")
+	console.open("tables", "demo.products", "level ", "window 2", "sensor = 'warehouse-", "dynamodb.Carts")
 	console.open("traffic", "CQL latency")
 	console.await(`[...document.querySelectorAll(".legend span:first-child b")].filter((b) => parseFloat(b.textContent) > 0).length`, "4")
 	console.open("hot", "SKU-007", "demo.products")

@@ -54,6 +54,8 @@ export const ring = {
   async render(keyspace) {
     /** @type {[Ring, Cluster]} */
     const [ring, { nodes, move, epoch }] = await Promise.all([call("ring"), call(`cluster?keyspace=${keyspace}`)]);
+    const place = (/** @type {Member} */ node) => `${node.dc} ${node.rack} ${nameOf(node)}`;
+    nodes.sort((a, b) => place(a).localeCompare(place(b), "en", { numeric: true }));
     const summary = figures({
       "Nodes up": `${nodes.filter((node) => node.up).length} of ${nodes.length}`,
       Datacenters: count(new Set(nodes.map((node) => node.dc)).size),

@@ -23,7 +23,7 @@ function describe(t) {
     figures({
       "On disk": bytes(t.bytes),
       "In memory": bytes(t.memtable_bytes),
-      "Files a read": t.reads ? (filesRead / t.reads).toFixed(1) : "–",
+      "Files per read": t.reads ? (filesRead / t.reads).toFixed(1) : "–",
       Tombstones: count(t.tombstones),
     }),
     t.sstables === 0 ? note("quiet", "No SSTables yet.") : list(groups, {

@@ -1,4 +1,4 @@
-CREATE TABLE demo.products (sku text PRIMARY KEY, name text, cents int, tags set<text>)
+CREATE TABLE demo.products (sku text PRIMARY KEY, name text, cents int, tags frozen<set<text>>)
   WITH compaction = {'class': 'LeveledCompactionStrategy'};
 
 CREATE TABLE demo.views (sku text PRIMARY KEY, views counter);
