@@ -41,7 +41,7 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 	if err := c.available(level, q); err != nil {
 		return err
 	}
-	p := c.newPoll(state, level, q, len(keepers), c.cfg.WriteTimeout)
+	p := c.newPoll(state, level, q, c.cfg.WriteTimeout)
 	p.askAll(ctx, keepers, verbLogBatch, func(ring.NodeID) []byte { return payload })
 	if err := p.collect(ctx, WriteBatchLog); err != nil {
 		return err

@@ -91,6 +91,7 @@ type Coordinator struct {
 	batches    queue
 	repairs    repairs
 	readPace   pace
+	gatherings sync.Pool
 	lastID     atomic.Int64
 	counts     counts
 

@@ -54,8 +54,8 @@ func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update)
 	if err := c.available(level, q); err != nil {
 		return nil, err
 	}
-	leaders := c.nearest(&r, u.Key.Token())
-	p := c.newPoll(r.state, level, q, 1, c.cfg.WriteTimeout)
+	leaders := c.nearest(nil, &r, u.Key.Token())
+	p := c.newPoll(r.state, level, q, c.cfg.WriteTimeout)
 	if len(leaders) == 0 {
 		return nil, p.shortfall(WriteCounter, false)
 	}

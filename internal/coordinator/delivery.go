@@ -27,11 +27,15 @@ type delivery struct {
 	applied, hinted bool
 }
 
+var errNotSynced = errors.New("the commit log could not be synced")
+
 // errRelayed stands for the answer of a replica that a relay has taken charge of.
 var errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
 
-func (c *Coordinator) newDelivery(state *metadata.State, level Consistency, q quorum, replicas []ring.NodeID, payload []byte) *delivery {
-	return &delivery{poll: c.newPoll(state, level, q, len(replicas), c.cfg.WriteTimeout), payload: payload}
+func (c *Coordinator) newDelivery(state *metadata.State, level Consistency, q quorum, payload []byte) *delivery {
+	d := &delivery{payload: payload}
+	d.init(c, state, level, q, c.cfg.WriteTimeout)
+	return d
 }
 
 // start sends the mutation to the targets, once to each other datacenter.
@@ -76,7 +80,7 @@ func (d *delivery) Receive(from ring.NodeID, reply []byte, err error) {
 	if _, err = cutStatus(reply, err); err != nil && d.hintable {
 		d.c.hintLater(from, d.payload)
 	}
-	d.answers <- answer{from: from, err: err}
+	d.inbox.post(answer{from: from, err: err})
 }
 
 func (d *delivery) storeHint(ctx context.Context, target ring.NodeID) {
@@ -95,7 +99,7 @@ func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
 		err = errStale
 	}
 	if err != nil {
-		d.answers <- answer{from: d.c.self, err: err}
+		d.inbox.post(answer{from: d.c.self, err: err})
 		return
 	}
 	d.position, d.applied = position, true
@@ -106,7 +110,7 @@ func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
 func (d *delivery) wait(ctx context.Context, kind WriteType) error {
 	if d.applied {
 		d.applied = false
-		d.answers <- answer{from: d.c.self, err: d.c.await(ctx, durability(d.payload[0]), d.position)}
+		d.inbox.post(answer{from: d.c.self, err: d.c.await(ctx, durability(d.payload[0]), d.position)})
 	}
 	for !d.won() {
 		if d.lost() {
@@ -124,6 +128,33 @@ func (d *delivery) wait(ctx context.Context, kind WriteType) error {
 		}
 	}
 	return nil
+}
+
+// notify is [Pending.Notify].
+func (d *delivery) notify(f func(succeeded bool)) {
+	if d.lost() {
+		f(false)
+		return
+	}
+	store := d.c.replica.Store()
+	switch {
+	case !d.applied:
+	case store.Durable(d.position):
+		d.synced(true)
+	default:
+		store.Notify(d.position, d.synced)
+	}
+	d.applied = false
+	d.inbox.watch(d.quorum, f)
+}
+
+// synced answers for this node's own copy.
+func (d *delivery) synced(ok bool) {
+	a := answer{from: d.c.self}
+	if !ok {
+		a.err = errNotSynced
+	}
+	d.inbox.post(a)
 }
 
 // fallShort ends a delivery that too few replicas acknowledged. At ANY a durable hint will do.
@@ -169,11 +200,11 @@ func (d *delivery) relayed(nodes []ring.NodeID, relay ring.NodeID, reply []byte,
 	}
 	acknowledged := readNodes(codec.NewReader(body))
 	for _, id := range acknowledged {
-		d.answers <- answer{from: id}
+		d.inbox.post(answer{from: id})
 	}
 	for _, id := range nodes {
 		if !slices.Contains(acknowledged, id) {
-			d.answers <- answer{from: id, err: errRelayed}
+			d.inbox.post(answer{from: id, err: errRelayed})
 		}
 	}
 }
@@ -190,7 +221,7 @@ func (c *Coordinator) serveForward(ctx context.Context, request transport.Reques
 	// The sender counts acknowledgements by its placement, so they are asked for under its epoch.
 	routed := *c.cluster.State()
 	routed.Epoch = request.Epoch
-	d := c.newDelivery(&routed, Quorum, quorum{{nodes, need}}, nodes, payload)
+	d := c.newDelivery(&routed, Quorum, quorum{{nodes, need}}, payload)
 	d.start(ctx, m, nodes)
 	if err := d.wait(ctx, WriteSimple); err != nil && len(d.granted) == 0 {
 		return nil, err

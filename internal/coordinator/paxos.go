@@ -149,7 +149,7 @@ func (p *proposer) prepare(ctx context.Context, r *route, ballot replica.Ballot)
 	request := readRequest{PageRequest: replica.PageRequest{Query: p.current.query, PurgeBefore: purgeBefore(r.state, r.table, p.current.query.Now)}}
 	bare := appendBallot(nil, &p.subject, ballot)
 	withRead := request.encode(slices.Clip(bare))
-	poll := p.c.newPoll(r.state, p.op.Serial, q, len(nodes), p.c.cfg.WriteTimeout)
+	poll := p.c.newPoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
 	poll.askAll(ctx, nodes, verbPrepare, func(id ring.NodeID) []byte {
 		if slices.Contains(r.Read, id) {
 			return withRead
@@ -161,7 +161,7 @@ func (p *proposer) prepare(ctx context.Context, r *route, ballot replica.Ballot)
 		if poll.lost() {
 			return nil, poll.shortfall(p.kind, false)
 		}
-		v, err := p.nextVote(ctx, &poll)
+		v, err := p.nextVote(ctx, poll)
 		switch {
 		case err != nil:
 			return nil, err
@@ -228,7 +228,7 @@ func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, 
 	q := r.writeQuorum(p.op.Serial)
 	nodes := p.acceptors(r, q)
 	payload := append(appendBallot(nil, &p.subject, ballot), proposal...)
-	poll := p.c.newPoll(r.state, p.op.Serial, q, len(nodes), p.c.cfg.WriteTimeout)
+	poll := p.c.newPoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
 	poll.askAll(ctx, nodes, verbAccept, func(ring.NodeID) []byte { return payload })
 	var outbid bool
 	for clean = true; !poll.won(); {
@@ -238,7 +238,7 @@ func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, 
 			}
 			return clean, poll.shortfall(p.kind, false)
 		}
-		v, err := p.nextVote(ctx, &poll)
+		v, err := p.nextVote(ctx, poll)
 		if err != nil {
 			return false, err
 		}
@@ -296,7 +296,7 @@ func (p *proposer) commit(ctx context.Context, ballot replica.Ballot, m row.Muta
 			p.c.tell(ctx, p.acceptors(&r, q), settled)
 			return nil
 		}
-		d := p.c.newDelivery(r.state, level, q, r.Write, encodeWrite(awaitSync, m))
+		d := p.c.newDelivery(r.state, level, q, encodeWrite(awaitSync, m))
 		d.start(ctx, m, r.Write)
 		switch err := d.wait(ctx, kind); {
 		case err == nil:

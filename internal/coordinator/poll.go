@@ -11,16 +11,8 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/storage"
 )
-
-// An answer is how one node's part in a request ended.
-type answer struct {
-	from ring.NodeID
-	body []byte
-	err  error
-}
 
 // A poll asks nodes and counts their answers toward a quorum. The transport ends every
 // call, by its timeout if need be, so a poll needs no timer. One goroutine uses it.
@@ -30,30 +22,33 @@ type poll struct {
 	level   Consistency
 	quorum  quorum
 	timeout time.Duration
-	// answers has room for all that can arrive, since the poll may be left at any time.
-	answers chan answer
+	inbox   inbox
 
 	waiting []ring.NodeID
 	granted []ring.NodeID
 	failed  []answer // those that answered with an error of their own
+	room    [2][usualReplicas]ring.NodeID
 }
 
-// newPoll returns a poll that asks at most n nodes.
-func (c *Coordinator) newPoll(state *metadata.State, level Consistency, q quorum, n int, timeout time.Duration) poll {
-	nodes := make([]ring.NodeID, 2*n)
-	return poll{
-		c: c, state: state, level: level, quorum: q, timeout: timeout,
-		answers: make(chan answer, n), waiting: nodes[:0:n], granted: nodes[n:n],
-	}
+func (c *Coordinator) newPoll(state *metadata.State, level Consistency, q quorum, timeout time.Duration) *poll {
+	p := new(poll)
+	p.init(c, state, level, q, timeout)
+	return p
+}
+
+// init readies a poll that is new, or that waits for nobody.
+func (p *poll) init(c *Coordinator, state *metadata.State, level Consistency, q quorum, timeout time.Duration) {
+	*p = poll{c: c, state: state, level: level, quorum: q, timeout: timeout, inbox: inbox{mailbox{bell: p.inbox.bell}}}
+	p.waiting, p.granted = p.room[0][:0], p.room[1][:0]
 }
 
 // An inbox receives replies for a poll.
-type inbox chan answer
+type inbox struct{ mailbox }
 
 // Receive implements transport.Receiver.
-func (in inbox) Receive(from ring.NodeID, reply []byte, err error) {
+func (in *inbox) Receive(from ring.NodeID, reply []byte, err error) {
 	body, err := cutStatus(reply, err)
-	in <- answer{from, bytes.Clone(body), err}
+	in.post(answer{from, bytes.Clone(body), err})
 }
 
 // ask sends a request to a node. This node answers at once, so ask it last.
@@ -61,11 +56,11 @@ func (p *poll) ask(ctx context.Context, to ring.NodeID, v verb, payload []byte) 
 	p.waiting = append(p.waiting, to)
 	m := transport.Message{To: to, Verb: v, Epoch: p.state.Epoch, Payload: payload}
 	if to != p.c.self {
-		p.c.cluster.Transport().Go(m, p.timeout, inbox(p.answers))
+		p.c.cluster.Transport().Go(m, p.timeout, &p.inbox)
 		return
 	}
 	body, err := p.c.serveLocally(ctx, m)
-	p.answers <- answer{to, body, err}
+	p.inbox.post(answer{to, body, err})
 }
 
 // askAll asks each of the nodes, this one last.
@@ -80,23 +75,11 @@ func (p *poll) askAll(ctx context.Context, nodes []ring.NodeID, v verb, payload 
 	}
 }
 
-// errSlow is what next returns when its alarm rings first.
-var errSlow = errors.New("no answer yet")
-
 // next waits for an answer. It fails if the answer ends the whole request, or if ctx or
 // the alarm, which may be nil, comes first.
 func (p *poll) next(ctx context.Context, alarm <-chan time.Time) (a answer, err error) {
-	select {
-	case a = <-p.answers:
-	default:
-		inline.Leave(ctx)
-		select {
-		case a = <-p.answers:
-		case <-alarm:
-			return a, errSlow
-		case <-ctx.Done():
-			return a, ctx.Err()
-		}
+	if a, err = p.inbox.take(ctx, alarm); err != nil {
+		return a, err
 	}
 	p.waiting = slices.DeleteFunc(p.waiting, func(id ring.NodeID) bool { return id == a.from })
 	switch {

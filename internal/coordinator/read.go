@@ -2,12 +2,9 @@ package coordinator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica"
@@ -97,8 +94,9 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 	}
 	request.PurgeBefore = purgeBefore(r.state, r.table, request.Query.Now)
 	request.digest = true
-	nodes := slices.DeleteFunc(c.nearest(r, firstToken(&request.Query)), func(id ring.NodeID) bool { return !q.includes(id) })
-	replies, err := c.gather(ctx, r, level, q, nodes, &request)
+	nodes := c.nearest(make([]ring.NodeID, 0, usualReplicas), r, firstToken(&request.Query))
+	nodes = slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return !q.includes(id) })
+	replies, err := c.gather(ctx, make([]readReply, 0, usualReplicas), r, level, q, nodes, &request)
 	if err != nil {
 		return replica.Page{}, nil, err
 	}
@@ -112,7 +110,7 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 			nodes = slices.Insert(slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return id == reply.from }), 0, reply.from)
 		}
 		request.digest = false
-		if replies, err = c.gather(ctx, r, level, q, nodes, &request); err != nil {
+		if replies, err = c.gather(ctx, replies[:0], r, level, q, nodes, &request); err != nil {
 			return replica.Page{}, nil, err
 		}
 	}
@@ -141,103 +139,4 @@ func (c *Coordinator) readOwnPage(ctx context.Context, r *route, request readReq
 	}
 	page, err := replica.DecodePage(request.Query.Table, encoded)
 	return page, open, err
-}
-
-// gather asks the first of the nodes for data, and as many more as q needs for what the
-// request says. For each that fails, and when one is slow, it asks a spare for data.
-func (c *Coordinator) gather(ctx context.Context, r *route, level Consistency, q quorum, nodes []ring.NodeID, request *readRequest) ([]readReply, error) {
-	p := c.newPoll(r.state, level, q, len(nodes), c.cfg.ReadTimeout)
-	contacts, spares := pick(q, nodes)
-	full := request.encode(nil)
-	asRequested := slices.Clone(full)
-	full[0] &^= readDigest
-	began := time.Now()
-	p.askAll(ctx, contacts, verbRead, func(id ring.NodeID) []byte {
-		if id == contacts[0] {
-			return full
-		}
-		return asRequested
-	})
-	var alarm <-chan time.Time
-	if len(spares) > 0 {
-		timer := time.NewTimer(c.readPace.patience())
-		defer timer.Stop()
-		alarm = timer.C
-	}
-	replies := make([]readReply, 0, len(nodes))
-	for !p.won() {
-		if p.lost() {
-			i := slices.IndexFunc(spares, func(id ring.NodeID) bool { return q.wants(id, p.mayGrant) })
-			if i < 0 {
-				return nil, p.shortfall("", len(contacts) > 0 && p.hasGranted(contacts[0]))
-			}
-			p.ask(ctx, spares[i], verbRead, full)
-			spares = slices.Delete(spares, i, i+1)
-			continue
-		}
-		switch a, err := p.next(ctx, alarm); {
-		case errors.Is(err, errSlow):
-			spares = c.speculate(ctx, &p, spares, full)
-		case err != nil:
-			return nil, err
-		case a.err == nil:
-			reply, err := decodeReadReply(a.from, request.Query.Table, a.body)
-			if err != nil {
-				return nil, err
-			}
-			replies = append(replies, reply)
-			p.grant(a.from)
-		}
-	}
-	c.readPace.observe(time.Since(began))
-	return replies, nil
-}
-
-// pick splits nodes into the first that meet q, and the rest.
-func pick(q quorum, nodes []ring.NodeID) (contacts, spares []ring.NodeID) {
-	room := make([]ring.NodeID, 2*len(nodes))
-	contacts, spares = room[:0:len(nodes)], room[len(nodes):len(nodes)]
-	for _, id := range nodes {
-		if q.wants(id, func(other ring.NodeID) bool { return slices.Contains(contacts, other) }) {
-			contacts = append(contacts, id)
-		} else {
-			spares = append(spares, id)
-		}
-	}
-	return contacts, spares
-}
-
-// speculate asks a spare that could stand in for a slow replica, and returns the others.
-func (c *Coordinator) speculate(ctx context.Context, p *poll, spares []ring.NodeID, payload []byte) []ring.NodeID {
-	i := slices.IndexFunc(spares, func(id ring.NodeID) bool { return p.quorum.wants(id, p.hasGranted) })
-	if i < 0 {
-		return spares
-	}
-	c.counts.speculativeReads.Add(1)
-	p.ask(ctx, spares[i], verbRead, payload)
-	return slices.Delete(spares, i, i+1)
-}
-
-// Bounds of the wait before a speculative read, which is slowFactor times the usual latency.
-const (
-	minPatience = 5 * time.Millisecond
-	maxPatience = 250 * time.Millisecond
-	slowFactor  = 4
-	paceWeight  = 64 // how many reads the average remembers
-)
-
-// A pace is a moving average of read latency. A lost update does no harm.
-type pace struct{ average atomic.Int64 }
-
-// observe ignores how far a read overran, or a stalled replica would teach patience with itself.
-func (p *pace) observe(latency time.Duration) {
-	average := p.average.Load()
-	if patience := p.patience(); latency >= patience {
-		latency = patience / slowFactor * 5 / 4
-	}
-	p.average.Store(average + (int64(latency)-average)/paceWeight)
-}
-
-func (p *pace) patience() time.Duration {
-	return min(max(slowFactor*time.Duration(p.average.Load()), minPatience), maxPatience)
 }

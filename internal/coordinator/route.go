@@ -86,10 +86,9 @@ func (c *Coordinator) available(level Consistency, q quorum) error {
 	return &Unavailable{Consistency: level, Required: required, Alive: alive}
 }
 
-// nearest returns the live nodes that answer reads: this one, then those of its
-// datacenter, then the rest. Equals take turns by spread, which evens the load.
-func (c *Coordinator) nearest(r *route, spread int64) []ring.NodeID {
-	nodes := make([]ring.NodeID, 0, len(r.Read))
+// nearest fills an empty slice with the live nodes that answer reads: this one, then those
+// of its datacenter, then the rest. Equals take turns by spread, which evens the load.
+func (c *Coordinator) nearest(nodes []ring.NodeID, r *route, spread int64) []ring.NodeID {
 	for _, id := range r.Read {
 		if id != c.self && c.alive(id) {
 			nodes = append(nodes, id)

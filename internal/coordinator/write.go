@@ -18,21 +18,11 @@ const maxWritesInFlight = 128
 // Write applies a mutation on its replicas, and returns once level of them have it.
 // It keeps no reference to m.
 func (c *Coordinator) Write(ctx context.Context, level Consistency, m row.Mutation) error {
-	if err := checkWriteLevel(level); err != nil || len(m) == 0 {
-		return err
-	}
-	c.traceRoute(ctx, "Write", level, m[0].Table, m[0].Key)
-	r, err := c.route(m[0].Table, m.Token())
+	pending, err := c.Begin(ctx, level, m)
 	if err != nil {
 		return err
 	}
-	if !r.sole(level) {
-		return c.writeAll(ctx, level, WriteSimple, m)
-	}
-	if err := c.replica.Write(ctx, m); err != nil || c.stands(&r) {
-		return err
-	}
-	return unknownOutcome(c.writeAll(ctx, level, WriteSimple, m), WriteSimple)
+	return pending.Wait(ctx)
 }
 
 func checkWriteLevel(level Consistency) error {
@@ -52,25 +42,33 @@ type plannedWrite struct {
 	quorum   quorum // nil if this node is the sole replica
 }
 
+func (c *Coordinator) planWrite(w *plannedWrite, level Consistency, m row.Mutation) (err error) {
+	w.mutation = m
+	if w.route, err = c.route(m[0].Table, m.Token()); err != nil || w.sole(level) {
+		return err
+	}
+	w.quorum = w.writeQuorum(level)
+	if level == Any && len(w.Read) > 0 && c.keepsHints(w.table) {
+		return nil
+	}
+	return c.available(level, w.quorum)
+}
+
 func (c *Coordinator) planWrites(level Consistency, mutations []row.Mutation) ([]plannedWrite, error) {
 	plan := make([]plannedWrite, len(mutations))
 	for i, m := range mutations {
-		r, err := c.route(m[0].Table, m.Token())
-		if err != nil {
-			return nil, err
-		}
-		if plan[i] = (plannedWrite{route: r, mutation: m}); r.sole(level) {
-			continue
-		}
-		plan[i].quorum = r.writeQuorum(level)
-		if level == Any && len(r.Read) > 0 && c.keepsHints(r.table) {
-			continue
-		}
-		if err := c.available(level, plan[i].quorum); err != nil {
+		if err := c.planWrite(&plan[i], level, m); err != nil {
 			return nil, err
 		}
 	}
 	return plan, nil
+}
+
+// deliver sends a write that has a quorum on its way.
+func (c *Coordinator) deliver(ctx context.Context, level Consistency, w *plannedWrite) *delivery {
+	d := c.newDelivery(w.state, level, w.quorum, encodeWrite(awaitMode, w.mutation))
+	d.start(ctx, w.mutation, w.Write)
+	return d
 }
 
 // writeAll writes mutations side by side, each at level.
@@ -97,9 +95,7 @@ func (c *Coordinator) writeWindow(ctx context.Context, level Consistency, kind W
 	for i := range window {
 		w := &window[i]
 		if w.quorum != nil {
-			d := c.newDelivery(w.state, level, w.quorum, w.Write, encodeWrite(awaitMode, w.mutation))
-			d.start(ctx, w.mutation, w.Write)
-			deliveries = append(deliveries, d)
+			deliveries = append(deliveries, c.deliver(ctx, level, w))
 			continue
 		}
 		var err error

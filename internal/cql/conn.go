@@ -46,7 +46,7 @@ type conn struct {
 	events   atomic.Uint32                 // the eventKinds that the client registered for
 	greeting atomic.Pointer[system.Client] // what STARTUP told of the client
 	requests atomic.Int64
-	inFlight sync.WaitGroup // the requests that left the read loop
+	inFlight sync.WaitGroup // the requests that left the read loop or are parked
 }
 
 // session is who runs a connection's statements, and where.
@@ -100,25 +100,37 @@ func (c *conn) Read(p []byte) (int, error) {
 // readLoop reads and runs requests until one of them takes this goroutine out of
 // the loop, or the connection ends.
 func (c *conn) readLoop() {
-	w := c.server.workers.Get().(*worker)
-	defer c.server.workers.Put(w)
-	defer func() { w.conn = nil }()
-	w.conn = c
+	w := c.takeWorker()
 	for {
 		err := c.readRequest(w)
 		if err != nil {
 			c.refuse(w, err)
-			w.release()
+			w.retire()
 			c.close()
 			return
 		}
 		c.requests.Add(1)
-		if left := w.serve(); left {
+		left := w.serve()
+		if w.res.Pending.Done() {
+			w.send()
+			w.release()
+		} else {
+			w.park()
+			w = c.takeWorker()
+		}
+		if left {
+			w.retire()
 			c.out.flush(true)
 			c.finished()
 			return
 		}
 	}
+}
+
+func (c *conn) takeWorker() *worker {
+	w := c.server.workers.Get().(*worker)
+	w.conn = c
+	return w
 }
 
 func (c *conn) finished() {

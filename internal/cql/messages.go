@@ -147,7 +147,7 @@ func (w *worker) readParams(r *protocol.Reader, who *session) error {
 }
 
 func (w *worker) run(start measure.Start, p *plan, who *session) error {
-	w.req.Values = w.params.Values
+	w.req.Values, w.req.MayPend = w.params.Values, w.mayPark()
 	if len(w.params.Names) > 0 {
 		var err error
 		if w.req.Values, err = p.orderValues(w.params.Names, w.params.Values); err != nil {
@@ -157,6 +157,10 @@ func (w *worker) run(start measure.Start, p *plan, who *session) error {
 	err := w.strike(p)
 	if err == nil {
 		err = w.server.run(p, &w.req, &w.res)
+	}
+	if !w.res.Pending.Done() {
+		w.parked = parked{p, start} // counted once it has ended
+		return nil
 	}
 	if w.count(start, p, err); err != nil {
 		return err

@@ -21,7 +21,8 @@ const (
 // outbox gathers a connection's outgoing frames. It has no goroutine: whoever
 // finds it idle writes, for everyone, until it is empty.
 type outbox struct {
-	conn *conn
+	conn  *conn
+	drain func() // writeDetached, bound once
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -35,14 +36,12 @@ type outbox struct {
 	compression     protocol.Compression
 }
 
-func (o *outbox) init(c *conn) { o.conn, o.changed.L = c, &o.mu }
+func (o *outbox) init(c *conn) { o.conn, o.changed.L, o.drain = c, &o.mu, o.writeDetached }
 
 // add queues a reply, first waiting for a slow client to catch up.
 func (o *outbox) add(frame []byte) {
 	o.mu.Lock()
-	for o.writing && len(o.unsent) > maxUnsent {
-		o.changed.Wait()
-	}
+	o.awaitRoom()
 	if !o.closed {
 		o.unsent = append(o.unsent, frame...)
 	}
@@ -50,6 +49,28 @@ func (o *outbox) add(frame []byte) {
 	o.mu.Unlock()
 	if full {
 		o.flush(false)
+	}
+}
+
+func (o *outbox) awaitRoom() {
+	for o.writing && len(o.unsent) > maxUnsent {
+		o.changed.Wait()
+	}
+}
+
+// keepPace waits for a slow client to catch up, before a request whose reply will be posted.
+func (o *outbox) keepPace() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.awaitRoom()
+}
+
+// post sends a reply without waiting.
+func (o *outbox) post(frame []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.closed {
+		o.sendDetached(frame)
 	}
 }
 
@@ -62,15 +83,22 @@ func (o *outbox) push(frame []byte) {
 		_ = o.conn.socket.Close()
 		return
 	}
+	o.sendDetached(frame)
+}
+
+// sendDetached queues a frame, and leaves the writing to another goroutine. The caller holds mu.
+func (o *outbox) sendDetached(frame []byte) {
 	o.unsent = append(o.unsent, frame...)
 	if !o.writing {
 		o.writing = true
-		go func() {
-			o.mu.Lock()
-			defer o.mu.Unlock()
-			o.writeAll()
-		}()
+		o.conn.server.readers.Go(o.drain)
 	}
+}
+
+func (o *outbox) writeDetached() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.writeAll()
 }
 
 // flush sends what is queued, unless another goroutine is doing so. With gather,

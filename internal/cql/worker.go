@@ -19,6 +19,7 @@ type worker struct {
 	server *Server
 	ctx    context.Context
 	conn   *conn
+	resume func(succeeded bool) // unpark, bound once
 	// looping is the connection whose read loop the running request holds, if any.
 	looping atomic.Pointer[conn]
 
@@ -29,13 +30,14 @@ type worker struct {
 	req      statement.Request
 	res      statement.Result
 	trace    *trace
+	parked   parked
 
 	reply, spare []byte
 }
 
 func newWorker(s *Server) *worker {
 	w := &worker{server: s}
-	w.ctx = inline.With(s.ctx, w.leave)
+	w.ctx, w.resume = inline.With(s.ctx, w.leave), w.unpark
 	return w
 }
 
@@ -54,7 +56,7 @@ func (w *worker) leave() {
 	w.server.readers.Go(c.resume)
 }
 
-// serve answers the request that was read, and reports whether it left the loop.
+// serve runs the request that was read and builds its reply. It reports whether it left the loop.
 func (w *worker) serve() (left bool) {
 	w.looping.Store(w.conn)
 	if err := w.dispatch(); err != nil {
@@ -63,10 +65,7 @@ func (w *worker) serve() (left bool) {
 	if w.trace != nil {
 		w.saveTrace()
 	}
-	left = w.looping.Swap(nil) == nil
-	w.send()
-	w.release()
-	return left
+	return w.looping.Swap(nil) == nil
 }
 
 // dispatch runs the request and builds its reply. A bug that panics costs the
@@ -118,6 +117,7 @@ func (w *worker) decompress() error {
 	if err := w.reserve(n); err != nil {
 		return err
 	}
+	w.header.Flags &^= protocol.FlagCompressed
 	w.body, w.spare = slices.Grow(w.spare[:0], n)[:n], w.body
 	return w.conn.compression.Decompress(w.body, w.spare)
 }
@@ -147,9 +147,20 @@ func (w *worker) release() {
 		w.reserved, w.params = 0, protocol.Params{}
 	}
 	w.body, w.reply, w.spare = reuse(w.body), reuse(w.reply), reuse(w.spare)
+	w.trace, w.parked = nil, parked{}
+	w.clearStatement()
+}
+
+func (w *worker) clearStatement() {
 	w.req = statement.Request{Scratch: reuse(w.req.Scratch), Inputs: w.req.Inputs[:0]}
 	w.res = statement.Result{Rows: reuse(w.res.Rows)}
-	w.trace = nil
+}
+
+// retire releases the worker and gives it back to the server.
+func (w *worker) retire() {
+	w.release()
+	w.conn = nil
+	w.server.workers.Put(w)
 }
 
 // begin starts the reply, discarding any that was begun.
@@ -185,14 +196,18 @@ func (w *worker) replyError(err error) {
 
 // send queues the reply, unless it has been sent.
 func (w *worker) send() {
-	frame := w.reply
-	if len(frame) == 0 {
-		return
+	if len(w.reply) > 0 {
+		w.conn.out.add(w.takeReply())
 	}
+}
+
+// takeReply returns the finished frame, which is valid until the next reply is begun.
+func (w *worker) takeReply() []byte {
+	frame := w.reply
 	protocol.SetLength(frame)
 	if compressed, ok := w.conn.compression.Compress(w.spare[:0], frame); ok {
 		frame, w.spare = compressed, compressed
 	}
-	w.conn.out.add(frame)
 	w.reply = w.reply[:0]
+	return frame
 }

@@ -148,11 +148,20 @@ func (s *Store) logSynced() Position {
 
 // Wait returns once the writes up to a position are as durable as the sync mode promises.
 func (s *Store) Wait(ctx context.Context, upTo Position) error {
-	if s.cfg.Sync == SyncPeriodic {
+	if s.Durable(upTo) {
 		return nil
 	}
 	return s.Sync(ctx, upTo)
 }
+
+// Durable reports whether [Store.Wait] would return at once.
+func (s *Store) Durable(upTo Position) bool {
+	return s.cfg.Sync == SyncPeriodic || s.logSynced() >= upTo
+}
+
+// Notify is [Store.Sync] without the wait, for a position that is not Durable. It calls f
+// once, on any goroutine, so f must not block. If f is passed false, Sync gives the reason.
+func (s *Store) Notify(upTo Position, f func(synced bool)) { s.log.Notify(upTo, f) }
 
 // Sync returns once the writes up to a position would survive a power cut.
 func (s *Store) Sync(ctx context.Context, upTo Position) error {

@@ -10,25 +10,14 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 )
 
-const (
-	// maxCalls is how many calls may await their replies on one connection.
-	maxCalls = 32 << 10
-	// sweepGap is the least time between two looks for overdue calls, and so how late a timeout may be.
-	sweepGap = 10 * time.Millisecond
-)
+// sweepGap is the least time between two looks for overdue calls, and so how late a timeout may be.
+const sweepGap = 10 * time.Millisecond
 
 // calls is the requests of a connection that await replies. One timer serves them all.
 type calls struct {
-	pending map[uint64]call
-	lastID  uint64
+	pending callTable
 	sweeper *time.Timer
 	sweepAt time.Time // zero while the timer is not set
-}
-
-type call struct {
-	receiver Receiver
-	deadline time.Time
-	routed   bool // the request had an epoch
 }
 
 // startDial returns a connection that queues messages until dial has returned. The caller holds t.mu.
@@ -38,7 +27,6 @@ func (t *Transport) startDial(peer ring.NodeID, dial func(context.Context) (net.
 		c.err = ErrClosed
 		return c
 	}
-	c.pending = map[uint64]call{}
 	t.tasks.Go(func() {
 		socket, err := dial(c.ctx)
 		if err == nil {
@@ -53,22 +41,20 @@ func (t *Transport) startDial(peer ring.NodeID, dial func(context.Context) (net.
 // request queues a message, one-way if r is nil. If it returns an error, r is not called.
 func (c *conn) request(m Message, timeout time.Duration, r Receiver) error {
 	f := frame{kind: kindOneWay, verb: m.Verb, epoch: m.Epoch, payload: m.Payload}
+	deadline := time.Now().Add(timeout)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if r != nil {
-		if len(c.pending) >= maxCalls {
+		if f.kind, f.id = kindRequest, c.pending.add(call{receiver: r, deadline: deadline, routed: m.Epoch != 0}); f.id == 0 {
 			return ErrOverloaded
 		}
-		c.lastID++
-		f.kind, f.id = kindRequest, c.lastID
 	}
 	first := len(c.queue) == 0
 	if err := c.enqueue(&f); err != nil {
+		c.pending.remove(f.id)
 		return err
 	}
 	if r != nil {
-		deadline := time.Now().Add(timeout)
-		c.pending[f.id] = call{r, deadline, m.Epoch != 0}
 		c.sweepBy(deadline)
 	}
 	if first {
@@ -122,13 +108,13 @@ func (c *conn) sweep() {
 	now := time.Now()
 	c.mu.Lock()
 	c.sweepAt = time.Time{}
-	for id, call := range c.pending {
+	for call := range c.pending.all {
 		if call.deadline.After(now) {
 			c.sweepBy(call.deadline)
 			continue
 		}
 		overdue = append(overdue, call.receiver)
-		delete(c.pending, id)
+		c.pending.remove(call.id)
 	}
 	c.mu.Unlock()
 	for _, r := range overdue {
@@ -143,8 +129,7 @@ func (c *conn) readReplies(in *frameReader) error {
 			return err
 		}
 		c.mu.Lock()
-		call, ok := c.pending[f.id]
-		delete(c.pending, f.id)
+		call, ok := c.pending.remove(f.id)
 		c.mu.Unlock()
 		switch {
 		case !ok: // it has timed out

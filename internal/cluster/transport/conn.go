@@ -144,13 +144,13 @@ func (c *conn) fail(err error) {
 	now := time.Now()
 	c.failedAt.Store(&now)
 	pending := c.pending
-	c.err, c.queue, c.pending = err, nil, nil
+	c.err, c.queue, c.pending = err, nil, callTable{}
 	if c.sweeper != nil {
 		c.sweeper.Stop()
 	}
 	c.mu.Unlock()
 	c.cancel()
-	for _, call := range pending {
+	for call := range pending.all {
 		call.receiver.Receive(c.peer, nil, err)
 	}
 }

@@ -72,7 +72,12 @@ func (w *write) Execute(req *statement.Request, res *statement.Result) error {
 	if err := x.buildAll(); err != nil {
 		return err
 	}
-	return x.send(false)
+	if !req.MayPend || x.incremented || len(x.mutations) != 1 {
+		return x.send(false)
+	}
+	var err error
+	res.Pending, err = w.env.Coordinator.Begin(req.Context, req.Consistency, x.mutations[0])
+	return err
 }
 
 func prepareWrite(scope *statement.Scope, s syntax.Statement) (*write, error) {

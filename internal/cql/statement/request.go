@@ -35,6 +35,9 @@ type Request struct {
 	// Inputs is the current row, for the terms of a SELECT's selection.
 	Inputs [][]byte
 
+	// MayPend lets a plain write return before it is acknowledged: see Result.Pending.
+	MayPend bool
+
 	Warnings []string
 }
 

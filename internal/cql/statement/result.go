@@ -3,6 +3,8 @@ package statement
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/anillodb/anillo/internal/coordinator"
 )
 
 // Result is a statement's answer. The zero value is the void result. Setting
@@ -17,6 +19,10 @@ type Result struct {
 
 	Keyspace string        // set by USE
 	Change   *SchemaChange // set by DDL that changed something
+
+	// Pending is the write that must succeed before the result may be shown. It is
+	// done unless the request set MayPend.
+	Pending coordinator.Pending
 }
 
 // Add appends the next value of the current row; nil is null.

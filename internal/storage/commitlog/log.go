@@ -72,8 +72,9 @@ type Log struct {
 	discarding bool
 	err        error
 	scratch    []byte
+	waiters    []waiter
 
-	rolled chan struct{}
+	wanted chan struct{} // asks the syncer not to wait for its next turn
 	stop   chan struct{}
 	syncer sync.WaitGroup
 }
@@ -94,7 +95,7 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 		dir:          cfg.Dir,
 		segmentBytes: cmp.Or(cfg.SegmentBytes, defaultSegmentBytes),
 		bases:        bases,
-		rolled:       make(chan struct{}, 1),
+		wanted:       make(chan struct{}, 1),
 		stop:         make(chan struct{}),
 	}
 	l.nextBytes = min(firstSegmentBytes, l.segmentBytes)
@@ -172,10 +173,7 @@ func (l *Log) roll(size int64) error {
 	l.room, l.nextBytes, l.newNames = size-segmentHeaderBytes, min(2*l.nextBytes, l.segmentBytes), !first
 	l.end.Add(segmentHeaderBytes)
 	if len(l.open) > 1 {
-		select {
-		case l.rolled <- struct{}{}:
-		default:
-		}
+		l.wakeSyncer()
 	}
 	return nil
 }
@@ -251,14 +249,16 @@ func (l *Log) syncFiles(files []vfs.File, newNames bool) (err error) {
 func (l *Log) syncInBackground() {
 	ticker := time.NewTicker(SyncInterval)
 	defer ticker.Stop()
+	var scratch []waiter
 	for {
 		select {
 		case <-ticker.C:
-		case <-l.rolled:
+		case <-l.wanted:
 		case <-l.stop:
 			return
 		}
 		_ = l.Sync(l.End()) // the error is kept, and the next Append returns it
+		scratch = l.notifyWaiters(scratch)
 	}
 }
 
@@ -304,6 +304,7 @@ func (l *Log) Close() error {
 	l.open, l.err = nil, ErrClosed
 	l.changed.Broadcast()
 	l.mu.Unlock()
+	l.notifyWaiters(nil)
 	for _, f := range files {
 		err = errors.Join(err, f.Close())
 	}

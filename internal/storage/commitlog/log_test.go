@@ -43,6 +43,23 @@ func open(t *testing.T, fs vfs.FS, from Position) (*Log, []string) {
 	return l, records
 }
 
+func TestNotifyComesOnceTheRecordIsSynced(t *testing.T) {
+	const records = 200
+	l, _ := open(t, vfs.NewMem(), 0)
+	durable := make(chan bool, records)
+	for i := range records {
+		end, err := l.Append(fmt.Append(nil, i))
+		must(t, err)
+		l.Notify(end, func(synced bool) { durable <- synced && l.Synced() >= end })
+	}
+	for range records {
+		if !<-durable {
+			t.Error("notified of a record that is not synced")
+		}
+	}
+	must(t, l.Close())
+}
+
 func replayed(t *testing.T, fs vfs.FS, from Position) []string {
 	t.Helper()
 	l, records := open(t, fs, from)
