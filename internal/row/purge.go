@@ -3,6 +3,7 @@ package row
 import (
 	"bytes"
 	"math"
+	"sync"
 )
 
 // PurgeOptions say what Purge may drop besides covered data.
@@ -23,8 +24,12 @@ type PurgeOptions struct {
 // partitions left empty. The result is canonical: sources that mean the same
 // yield the same bytes, however far they were compacted. It closes the source.
 func Purge(source Iterator, options PurgeOptions) Iterator {
-	return &purge{Iterator: source, PurgeOptions: options}
+	p := purges.Get().(*purge)
+	p.Iterator, p.PurgeOptions = source, options
+	return p
 }
+
+var purges = sync.Pool{New: func() any { return new(purge) }}
 
 type purge struct {
 	Iterator
@@ -166,6 +171,12 @@ func (p *purge) purgeCell(c *Cell, over Deletion) bool {
 	}
 	*c = NewTombstone(c.Column, c.deletion())
 	return p.needed(c.deletion(), Deletion{}).Exists()
+}
+
+func (p *purge) Close() {
+	p.Iterator.Close()
+	*p = purge{shadow: p.shadow, ready: p.ready[:0], body: p.body}
+	purges.Put(p)
 }
 
 func (p *purge) rewritten(e *Entry, body []byte) *Entry {

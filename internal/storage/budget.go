@@ -15,7 +15,7 @@ type budget struct {
 	memtables int64 // writers stop at this
 	slowAt    int64 // writers are slowed beyond this
 	flushAt   int64 // the largest memtable is flushed beyond this
-	cache     int64
+	cache     int64 // what the cache keeps when the memtables are full
 	log       int64 // a memtable whose first write is further back is flushed, which bounds replay
 	segment   int64 // of the commit log
 }
@@ -35,6 +35,14 @@ func divideMemory(memory int64) budget {
 		log:       memtables,
 		segment:   min(max(memtables/16, minSegmentBytes), maxSegmentBytes),
 	}
+}
+
+// charge counts a change in the memtables' size, and returns the new size. The cache has
+// the use of whatever they leave.
+func (s *Store) charge(bytes int64) (used int64) {
+	used = s.memtableBytes.Add(bytes)
+	s.cache.Resize(s.budget.cache + max(s.budget.memtables-used, 0))
+	return used
 }
 
 const (

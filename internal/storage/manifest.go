@@ -146,7 +146,7 @@ func (s *Store) install(e *edit) *view {
 	t.flushed = max(t.flushed, e.flushedTo)
 	t.view.Store(newView(without(old.buffers, e.buffers), e.files(old.files)))
 	t.updateBacklog()
-	s.memtableBytes.Add(-sizeOf(e.buffers))
+	s.charge(-sizeOf(e.buffers))
 	return old
 }
 

@@ -102,7 +102,7 @@ func (r *reading) openPartition() (filesRead int) {
 			r.traceFile(f, "skipped: newer writes hide all of it")
 		case !f.MayContain(q.Key):
 			r.traceFile(f, "skipped: its Bloom filter rules the key out")
-		case r.enter(f.Cursor(q.Key), &h, i+1 < len(r.files)):
+		case r.enter(f.CursorNear(q.Key, firstBound(q)), &h, i+1 < len(r.files)):
 			filesRead++
 			r.traceFile(f, "read: its Bloom filter passes, and it has the partition")
 		default:
@@ -118,6 +118,17 @@ func (r *reading) traceFile(f *file, outcome string) {
 	if r.trace != nil {
 		r.trace.Add("SSTable %s %s", f.name, outcome)
 	}
+}
+
+// firstBound returns where a query starts to read a partition, or nil if that is not plain.
+func firstBound(q *row.Query) []byte {
+	switch {
+	case len(q.Slices) == 0 || len(q.Resume) > 0:
+		return nil
+	case q.Reverse:
+		return q.Slices[len(q.Slices)-1].End
+	}
+	return q.Slices[0].Start
 }
 
 // enter adds a cursor to the sources, and reports whether it has the partition.

@@ -113,7 +113,7 @@ func (s *Store) replay() (err error) {
 			if t := s.recoverTable(u.Table, r.epoch); t != nil && end > t.flushed {
 				lock, b := s.shards.For(u.Key), s.activeBuffer(t)
 				lock.Lock()
-				s.memtableBytes.Add(b.Apply(u.Key, u.Entries))
+				s.charge(b.Apply(u.Key, u.Entries))
 				lock.Unlock()
 			}
 		}

@@ -131,7 +131,7 @@ func Open(cfg Config) (*Store, error) {
 		wakeFlusher:   make(signal, 1),
 		wakeCompactor: make(signal, 1),
 	}
-	s.cache = sstable.NewCache(s.budget.cache)
+	s.cache = sstable.NewCache(s.budget.cache + s.budget.memtables)
 	s.gate.changed.L = &s.gate.mu
 	s.catalog.Store(&catalog{tables: map[row.TableID]*table{}})
 	err := cfg.FS.MkdirAll(s.path(tablesDir))

@@ -137,7 +137,7 @@ func (s *Store) retireDropped() error {
 		}
 	})
 	for _, v := range views {
-		s.memtableBytes.Add(-sizeOf(v.buffers))
+		s.charge(-sizeOf(v.buffers))
 		for _, f := range v.files {
 			f.obsolete.Store(true)
 		}

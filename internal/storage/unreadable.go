@@ -12,7 +12,7 @@ import (
 type reader interface {
 	Metadata() *sstable.Metadata
 	MayContain(row.Key) bool
-	Cursor(row.Key) row.Cursor
+	CursorNear(key row.Key, clustering []byte) row.Cursor
 	RangeCursor(row.KeyRange) row.Cursor
 	Stream(row.KeyRange) row.Cursor
 	Close() error
@@ -34,11 +34,13 @@ func (unreadable) Metadata() *sstable.Metadata {
 	}
 }
 
-func (unreadable) MayContain(row.Key) bool               { return true }
-func (u unreadable) Cursor(row.Key) row.Cursor           { return failedCursor{row.Partitions(nil), u.err} }
-func (u unreadable) RangeCursor(row.KeyRange) row.Cursor { return u.Cursor(nil) }
-func (u unreadable) Stream(row.KeyRange) row.Cursor      { return u.Cursor(nil) }
-func (unreadable) Close() error                          { return nil }
+func (unreadable) MayContain(row.Key) bool                 { return true }
+func (u unreadable) CursorNear(row.Key, []byte) row.Cursor { return u.failed() }
+func (u unreadable) RangeCursor(row.KeyRange) row.Cursor   { return u.failed() }
+func (u unreadable) Stream(row.KeyRange) row.Cursor        { return u.failed() }
+func (unreadable) Close() error                            { return nil }
+
+func (u unreadable) failed() row.Cursor { return failedCursor{row.Partitions(nil), u.err} }
 
 type failedCursor struct {
 	row.Cursor

@@ -106,7 +106,7 @@ func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position
 	held.Unlock()
 
 	step := Position(s.budget.segment / 4)
-	if grown != 0 && s.memtableBytes.Add(grown) > s.budget.flushAt || end%step < Position(len(payload)) {
+	if grown != 0 && s.charge(grown) > s.budget.flushAt || end%step < Position(len(payload)) {
 		s.wakeFlusher.raise()
 	}
 	return end, nil

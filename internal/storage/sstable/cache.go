@@ -42,10 +42,12 @@ func memoryOf[T any](s []T) int64 { return int64(cap(s)) * int64(unsafe.Sizeof(*
 // has not been read since its last turn, and cursors that still use the block keep it alive. Blocks
 // of closed files are never read, and leave the same way.
 type Cache struct {
-	capacity int64
-	zstd     func() (*zstd.Decoder, error)
+	zstd func() (*zstd.Decoder, error)
+
+	full atomic.Bool // the next block is likely to displace another
 
 	mu             sync.Mutex
+	capacity       int64
 	oldest, newest *block
 	stats          CacheStats
 }
@@ -69,6 +71,26 @@ func (c *Cache) Stats() CacheStats {
 	return c.stats
 }
 
+// Resize changes the capacity, and evicts what no longer fits.
+func (c *Cache) Resize(capacity int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if capacity > c.capacity {
+		c.full.Store(false)
+	}
+	c.capacity = capacity
+	c.makeRoom(0)
+}
+
+// missesToEnter is how often a data block must be missed before it may displace another.
+// A block that is read into a cursor's own memory costs no allocation and leaves no garbage.
+const missesToEnter = 8
+
+// admits counts a miss of a data block, and reports whether the block should be added.
+func (c *Cache) admits(leaf *child) bool {
+	return !c.full.Load() || leaf.misses.Add(1)%missesToEnter == 0
+}
+
 // maxShare is the largest part of the cache, as a divisor, that one block may displace.
 const maxShare = 8
 
@@ -81,6 +103,14 @@ func (c *Cache) add(slot *atomic.Pointer[block], b *block) {
 	if size > c.capacity/maxShare || slot.Load() != nil {
 		return
 	}
+	c.full.Store(c.stats.Bytes+2*size > c.capacity)
+	c.makeRoom(size)
+	b.slot = slot
+	c.push(b)
+	slot.Store(b)
+}
+
+func (c *Cache) makeRoom(size int64) {
 	// Readers can set the marks again as fast as they are cleared, so chances are counted.
 	for chances := c.stats.Blocks; c.stats.Bytes+size > c.capacity; chances-- {
 		old := c.pop()
@@ -90,9 +120,6 @@ func (c *Cache) add(slot *atomic.Pointer[block], b *block) {
 			old.slot.Store(nil)
 		}
 	}
-	b.slot = slot
-	c.push(b)
-	slot.Store(b)
 }
 
 func (c *Cache) push(b *block) {

@@ -13,9 +13,13 @@ import (
 const rangeFills = 8
 
 // Cursor returns a cursor over one partition. It does not consult the filter: see MayContain.
-func (r *Reader) Cursor(key row.Key) row.Cursor {
+func (r *Reader) Cursor(key row.Key) row.Cursor { return r.CursorNear(key, nil) }
+
+// CursorNear is Cursor for a reader that will seek to a clustering. It spares that reader the
+// block in which the partition begins.
+func (r *Reader) CursorNear(key row.Key, clustering []byte) row.Cursor {
 	c := r.newCursor(row.KeyRange{Start: key}, math.MaxInt)
-	c.single = true
+	c.single, c.near = true, clustering
 	return c
 }
 
@@ -38,10 +42,13 @@ type cursor struct {
 	reader  *Reader
 	keys    row.KeyRange
 	single  bool   // only keys.Start is wanted
+	near    []byte // where in that partition to enter
 	fills   int    // how many more data blocks it may add to the cache
 	private *block // holds the others, one at a time
+	held    *child // which one
 
 	started  bool
+	ahead    bool   // it has entered at near, but counts as before the first entry
 	block    *block // nil unless the cursor is in a partition
 	fragment int
 	head     fragmentHead
@@ -55,6 +62,9 @@ type cursor struct {
 
 func (c *cursor) NextPartition() row.Key {
 	switch {
+	case !c.started && c.near != nil:
+		c.started, c.key = true, append(c.key[:0], c.keys.Start...)
+		c.ahead = c.enterHolder(c.near)
 	case !c.started:
 		c.started = true
 		c.enterPartition(c.keys.Start)
@@ -101,14 +111,21 @@ func (c *cursor) load(leaf *child) (*block, error) {
 	if b := leaf.cached(); b != nil {
 		return b, nil
 	}
-	if c.fills > 0 {
+	if leaf == c.held {
+		return c.private, nil
+	}
+	if c.fills > 0 && c.reader.frames.cache.admits(leaf) {
 		c.fills--
 		return c.reader.frames.load(leaf, dataBlock)
 	}
 	if c.private == nil {
 		c.private = new(block)
 	}
-	return c.private, c.reader.frames.parse(c.private, leaf.handle(), dataBlock)
+	err := c.reader.frames.parse(c.private, leaf.handle(), dataBlock)
+	if c.held = leaf; err != nil {
+		c.held = nil
+	}
+	return c.private, err
 }
 
 func (c *cursor) enterFragment(i int) {
@@ -130,6 +147,9 @@ func (c *cursor) enterEnd(number int) bool {
 func (c *cursor) HasHead() bool { return c.head.flags&hasHead != 0 }
 
 func (c *cursor) Next() *row.Entry {
+	if c.ahead {
+		c.Seek(nil)
+	}
 	if c.at == c.to {
 		if c.block == nil || c.head.flags&continues == 0 ||
 			!c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.block.number+1)) {
@@ -142,7 +162,7 @@ func (c *cursor) Next() *row.Entry {
 }
 
 func (c *cursor) Prev() *row.Entry {
-	if c.at == c.from && (c.block == nil || c.head.flags&continued == 0 || !c.enterEnd(c.block.number-1)) {
+	if c.ahead || c.at == c.from && (c.block == nil || c.head.flags&continued == 0 || !c.enterEnd(c.block.number-1)) {
 		return nil
 	}
 	c.at--
@@ -150,7 +170,7 @@ func (c *cursor) Prev() *row.Entry {
 }
 
 func (c *cursor) Seek(clustering []byte) row.Deletion {
-	if c.block == nil || !c.holds(clustering) && !c.enterHolder(clustering) {
+	if c.ahead = false; c.block == nil || !c.holds(clustering) && !c.enterHolder(clustering) {
 		return row.Deletion{}
 	}
 	c.at = c.block.findEntry(c.from, c.to, clustering)
@@ -187,6 +207,9 @@ func (c *cursor) enterHolder(clustering []byte) bool {
 func (c *cursor) Err() error { return c.err }
 
 func (c *cursor) Close() {
-	*c = cursor{key: c.key}
+	if c.private != nil && c.private.memory() > maxPooledBytes {
+		c.private = nil
+	}
+	*c = cursor{key: c.key, private: c.private}
 	cursors.Put(c)
 }

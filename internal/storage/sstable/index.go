@@ -29,6 +29,7 @@ type child struct {
 	// The last key under the child is at [key, clustering) in the parent's data, and the last
 	// clustering at [clustering, end).
 	key, clustering, end uint32
+	misses               atomic.Uint32 // by reads that found the cache full
 }
 
 func (c *child) handle() handle { return handle{c.offset, c.length} }

@@ -151,6 +151,8 @@ func checkQuery(t *testing.T, r *rand.Rand, file *Reader, updates []row.Update) 
 		q.Range, cursor = keys, file.Stream(keys)
 	case mode == 1 || keys.Start == nil:
 		q.Range, cursor = keys, file.RangeCursor(keys)
+	case mode < 6:
+		q.Key, keys.End, cursor = keys.Start, keys.Start.Next(), file.CursorNear(keys.Start, randomSlice(r).Start)
 	default:
 		q.Key, keys.End, cursor = keys.Start, keys.Start.Next(), file.Cursor(keys.Start)
 	}
