@@ -158,7 +158,7 @@ func (a *archiver) round(ctx context.Context) error {
 			return err
 		}
 	}
-	m, err := a.markTails(ctx, a.liveNodes(state))
+	m, err := a.markTails(ctx, a.liveNodes(ctx, state))
 	if err != nil {
 		return err
 	}

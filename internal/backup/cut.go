@@ -51,13 +51,38 @@ type heldFile struct {
 
 var errMoving = errors.New("data is moving between nodes: back up when 'anillo status' shows that it has settled")
 
-func (s *Service) liveNodes(state *metadata.State) (live []ring.NodeID) {
-	for _, n := range state.Nodes {
-		if s.cfg.Cluster.Alive(n.ID) {
-			live = append(live, n.ID)
+const (
+	// probeTimeout is how long a node that gossip calls dead has to prove otherwise.
+	probeTimeout = 2 * time.Second
+	// maxSettleWait is how long a backup waits for a move to end.
+	maxSettleWait = 30 * time.Second
+)
+
+// liveNodes does not go by gossip alone: a node that is wrongly left out would keep its gate open.
+func (s *Service) liveNodes(ctx context.Context, state *metadata.State) []ring.NodeID {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	live := make([]ring.NodeID, len(state.Nodes))
+	_ = each(state.Nodes, func(i int, n *metadata.Node) (err error) { // a failure is an answer
+		if !s.cfg.Cluster.Alive(n.ID) {
+			_, err = s.Do(ctx, Request{Op: opDuties, Node: n.ID})
 		}
+		if err == nil {
+			live[i] = n.ID
+		}
+		return err
+	})
+	return slices.DeleteFunc(live, func(id ring.NodeID) bool { return id == 0 })
+}
+
+func (s *Service) settledState(ctx context.Context) (*metadata.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, maxSettleWait)
+	defer cancel()
+	state, err := s.cfg.Cluster.Await(ctx, func(state *metadata.State) bool { return state.Move == nil })
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errMoving
 	}
-	return live
+	return state, err
 }
 
 // checkCoverage demands so many replicas of every range that each write made at QUORUM is on one.
@@ -79,11 +104,11 @@ func checkCoverage(state *metadata.State, live []ring.NodeID) error {
 
 // cut has every live node take a snapshot, which it keeps for a session.
 func (s *Service) cut(ctx context.Context) (*cut, error) {
-	before := s.cfg.Cluster.State()
-	if before.Move != nil {
-		return nil, errMoving
+	before, err := s.settledState(ctx)
+	if err != nil {
+		return nil, err
 	}
-	nodes := s.liveNodes(before)
+	nodes := s.liveNodes(ctx, before)
 	if err := checkCoverage(before, nodes); err != nil {
 		return nil, err
 	}
@@ -94,7 +119,7 @@ func (s *Service) cut(ctx context.Context) (*cut, error) {
 		}
 	}
 	c, session := &cut{Started: s.cfg.Now(), Shares: make([]*share, len(nodes))}, newSessionID()
-	err := s.mark(ctx, nodes, func() error {
+	err = s.mark(ctx, nodes, func() error {
 		return each(nodes, func(i int, node ring.NodeID) (err error) {
 			c.Shares[i], err = ask[*share](ctx, s.Do, Request{Op: opSnapshot, Node: node, Session: session})
 			return err

@@ -148,7 +148,7 @@ func passing(err error) bool {
 func (s *Service) write(ctx context.Context, m row.Mutation) error {
 	err := s.cfg.Coordinator.Write(ctx, coordinator.Quorum, m)
 	if _, unavailable := errors.AsType[*coordinator.Unavailable](err); unavailable {
-		if state := s.cfg.Cluster.State(); len(s.liveNodes(state)) == len(state.Nodes) {
+		if state := s.cfg.Cluster.State(); len(s.liveNodes(ctx, state)) == len(state.Nodes) {
 			return s.cfg.Coordinator.Write(ctx, coordinator.One, m)
 		}
 	}

@@ -72,7 +72,7 @@ type duties struct {
 // leads reports whether this node is the first live one with a duty, so that all
 // nodes may have the same flags. Should two think so, work is only done twice.
 func (s *Service) leads(ctx context.Context, has func(duties) bool) bool {
-	for _, node := range s.liveNodes(s.cfg.Cluster.State()) {
+	for _, node := range s.liveNodes(ctx, s.cfg.Cluster.State()) {
 		if d, err := ask[duties](ctx, s.Do, Request{Op: opDuties, Node: node}); err == nil && has(d) {
 			return node == s.cfg.Cluster.Self()
 		}
@@ -152,6 +152,9 @@ func (r *routine) backUp(ctx context.Context, kind repo.Kind) error {
 	}
 	r.bridge = false
 	r.cfg.Logger.Info("took a backup", "id", b.ID, "kind", b.Kind, "stored_bytes", b.Stored)
+	if b.Warning != "" {
+		r.cfg.Logger.Warn(b.Warning, "id", b.ID)
+	}
 	return r.refresh(ctx)
 }
 

@@ -37,6 +37,9 @@ func take(ctx context.Context, call Caller, r *repo.Repository, kind repo.Kind, 
 		return nil, err
 	}
 	snapshot := &repo.Snapshot{Time: c.Time, Engine: Engine, Source: state.ClusterID.String(), Label: label}
+	if down := len(state.Nodes) - len(c.Shares); down > 0 {
+		snapshot.Warning = fmt.Sprintf("%d of %d nodes were down: the backup may lack writes that had not reached a quorum", down, len(state.Nodes))
+	}
 	for _, sh := range c.Shares {
 		sh.Tables = slices.DeleteFunc(sh.Tables, func(t *heldTable) bool {
 			return !worthKeeping(state.Schema.Stored(t.ID)) || only != nil && !slices.Contains(only, t.ID)

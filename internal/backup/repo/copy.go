@@ -39,20 +39,17 @@ func (r *Repository) Copy(ctx context.Context, to Bucket, retention time.Duratio
 		return c.Copied, err
 	}
 	note := Note{Event: Mirroring, Backup: all.Newest().ID, Mirror: to.String()}
-	if c.last == all.Newest() {
-		note.LockedUntil = c.to.lockedUntil()
-	} else if notes, err := r.notes(ctx); err != nil {
+	mirrored, err := c.to.List(ctx)
+	if err != nil {
 		return c.Copied, err
-	} else if before := notes.last(func(n *Note) bool { return n.Mirror == note.Mirror }); before != nil {
-		note.LockedUntil = before.LockedUntil
 	}
+	note.LockedUntil = mirrored.lockedUntil(all.Newest())
 	return c.Copied, r.Record(ctx, note, nil)
 }
 
 type copier struct {
 	Copied
 	from, to *Repository
-	last     *Backup // the newest one copied
 }
 
 // copyKeys gives an empty mirror the keys, and checks that any other has the same master key.
@@ -63,6 +60,8 @@ func (c *copier) copyKeys(ctx context.Context) error {
 		return fmt.Errorf("%w; a mirror's passphrase must be changed along with its source's", err)
 	case err == nil && !bytes.Equal(c.to.master, c.from.master):
 		return fmt.Errorf("%s holds another repository, not a mirror of %s", c.to, c.from)
+	case err == nil:
+		return c.to.relockKeys(ctx)
 	case !errors.Is(err, ErrNoRepository):
 		return err
 	}
@@ -90,7 +89,7 @@ func (c *copier) copyBackups(ctx context.Context, all Backups) error {
 		}
 		err := c.copyBackup(ctx, b, progress)
 		if b.Broken = damageOf(err); err == nil {
-			c.Backups, c.last = c.Backups+1, b
+			c.Backups++
 		} else if b.Broken == nil {
 			return err
 		}
@@ -132,7 +131,7 @@ func (c *copier) copyLogs(ctx context.Context) (damage []*Damage, err error) {
 		name := logsDir + "/" + base
 		data, err := c.from.get(ctx, name, 0, 0)
 		if err == nil {
-			_, err = c.from.unseal(name, 0, data)
+			_, err = c.from.unseal(name, 0, bytes.Clone(data))
 		}
 		if err == nil {
 			err, c.Bytes = c.to.put(ctx, name, data), c.Bytes+int64(len(data))

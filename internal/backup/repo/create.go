@@ -24,6 +24,7 @@ type Snapshot struct {
 	Time           time.Time
 	Engine, Source string
 	Label          json.RawMessage
+	Warning        string
 	// Contents returns whatever else a restore needs, to be stored as JSON. It is
 	// called once the files have been read.
 	Contents func() (any, error)
@@ -39,7 +40,7 @@ type File struct {
 	// Version, if set, vouches that a file of the same name, size and version has
 	// the same bytes, and so need not be read again.
 	Version string
-	// Read returns a stretch of the file. It is called concurrently.
+	// Read returns a stretch of the file, which the caller may change. It is called concurrently.
 	Read func(ctx context.Context, offset, length int64) ([]byte, error)
 }
 
@@ -59,6 +60,9 @@ func (r *Repository) Create(ctx context.Context, kind Kind, s *Snapshot) (*Backu
 	w := &writer{Repository: r, backup: b, parents: parent.byName(), sources: map[*indexedFile]*File{}}
 	if err = w.write(ctx, s); err == nil && r.now().After(expires) {
 		err = fmt.Errorf("the backup took longer than the %s for which it is safe from pruning", leaseLifetime)
+	}
+	if err == nil {
+		err = r.relockKeys(ctx)
 	}
 	if err == nil {
 		err = r.putJSON(ctx, summaryName(b.ID), b)
@@ -91,7 +95,8 @@ func (r *Repository) endLease(ctx context.Context, id string) {
 // chain, so if that has not changed once the lease is visible, the chain is safe.
 func (r *Repository) begin(ctx context.Context, kind Kind, s *Snapshot, expires time.Time) (*Backup, *index, error) {
 	for range maxParentRaces {
-		b := &Backup{ID: newID(), Kind: kind, Time: s.Time.UTC(), Engine: s.Engine, Source: s.Source, Label: s.Label, LockedUntil: r.lockedUntil()}
+		b := &Backup{ID: newID(), Kind: kind, Time: s.Time.UTC(), Engine: s.Engine, Source: s.Source, Label: s.Label}
+		b.Warning, b.LockedUntil = s.Warning, r.lockedUntil()
 		var err error
 		if b.Ancestors, err = r.ancestorsFor(ctx, kind, s.Source); err != nil {
 			return nil, nil, err

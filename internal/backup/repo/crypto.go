@@ -52,7 +52,7 @@ var (
 	decoder = sync.OnceValue(func() *zstd.Decoder { return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(maxCoders))) })
 )
 
-func compress(data []byte) []byte { return encoder().EncodeAll(data, nil) }
+func compress(data []byte) []byte { return encoder().EncodeAll(data, make([]byte, 0, encoder().MaxEncodedSize(len(data)))) }
 
 // aead returns the cipher of one object. With a key to each, none nears GCM's limit on random nonces.
 func (r *Repository) aead(name string) cipher.AEAD {
@@ -68,12 +68,12 @@ func (r *Repository) seal(object []byte, name string, compressed []byte) []byte 
 	return r.aead(name).Seal(append(object, formatVersion), nil, compressed, associated(formatVersion, int64(len(object))))
 }
 
-// unseal authenticates, decrypts and expands what seal appended at an offset.
+// unseal authenticates, decrypts and expands what seal appended at an offset. It overwrites sealed.
 func (r *Repository) unseal(name string, offset int64, sealed []byte) ([]byte, error) {
 	if len(sealed) == 0 {
 		return nil, &Damage{Object: name}
 	}
-	compressed, err := r.aead(name).Open(nil, nil, sealed[1:], associated(sealed[0], offset))
+	compressed, err := r.aead(name).Open(sealed[1:1], nil, sealed[1:], associated(sealed[0], offset))
 	switch {
 	case err != nil:
 		return nil, &Damage{Object: name}
@@ -115,6 +115,25 @@ func (r *Repository) readKey(ctx context.Context, name string) ([]byte, error) {
 		return nil, errVersion(name, data[len(keyMagic)])
 	}
 	return data[:end], nil
+}
+
+// relockKeys writes the keys again as they are, if objects are being locked. A
+// backup is worth nothing without them, so they must stay locked as long.
+func (r *Repository) relockKeys(ctx context.Context) error {
+	if r.options.Retention == 0 {
+		return nil
+	}
+	names, err := r.names(ctx, keysDir)
+	for _, base := range names {
+		key, err := r.get(ctx, keysDir+"/"+base, 0, 0)
+		if err == nil {
+			err = r.put(ctx, keysDir+"/"+base, key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // unlock finds the key that the passphrase opens.

@@ -40,6 +40,8 @@ type Backup struct {
 	Source string `json:"source"`
 	// Label, if set, marks a backup that its owner manages: nothing builds on it, and no prune removes it.
 	Label json.RawMessage `json:"label,omitempty"`
+	// Warning says what the backup may lack.
+	Warning string `json:"warning,omitempty"`
 	// Ancestors are the backups that this one needs, from the full one to its parent.
 	Ancestors []string `json:"ancestors,omitempty"`
 	// Size is that of the restored files, Changed of the blocks that this backup

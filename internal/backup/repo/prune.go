@@ -38,9 +38,19 @@ func day(t time.Time) string   { return t.Format(time.DateOnly) }
 func week(t time.Time) string  { return fmt.Sprint(t.ISOWeek()) }
 func month(t time.Time) string { return t.Format("2006-01") }
 
-// choose returns why each backup is kept, and the time from which logs are: that
-// of the oldest daily backup of the source that was backed up last.
-func (p Policy) choose(all Backups, leased []string) (kept map[string]string, logsFrom time.Time) {
+// logsFrom returns the time from which logs are kept: from a day before the daily
+// backups, whichever source they are of. A restored cluster is a new source, and
+// must not cost the old one its log at once.
+func (p Policy) logsFrom(all Backups) time.Time {
+	daily := lastOfEach(all.Whole().Where(func(b *Backup) bool { return b.Label == nil }), max(p.Daily, 1), day)
+	if len(daily) == 0 {
+		return time.Time{}
+	}
+	return daily[len(daily)-1].Time.AddDate(0, 0, -1)
+}
+
+// choose returns why each backup is kept.
+func (p Policy) choose(all Backups, leased []string) (kept map[string]string) {
 	kept = map[string]string{}
 	keep := func(reason string, ids ...string) {
 		for _, id := range ids {
@@ -55,10 +65,8 @@ func (p Policy) choose(all Backups, leased []string) (kept map[string]string, lo
 		case b.Label != nil:
 			keep("labelled", b.ID)
 		case b == whole.Newest():
-			daily := lastOfEach(whole, max(p.Daily, 1), day)
-			logsFrom = daily[len(daily)-1].Time
 			keep("newest", b.ID)
-			keep("daily", daily.ids()...)
+			keep("daily", lastOfEach(whole, p.Daily, day).ids()...)
 			keep("weekly", lastOfEach(whole, p.Weekly, week).ids()...)
 			keep("monthly", lastOfEach(whole, p.Monthly, month).ids()...)
 		case b.Broken != nil && (len(whole) == 0 || b.Time.After(whole[0].Time)):
@@ -71,7 +79,7 @@ func (p Policy) choose(all Backups, leased []string) (kept map[string]string, lo
 			keep("needed by "+b.ID, b.Ancestors...)
 		}
 	}
-	return kept, logsFrom
+	return kept
 }
 
 // An inventory is a repository's objects, listed in an order that is safe beside
@@ -138,7 +146,7 @@ func (r *Repository) Prune(ctx context.Context, p Policy, dryRun bool) (*Pruned,
 	if err != nil {
 		return nil, err
 	}
-	kept, logsFrom := p.choose(v.backups, v.leased)
+	kept, logsFrom := p.choose(v.backups, v.leased), p.logsFrom(v.backups)
 	result := &Pruned{Kept: kept, Removed: v.backups.Where(func(b *Backup) bool { return kept[b.ID] == "" })}
 	doomed := map[string][]string{backupsDir: result.Removed.ids(), leasesDir: v.expired}
 	slices.Reverse(doomed[backupsDir]) // children first, so that no chain is ever broken

@@ -79,7 +79,10 @@ func (r *Repository) assemble(ctx context.Context, c chunk) ([]byte, error) {
 			return nil, err
 		}
 		if data == nil {
-			data = make([]byte, c.end-c.start)
+			// A frame that has the whole chunk needs no copy: only blocks that later ones replace are overwritten.
+			if data = content; len(fr.Blocks) != len(blocks) || int64(len(data)) != c.end-c.start {
+				data = make([]byte, c.end-c.start)
+			}
 		}
 		for i, b := range blocks {
 			if b.frame != fr {

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -30,6 +31,15 @@ type place struct {
 
 func (p place) remote() bool { return strings.Contains(p.name, "://") }
 
+// lockedUntil returns when the first link of a backup's chain comes unlocked.
+func (all Backups) lockedUntil(b *Backup) time.Time {
+	var ends []time.Time
+	for _, id := range b.Chain() {
+		ends = append(ends, cmp.Or(all.Find(id), new(Backup)).LockedUntil)
+	}
+	return slices.MinFunc(ends, time.Time.Compare)
+}
+
 // Status checks the 3-2-1-1-0 rule, as far as the repository's own records tell.
 func (r *Repository) Status(ctx context.Context) ([]Check, error) {
 	all, notes, err := r.Survey(ctx)
@@ -40,7 +50,7 @@ func (r *Repository) Status(ctx context.Context) ([]Check, error) {
 	fresh := all.Whole().Where(func(b *Backup) bool { return b.Label == nil && now.Sub(b.Time) < freshBackup })
 	var places []place
 	if b := fresh.Newest(); b != nil {
-		places = append(places, place{r.String(), b.LockedUntil})
+		places = append(places, place{r.String(), all.lockedUntil(b)})
 	}
 	for _, n := range notes {
 		if n.Event == Mirroring && !notes.superseded(n) && fresh.Find(n.Backup) != nil {

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -140,7 +141,7 @@ func (r *Repository) eachObject(ctx context.Context, b *Backup, visit func(name 
 			return &Damage{Object: name}
 		}
 		open := func(_ context.Context, fr *frame) ([]byte, error) {
-			return r.unseal(name, fr.Offset, data[fr.Offset:][:fr.Length])
+			return r.unseal(name, fr.Offset, bytes.Clone(data[fr.Offset:][:fr.Length]))
 		}
 		if err := inOrder(ctx, frames[n], open, func(*frame, []byte) error { return nil }); err != nil {
 			return err

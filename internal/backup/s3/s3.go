@@ -33,6 +33,7 @@ type Bucket struct {
 	client         minio.Core
 	bucket, prefix string
 	name           string
+	pageSize       int // of a listing; zero leaves it to the server
 }
 
 // Open connects to s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME&credentials=instance].
@@ -124,7 +125,7 @@ func (b *Bucket) Get(ctx context.Context, name string, offset, length int64) (da
 // List implements repo.Bucket.
 func (b *Bucket) List(ctx context.Context, dir string) (map[string]int64, error) {
 	sizes, prefix := map[string]int64{}, b.key(dir)+"/"
-	for object := range b.client.ListObjectsIter(ctx, b.bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
+	for object := range b.client.ListObjectsIter(ctx, b.bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: true, MaxKeys: b.pageSize}) {
 		if object.Err != nil {
 			return nil, object.Err
 		}

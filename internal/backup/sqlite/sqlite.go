@@ -210,6 +210,11 @@ func Restore(ctx context.Context, b *repo.Reader, path string, force bool) error
 	if err := b.Extract(ctx, vfs.OS, map[string]string{fileName: staged}); err != nil {
 		return err
 	}
+	if old, err := os.Stat(path); err == nil {
+		if err := os.Chmod(staged, old.Mode().Perm()); err != nil {
+			return err
+		}
+	}
 	for _, name := range journals {
 		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

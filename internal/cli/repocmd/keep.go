@@ -19,6 +19,9 @@ func (e Engine) NewCreate(cmd *cobra.Command, take func(context.Context, *Sessio
 		if err != nil {
 			return err
 		}
+		if b.Warning != "" {
+			s.Notify("Warning: %s.", b.Warning)
+		}
 		if b.Kind != kind {
 			s.Notify("There was no whole backup of this database to build on, so this one is full.")
 		}

@@ -1,0 +1,178 @@
+package backup_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/repo"
+)
+
+const accounts = 16
+
+func (n *node) openBank() {
+	check(n.t, n.dynamo("CreateTable", `{"TableName": "bank", "BillingMode": "PAY_PER_REQUEST",
+		"AttributeDefinitions": [{"AttributeName": "id", "AttributeType": "N"}, {"AttributeName": "balance", "AttributeType": "N"}],
+		"KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
+		"StreamSpecification": {"StreamEnabled": true, "StreamViewType": "KEYS_ONLY"},
+		"GlobalSecondaryIndexes": [{"IndexName": "by_balance", "Projection": {"ProjectionType": "ALL"},
+			"KeySchema": [{"AttributeName": "balance", "KeyType": "HASH"}]}]}`, nil))
+	for id := range accounts {
+		check(n.t, n.dynamo("PutItem", fmt.Sprintf(`{"TableName": "bank", "Item": {"id": {"N": "%d"}, "balance": {"N": "0"}}}`, id), nil))
+	}
+}
+
+func (n *node) transfer(from, to, amount int) error {
+	const update = `{"Update": {"TableName": "bank", "Key": {"id": {"N": "%d"}},
+		"UpdateExpression": "ADD balance :n", "ExpressionAttributeValues": {":n": {"N": "%d"}}}}`
+	return n.dynamo("TransactWriteItems", fmt.Sprintf(`{"TransactItems": [`+update+`,`+update+`]}`, from, -amount, to, amount), nil)
+}
+
+func (n *node) balances(request string, args ...any) map[string]int {
+	n.t.Helper()
+	var scanned struct {
+		Items []struct{ ID, Balance struct{ N string } }
+	}
+	check(n.t, n.dynamo("Scan", fmt.Sprintf(request, args...), &scanned))
+	if len(scanned.Items) != accounts {
+		n.t.Fatalf("%s: got %v", request, scanned.Items)
+	}
+	balances := map[string]int{}
+	for _, item := range scanned.Items {
+		balances[item.ID.N], _ = strconv.Atoi(item.Balance.N)
+	}
+	return balances
+}
+
+// auditBank checks that no transfer shows in half, and that the index agrees with the table.
+func (n *node) auditBank(table string) map[string]int {
+	n.t.Helper()
+	balances, sum := n.balances(`{"TableName": %q}`, table), 0
+	for _, balance := range balances {
+		sum += balance
+	}
+	if indexed := n.balances(`{"TableName": %q, "IndexName": "by_balance"}`, table); sum != 0 || !maps.Equal(balances, indexed) {
+		n.t.Fatalf("%s sums to %d: %v; its index has %v", table, sum, balances, indexed)
+	}
+	return balances
+}
+
+// transferring has tellers move money through all nodes until stop is called. Each call of more waits for some transfers.
+func transferring(t *testing.T, nodes []*node) (more, stop func()) {
+	var tellers sync.WaitGroup
+	var done atomic.Int64
+	var stopped atomic.Bool
+	for i := range 4 {
+		tellers.Go(func() {
+			for rng := rand.New(rand.NewPCG(1, uint64(i))); !stopped.Load(); {
+				pair := rng.Perm(accounts)
+				if nodes[i%len(nodes)].transfer(pair[0], pair[1], 1+rng.IntN(1000)) == nil { // or it met another
+					done.Add(1)
+				}
+			}
+		})
+	}
+	stop = func() {
+		stopped.Store(true)
+		tellers.Wait()
+	}
+	t.Cleanup(stop)
+	return func() {
+		goal := done.Load() + 5
+		await(t, "transfers", func() bool { return done.Load() >= goal })
+	}, stop
+}
+
+func TestNoRestoreShowsHalfATransaction(t *testing.T) {
+	t.Parallel()
+	for _, size := range []int{1, 3} {
+		t.Run(fmt.Sprint("nodes=", size), func(t *testing.T) {
+			place := t.TempDir()
+			v, nodes := openVault(t, place), start(t, archiving(place)).grow(size-1, inMemory)
+			nodes[size-1].openBank()
+			nodes[0].awaitArchive()
+			more, stop := transferring(t, nodes)
+			var made repo.Backups
+			var times []time.Time
+			for i := range 3 {
+				more()
+				made = append(made, v.take(nodes[i%size], repo.Incremental))
+				more()
+				times = append(times, time.Now())
+			}
+			stop()
+			nodes[0].awaitArchive()
+
+			target := start(t, inMemory())
+			for i, b := range made {
+				for j, p := range []*backup.Point{v.at(b), v.advanced(made[0], times[i])} {
+					name := fmt.Sprintf("bank%d-%d", i, j)
+					check(t, target.restore(p, "dynamodb.bank", "dynamodb."+name))
+					target.auditBank(name)
+				}
+			}
+			restored := revive(t, v.advanced(made[0], backup.Latest))
+			if got, want := restored.auditBank("bank"), nodes[0].balances(`{"TableName": "bank", "ConsistentRead": true}`); !maps.Equal(got, want) {
+				t.Errorf("restored %v of %v", got, want)
+			}
+			check(t, restored.transfer(0, 1, 5))
+			restored.auditBank("bank")
+		})
+	}
+}
+
+func TestDynamoDBOperations(t *testing.T) {
+	t.Parallel()
+	n := start(t, anillo.Config{})
+	refuses := func(exception, operation, body string) {
+		t.Helper()
+		if err := n.dynamo(operation, body, nil); err == nil || !strings.Contains(err.Error(), exception) {
+			t.Errorf("%s %s: %v", operation, body, err)
+		}
+	}
+	n.openBank()
+	check(t, n.transfer(0, 1, 7))
+	type details struct{ BackupArn, BackupName, BackupStatus string }
+	var created struct{ BackupDetails details }
+	check(t, n.dynamo("CreateBackup", `{"TableName": "bank", "BackupName": "first"}`, &created))
+	check(t, n.transfer(0, 1, 7))
+	check(t, n.dynamo("CreateBackup", `{"TableName": "bank", "BackupName": "second"}`, nil))
+	check(t, n.dynamo("DeleteTable", `{"TableName": "bank"}`, nil))
+	refuses("TableNotFoundException", "CreateBackup", `{"TableName": "bank", "BackupName": "third"}`)
+
+	var listed struct {
+		BackupSummaries        []details
+		LastEvaluatedBackupArn string
+	}
+	check(t, n.dynamo("ListBackups", `{"TableName": "bank", "Limit": 1}`, &listed))
+	if len(listed.BackupSummaries) != 1 || listed.BackupSummaries[0] != created.BackupDetails || listed.LastEvaluatedBackupArn != created.BackupDetails.BackupArn {
+		t.Errorf("listed %+v", listed)
+	}
+	named := fmt.Sprintf(`{"BackupArn": %q`, created.BackupDetails.BackupArn)
+	var described struct {
+		BackupDescription struct{ BackupDetails details }
+	}
+	if check(t, n.dynamo("DescribeBackup", named+"}", &described)); described.BackupDescription.BackupDetails != created.BackupDetails {
+		t.Errorf("described %+v", described)
+	}
+
+	check(t, n.dynamo("RestoreTableFromBackup", named+`, "TargetTableName": "bank"}`, nil))
+	if balances := n.auditBank("bank"); balances["1"] != 7 {
+		t.Errorf("restored %v", balances)
+	}
+	refuses("TableAlreadyExistsException", "RestoreTableFromBackup", named+`, "TargetTableName": "bank"}`)
+	check(t, n.dynamo("RestoreTableFromBackup", named+`, "TargetTableName": "bare", "GlobalSecondaryIndexOverride": []}`, nil))
+	refuses("ValidationException", "Scan", `{"TableName": "bare", "IndexName": "by_balance"}`)
+
+	check(t, n.dynamo("DeleteBackup", named+"}", nil))
+	refuses("BackupNotFoundException", "DescribeBackup", named+"}")
+	refuses("Invalid Backup ARN", "DeleteBackup", `{"BackupArn": "first"}`)
+}
