@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -78,7 +79,7 @@ func (s *Server) formatPartition(t *schema.Table, p insight.Partition) string {
 	}
 	names := make([]string, len(t.PartitionKey))
 	for i, c := range t.PartitionKey {
-		names[i] = c.Name
+		names[i] = syntax.Quote(c.Name)
 	}
 	return fmt.Sprintf("token(%s) = %d", strings.Join(names, ", "), p.Token)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -168,7 +169,7 @@ func (s *Server) largestPartitions(stats *storage.TableStats) []PartitionSize {
 func (s *Server) formatKey(t *schema.Table, key row.Key) string {
 	var terms []string
 	for i, v := range t.PartitionValues(nil, key) {
-		terms = append(terms, t.PartitionKey[i].Name+" = "+s.Literal(t.PartitionKey[i].Type, v))
+		terms = append(terms, syntax.Quote(t.PartitionKey[i].Name)+" = "+s.Literal(t.PartitionKey[i].Type, v))
 	}
 	return strings.Join(terms, " AND ")
 }

@@ -33,7 +33,7 @@ type sketch struct {
 // A set keeps what every sample compares in two cache lines.
 type set struct {
 	tokens   [ways]int64
-	ranks    [ways]float64
+	ranks    [ways]float64 // zero for a free counter
 	counters [ways]counter
 }
 
@@ -49,7 +49,10 @@ type tally struct{ requests, bytes, units float64 }
 
 func (s *sketch) add(now time.Time, r *Request, token int64, weight float64) {
 	if number := slotOf(now); number != s.number {
-		*s = sketch{number: number, began: now.UnixNano()}
+		s.number, s.began, s.requests = number, now.UnixNano(), 0
+		for i := range s.sets {
+			clear(s.sets[i].ranks[:])
+		}
 	}
 	s.requests += weight
 	set := &s.sets[(uint64(token)^uint64(r.Table[0]))%sets]

@@ -43,14 +43,14 @@ type Tracker struct {
 
 	mu      sync.Mutex
 	second  int64
-	samples int // taken in that second
-	slots   [slots]sketch
+	samples int            // taken in that second
+	slots   *[slots]sketch // apart and free of pointers, so its pages stay untouched until they are used
 	usage   history
 }
 
 // NewTracker returns a tracker. It calls random from many goroutines at once.
 func NewTracker(now func() time.Time, random func() uint32) *Tracker {
-	return &Tracker{now: now, random: random}
+	return &Tracker{now: now, random: random, slots: new([slots]sketch)}
 }
 
 // Sample returns how many requests the caller's next one stands for. Unless that

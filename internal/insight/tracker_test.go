@@ -105,6 +105,10 @@ func TestKeysAreForgottenAfterAMinute(t *testing.T) {
 	if n := len(b.Load().Keys); n != 0 {
 		t.Errorf("%d keys after 60 s", n)
 	}
+	b.run(1, 1, write("old", 1)) // in the same sketch
+	if load := b.Load(); load.Requests != 1 || load.Keys[0].Writes != 1 {
+		t.Errorf("got %+v of %+v", load.Keys[0], load)
+	}
 }
 
 func TestLongKeysStayApart(t *testing.T) {
