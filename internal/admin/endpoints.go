@@ -50,6 +50,9 @@ func (s *Server) endpoints(r *http.Request) (any, error) {
 
 // tokenOf returns the token of the partition whose key's columns are given as text.
 func (s *Server) tokenOf(table *schema.Table, texts []string) (int64, error) {
+	if len(table.PartitionKey) == 0 {
+		return 0, refuse(http.StatusBadRequest, "%s belongs to the DynamoDB API, and only the keys of CQL tables can be looked up", table)
+	}
 	if len(texts) != len(table.PartitionKey) {
 		var names []string
 		for _, column := range table.PartitionKey {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	gocql "github.com/apache/cassandra-gocql-driver/v2"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -137,5 +138,21 @@ func TestDynamoDoorGuards(t *testing.T) {
 		if response.Body.Close(); response.StatusCode != c.want {
 			t.Errorf("%s: status %d, want %d", c.what, response.StatusCode, c.want)
 		}
+	}
+}
+
+func TestCQLSaysWhyItCannotReadADynamoTable(t *testing.T) {
+	t.Parallel()
+	node := anillotest.New(t)
+	if _, err := dynamoClient(node).CreateTable(t.Context(), singleTable()); err != nil {
+		t.Fatal(err)
+	}
+	session, err := gocql.NewCluster(node.CQLAddr()).CreateSession()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer session.Close()
+	if err := session.Query("SELECT * FROM dynamodb.app").Exec(); err == nil || !strings.Contains(err.Error(), "through the DynamoDB API") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -46,6 +46,9 @@ func Prepare(scope *statement.Scope, stmt *syntax.Select) (statement.Prepared, e
 	if err != nil {
 		return nil, err
 	}
+	if len(table.PartitionKey) == 0 {
+		return nil, cqlerr.Invalid("%s has no CQL columns: read it through the DynamoDB API", table)
+	}
 	p := &plan{env: scope.Env, table: table, virtual: scope.IsVirtual(table), distinct: stmt.Distinct}
 	if p.selection, err = newSelection(scope, table, stmt); err != nil {
 		return nil, err

@@ -128,6 +128,18 @@ func TestATransactionOutlivesItsCoordinator(t *testing.T) {
 	}
 }
 
+func TestARetryIsNotFailedByItsOwnCommit(t *testing.T) {
+	withRig(t, func(r *rig) {
+		tx := &Transaction{Writes: r.setBoth(2), Token: "token"}
+		r.runUntil(releasedAll, tx)
+		// The retry asked the ledger before that commit, and tested its conditions after.
+		failed := []error{fault.New(fault.ConditionFailed, ""), nil}
+		if err := r.stores["b"].unlessRepeat(r.ctx, tx, attempt{token: []byte(tx.Token)}, failed); err != nil {
+			r.T.Error(err)
+		}
+	})
+}
+
 func TestARetryThatOvertakesItsTransactionIsNotCancelled(t *testing.T) {
 	withRig(t, func(r *rig) {
 		tx := &Transaction{Writes: r.setBoth(2), Token: "token"}
