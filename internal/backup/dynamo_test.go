@@ -129,6 +129,31 @@ func TestNoRestoreShowsHalfATransaction(t *testing.T) {
 	}
 }
 
+// With three nodes each has every item, so the test above would pass without the gate.
+func TestNoTransactionCommitsWhileTheGateIsShut(t *testing.T) {
+	t.Parallel()
+	n := start(t, inMemory())
+	n.openBank()
+	step := func(op string) string {
+		answer, err := n.api.BackupStep(t.Context(), backup.Request{Op: op, Session: "marking"})
+		check(t, err)
+		return string(answer)
+	}
+	step("shut")
+	ended := make(chan error, 1)
+	go func() { ended <- n.transfer(0, 1, 7) }()
+	await(t, "the transaction to hold an item", func() bool {
+		return len(ended) > 0 || n.dynamo("TransactGetItems", `{"TransactItems": [{"Get": {"TableName": "bank", "Key": {"id": {"N": "1"}}}}]}`, nil) != nil
+	})
+	balance := n.balances(`{"TableName": "bank", "ConsistentRead": true}`)["1"]
+	if stayedShut := step("reopen") == "true"; stayedShut && balance != 0 {
+		t.Error("a transaction committed")
+	}
+	if err := <-ended; err == nil && n.auditBank("bank")["1"] != 7 {
+		t.Error("the transaction is lost")
+	}
+}
+
 func TestDynamoDBOperations(t *testing.T) {
 	t.Parallel()
 	n := start(t, anillo.Config{})
