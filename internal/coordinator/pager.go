@@ -3,6 +3,7 @@ package coordinator
 import (
 	"bytes"
 	"context"
+	"sync"
 
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
@@ -31,7 +32,15 @@ type pager struct {
 	entries []byte // what the page has left of the partition at key
 	entry   row.Entry
 	err     error
+
+	buffer   *[]byte // for the first page: the query of a later one points into the page before
+	advanced bool
 }
+
+// maxPooledPageBytes keeps one long read from leaving a large buffer in the pool.
+const maxPooledPageBytes = 256 << 10
+
+var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Query) *pager {
 	p := &pager{c: c, ctx: ctx, level: level, query: *q}
@@ -46,6 +55,7 @@ func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Qu
 
 // open reads the first page, so that the usual errors come from opening.
 func (p *pager) open() (row.Iterator, error) {
+	p.buffer = pageBuffers.Get().(*[]byte)
 	if p.fetch(); p.err != nil {
 		return nil, p.err
 	}
@@ -74,6 +84,9 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 			return err
 		}
 		request := readRequest{PageRequest: replica.PageRequest{Query: p.query}, rounds: rounds}
+		if !p.advanced {
+			request.buffer = p.buffer
+		}
 		if end != nil {
 			request.Query.Range.End = end
 		}
@@ -87,6 +100,7 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 
 // advance reads the page that begins where the last one ended.
 func (p *pager) advance() {
+	p.advanced = true
 	if len(p.page.Next.Key.Raw()) > 0 { // the page was full, and not just at the end of a range
 		p.query.Limit = min(2*p.query.Limit, maxPageRows)
 	}
@@ -149,4 +163,10 @@ func (p *pager) skipHead() {
 }
 
 func (p *pager) Err() error { return p.err }
-func (p *pager) Close()     {}
+
+func (p *pager) Close() {
+	if p.buffer != nil && cap(*p.buffer) <= maxPooledPageBytes {
+		pageBuffers.Put(p.buffer)
+	}
+	p.buffer = nil
+}

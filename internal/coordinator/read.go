@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -126,7 +127,9 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 }
 
 func (c *Coordinator) readOwnPage(ctx context.Context, r *route, request readRequest) (replica.Page, []replica.Subject, error) {
-	encoded, end, err := c.replica.AppendPage(ctx, make([]byte, 0, usualPageBytes), &request.PageRequest)
+	buffer := cmp.Or(request.buffer, new([]byte))
+	encoded, end, err := c.replica.AppendPage(ctx, slices.Grow((*buffer)[:0], usualPageBytes), &request.PageRequest)
+	*buffer = encoded
 	if err != nil {
 		return replica.Page{}, nil, err
 	}

@@ -35,6 +35,8 @@ type readRequest struct {
 	replica.PageRequest
 	digest bool // a hash of the page will do
 	rounds bool // report open Paxos rounds, and answer only once what was read is durable
+	// buffer, if set, is reused for the page of a sole replica. It is not sent.
+	buffer *[]byte
 }
 
 func (r *readRequest) encode(dst []byte) []byte {
