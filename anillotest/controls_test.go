@@ -3,6 +3,8 @@ package anillotest_test
 import (
 	"io"
 	"net/http"
+	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -54,7 +56,10 @@ func wantError(t *testing.T, node *anillo.Node, text string, want cqlerr.Code) {
 func dynamo(t *testing.T, node *anillo.Node, operation, body string) string {
 	t.Helper()
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+node.DynamoAddr(), strings.NewReader(body))
-	req.Header.Set("X-Amz-Target", "DynamoDB_20120810."+operation)
+	if !strings.Contains(operation, ".") {
+		operation = "DynamoDB_20120810." + operation
+	}
+	req.Header.Set("X-Amz-Target", operation)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
@@ -118,6 +123,46 @@ func TestAdvanceExpiresData(t *testing.T) {
 	}
 }
 
+func TestStreamsFollowTheClock(t *testing.T) {
+	t.Parallel()
+	const streams = "DynamoDBStreams_20120810."
+	node := anillotest.New(t)
+	anillotest.Reset(t, node) // with nothing to reset
+	members := func(name, reply string) (found []string) {
+		for _, match := range regexp.MustCompile(`"`+name+`":("[^"]+")`).FindAllStringSubmatch(reply, -1) {
+			found = append(found, match[1])
+		}
+		return found
+	}
+	stream := `{"StreamArn": ` + members("LatestStreamArn", dynamo(t, node, "CreateTable", createNotes))[0]
+	var iterator string
+	records := func() (n int) {
+		for _, shard := range members("ShardId", dynamo(t, node, streams+"DescribeStream", stream+"}")) {
+			reply := dynamo(t, node, streams+"GetShardIterator", stream+`, "ShardIteratorType": "TRIM_HORIZON", "ShardId": `+shard+"}")
+			iterator = `{"ShardIterator": ` + members("ShardIterator", reply)[0] + "}"
+			n += len(members("eventName", dynamo(t, node, streams+"GetRecords", iterator)))
+		}
+		return n
+	}
+	wantReply(t, node, "PutItem", putNote, "{}")
+	for records() != 1 {
+		time.Sleep(20 * time.Millisecond)
+	}
+	anillotest.Advance(t, node, 25*time.Hour)
+	wantReply(t, node, streams+"GetRecords", iterator, "ExpiredIteratorException")
+	if n := records(); n != 0 {
+		t.Errorf("%d records outlived the retention", n)
+	}
+	wantReply(t, node, "DeleteItem", `{"TableName": "notes", "Key": {"id": {"S": "a"}}}`, "{}")
+	for records() != 1 {
+		time.Sleep(20 * time.Millisecond)
+	}
+	anillotest.Reset(t, node)
+	if n := records(); n != 0 {
+		t.Errorf("%d records outlived a reset", n)
+	}
+}
+
 func TestFailuresStrikeOnlyMatchingRequests(t *testing.T) {
 	t.Parallel()
 	node := anillotest.New(t, shop("1"))
@@ -143,9 +188,18 @@ func TestFailuresStrikeOnlyMatchingRequests(t *testing.T) {
 	wantReply(t, node, "Scan", notes, `"Count":0`)
 }
 
+// aloneOn keeps other tests from taking a stopped node's ports, where loopback has addresses to spare.
+func aloneOn(address string) anillotest.Option {
+	return anillotest.Configure(func(c *anillo.Config) {
+		if runtime.GOOS == "linux" {
+			c.Listen = address
+		}
+	})
+}
+
 func TestRestartKeepsDataAndAddresses(t *testing.T) {
 	t.Parallel()
-	node := anillotest.New(t, shop("1"))
+	node := anillotest.New(t, shop("1"), aloneOn("127.0.9.1"))
 	wantRows(t, node, "INSERT INTO shop.carts (id) VALUES (1)", 0)
 	again := anillotest.Restart(t, node)
 	if again.CQLAddr() != node.CQLAddr() || again.DynamoAddr() != node.DynamoAddr() {
@@ -157,7 +211,7 @@ func TestRestartKeepsDataAndAddresses(t *testing.T) {
 func TestStopIsolateAndRestart(t *testing.T) {
 	t.Parallel()
 	patient := anillotest.Configure(func(c *anillo.Config) { c.ReadTimeout, c.WriteTimeout = time.Minute, time.Minute })
-	nodes := anillotest.NewCluster(t, 3, shop("3"), patient)
+	nodes := anillotest.NewCluster(t, 3, shop("3"), patient, aloneOn("127.0.9.2"))
 	rejoin := anillotest.Isolate(t, nodes[0])
 	wantError(t, nodes[0], "SELECT * FROM shop.carts", cqlerr.CodeUnavailable)
 	wantRows(t, nodes[1], "INSERT INTO shop.carts (id) VALUES (1)", 0)

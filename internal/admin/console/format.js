@@ -1,5 +1,5 @@
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const compact = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" });
+const compact = new Intl.NumberFormat("en", { maximumFractionDigits: 1, notation: "compact" });
 
 /** @param {number} n */
 export const count = (n) => compact.format(n);

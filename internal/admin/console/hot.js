@@ -10,7 +10,7 @@ import { bytes, count, percent } from "./format.js";
 /** @type {import("./main.js").Page} */
 export const hot = {
   title: "Hot keys",
-  lead: "The cluster's busiest partitions in the last minute, in rates a second. One is hot past 1,000 write or 3,000 read units.",
+  lead: "The cluster's busiest partitions in the last minute, in rates a second. Units are for the busiest 5 seconds: past 1,000 for writes or 3,000 for reads, a key is hot.",
   refreshSeconds: 2,
   async render() {
     /** @type {{keys: Key[], unreachable: string[]}} */
@@ -23,7 +23,7 @@ export const hot = {
         Share: (k) => bar(k.share, percent(k.share)),
         Reads: (k) => count(k.reads),
         Writes: (k) => count(k.writes),
-        Bytes: (k) => bytes(k.bytes),
+        Bytes: (k) => bytes(Math.round(k.bytes)),
         "Read units": (k) => count(k.read_units),
         "Write units": (k) => count(k.write_units),
       }, (k) => k.hot));
