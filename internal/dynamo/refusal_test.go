@@ -11,23 +11,28 @@ import (
 )
 
 // The coordinator is cut off one round trip later each time, until the transaction gets through.
+// Where its ledger row lies is random, so the sweep repeats until one cut has left a commit in doubt.
 func TestOnlyA500LeavesATransactionInDoubt(t *testing.T) {
 	const roundTrip = 20 * time.Millisecond
 	withTable(t, []string{"a", "b", "c"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
 		c.Network.SetFaults(simnet.Faults{MinDelay: roundTrip / 2, MaxDelay: roundTrip / 2})
 		const put = `{'Put':{'TableName':'tab','Item':{'p':{'S':'%s%d'}}}}`
 		const get = `{'Get':{'TableName':'tab','Key':{'p':{'S':'%s%d'}}}}`
+		const maxAttempts = 500
 		doubtful := 0
-		for trips, done := 0, false; !done; trips++ {
+		for i, trips, done := 0, 0, false; (!done || doubtful == 0) && i < maxAttempts; i, trips = i+1, trips+1 {
+			if done {
+				trips = 0
+			}
 			cut := time.AfterFunc(time.Duration(trips)*roundTrip+roundTrip*3/4, func() { c.Network.Partition([]string{"a"}, []string{"b", "c"}) })
-			err := d.do(n, "TransactWriteItems", nil, `{'TransactItems':[`+put+`,`+put+`]}`, "x", trips, "y", trips)
+			err := d.do(n, "TransactWriteItems", nil, `{'TransactItems':[`+put+`,`+put+`]}`, "x", i, "y", i)
 			cut.Stop()
 			c.Network.Heal()
 			time.Sleep(15 * time.Second)
 			var out struct {
 				Responses []struct{ Item map[string]any }
 			}
-			c.Must(d.do(c.Node("b"), "TransactGetItems", &out, `{'TransactItems':[`+get+`,`+get+`]}`, "x", trips, "y", trips))
+			c.Must(d.do(c.Node("b"), "TransactGetItems", &out, `{'TransactItems':[`+get+`,`+get+`]}`, "x", i, "y", i))
 			applied := out.Responses[0].Item != nil
 			if done = err == nil; applied != (out.Responses[1].Item != nil) || applied != done && !is(err, "InternalServerError") {
 				c.T.Errorf("cut after %d round trips: error %v, items %v", trips, err, out.Responses)

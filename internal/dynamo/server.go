@@ -272,7 +272,7 @@ func (c *call) finish(out any) error {
 		return nil
 	}
 	if out != nil {
-		members, err := json.Marshal(out, json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true))
+		members, err := json.Marshal(out, json.Deterministic(true), json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true))
 		if err != nil {
 			return err
 		}
