@@ -29,16 +29,20 @@ class Server:
     """How to run one server, and what to ask of it."""
 
     commands: list[str]  # one for each node, run by the shell in a scratch folder
-    workloads: list[str]
+    workloads: list[str]  # each the arguments of the yardstick, from -workload on
     api: str = "cql"
     settle: list[str] = field(default_factory=list)  # brings the data into one SSTable
     warm_seconds: int = 2
+    scale: int = 1  # times the rows
+    tables: int = 1
 
 
 def servers(tools: Path) -> dict[str, Server]:
     anillo, yardstick, cassandra = tools / "anillo", tools / "yardstick", BENCH / "cassandra"
     reads = ["read", "slice"]
-    everything = [*reads, "write", "mixed", "mixed -rate 10000", "lwt", "counter"]
+    everything = [*reads, "write", "mixed", "mixed -rate 10000", "lwt", "counter", "gocql mixed"]
+    scaled = ["read", "write"]
+    crowded = [f"{workload} -conns 40" for workload in scaled]
     periodic = f"{anillo} serve --sync periodic"
     hosts = [f"127.0.0.{n}" for n in (1, 2, 3)]
     settle = [f"{anillo} {verb} --host {host}" for host in hosts for verb in ("flush", "compact")]
@@ -47,6 +51,9 @@ def servers(tools: Path) -> dict[str, Server]:
     dynalite = f"$(npm exec --yes --package dynalite@4.0.0 -- which dynalite) --host 127.0.0.1 --port {DYNAMO_PORT}"
     return {
         "anillo": Server([periodic], everything, settle=settle[:2]),
+        "anillo-10x-rows": Server([periodic], scaled, settle=settle[:2], scale=10),
+        "anillo-10x-tables": Server([periodic], scaled, settle=settle[:2], tables=10),
+        "anillo-10x-conns": Server([periodic], crowded, settle=settle[:2]),
         "anillo-group": Server([f"{anillo} serve"], ["write"]),
         "anillo-3-nodes": Server(nodes, ["read", "write"], settle=settle),
         "cassandra": Server([f"{cassandra}/cassandra data"], everything, settle=nodetool, warm_seconds=20),
@@ -101,24 +108,28 @@ def load(command: str, pids: list[int]) -> Figures:
 
 def measure(name: str, server: Server, tools: Path, options: argparse.Namespace) -> None:
     port = CQL_PORT if server.api == "cql" else DYNAMO_PORT
-    shape = f"-keys {options.keys} -rf {len(server.commands)}"
+    shape = f"-keys {options.keys * server.scale} -tables {server.tables} -rf {len(server.commands)}"
     if server.api == "dynamo":
         shape = f"-keys {options.keys // 10} -conns 32"
-    yardstick = f"{tools}/yardstick {server.api} -addr 127.0.0.1:{port} {shape} -workload"
+
+    def yardstick(workload: str) -> str:
+        client = "gocql" if workload.startswith("gocql ") else server.api
+        return f"{tools}/yardstick {client} -addr 127.0.0.1:{port} {shape} -workload {workload.removeprefix(client)}"
+
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         nodes = enumerate(server.commands, 1)
         pids = [stack.enter_context(running(command, folder, f"127.0.0.{n}", port)) for n, command in nodes]
         time.sleep(1)  # a port opens a moment before its node has joined
-        load(f"{yardstick} fill", pids)
+        load(yardstick("fill"), pids)
         for command in server.settle:
             subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
         if server.settle:
             files = [f for f in folder.rglob("*") if f.suffix in (".sst", ".db") and "yardstick" in str(f)]
             print(f"| {name} | disk: {sum(f.stat().st_size for f in files) / 2**20:.0f} MiB | | | | |", flush=True)
         for workload in server.workloads:
-            load(f"{yardstick} {workload} -duration {server.warm_seconds}s", pids)
-            runs = [load(f"{yardstick} {workload} -duration {options.seconds}s", pids) for _ in range(options.runs)]
+            load(f"{yardstick(workload)} -duration {server.warm_seconds}s", pids)
+            runs = [load(f"{yardstick(workload)} -duration {options.seconds}s", pids) for _ in range(options.runs)]
             columns = {"cpu_us": ".1f", "ops_per_s": ",.0f", "p99_ms": ".1f", "server_peak_rss_mb": ".0f"}
             cells = [format(statistics.median(run[key] for run in runs), spec) for key, spec in columns.items()]
             print("|", " | ".join([name, workload, *cells]), "|", flush=True)

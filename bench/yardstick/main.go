@@ -15,13 +15,14 @@ import (
 )
 
 const usage = `usage: yardstick cql|dynamo [flags]   load a server and print one JSON line
+       yardstick gocql [flags]        write, read or mixed through a real driver, after a cql fill
        yardstick floor -addr ADDR     a CQL server that stores nothing: the cost of the network alone
        yardstick http-floor -addr ADDR   the same for DynamoDB writes: an empty net/http handler`
 
 type options struct {
 	addr, workload, keyspace string
 	pid, conns, depth, rf    int
-	keys, rate               int
+	keys, tables, rate       int
 	duration                 time.Duration
 }
 
@@ -46,6 +47,7 @@ func run(args []string) error {
 	flags.IntVar(&o.depth, "depth", 64, "requests in flight on each connection (cql)")
 	flags.IntVar(&o.rf, "rf", 1, "replication factor (cql); requests use QUORUM")
 	flags.IntVar(&o.keys, "keys", 1_000_000, "rows in the data set, a multiple of 20")
+	flags.IntVar(&o.tables, "tables", 1, "tables over which the partitions are spread (cql)")
 	flags.IntVar(&o.rate, "rate", 0, "requests a second, latency counted from when each was due; 0: flat out")
 	flags.DurationVar(&o.duration, "duration", 20*time.Second, "length of the run (fill ends when done, or after an hour)")
 	if err := flags.Parse(args[1:]); err != nil {
@@ -67,6 +69,8 @@ func run(args []string) error {
 		return serveHTTPFloor(o.addr)
 	case "cql":
 		res, err = loadCQL(o)
+	case "gocql":
+		res, err = loadGocql(o)
 	case "dynamo":
 		res, err = loadDynamo(o)
 	default:
