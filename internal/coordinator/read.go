@@ -44,6 +44,15 @@ func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query)
 // replicas that differ.
 func (c *Coordinator) ReadSettled(ctx context.Context, q *row.Query) (row.Iterator, error) {
 	c.traceRead(ctx, Quorum, q)
+	if r, err := c.route(q.Table, firstToken(q)); err == nil && r.sole(Quorum) {
+		it, ok, err := c.replica.ReadDecided(ctx, q)
+		if err != nil || ok && c.stands(&r) {
+			return it, err
+		}
+		if ok {
+			it.Close()
+		}
+	}
 	p := c.newPager(ctx, Quorum, q)
 	p.settle = true
 	return p.open()

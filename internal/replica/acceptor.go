@@ -22,6 +22,9 @@ var roundQueries = sync.Pool{New: func() any { return new(roundQuery) }}
 
 // readRound returns the stored round of a subject, which is zero if there is none.
 func (r *Replica) readRound(ctx context.Context, s *Subject) (round Round, err error) {
+	if r.store.Empty(RoundsTable(s.Table)) { // as it stays on a sole replica
+		return round, nil
+	}
 	q := roundQueries.Get().(*roundQuery)
 	defer roundQueries.Put(q)
 	q.Query = row.Query{Table: RoundsTable(s.Table), Key: s.Key, Slices: q.slice[:0]}
@@ -132,6 +135,22 @@ func (r *Replica) decideLocked(ctx context.Context, s *Subject, lock uint64, rea
 		_, err = r.Apply(ctx, m)
 	}
 	return err
+}
+
+// ReadDecided reads one partition of a table that has no Paxos state, and so no round to finish.
+// For any other query ok is false. It returns once what it shows is as durable as the sync mode demands.
+func (r *Replica) ReadDecided(ctx context.Context, q *row.Query) (it row.Iterator, ok bool, err error) {
+	if q.Key == nil || q.Lookup != nil || !r.store.Empty(RoundsTable(q.Table)) {
+		return nil, false, nil
+	}
+	if it, err = r.Read(ctx, q); err != nil {
+		return nil, false, err
+	}
+	if err := r.store.Wait(ctx, r.store.Tail()); err != nil {
+		it.Close()
+		return nil, false, err
+	}
+	return it, true, nil
 }
 
 // stillStored removes from m the updates of tables that have been dropped or truncated.

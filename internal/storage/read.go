@@ -44,6 +44,16 @@ func (s *Store) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 	return r, nil
 }
 
+// Empty reports whether a table exists and has neither a memtable nor a file.
+func (s *Store) Empty(id row.TableID) bool {
+	t, err := s.table(id)
+	if err != nil {
+		return false
+	}
+	v := t.view.Load()
+	return v != nil && len(v.buffers) == 0 && len(v.files) == 0
+}
+
 var readings = sync.Pool{New: func() any { return new(reading) }}
 
 // A reading is a read in progress. It keeps its view's files open.

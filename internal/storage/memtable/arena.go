@@ -12,7 +12,7 @@ type ref uint32
 const (
 	wordBytes     = 4
 	wordBits      = 16
-	minChunkBytes = 512
+	minChunkBytes = 256
 	maxChunkBytes = wordBytes << wordBits
 	// A value over this size gets a chunk to itself. An arena thus holds 2 GiB at least.
 	largeValueBytes = 32 << 10
@@ -48,27 +48,38 @@ func putField(dst, b []byte) (rest []byte) {
 }
 
 // An arena hands out zeroed memory that holds no pointers and is freed all at once.
+// Bodies are kept apart from the trees, so that a search stays within few pages.
 type arena struct {
 	chunks
-	next ref // refs of small values only rise, so this also dates them
-	room int // bytes left at next
-	size int // bytes in all chunks
+	trees, bodies region
+	size          int // bytes in all chunks
 }
 
-func (a *arena) alloc(size int) ref {
+// A region is the chunks of one kind of value.
+type region struct {
+	next ref // refs of small values only rise, so this also dates them
+	room int // bytes left at next
+	size int // bytes in its chunks
+}
+
+// alloc returns room for a node, a key or a partition.
+func (a *arena) alloc(size int) ref { return a.allocIn(&a.trees, size) }
+
+func (a *arena) allocIn(in *region, size int) ref {
 	size = (size + wordBytes - 1) &^ (wordBytes - 1)
 	if size > largeValueBytes {
 		return a.addChunk(size)
 	}
-	if size >= a.room {
+	if size >= in.room {
 		// Growing by an eighth keeps small tables small and bounds the unused end.
-		a.room = min(max(a.size/8, minChunkBytes, 4*size), maxChunkBytes)
-		a.next = a.addChunk(a.room) + 1 // the first word is skipped, so that no ref is zero
-		a.room -= wordBytes
+		in.room = min(max(in.size/8, minChunkBytes, 4*size), maxChunkBytes)
+		in.size += in.room
+		in.next = a.addChunk(in.room) + 1 // the first word is skipped, so that no ref is zero
+		in.room -= wordBytes
 	}
-	r := a.next
-	a.next += ref(size / wordBytes)
-	a.room -= size
+	r := in.next
+	in.next += ref(size / wordBytes)
+	in.room -= size
 	return r
 }
 

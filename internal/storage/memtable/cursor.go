@@ -52,7 +52,7 @@ type cursor struct {
 func (c *cursor) enter(s *shard, n *node) {
 	p := s.partition(n.value)
 	p.readers.Add(1)
-	p.frozen = s.next
+	p.frozen = s.trees.next
 	c.chunks, c.partition, c.entries, c.bounds, c.hasHead = s.chunks, p, p.entries, p.bounds, p.hasHead
 	c.key, _ = s.field(n.key)
 }

@@ -76,7 +76,7 @@ func (w writer) setBody(n *node, body []byte) {
 		fits = len(body) <= len(old)
 	}
 	if !fits {
-		n.value = w.alloc(fieldSize(body))
+		n.value = w.allocIn(&w.bodies, fieldSize(body))
 	}
 	putField(w.from(n.value), body)
 }

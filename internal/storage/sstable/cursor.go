@@ -199,6 +199,7 @@ func (c *cursor) enterHolder(clustering []byte) bool {
 	if !c.enterBlock(leaf, err) {
 		return false
 	}
+	c.block.prefetch()
 	c.enterFragment(c.block.findFragment(c.key))
 	// The gap may be past the last entry of a partition that ended with the block before.
 	return bytes.Equal(c.head.key, c.key) || c.enterEnd(c.block.number-1)

@@ -3,6 +3,7 @@ package sstable
 import (
 	"bytes"
 	"encoding/binary"
+	"runtime"
 	"sort"
 
 	"github.com/anillodb/anillo/internal/codec"
@@ -74,6 +75,21 @@ func (b *block) head(fragment int, f *fragmentHead) {
 	r := codec.NewReader(b.data[b.fragments[fragment].offset:])
 	f.key = r.Bytes()
 	f.readCounts(r)
+}
+
+// maxPrefetched is how many entries cost less to touch than a search of them saves.
+const maxPrefetched = 32
+
+// prefetch touches the entries of a block that has few. The processor fetches them side by side,
+// where a binary search would wait for memory at each step.
+func (b *block) prefetch() {
+	var touched byte
+	if len(b.entries) <= maxPrefetched {
+		for _, at := range b.entries {
+			touched |= b.data[at]
+		}
+	}
+	runtime.KeepAlive(touched)
 }
 
 // findFragment returns the first fragment whose key is not less than key.
