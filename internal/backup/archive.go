@@ -31,9 +31,8 @@ type positions map[ring.NodeID]storage.Position
 
 // A piece is one object of the archive.
 type piece struct {
-	Cluster string        `json:"cluster"`
-	States  []stateRecord `json:"states,omitzero"`
-	Runs    []run         `json:"runs,omitzero"`
+	States []stateRecord `json:"states,omitzero"`
+	Runs   []run         `json:"runs,omitzero"`
 	// Mark ends a round: it and the pieces before it hold all writes up to its time.
 	Mark *mark `json:"mark,omitzero"`
 }
@@ -67,17 +66,18 @@ func (p *piece) encode() ([]byte, error) {
 	return data, err
 }
 
-func readPiece(ctx context.Context, r *repo.Repository, name string) (*piece, error) {
-	data, err := r.ReadLog(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	p, in := new(piece), codec.NewReader(data)
-	err = json.Unmarshal(in.Bytes(), p)
-	for i := range p.Runs {
-		p.Runs[i].records = in.Bytes()
-	}
-	return p, errors.Join(err, in.Err())
+func readPieces(ctx context.Context, r *repo.Repository, stage string, logs []repo.Log, visit func(repo.Log, *piece) error) error {
+	return r.ReadLogs(ctx, stage, logs, func(l repo.Log, data []byte) error {
+		p, in := new(piece), codec.NewReader(data)
+		err := json.Unmarshal(in.Bytes(), p)
+		for i := range p.Runs {
+			p.Runs[i].records = in.Bytes()
+		}
+		if err = errors.Join(err, in.Err()); err != nil {
+			return err
+		}
+		return visit(l, p)
+	})
 }
 
 // readLog answers with the bounds of a run and its records.
@@ -152,19 +152,18 @@ func (a *archiver) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	state := a.cfg.Cluster.State()
 	if a.archived == nil {
-		if a.archived, err = findEnd(ctx, r, state.ClusterID.String()); err != nil {
+		if a.archived, err = findEnd(ctx, r, a.source()); err != nil {
 			return err
 		}
 	}
-	m, err := a.markTails(ctx, a.liveNodes(ctx, state))
+	m, err := a.markTails(ctx, a.liveNodes(ctx, a.cfg.Cluster.State()))
 	if err != nil {
 		return err
 	}
-	p := &piece{Cluster: state.ClusterID.String()}
+	p, size := new(piece), 0
 	for node, tail := range m.Tails {
-		for at, size := a.archived[node], 0; at < tail; {
+		for at := a.archived[node]; at < tail; {
 			next, err := a.fetch(ctx, node, at, tail)
 			if err != nil {
 				return err
@@ -185,17 +184,27 @@ func (a *archiver) round(ctx context.Context) error {
 // is not among them, the nodes' logs are archived from their start.
 const maxLookBack = 16
 
-func findEnd(ctx context.Context, r *repo.Repository, cluster string) (positions, error) {
-	names, err := r.Logs(ctx, time.Time{})
+func findEnd(ctx context.Context, r *repo.Repository, source string) (positions, error) {
+	logs, err := r.Logs(ctx, source, time.Time{})
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Backward(names[max(0, len(names)-maxLookBack):]) {
-		if p, err := readPiece(ctx, r, name); err == nil && p.Cluster == cluster && p.Mark != nil {
-			return p.Mark.Tails, nil
+	end := positions{}
+	err = readPieces(ctx, r, "", logs[max(0, len(logs)-maxLookBack):], func(_ repo.Log, p *piece) error {
+		if p.Mark != nil {
+			end = p.Mark.Tails
 		}
+		return nil
+	})
+	if err != nil && !damaged(err) {
+		return nil, err
 	}
-	return positions{}, nil
+	return end, nil
+}
+
+func damaged(err error) bool {
+	_, ok := errors.AsType[*repo.Damage](err)
+	return ok
 }
 
 // markTails also tells each node how much of its log it may now discard.
@@ -239,7 +248,7 @@ func (a *archiver) store(ctx context.Context, r *repo.Repository, p *piece) erro
 	if a.last = a.last.Add(time.Microsecond); a.cfg.Now().After(a.last) {
 		a.last = a.cfg.Now()
 	}
-	if err := r.AppendLog(ctx, a.last, data); err != nil {
+	if err := r.AppendLog(ctx, a.source(), a.last, data); err != nil {
 		return err
 	}
 	for _, stored := range p.Runs {

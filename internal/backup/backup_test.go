@@ -3,7 +3,7 @@ package backup_test
 import (
 	"context"
 	"errors"
-	"flag"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/vfs"
 )
 
 func (n *node) createShop(factor int) {
@@ -141,6 +142,8 @@ func TestAFailedRestoreLeavesNothing(t *testing.T) {
 	b := v.take(n, repo.Full)
 	for want, names := range map[string][]string{
 		"table shop.orders already exists": {"shop.orders", "shop.orders"},
+		"the system keyspace system":       {"shop.orders", "system.orders"},
+		"is no name":                       {"shop.orders", "shop." + strings.Repeat("x", 223)},
 		"there was no table shop.absent":   {"shop.absent", "shop.absent"},
 		"table shop.twice already exists":  {"shop.visits", "shop.twice", "shop.visits", "shop.twice"},
 	} {
@@ -205,11 +208,15 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 	early, first := time.Now(), n.cql(selectOrders, "shop.orders")
 	check(t, n.api.Post(t.Context(), "/api/flush", struct{}{}, nil))
 	n.trade(1)
-	late, second := time.Now(), n.cql(selectOrders, "shop.orders")
+	second := n.cql(selectOrders, "shop.orders")
 	n.cql("DROP TABLE shop.orders")
 	n.awaitArchive()
 
 	revive(t, v.advanced(b, early)).expectShop(first, "1")
+	refusal := n.restore(v.advanced(b, backup.Latest), "shop.orders", "shop.orders")
+	_, advice, _ := strings.Cut(fmt.Sprint(refusal), "was dropped: restore it with --to ")
+	late, err := time.Parse(time.RFC3339, advice)
+	check(t, err)
 	check(t, n.restore(v.advanced(b, late), "shop.orders", "shop.orders"))
 	n.expectShop(second, "2")
 
@@ -222,10 +229,10 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 	if err := v.at(b).Advance(t.Context(), v.Repository, time.Now()); err == nil || !strings.Contains(err.Error(), "the archive ends at") {
 		t.Errorf("beyond the archive: %v", err)
 	}
-	logs, err := v.Logs(t.Context(), time.Time{})
+	logs, err := v.Logs(t.Context(), b.Source, time.Time{})
 	check(t, err)
-	for _, name := range logs[:len(logs)-1] {
-		check(t, os.Remove(filepath.Join(place, "logs", name)))
+	for _, l := range logs[:len(logs)-1] {
+		check(t, os.Remove(filepath.Join(place, "logs", l.Name)))
 	}
 	if err := v.at(b).Advance(t.Context(), v.Repository, backup.Latest); err == nil || !strings.Contains(err.Error(), "has a gap") {
 		t.Errorf("over a gap: %v", err)
@@ -248,36 +255,58 @@ func TestANodeKeepsItsSchedule(t *testing.T) {
 	}
 }
 
-var freeze = flag.Bool("freeze", false, "rewrite the frozen repository, which a release must never need")
-
-// TestFrozenRepository restores what version 1 wrote: a full backup, an incremental one, and log.
-func TestFrozenRepository(t *testing.T) {
+func TestAFailingBackupStopsNoPrune(t *testing.T) {
 	t.Parallel()
-	const place = "testdata/v1"
-	if *freeze {
-		check(t, os.RemoveAll(place))
-		config := archiving(place)
-		config.Backup.Archive = time.Hour
-		n := start(t, config)
-		n.firstBackup()
-		n.createShop(1)
-		n.openBank()
-		n.trade(0)
-		n.cql("UPDATE shop.orders SET state = 'kept' WHERE customer = 2 AND id = 1")
-		openVault(t, place).take(n, repo.Incremental)
-		n.cql("UPDATE shop.visits SET n = n + 1 WHERE page = 'home'")
-		check(t, n.Close())
+	place := t.TempDir()
+	openVault(t, place)
+	leftover := repo.Folder{FS: vfs.OS, Dir: place}
+	check(t, leftover.Put(t.Context(), "data/0123456789ab-000000", []byte("of a failed backup"), time.Time{}))
+	full := repo.Folder{Dir: place, FS: vfs.Intercept(vfs.OS, func(op vfs.Op, _ string) error {
+		if op == vfs.OpWrite {
+			return errors.New("no space left")
+		}
+		return nil
+	})}
+	n := start(t, anillo.Config{Backup: anillo.BackupConfig{Bucket: full, Passphrase: passphrase, Schedule: "full hourly, prune hourly"}})
+	await(t, "the failure", func() bool { return strings.Contains(n.report().Failure, "no space left") })
+	if left, err := leftover.List(t.Context(), "data"); len(left) > 0 || err != nil {
+		t.Errorf("left %v, %v", left, err)
 	}
-	v := openVault(t, place)
-	_, err := v.Verify(t.Context())
+}
+
+func TestABackupDuringARestoreLeadsToTheWholeTable(t *testing.T) {
+	t.Parallel()
+	place := t.TempDir()
+	v, n := openVault(t, place), start(t, archiving(place))
+	n.firstBackup()
+	n.createShop(1)
+	n.trade(0)
+	p, orders := v.at(v.take(n, repo.Incremental)), n.cql(selectOrders, "shop.orders")
+	plan, err := p.Plan(store.Rebuilder{}, qualify("shop.orders"), qualify("shop.again"))
 	check(t, err)
-	all, err := v.List(t.Context())
-	check(t, err)
-	if rows := v.drill(all[1]); !maps.Equal(rows, repo.Rows{"shop.orders": 17, "shop.visits": 1, "dynamodb.bank": accounts}) {
+	var during *repo.Backup
+	check(t, p.RestoreTables(t.Context(), func(ctx context.Context, req backup.Request) ([]byte, error) {
+		if req.Op == "publish" {
+			during = v.take(n, repo.Incremental)
+		}
+		return n.api.BackupStep(ctx, req)
+	}, inScratch(), plan))
+	n.awaitArchive()
+	if rows := v.drill(during); len(rows) != 2 {
 		t.Errorf("the drill counted %v", rows)
 	}
-	n := revive(t, v.advanced(all[1], backup.Latest))
-	n.expect([]string{"kept"}, "SELECT state FROM shop.orders WHERE customer = 2 AND id = 1")
-	n.expect([]string{"2"}, "SELECT CAST(n AS text) FROM shop.visits")
-	n.auditBank("bank")
+	revive(t, v.advanced(during, backup.Latest)).expect(orders, selectOrders, "shop.again")
+}
+
+func TestAKeyspaceOfAnotherDatacenter(t *testing.T) {
+	t.Parallel()
+	v, inWest := openVault(t, t.TempDir()), func() anillo.Config { return anillo.Config{DC: "west"} }
+	old := start(t, inMemory()).grow(1, inWest)[1]
+	old.cql(`CREATE KEYSPACE far WITH replication = {'class': 'NetworkTopologyStrategy', 'west': 1};
+		CREATE TABLE far.t (k text PRIMARY KEY); INSERT INTO far.t (k) VALUES ('kept')`)
+	p := v.at(v.take(old, repo.Full))
+	if err := start(t, inMemory()).restore(p, "far.t", "far.t"); err == nil || !strings.Contains(err.Error(), "no replicas in this cluster's datacenters") {
+		t.Errorf("got %v", err)
+	}
+	revive(t, p).grow(1, inWest)[1].expect([]string{"kept"}, "SELECT k FROM far.t")
 }

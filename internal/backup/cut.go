@@ -25,6 +25,8 @@ type cut struct {
 	Time    time.Time `json:"time"`
 	State   []byte    `json:"state"`
 	Shares  []*share  `json:"shares"`
+	// Only, if set, lists the tables that a backup is confined to.
+	Only []row.TableID `json:"only,omitzero"`
 }
 
 // A share is one node's snapshot.
@@ -236,5 +238,8 @@ func countRows(ctx context.Context, it row.Iterator, now int64) (n int64, err er
 	return n, errors.Join(rows.Err(), ctx.Err())
 }
 
-// worthKeeping reports whether a table's data belongs in a backup. An index rebuilds itself.
-func worthKeeping(t *schema.Table) bool { return t != nil && !t.Local && !hidden(t.Name) }
+// worthKeeping reports whether a table's data belongs in a backup. An index rebuilds
+// itself. A table that is being restored does belong: the archive may see it finished.
+func worthKeeping(t *schema.Table) bool { return t != nil && !t.Local }
+
+func worthRestoring(t *schema.Table) bool { return worthKeeping(t) && !hidden(t.Name) }

@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
 const accounts = 16
@@ -200,4 +201,25 @@ func TestDynamoDBOperations(t *testing.T) {
 	check(t, n.dynamo("DeleteBackup", named+"}", nil))
 	refuses("BackupNotFoundException", "DescribeBackup", named+"}")
 	refuses("Invalid Backup ARN", "DeleteBackup", `{"BackupArn": "first"}`)
+}
+
+func TestABackupOfOneTableRestoresNoOther(t *testing.T) {
+	t.Parallel()
+	place := t.TempDir()
+	v, n := openVault(t, place), start(t, anillo.Config{Backup: anillo.BackupConfig{Repo: place, Passphrase: passphrase}})
+	n.createShop(1)
+	n.openBank()
+	check(t, n.dynamo("CreateBackup", `{"TableName": "bank", "BackupName": "first"}`, nil))
+	all, err := v.List(t.Context())
+	check(t, err)
+	p := v.at(all[0])
+	_, offline := p.RestoreFolder(t.Context(), store.Rebuilder{}, t.TempDir(), false)
+	for _, err := range []error{offline, n.restore(p, "shop.orders", "shop.empty")} {
+		if err == nil || !strings.Contains(err.Error(), "is of one DynamoDB table") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if rows := v.drill(all[0]); !maps.Equal(rows, repo.Rows{"dynamodb.bank": accounts}) {
+		t.Errorf("the drill counted %v", rows)
+	}
 }

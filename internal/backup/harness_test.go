@@ -59,14 +59,14 @@ type node struct {
 func start(t *testing.T, config anillo.Config) *node {
 	t.Helper()
 	n := &node{t: t, Node: anillotest.New(t, anillotest.Configure(func(c *anillo.Config) {
-		config.InMemory, config.Logger, config.PeriodicSync = config.Dir == "", c.Logger, true
+		config.InMemory, config.Logger, config.PeriodicSync = config.Dir == "", c.Logger, !*freeze
 		config.ReadTimeout, config.WriteTimeout = time.Minute, time.Minute
 		*c = config
 	}))}
 	n.api = admin.NewClient(n.AdminAddr(), nil)
 	t.Cleanup(n.api.Close)
 	var err error
-	n.conn, err = client.Dial(t.Context(), n.CQLAddr(), client.Options{})
+	n.conn, err = client.Dial(t.Context(), n.CQLAddr(), client.Options{User: config.Superuser, Password: config.SuperuserPassword})
 	check(t, err)
 	t.Cleanup(func() { _ = n.conn.Close() })
 	return n
@@ -109,18 +109,26 @@ func (n *node) cql(script string, args ...any) (column []string) {
 
 func (n *node) expect(want []string, query string, args ...any) {
 	n.t.Helper()
-	if got := n.cql(query, args...); !slices.Equal(got, want) {
+	if got := n.cql(query, args...); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		n.t.Fatalf("%s:\n got %q\nwant %q", fmt.Sprintf(query, args...), got, want)
 	}
 }
 
 // dynamo sends a request, and decodes the reply into out unless that is nil.
 func (n *node) dynamo(operation, body string, out any) error {
+	return n.post("DynamoDB_20120810.", operation, body, out)
+}
+
+func (n *node) streams(operation, body string, out any) error {
+	return n.post("DynamoDBStreams_20120810.", operation, body, out)
+}
+
+func (n *node) post(service, operation, body string, out any) error {
 	req, err := http.NewRequestWithContext(n.t.Context(), http.MethodPost, "http://"+n.DynamoAddr(), strings.NewReader(body))
 	if err != nil {
 		return err
 	}
-	req.Header.Set("X-Amz-Target", "DynamoDB_20120810."+operation)
+	req.Header.Set("X-Amz-Target", service+operation)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
@@ -185,21 +193,27 @@ func (v vault) drill(b *repo.Backup) repo.Rows {
 
 func inScratch() backup.Scratch { return backup.Scratch{FS: vfs.NewMem(), Dir: "scratch"} }
 
-// revive restores a point to a new folder, and starts a node there.
-func revive(t *testing.T, p *backup.Point) *node {
+func restoreFolder(t *testing.T, p *backup.Point) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "data")
 	_, err := p.RestoreFolder(t.Context(), store.Rebuilder{}, dir, false)
 	check(t, err)
-	return start(t, anillo.Config{Dir: dir})
+	return dir
+}
+
+// revive restores a point to a new folder, and starts a node there.
+func revive(t *testing.T, p *backup.Point) *node {
+	t.Helper()
+	return start(t, anillo.Config{Dir: restoreFolder(t, p)})
+}
+
+func qualify(text string) (name schema.QualifiedName) {
+	name.Keyspace, name.Name, _ = strings.Cut(text, ".")
+	return name
 }
 
 // restore restores tables into the node's cluster. Names come in pairs: old and new.
 func (n *node) restore(p *backup.Point, names ...string) error {
-	qualify := func(text string) (name schema.QualifiedName) {
-		name.Keyspace, name.Name, _ = strings.Cut(text, ".")
-		return name
-	}
 	var copies []*backup.Copy
 	for pair := range slices.Chunk(names, 2) {
 		c, err := p.Plan(store.Rebuilder{}, qualify(pair[0]), qualify(pair[1]))

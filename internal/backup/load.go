@@ -82,12 +82,23 @@ func (s *Service) beginLoad(ctx context.Context, req Request) error {
 		if next, err = next.Apply(&create); err != nil {
 			return change, err
 		}
+		for _, t := range tables {
+			replication := next.Keyspace(t.Keyspace).Replication
+			if !slices.ContainsFunc(state.Nodes, func(n *metadata.Node) bool { return reaches(replication, n.DC) }) {
+				return change, fmt.Errorf("keyspace %s has no replicas in this cluster's datacenters: first create or alter it so that it has", t.Keyspace)
+			}
+		}
 		return change, tables.checkNames(next)
 	})
 	if err != nil {
 		s.sessions.end(req.Session)
 	}
 	return err
+}
+
+// reaches reports whether a keyspace has replicas in a datacenter.
+func reaches(r schema.Replication, dc string) bool {
+	return r.Class != schema.NetworkTopologyReplication || r.Datacenters[dc] > 0
 }
 
 // dropAbandoned drops the hidden tables of this node's restores that have ended, or that a crash has.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,9 @@ import (
 // all the data, schema and roles of the point. The folder appears in one step.
 // With force, one that is in the way is first renamed, and that name returned.
 func (p *Point) RestoreFolder(ctx context.Context, door Door, dir string, force bool) (movedTo string, err error) {
+	if p.cut.Only != nil {
+		return "", fmt.Errorf("backup %s is of one DynamoDB table: restore it with --table", p.Backup.ID)
+	}
 	if dir, err = filepath.Abs(dir); err != nil {
 		return "", err
 	}
@@ -100,8 +104,7 @@ func (p *Point) build(ctx context.Context, door Door, in Scratch, inspect inspec
 	if err = errors.Join(err, stage.store.Close()); err != nil {
 		return err
 	}
-	// The node stays in its datacenter, which keyspaces may name.
-	first := p.State.Nodes[0]
+	first := p.Founder()
 	founded, err := cluster.Open(ctx, cluster.Config{FS: in.FS, Dir: in.sub(defaults.MetadataDir).Dir, DC: first.DC, Rack: first.Rack})
 	if err != nil {
 		return err
@@ -112,16 +115,37 @@ func (p *Point) build(ctx context.Context, door Door, in Scratch, inspect inspec
 	return errors.Join(err, founded.Close())
 }
 
+// Founder is the node whose datacenter, which keyspaces may name, and rack a restored folder takes.
+func (p *Point) Founder() *metadata.Node { return p.State.Nodes[0] }
+
+// Strays names the keyspaces that have no replicas in the founder's datacenter. A
+// restored folder gives them one, or its node would discard their data when another joins.
+func (p *Point) Strays() (names []string) {
+	for _, k := range p.State.Schema.Keyspaces() {
+		if !reaches(k.Replication, p.Founder().DC) {
+			names = append(names, k.Name)
+		}
+	}
+	return names
+}
+
 // planFolder returns the tables that are restored as they are, those that are
 // rebuilt, and the changes that make the whole schema.
 func (p *Point) planFolder(door Door) (stored []*schema.Table, copies []*Copy, changes []schema.Change, err error) {
 	var own, needs schema.Change
+	strays := p.Strays()
 	for _, k := range p.State.Schema.Keyspaces() {
+		settings := *k
+		if slices.Contains(strays, k.Name) {
+			settings.Replication.Datacenters = map[string]int{}
+			maps.Copy(settings.Replication.Datacenters, k.Replication.Datacenters)
+			settings.Replication.Datacenters[p.Founder().DC] = 1
+		}
 		if !k.Internal {
-			own.Keyspaces, own.Types = append(own.Keyspaces, k), append(own.Types, k.SortedTypes()...)
+			own.Keyspaces, own.Types = append(own.Keyspaces, &settings), append(own.Types, k.SortedTypes()...)
 		}
 		for _, t := range k.SortedTables() {
-			if !worthKeeping(t) {
+			if !worthRestoring(t) || !p.holds(t) {
 				continue
 			} else if !k.Internal {
 				stored, own.Tables = append(stored, t), append(own.Tables, t)
@@ -153,6 +177,7 @@ func Rehearse(ctx context.Context, b *repo.Reader, door Door, in Scratch) (rows 
 	if err = cmp.Or(err, got.Compare(recorded)); err != nil {
 		return nil, err
 	}
+	b.Progress("Reading the restored data", 0, 0)
 	if rows, err = p.countFolder(ctx, in); err != nil {
 		return nil, err
 	}
@@ -163,7 +188,7 @@ func Rehearse(ctx context.Context, b *repo.Reader, door Door, in Scratch) (rows 
 func (p *Point) checkTotals(rows repo.Rows) error {
 	got, recorded := repo.Rows{}, repo.Rows{}
 	for _, held := range p.cut.Shares[0].Tables {
-		if t := p.State.Schema.Stored(held.ID); len(p.cut.Shares) == 1 && !p.State.Schema.Keyspace(t.Keyspace).Internal {
+		if t := p.State.Schema.Stored(held.ID); len(p.cut.Shares) == 1 && worthRestoring(t) && !p.State.Schema.Keyspace(t.Keyspace).Internal {
 			got[t.String()], recorded[t.String()] = rows[t.String()], held.Rows
 		}
 	}

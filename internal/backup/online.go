@@ -4,9 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -22,10 +23,16 @@ const (
 
 // Plan returns the copy that restores one table of the point under a name, which may be its own.
 func (p *Point) Plan(door Door, from, to schema.QualifiedName) (*Copy, error) {
-	absent := fmt.Errorf("there was no table %s.%s at %s", from.Keyspace, from.Name, formatTime(p.Time))
+	name := from.Keyspace + "." + from.Name
+	absent := fmt.Errorf("there was no table %s at %s", name, formatTime(p.Time))
 	t := p.State.Schema.Table(from.Keyspace, from.Name)
-	if !worthKeeping(t) {
+	switch dropped := p.dropped[name]; {
+	case t == nil && !dropped.IsZero():
+		return nil, fmt.Errorf("table %s was dropped: restore it with --to %s", name, formatTime(dropped.Add(-time.Nanosecond)))
+	case !worthRestoring(t):
 		return nil, absent
+	case !p.holds(t):
+		return nil, fmt.Errorf("backup %s is of one DynamoDB table, and not of %s", p.Backup.ID, name)
 	}
 	keyspace := p.State.Schema.Keyspace(from.Keyspace)
 	if !keyspace.Internal {
@@ -44,8 +51,11 @@ func (p *Point) Plan(door Door, from, to schema.QualifiedName) (*Copy, error) {
 func newTableID() row.TableID { return row.TableID(uuid.New()) }
 
 func copyTable(keyspace *schema.Keyspace, t *schema.Table, to schema.QualifiedName) (*Copy, error) {
-	if !validName(to.Keyspace) || !validName(to.Name) {
-		return nil, fmt.Errorf("the names in %s.%s must be letters, digits and underscores", to.Keyspace, to.Name)
+	switch {
+	case !regexp.MustCompile(`^\w{1,48}\.\w{1,222}$`).MatchString(to.Keyspace + "." + to.Name):
+		return nil, fmt.Errorf("%s.%s is no name: a keyspace has up to 48 letters, digits and underscores, and a table up to 222", to.Keyspace, to.Name)
+	case to.Keyspace != t.Keyspace && strings.HasPrefix(to.Keyspace+"_", "system_"):
+		return nil, fmt.Errorf("a table cannot be restored into the system keyspace %s", to.Keyspace)
 	}
 	settings := *keyspace
 	settings.Name = to.Keyspace
@@ -79,12 +89,6 @@ func copyTable(keyspace *schema.Keyspace, t *schema.Table, to schema.QualifiedNa
 		return it.Err()
 	}
 	return c, nil
-}
-
-func validName(name string) bool {
-	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
-		return r != '_' && (r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r))
-	})
 }
 
 // moveType returns a type with its user types in another keyspace, and adds those to what the copy needs.

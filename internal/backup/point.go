@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -27,7 +28,8 @@ type Point struct {
 
 	cut        cut
 	repository *repo.Repository
-	pieces     []string
+	pieces     []repo.Log
+	dropped    map[string]time.Time // when the archive shows each table to have gone
 	// settled is the last mark before Time, if it is of several nodes. Their clocks
 	// differ, so only there are their logs known to hold no half of a transaction.
 	settled positions
@@ -43,6 +45,11 @@ func At(b *repo.Reader) (p *Point, err error) {
 	return p, err
 }
 
+// holds reports whether the backup has the data of some tables. It knows the schema of all.
+func (p *Point) holds(tables ...*schema.Table) bool {
+	return p.cut.Only == nil || !slices.ContainsFunc(tables, func(t *schema.Table) bool { return !slices.Contains(p.cut.Only, t.Storage) })
+}
+
 func (p *Point) snapshotPositions() positions {
 	at := positions{}
 	for _, sh := range p.cut.Shares {
@@ -56,35 +63,22 @@ func (p *Point) Advance(ctx context.Context, r *repo.Repository, to time.Time) e
 	if to.Before(p.Time) {
 		return fmt.Errorf("backup %s is of %s, which is after the time to restore", p.Backup.ID, formatTime(p.Time))
 	}
-	names, err := r.Logs(ctx, p.cut.Started.Add(-maxSkew))
+	logs, err := r.Logs(ctx, p.Backup.Source, p.cut.Started.Add(-maxSkew))
 	if err != nil {
 		return err
 	}
-	p.repository = r
-	have := p.snapshotPositions()
+	p.repository, p.dropped = r, map[string]time.Time{}
 	if len(p.State.Nodes) > 1 {
 		p.settled = p.snapshotPositions()
 	}
-	var round []string
-	var stop error
-	for i := 0; i < len(names) && p.Time.Before(to) && stop == nil; i++ {
-		next, err := readPiece(ctx, r, names[i])
-		if _, damaged := errors.AsType[*repo.Damage](err); damaged {
-			stop = err
-		} else if err != nil {
-			return err
-		} else if next.Cluster == p.Backup.Source {
-			if stop, round = have.extend(next.Runs), append(round, names[i]); stop == nil && next.Mark != nil {
-				if stop = have.reach(next.Mark); stop == nil {
-					p.pieces, round = append(p.pieces, round...), nil
-					stop = p.pass(next, to)
-				}
-			}
-		}
+	if p.Time.Before(to) {
+		err = p.follow(ctx, logs, to)
 	}
 	switch {
-	case stop != nil:
-		return fmt.Errorf("%w; the latest time that backup %s leads to is %s", stop, p.Backup.ID, formatTime(p.Time))
+	case errors.Is(err, errGap) || damaged(err):
+		return fmt.Errorf("%w; the latest time that backup %s leads to is %s", err, p.Backup.ID, formatTime(p.Time))
+	case err != nil && !errors.Is(err, errArrived):
+		return err
 	case len(p.pieces) == 0 && p.Time.Before(to):
 		return fmt.Errorf("no commit log is archived after backup %s of %s: a node does that with --backup-archive", p.Backup.ID, formatTime(p.Time))
 	case p.Time.Before(to) && !to.Equal(Latest):
@@ -95,7 +89,30 @@ func (p *Point) Advance(ctx context.Context, r *repo.Repository, to time.Time) e
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
-var errGap = errors.New("the archived commit log has a gap")
+var (
+	errGap     = errors.New("the archived commit log has a gap")
+	errArrived = errors.New("the time to restore is reached")
+)
+
+// follow takes in whole rounds of the archive until it fails, with errArrived if all is well.
+func (p *Point) follow(ctx context.Context, logs []repo.Log, to time.Time) error {
+	have := p.snapshotPositions()
+	var round []repo.Log
+	return readPieces(ctx, p.repository, "Checking the archive", logs, func(l repo.Log, next *piece) error {
+		round = append(round, l)
+		if err := have.extend(next.Runs); err != nil || next.Mark == nil {
+			return err
+		}
+		if err := have.reach(next.Mark); err != nil {
+			return err
+		}
+		p.pieces, round = append(p.pieces, round...), nil
+		if err := p.pass(next, to); err != nil || p.Time.Before(to) {
+			return err
+		}
+		return errArrived
+	})
+}
 
 // extend moves the positions over runs. A node that is new to them starts where its first run does.
 func (have positions) extend(runs []run) error {
@@ -135,21 +152,26 @@ func (p *Point) pass(end *piece, to time.Time) error {
 		if err != nil {
 			return err
 		}
-		if state.Epoch > p.State.Epoch {
-			p.State = state
+		if state.Epoch <= p.State.Epoch {
+			continue
 		}
+		for _, t := range p.State.Schema.Tables() {
+			if state.Schema.Table(t.Keyspace, t.Name) == nil {
+				p.dropped[t.Keyspace+"."+t.Name] = record.Time
+			}
+		}
+		p.State = state
 	}
 	return nil
 }
 
 // replay applies the archived writes of the stage's tables that arrived by the point's time.
 func (p *Point) replay(ctx context.Context, stage *Stage) error {
+	if len(p.pieces) == 0 {
+		return nil
+	}
 	applied := p.snapshotPositions()
-	for _, name := range p.pieces {
-		next, err := readPiece(ctx, p.repository, name)
-		if err != nil {
-			return err
-		}
+	return readPieces(ctx, p.repository, "Replaying the archive", p.pieces, func(_ repo.Log, next *piece) error {
 		for _, r := range next.Runs {
 			err := r.each(func(w storage.Logged) error {
 				if w.End <= applied[r.Node] {
@@ -167,6 +189,6 @@ func (p *Point) replay(ctx context.Context, stage *Stage) error {
 				return err
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }

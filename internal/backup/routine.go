@@ -125,19 +125,20 @@ func (r *routine) round(ctx context.Context) (err error) {
 	if r.bridge || len(r.backups) == 0 && r.leads(ctx, func(d duties) bool { return d.Archive }) {
 		kind = cmp.Or(kind, repo.Incremental) // an archive is of use only after a backup
 	}
+	// One task's failure stops no other: a prune may be what makes room for the next backup.
 	if kind != "" {
-		if err := r.backUp(ctx, kind); err != nil {
-			return err
-		}
+		err = r.backUp(ctx, kind)
 	}
 	if last := cmp.Or(r.notes.Last(repo.Drill), new(repo.Note)); len(r.backups) > 0 && schedule.due(taskDrill, last.Time, now) {
-		if err := r.drill(ctx); err != nil {
-			return err
-		}
+		err = errors.Join(err, r.drill(ctx))
 	}
-	if !schedule.due(taskPrune, r.pruned, now) {
-		return nil
+	if schedule.due(taskPrune, r.pruned, now) {
+		err = errors.Join(err, r.prune(ctx, now))
 	}
+	return err
+}
+
+func (r *routine) prune(ctx context.Context, now time.Time) error {
 	if _, err := r.repository.Prune(ctx, repo.DefaultPolicy, false); err != nil {
 		return err
 	}
@@ -173,14 +174,14 @@ func (r *routine) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.backups, r.notes = all.Of(r.cfg.Cluster.State().ClusterID.String()).Whole(), notes
+	r.backups, r.notes = all.Of(r.source()).Whole(), notes.Of(r.source())
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.report.Backups = all
 	r.report.LastBackup = cmp.Or(r.backups.Newest(), new(repo.Backup)).Time
-	r.report.LastDrill = cmp.Or(notes.LastGood(repo.Drill), new(repo.Note)).Time
-	if delete(r.failed, taskDrill); notes.Last(repo.Drill) != notes.LastGood(repo.Drill) {
-		r.failed[taskDrill] = notes.Last(repo.Drill).Failure
+	r.report.LastDrill = cmp.Or(r.notes.LastGood(repo.Drill), new(repo.Note)).Time
+	if delete(r.failed, taskDrill); r.notes.Last(repo.Drill) != r.notes.LastGood(repo.Drill) {
+		r.failed[taskDrill] = r.notes.Last(repo.Drill).Failure
 	}
 	return nil
 }

@@ -151,6 +151,9 @@ func (s *Service) Repository(ctx context.Context) (r *repo.Repository, err error
 	return s.opened, err
 }
 
+// source names the cluster in a repository.
+func (s *Service) source() string { return s.cfg.Cluster.State().ClusterID.String() }
+
 // Scratch returns a place for one restore or drill.
 func (s *Service) Scratch() Scratch { return Scratch{s.cfg.FS, s.cfg.Scratch + "/" + newSessionID()} }
 

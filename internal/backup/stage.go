@@ -113,6 +113,7 @@ func (s *Stage) download(ctx context.Context, to Scratch, inspect inspection) er
 		return err
 	}
 	for _, run := range inspections {
+		s.Backup.Progress("Counting rows", 0, 0)
 		if err := run(); err != nil {
 			return err
 		}
@@ -184,9 +185,14 @@ func (p *Point) fill(ctx context.Context, in Scratch, copies []*Copy, inspect in
 	if err != nil {
 		return err
 	}
+	var written int64
 	for _, c := range copies {
 		if err == nil {
-			err = c.Rows(ctx, stage, emit)
+			err = c.Rows(ctx, stage, func(u row.Update) error {
+				written += int64(len(u.Key) + len(u.Entries))
+				p.Backup.Progress("Writing rows", written, 0)
+				return emit(u)
+			})
 		}
 	}
 	return errors.Join(err, stage.store.Close())

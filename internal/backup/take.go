@@ -27,6 +27,7 @@ func take(ctx context.Context, call Caller, r *repo.Repository, kind repo.Kind, 
 	if err != nil {
 		return nil, err
 	}
+	c.Only = only
 	var held []Request
 	for _, sh := range c.Shares {
 		held = append(held, Request{Node: sh.Node, Session: sh.Session})

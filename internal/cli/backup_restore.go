@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cli/repocmd"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/vfs"
@@ -64,6 +65,11 @@ A table is KEYSPACE.TABLE, or dynamodb.TABLE.`,
 		case f.force && f.dir == "":
 			return errors.New("--force goes with --data; a table is never replaced: drop it, or restore it under another name")
 		}
+		for _, name := range []string{"host", "scratch"} {
+			if f.dir != "" && flags.Changed(name) {
+				s.Notify("Warning: --%s has no effect with --data.", name)
+			}
+		}
 		return nil
 	}
 	return cmd
@@ -81,9 +87,6 @@ func (f *restoreFlags) restore(ctx context.Context, s *repocmd.Session) error {
 		}
 		return s.Report(report, "Restored %s as of %s from backup %s.", kit.Plural(len(f.tables), "table"), repocmd.Moment(p.Time), p.Backup.ID)
 	}
-	if p.Backup.Label != nil {
-		return fmt.Errorf("backup %s holds one DynamoDB table: restore it with --table", p.Backup.ID)
-	}
 	if report.MovedTo, err = p.RestoreFolder(ctx, store.Rebuilder{}, f.dir, f.force); report.MovedTo != "" {
 		s.Notify("What was in %s is now in %s.", f.dir, report.MovedTo)
 	}
@@ -92,6 +95,9 @@ func (f *restoreFlags) restore(ctx context.Context, s *repocmd.Session) error {
 	}
 	if n := len(p.State.Nodes); n > 1 {
 		s.Notify("The backup is of %d nodes. Keyspaces keep their replication, so quorums need other nodes to --join this one.", n)
+	}
+	for _, keyspace := range p.Strays() {
+		s.Notify("Keyspace %s now also has a replica in %s, the datacenter of the restored node.", keyspace, p.Founder().DC)
 	}
 	return s.Report(report, "Restored backup %s as of %s. Start it with: anillo serve --data %s", p.Backup.ID, repocmd.Moment(p.Time), f.dir)
 }
@@ -159,7 +165,8 @@ func parseRename(text string) (from, to schema.QualifiedName, err error) {
 	if !renamed {
 		return from, from, nil
 	}
-	if to.Keyspace, to.Name, ok = strings.Cut(name, "."); !ok {
+	// The name of a DynamoDB table may have dots of its own.
+	if to.Keyspace, to.Name, ok = strings.Cut(name, "."); !ok || from.Keyspace == catalog.Keyspace && to.Keyspace != from.Keyspace {
 		to = schema.QualifiedName{Keyspace: from.Keyspace, Name: name}
 	}
 	return from, to, nil

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -18,6 +21,9 @@ type Copied struct {
 // for byte, locking them for retention if that is not zero. It deletes nothing
 // and copies no damage: that is reported as a *[Loss] once the rest is copied.
 func (r *Repository) Copy(ctx context.Context, to Bucket, retention time.Duration) (Copied, error) {
+	if to.String() == r.String() {
+		return Copied{}, fmt.Errorf("%s cannot be its own mirror", r)
+	}
 	options := r.options
 	options.Retention = retention
 	c := &copier{from: r, to: newRepository(to, options)}
@@ -79,7 +85,7 @@ func (c *copier) copyBackups(ctx context.Context, all Backups) error {
 		there := mirrored.Find(b.ID)
 		return there == nil || there.Broken != nil && ownerOf(there.Broken.Object) == b.ID
 	})
-	progress := c.from.newMeter(0)
+	progress := c.from.newMeter("Copying", 0)
 	for _, b := range lacking {
 		progress.total += b.Stored
 	}
@@ -116,7 +122,7 @@ func (c *copier) copyBackup(ctx context.Context, b *Backup, progress *meter) err
 }
 
 func (c *copier) copyLogs(ctx context.Context) (damage []*Damage, err error) {
-	names, err := c.from.names(ctx, logsDir)
+	sizes, err := c.from.list(ctx, logsDir)
 	if err != nil {
 		return nil, err
 	}
@@ -124,11 +130,21 @@ func (c *copier) copyLogs(ctx context.Context) (damage []*Damage, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, base := range names {
-		if _, ok := mirrored[base]; ok {
-			continue
-		}
+	notes, err := c.to.notes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range notes.damage() {
+		delete(mirrored, strings.TrimPrefix(d.Object, logsDir+"/"))
+	}
+	maps.DeleteFunc(sizes, func(base string, size int64) bool { return mirrored[base] == size })
+	progress := c.from.newMeter("Copying the archive", 0)
+	for _, size := range sizes {
+		progress.total += size
+	}
+	for _, base := range slices.Sorted(maps.Keys(sizes)) {
 		name := logsDir + "/" + base
+		progress.add(sizes[base])
 		data, err := c.from.get(ctx, name, 0, 0)
 		if err == nil {
 			_, err = c.from.unseal(name, 0, bytes.Clone(data))
@@ -136,9 +152,9 @@ func (c *copier) copyLogs(ctx context.Context) (damage []*Damage, err error) {
 		if err == nil {
 			err, c.Bytes = c.to.put(ctx, name, data), c.Bytes+int64(len(data))
 		}
-		if d := damageOf(err); d != nil {
+		if d := damageOf(err); d != nil && !d.Missing { // a missing one has been pruned meanwhile
 			damage = append(damage, d)
-		} else if err != nil {
+		} else if d == nil && err != nil {
 			return nil, err
 		}
 	}

@@ -153,7 +153,7 @@ type writer struct {
 func (w *writer) write(ctx context.Context, s *Snapshot) (err error) {
 	x := &index{}
 	var chunks []chunk
-	progress := w.newMeter(0)
+	progress := w.newMeter("Storing", 0)
 	for i := range s.Files {
 		f, changed := w.plan(&s.Files[i])
 		if x.Files = append(x.Files, f); changed {
@@ -173,6 +173,7 @@ func (w *writer) write(ctx context.Context, s *Snapshot) (err error) {
 	for _, f := range x.Files {
 		f.Digest = f.resolve(w.backup.ID, w.parents[f.Name])
 	}
+	w.Progress("Counting rows", 0, 0)
 	contents, err := s.Contents()
 	if err != nil {
 		return err

@@ -52,7 +52,9 @@ var (
 	decoder = sync.OnceValue(func() *zstd.Decoder { return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(maxCoders))) })
 )
 
-func compress(data []byte) []byte { return encoder().EncodeAll(data, make([]byte, 0, encoder().MaxEncodedSize(len(data)))) }
+func compress(data []byte) []byte {
+	return encoder().EncodeAll(data, make([]byte, 0, encoder().MaxEncodedSize(len(data))))
+}
 
 // aead returns the cipher of one object. With a key to each, none nears GCM's limit on random nonces.
 func (r *Repository) aead(name string) cipher.AEAD {

@@ -12,6 +12,9 @@ import (
 // Rows counts the rows of each table.
 type Rows map[string]int64
 
+// Unchecked is the count of a table that only its own application can read.
+const Unchecked = -1
+
 // Compare returns an error that names each table whose count is not the recorded one.
 func (got Rows) Compare(recorded Rows) error {
 	tables := Rows{}
@@ -53,5 +56,5 @@ func (r *Repository) Drill(ctx context.Context, b *Backup, rehearse Rehearsal) (
 	if ctx.Err() != nil {
 		return report, err
 	}
-	return report, errors.Join(err, r.Record(ctx, Note{Event: Drill, Backup: b.ID}, err))
+	return report, errors.Join(err, r.Record(ctx, Note{Event: Drill, Backup: b.ID, Source: b.Source}, err))
 }

@@ -23,6 +23,8 @@ type Note struct {
 	Time  time.Time `json:"time"`
 	// Backup is the one drilled, or the newest one copied.
 	Backup string `json:"backup,omitempty"`
+	// Source is the database of a drill.
+	Source string `json:"source,omitempty"`
 	// Failure is empty if all went well, and Damage is what was found.
 	Failure string    `json:"failure,omitempty"`
 	Damage  []*Damage `json:"damage,omitempty"`
@@ -86,10 +88,25 @@ func (all Notes) LastGood(e Event) *Note {
 	return all.last(func(n *Note) bool { return n.Event == e && n.Failure == "" })
 }
 
+// Of returns the notes of a source's drills.
+func (all Notes) Of(source string) Notes {
+	return slices.DeleteFunc(slices.Clone(all), func(n *Note) bool { return n.Source != source })
+}
+
+// damage returns what the last verification has found, and the drills since.
+func (all Notes) damage() (found []*Damage) {
+	for _, n := range slices.Backward(all) {
+		if found = append(found, n.Damage...); n.Event == Verification {
+			break
+		}
+	}
+	return found
+}
+
 // superseded reports whether a later note says all that n does.
 func (all Notes) superseded(n *Note) bool {
 	return n != all.last(func(other *Note) bool {
-		return other.Event == n.Event && other.Mirror == n.Mirror && (other.Failure == "") == (n.Failure == "")
+		return other.Event == n.Event && other.Source == n.Source && other.Mirror == n.Mirror && (other.Failure == "") == (n.Failure == "")
 	})
 }
 
@@ -101,14 +118,9 @@ func (r *Repository) Survey(ctx context.Context) (Backups, Notes, error) {
 		return nil, nil, err
 	}
 	notes, err := r.notes(ctx)
-	for _, n := range slices.Backward(notes) {
-		for _, d := range n.Damage {
-			if b := all.Find(ownerOf(d.Object)); b != nil && !d.Missing {
-				b.Broken = d
-			}
-		}
-		if n.Event == Verification {
-			break
+	for _, d := range notes.damage() {
+		if b := all.Find(ownerOf(d.Object)); b != nil && !d.Missing {
+			b.Broken = d
 		}
 	}
 	all.inheritDamage()

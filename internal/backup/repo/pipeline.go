@@ -46,15 +46,16 @@ func inOrder[In, Out any](ctx context.Context, items []In, produce func(context.
 
 // A meter adds up the work done in an operation, and reports it.
 type meter struct {
-	report      func(done, total int64)
+	report      Progress
+	stage       string
 	done, total int64
 }
 
-func (r *Repository) newMeter(total int64) *meter {
-	return &meter{report: r.options.Progress, total: total}
+func (r *Repository) newMeter(stage string, total int64) *meter {
+	return &meter{report: r.options.Progress, stage: stage, total: total}
 }
 
 func (m *meter) add(bytes int64) {
 	m.done += bytes
-	m.report(m.done, m.total)
+	m.report(m.stage, m.done, m.total)
 }

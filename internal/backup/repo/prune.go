@@ -38,16 +38,16 @@ func day(t time.Time) string   { return t.Format(time.DateOnly) }
 func week(t time.Time) string  { return fmt.Sprint(t.ISOWeek()) }
 func month(t time.Time) string { return t.Format("2006-01") }
 
-// logsFrom returns the time from which logs are kept: from a day before the daily
-// backups, whichever source they are of. A restored cluster is a new source, and
-// must not cost the old one its log at once.
-func (p Policy) logsFrom(all Backups) time.Time {
-	daily := lastOfEach(all.Whole().Where(func(b *Backup) bool { return b.Label == nil }), max(p.Daily, 1), day)
+// logsFrom returns the time from which a source's logs are kept: a day before its daily backups.
+func (p Policy) logsFrom(all Backups, source string) time.Time {
+	daily := lastOfEach(all.Of(source).Whole(), max(p.Daily, 1), day)
 	if len(daily) == 0 {
 		return time.Time{}
 	}
 	return daily[len(daily)-1].Time.AddDate(0, 0, -1)
 }
+
+const keptAsNewest = "newest"
 
 // choose returns why each backup is kept.
 func (p Policy) choose(all Backups, leased []string) (kept map[string]string) {
@@ -65,7 +65,7 @@ func (p Policy) choose(all Backups, leased []string) (kept map[string]string) {
 		case b.Label != nil:
 			keep("labelled", b.ID)
 		case b == whole.Newest():
-			keep("newest", b.ID)
+			keep(keptAsNewest, b.ID)
 			keep("daily", lastOfEach(whole, p.Daily, day).ids()...)
 			keep("weekly", lastOfEach(whole, p.Weekly, week).ids()...)
 			keep("monthly", lastOfEach(whole, p.Monthly, month).ids()...)
@@ -146,17 +146,22 @@ func (r *Repository) Prune(ctx context.Context, p Policy, dryRun bool) (*Pruned,
 	if err != nil {
 		return nil, err
 	}
-	kept, logsFrom := p.choose(v.backups, v.leased), p.logsFrom(v.backups)
+	kept, logsFrom := p.choose(v.backups, v.leased), map[string]time.Time{} // by tag
+	for _, b := range v.backups {
+		if kept[b.ID] == keptAsNewest {
+			logsFrom[r.logTag(b.Source)] = p.logsFrom(v.backups, b.Source)
+		}
+	}
 	result := &Pruned{Kept: kept, Removed: v.backups.Where(func(b *Backup) bool { return kept[b.ID] == "" })}
 	doomed := map[string][]string{backupsDir: result.Removed.ids(), leasesDir: v.expired}
 	slices.Reverse(doomed[backupsDir]) // children first, so that no chain is ever broken
 	for name, size := range v.data {
-		if id := ownerOf(name); len(id) == 2*idBytes && kept[id] == "" {
+		if kept[ownerOf(name)] == "" {
 			doomed[dataDir], result.Bytes = append(doomed[dataDir], name), result.Bytes+size
 		}
 	}
 	for name, size := range logs {
-		if name < timePrefix(logsFrom) {
+		if name < timePrefix(logsFrom[tagOf(name)]) {
 			doomed[logsDir], result.Bytes = append(doomed[logsDir], name), result.Bytes+size
 		}
 	}

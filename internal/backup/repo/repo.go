@@ -18,7 +18,9 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"regexp"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -44,9 +46,12 @@ type Options struct {
 	Retention time.Duration
 	// Now is time.Now by default.
 	Now func() time.Time
-	// Progress, if set, is told how many bytes of a long operation are done.
-	Progress func(done, total int64)
+	// Progress, if set, is told how long operations are getting on.
+	Progress Progress
 }
+
+// A Progress is told how many bytes of a stage of work are done. Either number is zero if it is not known.
+type Progress func(stage string, done, total int64)
 
 // A Repository is an open repository. It is safe for concurrent use, also by several processes.
 type Repository struct {
@@ -76,12 +81,17 @@ func newRepository(bucket Bucket, options Options) *Repository {
 		options.Now = time.Now
 	}
 	if options.Progress == nil {
-		options.Progress = func(_, _ int64) {}
+		options.Progress = func(string, int64, int64) {}
 	}
 	return &Repository{bucket: bucket, options: options}
 }
 
 func (r *Repository) String() string { return r.bucket.String() }
+
+// Progress reports on work that an engine does for itself.
+func (r *Repository) Progress(stage string, done, total int64) {
+	r.options.Progress(stage, done, total)
+}
 
 func (r *Repository) now() time.Time { return r.options.Now().UTC() }
 
@@ -110,11 +120,16 @@ func (r *Repository) get(ctx context.Context, name string, offset, length int64)
 	return data, nil
 }
 
+// ownName matches the base names that a repository gives, and those of half-written packs.
+var ownName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{12,16}(-[0-9a-z]+)*(\.tmp)?$`) })
+
+// list passes over what others have left in a directory, such as a file manager's index or a ransom note.
 func (r *Repository) list(ctx context.Context, dir string) (map[string]int64, error) {
 	sizes, err := r.bucket.List(ctx, dir)
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", r, err)
 	}
+	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return !ownName().MatchString(name) })
 	return sizes, nil
 }
 

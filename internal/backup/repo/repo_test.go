@@ -220,7 +220,7 @@ func TestRetentionOverAYear(t *testing.T) {
 			kind = Full
 		}
 		b.days(kind)
-		b.must(b.AppendLog(t.Context(), b.clock, nil))
+		b.must(b.AppendLog(t.Context(), "warehouse", b.clock, nil))
 		if _, err := b.Prune(t.Context(), DefaultPolicy, false); err != nil || len(b.all().Whole()) != len(b.all()) {
 			t.Fatalf("%s: %v", b.clock, err)
 		}
@@ -243,6 +243,68 @@ func TestRetentionOverAYear(t *testing.T) {
 	if pruned, err := b.Prune(t.Context(), Policy{}, true); err != nil || len(pruned.Removed) != 23 || !slices.Equal(before, b.objects(backupsDir, dataDir)) {
 		t.Errorf("a dry run gave %+v, %v", pruned, err)
 	}
+}
+
+func TestOneDatabaseCostsAnotherNoLog(t *testing.T) {
+	b := newBench(t)
+	s := b.snapshot()
+	s.Source = "seldom"
+	_, err := b.Create(t.Context(), Full, s)
+	b.must(err)
+	for range 12 {
+		b.days(Full)
+		for _, source := range []string{"warehouse", "seldom", "never"} {
+			b.must(b.AppendLog(t.Context(), source, b.clock, nil))
+		}
+	}
+	_, err = b.Prune(t.Context(), DefaultPolicy, false)
+	b.must(err)
+	for source, want := range map[string]int{"warehouse": 8, "seldom": 12, "never": 12} {
+		if logs, err := b.Logs(t.Context(), source, time.Time{}); len(logs) != want || err != nil {
+			t.Errorf("%s has %d logs, %v", source, len(logs), err)
+		}
+	}
+}
+
+func TestOtherPeoplesFilesAreLeftAlone(t *testing.T) {
+	b := newBench(t)
+	b.days(Full)
+	dirs := []string{backupsDir, dataDir, leasesDir, logsDir, notesDir}
+	for _, dir := range dirs {
+		b.overwrite(dir+"/README.txt", []byte("pay up"))
+	}
+	_, err := b.Prune(t.Context(), Policy{}, false)
+	b.must(err)
+	_, err = b.Verify(t.Context())
+	b.must(err)
+	for _, dir := range dirs {
+		b.object(dir + "/README.txt")
+	}
+}
+
+func TestAMirrorMendsBackupsAndLogs(t *testing.T) {
+	t.Parallel()
+	b, mirror := newBench(t), Folder{vfs.NewMem(), "mirror"}
+	_, err := b.addKey(t.Context(), "secret")
+	b.must(err)
+	made := b.days(Full, Incremental)
+	b.must(b.AppendLog(t.Context(), "warehouse", b.clock, []byte("a write")))
+	if _, err := b.Copy(t.Context(), b.bucket, 0); err == nil {
+		t.Error("a repository became its own mirror")
+	}
+	_, err = b.Copy(t.Context(), mirror, 0)
+	b.must(err)
+	b.flip(packName(made[0].ID, 0))
+	b.flip(b.objects(logsDir)[0])
+	_, err = b.Verify(t.Context())
+	b.must(b.Record(t.Context(), Note{Event: Verification}, err))
+
+	intact := newRepository(mirror, b.options)
+	intact.master = b.master
+	_, err = intact.Copy(t.Context(), b.bucket, 0)
+	b.must(err)
+	_, err = b.Verify(t.Context())
+	b.must(err)
 }
 
 func TestPruneBesideARunningBackup(t *testing.T) {
@@ -287,7 +349,7 @@ func TestMirrorAndStatus(t *testing.T) {
 	t.Parallel()
 	b, mirror := newBench(t), vault{Folder{vfs.NewMem(), "mirror"}}
 	made := b.days(Full, Incremental)
-	b.must(b.AppendLog(t.Context(), b.clock, []byte("a write")))
+	b.must(b.AppendLog(t.Context(), "warehouse", b.clock, []byte("a write")))
 	if unmet := b.unmet(); len(unmet) != 5 {
 		t.Errorf("unmet at first: %v", unmet)
 	}

@@ -33,11 +33,14 @@ func (r *Repository) Read(ctx context.Context, b *Backup) (*Reader, error) {
 // Contents decodes the snapshot's Contents into v.
 func (r *Reader) Contents(v any) error { return json.Unmarshal(r.index.Contents, v) }
 
+// Progress reports on work that an engine does with the backup.
+func (r *Reader) Progress(stage string, done, total int64) { r.repository.Progress(stage, done, total) }
+
 // Extract writes each file that paths names to its path, and syncs it. Every
 // block is checked against the hash that was recorded for it.
 func (r *Reader) Extract(ctx context.Context, fs vfs.FS, paths map[string]string) (err error) {
 	var chunks []chunk
-	progress := r.repository.newMeter(0)
+	progress := r.repository.newMeter("Fetching", 0)
 	for _, f := range r.index.Files {
 		if paths[f.Name] != "" {
 			chunks, progress.total = append(chunks, f.chunks()...), progress.total+f.Size

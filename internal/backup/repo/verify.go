@@ -75,7 +75,7 @@ func (r *Repository) Verify(ctx context.Context) (Verified, error) {
 	if err != nil {
 		return Verified{}, err
 	}
-	progress := r.newMeter(0)
+	progress := r.newMeter("Verifying", 0)
 	for _, size := range logs {
 		progress.total += size
 	}
@@ -89,7 +89,7 @@ func (r *Repository) Verify(ctx context.Context) (Verified, error) {
 	}
 	var damage []*Damage
 	for name, size := range logs {
-		_, err := r.ReadLog(ctx, name)
+		_, err := r.read(ctx, logsDir+"/"+name, 0, 0)
 		if d := damageOf(err); d != nil && !d.Missing { // a missing one has been pruned meanwhile
 			damage = append(damage, d)
 		} else if d == nil && err != nil {
@@ -172,7 +172,7 @@ func (r *Repository) Explain(ctx context.Context, failure error) error {
 		for _, id := range candidate.Chain() {
 			if all.inheritDamage(); candidate.Broken == nil && !checked[id] {
 				checked[id] = true
-				if b := all.Find(id); r.check(ctx, b, r.newMeter(b.Stored)) != nil {
+				if b := all.Find(id); r.check(ctx, b, r.newMeter("Looking for an intact backup", b.Stored)) != nil {
 					return failure
 				}
 			}

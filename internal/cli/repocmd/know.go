@@ -116,7 +116,11 @@ func (s *Session) drill(ctx context.Context, b *repo.Backup, dir string) error {
 	}
 	lines := []string{"TABLE\tROWS"}
 	for _, name := range slices.Sorted(maps.Keys(report.Rows)) {
-		lines = append(lines, fmt.Sprintf("%s\t%d", name, report.Rows[name]))
+		rows := fmt.Sprint(report.Rows[name])
+		if report.Rows[name] == repo.Unchecked {
+			rows = "not checked: it needs a collation or a function of its application"
+		}
+		lines = append(lines, name+"\t"+rows)
 	}
 	return s.Report(report, "%s\nDrill passed: backup %s of %s restored from %s and checked in %.1fs.",
 		table(lines), b.ID, Moment(b.Time), kit.Plural(len(b.Chain()), "piece"), report.Seconds)

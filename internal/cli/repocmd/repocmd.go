@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -61,7 +61,9 @@ func (e Engine) NewCommand(cmd *cobra.Command, run func(context.Context, *Sessio
 		cmd.Args = cobra.NoArgs
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := s.open(cmd.Context()); err != nil {
+		progress, stop := showProgress(cmd.ErrOrStderr())
+		defer stop()
+		if err := s.open(cmd.Context(), progress); err != nil {
 			return err
 		}
 		return run(cmd.Context(), s, args)
@@ -77,10 +79,11 @@ func OpenBucket(place string) (repo.Bucket, error) {
 	case strings.Contains(place, "://"):
 		return nil, fmt.Errorf("a repository is a folder or s3://BUCKET/PREFIX, not %s", place)
 	}
-	return repo.Folder{FS: vfs.OS, Dir: place}, nil
+	dir, err := filepath.Abs(place) // so that a mirror has one name
+	return repo.Folder{FS: vfs.OS, Dir: dir}, err
 }
 
-func (s *Session) open(ctx context.Context) error {
+func (s *Session) open(ctx context.Context, progress repo.Progress) error {
 	if s.place == "" {
 		return errors.New("say where the backups are with --repo: a folder, or s3://BUCKET/PREFIX")
 	}
@@ -88,7 +91,7 @@ func (s *Session) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	options := repo.Options{Progress: showProgress(s.cmd.ErrOrStderr())}
+	options := repo.Options{Progress: progress}
 	if s.create {
 		options.Retention = time.Duration(s.retention)
 	}
@@ -154,19 +157,6 @@ func (s *Session) Report(report any, format string, args ...any) error {
 	return err
 }
 
-// progressInterval is how often a long operation says how far it has come.
-const progressInterval = 2 * time.Second
-
-func showProgress(w io.Writer) func(done, total int64) {
-	shown := time.Now()
-	return func(done, total int64) {
-		if time.Since(shown) >= progressInterval && total > 0 {
-			fmt.Fprintf(w, "%3d%% of %s\n", 100*done/total, size(total))
-			shown = time.Now()
-		}
-	}
-}
-
 func size(bytes int64) string { return new(kit.ByteSize(bytes)).String() }
 
 // Moment formats a time as --to reads it.
@@ -202,9 +192,15 @@ func (s *Session) Choose(ctx context.Context, narrow func(repo.Backups) (repo.Ba
 		return nil, fmt.Errorf("%s holds no backup made by %s", s.place, s.Program)
 	}
 	if narrow != nil {
-		own, err = narrow(own)
+		if own, err = narrow(own); err != nil {
+			return nil, err
+		}
 	}
-	return own.Newest(), err
+	b := own.Newest()
+	if len(own.Of(b.Source)) < len(own) {
+		s.Notify("The repository holds several databases. The newest backup is of %s; --backup chooses another.", b.Source)
+	}
+	return b, nil
 }
 
 // AddScratch adds the flag that places [Session.InScratch].
