@@ -1,11 +1,12 @@
 // Package sqlite backs up SQLite databases page by page. Only anillo-sqlite imports it.
 //
-// A live database is first copied with SQLite's backup API, in one step and so in
-// one read transaction. Unlike VACUUM INTO, that leaves every page where it is,
+// A live database is first copied with SQLite's backup API, within one read
+// transaction. Unlike VACUUM INTO, that leaves every page where it is,
 // so that a page which has not changed has the hash that it had.
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/binary"
@@ -15,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +33,8 @@ const (
 	fileName = "database"
 	// busyTimeout is how long the copy waits for a writer's lock.
 	busyTimeout = time.Minute
+	// stepBytes is how much is copied between two looks at the context.
+	stepBytes = 256 << 10
 )
 
 type contents struct {
@@ -55,7 +59,7 @@ func Create(ctx context.Context, r *repo.Repository, kind repo.Kind, path, scrat
 	}
 	copied := filepath.Join(scratch, fileName)
 	defer os.Remove(copied)
-	if err := copyLive(ctx, path, copied); err != nil {
+	if err := copyLive(ctx, path, copied, r.Progress); err != nil {
 		return nil, fmt.Errorf("copy %s: %w", path, err)
 	}
 	count := func() (any, error) {
@@ -77,7 +81,7 @@ func Create(ctx context.Context, r *repo.Repository, kind repo.Kind, path, scrat
 	return r.Create(ctx, kind, &repo.Snapshot{Time: now, Engine: Engine, Source: path, Contents: count, Files: []repo.File{pages}})
 }
 
-func copyLive(ctx context.Context, from, to string) error {
+func copyLive(ctx context.Context, from, to string, progress repo.Progress) error {
 	if _, err := os.Stat(from); err != nil {
 		return errors.Unwrap(err)
 	}
@@ -92,6 +96,14 @@ func copyLive(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer conn.Close()
+	// Closing the connection ends the transaction, without which each write would start the copy again.
+	var pageSize int64
+	if _, err := conn.ExecContext(ctx, "BEGIN; SELECT count(*) FROM sqlite_schema"); err != nil {
+		return err
+	}
+	if err := conn.QueryRowContext(ctx, "PRAGMA page_size").Scan(&pageSize); err != nil {
+		return err
+	}
 	return conn.Raw(func(raw any) error {
 		backup, err := raw.(interface {
 			NewBackup(string) (*driver.Backup, error)
@@ -99,7 +111,11 @@ func copyLive(ctx context.Context, from, to string) error {
 		if err != nil {
 			return err
 		}
-		_, err = backup.Step(-1)
+		for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
+			more, err = backup.Step(int32(stepBytes / pageSize))
+			pages := int64(backup.PageCount())
+			progress("Copying the database", (pages-int64(backup.Remaining()))*pageSize, pages*pageSize)
+		}
 		return errors.Join(err, backup.Finish())
 	})
 }
@@ -150,13 +166,23 @@ func column(ctx context.Context, db *sql.DB, query string) (values []string, err
 	return values, rows.Err()
 }
 
+// needsApplication reports whether err comes from a collation or a function that the database's own program defines.
+func needsApplication(err error) bool {
+	return err != nil && slices.ContainsFunc([]string{"no such collation", "unknown function", "no such function", "no query solution"},
+		func(cause string) bool { return strings.Contains(err.Error(), cause) })
+}
+
+func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
 // countRows passes over virtual tables, whose modules may be missing; their data is in ordinary ones.
 func countRows(ctx context.Context, db *sql.DB) (repo.Rows, error) {
 	tables, err := column(ctx, db, `SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`)
 	counts := repo.Rows{}
 	for _, table := range tables {
 		var n int64
-		if err := db.QueryRowContext(ctx, `SELECT count(*) FROM "`+strings.ReplaceAll(table, `"`, `""`)+`" NOT INDEXED`).Scan(&n); err != nil {
+		if err := db.QueryRowContext(ctx, "SELECT count(*) FROM "+quote(table)+" NOT INDEXED").Scan(&n); needsApplication(err) {
+			n = repo.Unchecked
+		} else if err != nil {
 			return nil, err
 		}
 		counts[table] = n
@@ -175,20 +201,37 @@ func Rehearse(ctx context.Context, b *repo.Reader, scratch string) (repo.Rows, e
 	if err := b.Extract(ctx, vfs.OS, map[string]string{fileName: path}); err != nil {
 		return nil, err
 	}
-	rows, err := inspect(ctx, path, func(ctx context.Context, db *sql.DB) (repo.Rows, error) {
-		findings, err := column(ctx, db, "PRAGMA integrity_check(10)")
-		if text := strings.Join(findings, "; "); err == nil && text != "ok" {
-			err = errors.New(text)
+	b.Progress("Checking the database", 0, 0)
+	return inspect(ctx, path, func(ctx context.Context, db *sql.DB) (repo.Rows, error) {
+		whole := checkIntegrity(ctx, db, "10")
+		if whole != nil && !needsApplication(whole) {
+			return nil, whole
 		}
-		if err != nil {
-			return nil, fmt.Errorf("integrity_check: %w", err)
+		rows, err := countRows(ctx, db)
+		if err = cmp.Or(err, rows.Compare(recorded.Rows)); err != nil || whole == nil {
+			return rows, err
 		}
-		return countRows(ctx, db)
+		for table := range rows {
+			if err := checkIntegrity(ctx, db, quote(table)); needsApplication(err) {
+				rows[table] = repo.Unchecked
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		return rows, nil
 	})
-	if err != nil {
-		return nil, err
+}
+
+// checkIntegrity checks the table that argument names, or all, up to so many findings.
+func checkIntegrity(ctx context.Context, db *sql.DB, argument string) error {
+	findings, err := column(ctx, db, "PRAGMA integrity_check("+argument+")")
+	if text := strings.Join(findings, "; "); err == nil && text != "ok" {
+		err = errors.New(text)
 	}
-	return rows, rows.Compare(recorded.Rows)
+	if err != nil {
+		return fmt.Errorf("integrity_check: %w", err)
+	}
+	return nil
 }
 
 // Restore writes a backup's database to path, in one step. With force it takes

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"errors"
+	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -157,4 +160,65 @@ func TestOddDatabases(t *testing.T) {
 	}
 	check(t, os.WriteFile(l.path, nil, 0o600))
 	check(t, rehearse(t.Context(), l.take(repo.Full)))
+}
+
+func TestTablesThatNeedTheirApplication(t *testing.T) {
+	l := newLedger(t, newRepository(t), "delete", 4096)
+	_, err := l.Exec(`CREATE TABLE collated (a TEXT COLLATE nocase PRIMARY KEY) WITHOUT ROWID; INSERT INTO collated VALUES ('a');
+		CREATE TABLE derived (a); CREATE INDEX i ON derived (upper(a)); INSERT INTO derived VALUES ('a');
+		PRAGMA writable_schema = on; UPDATE sqlite_schema SET sql = replace(replace(sql, 'nocase', 'own'), 'upper', 'own')`)
+	check(t, err)
+	rows, err := Rehearse(t.Context(), l.take(repo.Full), t.TempDir())
+	if err != nil || !maps.Equal(rows, repo.Rows{"entries": 2000, "collated": repo.Unchecked, "derived": repo.Unchecked}) {
+		t.Errorf("%v, %v", rows, err)
+	}
+}
+
+func TestACopyIsOfOneMomentAndCanBeStopped(t *testing.T) {
+	l, copied := newLedger(t, nil, "wal", 4096), filepath.Join(t.TempDir(), "copy")
+	steps := 0
+	check(t, copyLive(t.Context(), l.path, copied, func(string, int64, int64) {
+		if check(t, l.book()); steps > 100 {
+			t.Fatal("writes keep restarting the copy")
+		}
+		steps++
+	}))
+	if entries := audit(t, copied); steps < 2 || entries != 2000 {
+		t.Errorf("%d entries in %d steps", entries, steps)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	if err := copyLive(ctx, l.path, copied, func(string, int64, int64) { stop() }); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+var freeze = flag.Bool("freeze", false, "rewrite the frozen repository, which a release must never need")
+
+// TestFrozen restores a full and an incremental backup that version 1 wrote.
+func TestFrozen(t *testing.T) {
+	const place = "testdata/v1"
+	if *freeze {
+		check(t, os.RemoveAll(place))
+	}
+	r, err := repo.Open(t.Context(), repo.Folder{FS: vfs.OS, Dir: place}, repo.Options{Passphrase: "secret", Create: *freeze})
+	check(t, err)
+	if *freeze {
+		l := newLedger(t, r, "wal", 1024)
+		_, err := l.Exec("DELETE FROM entries WHERE rowid > 5; VACUUM")
+		check(t, err)
+		l.take(repo.Full)
+		check(t, l.book())
+		l.take(repo.Incremental)
+	}
+	all, err := r.List(t.Context())
+	if err != nil || len(all) != 2 || all[1].Parent() != all[0].ID {
+		t.Fatalf("%v, %v", all, err)
+	}
+	b, err := r.Read(t.Context(), all[1])
+	check(t, err)
+	_, err = Rehearse(t.Context(), b, t.TempDir())
+	path := filepath.Join(t.TempDir(), "restored.db")
+	if check(t, errors.Join(err, Restore(t.Context(), b, path, false))); audit(t, path) != 6 {
+		t.Error("entries are missing")
+	}
 }
