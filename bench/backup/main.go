@@ -1,25 +1,30 @@
 //go:build linux
 
 // Command backup compares Anillo's backups with restic's of the same files, and
-// then follows a week of incrementals. It needs anillo and restic on the path.
+// then follows a week of incrementals. It prints the tables of docs/backup.md, and
+// needs restic and GNU time.
 //
-//	go run ./bench/backup -dir /var/tmp/bench
+//	go run ./bench/backup
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"log"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
@@ -32,7 +37,7 @@ const (
 
 func must[T any](v T, err error) T {
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	return v
 }
@@ -46,22 +51,39 @@ func nodeCPU() float64 {
 	return cpuOf(&u)
 }
 
-// run prints what a command costs, the node's part included, and the last line that it prints.
-func run(line string, args ...any) {
+// A cost is what a command took. Its CPU time includes the node's.
+type cost struct {
+	seconds, cpu float64
+	peakKB       int
+}
+
+func (c cost) String() string {
+	return fmt.Sprintf("%.1f s, %.1f s of CPU, %d MB", c.seconds, c.cpu, c.peakKB*1024/1e6)
+}
+
+// run returns the output and the cost of a command, which starts with nothing left for the disk to write.
+func run(line string, args ...any) ([]byte, cost) {
 	// GNU time reports the peak: a child of this process would inherit the node's.
 	words := strings.Fields(fmt.Sprintf(line, args...))
 	cmd := exec.Command("/usr/bin/time", append([]string{"--format=%M", "--output=peak"}, words...)...)
 	cmd.Env = append(os.Environ(), "ANILLO_PASSPHRASE=bench", "RESTIC_PASSWORD=bench", "RESTIC_CACHE_DIR=cache")
+	var remarks strings.Builder
+	cmd.Stderr = &remarks
+	syscall.Sync()
 	started, before := time.Now(), nodeCPU()
-	out, err := cmd.CombinedOutput()
+	out, err := cmd.Output()
 	if err != nil {
-		log.Fatalf("%s: %v\n%s", words, err, out)
+		log.Panicf("%s: %v\n%s", words, err, &remarks)
 	}
-	var peakKB int
-	must(fmt.Sscan(string(must(os.ReadFile("peak"))), &peakKB))
-	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
-	fmt.Printf("%-22s %6.1f s %6.1f s CPU %5d MB  %s\n", strings.Join(words[:3], " "), time.Since(started).Seconds(),
-		cpuOf(cmd.ProcessState.SysUsage().(*syscall.Rusage))+nodeCPU()-before, peakKB/1000, lines[len(lines)-1])
+	c := cost{seconds: time.Since(started).Seconds(), cpu: cpuOf(cmd.ProcessState.SysUsage().(*syscall.Rusage)) + nodeCPU() - before}
+	must(fmt.Sscan(string(must(os.ReadFile("peak"))), &c.peakKB))
+	return out, c
+}
+
+func backUp(host string, kind repo.Kind) (b repo.Backup, c cost) {
+	out, c := run("./anillo backup create --json --repo repo --host %s --kind %s", host, kind)
+	must(0, json.Unmarshal(out, &b))
+	return b, c
 }
 
 // A loader appends partitions of rows that zstd can shrink by a quarter and LZ4 cannot.
@@ -108,30 +130,56 @@ func settle() {
 	}
 }
 
+// compare prints the cost of a full backup and of its restore, and returns that backup.
+func compare(host string) repo.Backup {
+	version, _ := run("restic version")
+	run("restic init --repo restic")
+	_, theirBackup := run("restic backup data/storage/sstables --repo restic")
+	full, ourBackup := backUp(host, repo.Full)
+	_, theirRestore := run("restic restore latest --repo restic --target restored")
+	must(0, os.RemoveAll("restored"))
+	_, ourRestore := run("./anillo backup restore --repo repo --data restored")
+	must(0, os.RemoveAll("restored"))
+	fmt.Printf("| %.1f GB of SSTables | Anillo | restic %s |\n|---|---|---|\n", float64(full.Size)/1e9, strings.Fields(string(version))[1])
+	fmt.Printf("| full backup | %s | %s |\n| restore | %s | %s |\n\n", ourBackup, theirBackup, ourRestore, theirRestore)
+	return full
+}
+
+// week prints what incrementals store, when grow adds the rows of each of six days.
+func week(host string, full repo.Backup, grow func()) {
+	share := func(stored int64) string { return fmt.Sprintf("%.1f%%", 100*float64(stored)/float64(full.Stored)) }
+	shares, last, sum := map[bool][]string{}, full, int64(0)
+	for range 6 {
+		grow()
+		b, _ := backUp(host, repo.Incremental)
+		compacted := b.Changed > b.Size-last.Size
+		shares[compacted], last, sum = append(shares[compacted], share(b.Stored)), b, sum+b.Stored
+		settle()
+	}
+	run("./anillo compact b --host %s", host)
+	rewritten, _ := backUp(host, repo.Incremental)
+	fmt.Print("| an incremental after | stores, of the full backup's size |\n|---|---|\n")
+	fmt.Printf("| a day's 1%% of new rows | %s |\n", strings.Join(shares[false], ", "))
+	fmt.Printf("| the same, and a compaction | %s |\n", cmp.Or(strings.Join(shares[true], ", "), "there was none"))
+	fmt.Printf("| those six days together | %s |\n| `anillo compact` | %s |\n", share(sum), share(rewritten.Stored))
+}
+
 func main() {
-	dir := flag.String("dir", "", "a new folder to work in, with room for six times the data")
+	parent := flag.String("dir", os.TempDir(), "where to work, with room for five times the data")
 	megabytes := flag.Int("mb", 2000, "the size of the data")
 	flag.Parse()
-	must(0, os.Mkdir(*dir, 0o700))
-	must(0, os.Chdir(*dir))
+	dir := must(filepath.Abs(must(os.MkdirTemp(*parent, "bench-backup-"))))
+	defer os.RemoveAll(dir)
+	if out, err := exec.Command("go", "build", "-o", dir, "github.com/anillodb/anillo/cmd/anillo").CombinedOutput(); err != nil {
+		log.Panicf("%v\n%s", err, out)
+	}
+	must(0, os.Chdir(dir))
 
 	ctx, node := context.Background(), must(anillo.Open(anillo.Config{Dir: "data", PeriodicSync: true}))
 	defer node.Close()
 	l, host := newLoader(ctx, node.CQLAddr()), node.AdminAddr()
 	l.add(ctx, *megabytes*1e6)
-	run("anillo flush b --host %s", host)
+	run("./anillo flush b --host %s", host)
 	settle()
-
-	run("restic init --quiet --repo restic")
-	run("restic backup data/storage/sstables --repo restic")
-	run("anillo backup create --repo repo --host %s", host)
-	run("restic restore latest --repo restic --target from-restic")
-	run("anillo backup restore --repo repo --data from-anillo")
-	for range 6 {
-		l.add(ctx, *megabytes*1e4)
-		run("anillo backup create --repo repo --host %s --kind incremental", host)
-		settle()
-	}
-	run("anillo compact b --host %s", host)
-	run("anillo backup create --repo repo --host %s --kind incremental", host)
+	week(host, compare(host), func() { l.add(ctx, *megabytes*1e4) })
 }
