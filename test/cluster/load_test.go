@@ -38,6 +38,7 @@ var lastKey atomic.Int64
 // load is clients that write, and read what they wrote, until they are stopped.
 type load struct {
 	t        *testing.T
+	pace     time.Duration // between the starts of one client's requests
 	stopping atomic.Bool
 	clients  sync.WaitGroup
 
@@ -46,15 +47,15 @@ type load struct {
 }
 
 func newLoad(t *testing.T) *load {
-	l := &load{t: t}
+	l := &load{t: t, pace: 4 * time.Millisecond} // gentle enough to share a small machine with five nodes
 	t.Cleanup(func() { l.stop() })
 	return l
 }
 
-// repeat runs request again and again, gently enough to share a small machine with five nodes.
+// repeat runs request again and again.
 func (l *load) repeat(request func() error) {
 	l.clients.Go(func() {
-		for ; !l.stopping.Load(); time.Sleep(2 * time.Millisecond) {
+		for tick := time.Tick(l.pace); !l.stopping.Load(); <-tick {
 			if err := request(); err != nil {
 				l.t.Errorf("%s: %v", time.Now().Format("15:04:05.000"), err)
 				return

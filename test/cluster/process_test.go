@@ -55,6 +55,7 @@ func command(ctx context.Context, t *testing.T, args ...string) *exec.Cmd {
 type process struct {
 	t     *testing.T
 	ip    string
+	data  string
 	args  []string
 	log   *os.File
 	cmd   *exec.Cmd
@@ -79,8 +80,8 @@ func newProcess(t *testing.T, seed *process, args ...string) *process {
 	dir := t.TempDir()
 	log, err := os.Create(filepath.Join(dir, "log"))
 	must(t, err)
-	p := &process{t: t, ip: loopbackAddress(t), log: log}
-	p.args = append([]string{"serve", "--data", filepath.Join(dir, "data"), "--listen", p.ip, "--memory", "128MiB"}, args...)
+	p := &process{t: t, ip: loopbackAddress(t), data: filepath.Join(dir, "data"), log: log}
+	p.args = append([]string{"serve", "--data", p.data, "--listen", p.ip, "--memory", "128MiB"}, args...)
 	if seed != nil {
 		p.args = append(p.args, "--join", seed.ip)
 	}

@@ -1,16 +1,10 @@
 package cluster_test
 
 import (
-	"encoding/json"
+	"crypto/rand"
 	"flag"
 	"fmt"
-	"io/fs"
-	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,18 +14,21 @@ import (
 var soakTime = flag.Duration("soak", 0, "run TestSoak for this long; also give -timeout 0")
 
 const (
-	soakKeys   = 5000
+	soakKeys   = 2000
 	soakRounds = 12
+	// soakPace is the time between a client's steps, each of which is a read and a write.
+	soakPace = 40 * time.Millisecond
 )
 
 // A register is a fixed set of keys that one client overwrites in turn, so that
 // whatever goes on growing in the nodes is a leak.
 type register struct {
-	write        func(key, version int) error
-	read         func(key int) (version int, err error)
-	version      int
-	acknowledged [soakKeys]int
-	failures     atomic.Int64
+	name  string
+	write func(key, version int) error
+	read  func(key int) (version int, err error)
+
+	version, failures int
+	acknowledged      [soakKeys]int
 }
 
 // step checks that a key still has its acknowledged version, or a later one, and overwrites it.
@@ -40,56 +37,64 @@ func (r *register) step() error {
 	key := r.version % soakKeys
 	found, err := r.read(key)
 	if err == nil && found < r.acknowledged[key] {
-		return fmt.Errorf("key %d has version %d, but %d was acknowledged", key, found, r.acknowledged[key])
+		return fmt.Errorf("%s: key %d has version %d, but %d was acknowledged", r.name, key, found, r.acknowledged[key])
 	}
 	if err == nil {
 		err = r.write(key, r.version)
 	}
 	if err != nil {
-		r.failures.Add(1)
+		r.failures++
 	} else {
 		r.acknowledged[key] = r.version
 	}
 	return nil
 }
 
-var soakPadding = strings.Repeat("x", 1000)
+func (r *register) wantAll(t *testing.T) {
+	for key, version := range r.acknowledged {
+		if found, err := r.read(key); err != nil || found < version {
+			t.Fatalf("%s: key %d has version %d, but %d was acknowledged: %v", r.name, key, found, version, err)
+		}
+	}
+}
 
-func cqlRegister(p *process) *register {
-	p.run("shell", "-e", `CREATE KEYSPACE soak WITH replication = `+threeCopies+`; CREATE TABLE soak.t (k int PRIMARY KEY, v int, padding text)`)
+// padding returns text that no compression takes much from.
+func padding(size int) string {
+	var text []byte
+	for len(text) < size {
+		text = append(text, rand.Text()...)
+	}
+	return string(text[:size])
+}
+
+func cqlRegister(p *process, table, condition string) *register {
+	p.run("shell", "-e", `CREATE TABLE ks.`+table+` (k int PRIMARY KEY, v int, padding text)`)
 	session := p.connect(gocql.Quorum)
 	return &register{
+		name: table,
 		write: func(key, version int) error {
-			return session.Query(`INSERT INTO soak.t (k, v, padding) VALUES (?, ?, ?)`, key, version, soakPadding).Exec()
+			return session.Query(`UPDATE ks.`+table+` SET v = ?, padding = ? WHERE k = ?`+condition, version, padding(2000), key).Exec()
 		},
 		read: func(key int) (version int, err error) {
-			rows := session.Query(`SELECT v FROM soak.t WHERE k = ?`, key).Iter()
+			rows := session.Query(`SELECT v FROM ks.`+table+` WHERE k = ?`, key).Iter()
 			rows.Scan(&version)
 			return version, rows.Close()
 		},
 	}
 }
 
-func (p *process) callDynamo(operation string, out any, format string, args ...any) error {
-	request, _ := http.NewRequest(http.MethodPost, "http://"+p.ip+":8000", strings.NewReader(fmt.Sprintf(format, args...)))
-	request.Header.Set("X-Amz-Target", "DynamoDB_20120810."+operation)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", operation, response.Status)
-	}
-	return json.NewDecoder(response.Body).Decode(out)
-}
-
-func dynamoRegister(p *process) *register {
-	must(p.t, p.callDynamo("CreateTable", new(any), `{"TableName": "soak", "BillingMode": "PAY_PER_REQUEST",
-		"KeySchema": [{"AttributeName": "k", "KeyType": "HASH"}], "AttributeDefinitions": [{"AttributeName": "k", "AttributeType": "N"}]}`))
+// dynamoRegister has a global index whose entry moves with every write.
+func dynamoRegister(p *process, table string) *register {
+	must(p.t, p.callDynamo("CreateTable", nil, fmt.Sprintf(`{"TableName": %q, "BillingMode": "PAY_PER_REQUEST",
+		"KeySchema": [{"AttributeName": "k", "KeyType": "HASH"}],
+		"AttributeDefinitions": [{"AttributeName": "k", "AttributeType": "N"}, {"AttributeName": "V", "AttributeType": "N"}],
+		"GlobalSecondaryIndexes": [{"IndexName": "byVersion", "KeySchema": [{"AttributeName": "V", "KeyType": "HASH"}],
+			"Projection": {"ProjectionType": "KEYS_ONLY"}}]}`, table)))
 	return &register{
+		name: table,
 		write: func(key, version int) error {
-			return p.callDynamo("PutItem", new(any), `{"TableName": "soak", "Item": {"k": {"N": "%d"}, "V": {"N": "%d"}, "padding": {"S": %q}}}`, key, version, soakPadding)
+			const put = `{"TableName": %q, "Item": {"k": {"N": "%d"}, "V": {"N": "%d"}, "padding": {"S": %q}}}`
+			return p.callDynamo("PutItem", nil, fmt.Sprintf(put, table, key, version, padding(2000)))
 		},
 		read: func(key int) (int, error) {
 			var out struct {
@@ -99,48 +104,50 @@ func dynamoRegister(p *process) *register {
 					}
 				}
 			}
-			err := p.callDynamo("GetItem", &out, `{"TableName": "soak", "Key": {"k": {"N": "%d"}}, "ConsistentRead": true}`, key)
+			err := p.callDynamo("GetItem", &out, fmt.Sprintf(`{"TableName": %q, "Key": {"k": {"N": "%d"}}, "ConsistentRead": true}`, table, key))
 			return out.Item.V.N, err
 		},
 	}
 }
 
-// usage returns the node's resident MiB, open files, and MiB on disk.
-func (p *process) usage() [3]int {
-	proc := fmt.Sprint("/proc/", p.cmd.Process.Pid)
-	statm, err := os.ReadFile(proc + "/statm")
-	must(p.t, err)
-	var pages, disk int
-	_, err = fmt.Sscan(string(statm), new(int), &pages)
-	must(p.t, err)
-	files, err := os.ReadDir(proc + "/fd")
-	must(p.t, err)
-	must(p.t, filepath.Walk(filepath.Dir(p.log.Name()), func(_ string, info fs.FileInfo, gone error) error {
-		if gone == nil {
-			disk += int(info.Size())
+// peaks holds, for each resource, the most that either of two nodes used in each round.
+type peaks map[string]*[soakRounds]int
+
+func (all peaks) watch(nodes []*process, round int, until time.Time) {
+	for ok := true; ok; ok = time.Now().Before(until) {
+		for _, p := range nodes {
+			for resource, used := range p.usage() {
+				if all[resource] == nil {
+					all[resource] = new([soakRounds]int)
+				}
+				all[resource][round] = max(all[resource][round], used)
+			}
 		}
-		return nil
-	}))
-	return [3]int{pages * os.Getpagesize() >> 20, len(files), disk >> 20}
+		time.Sleep(min(time.Until(until), 5*time.Second))
+	}
 }
 
-// TestSoak loads two nodes of three through both APIs. In each round it kills the
-// third, restarts it, repairs, and takes and drills a backup.
+// TestSoak loads three nodes through both APIs. In each round it kills the third, restarts it,
+// repairs, and takes and drills a backup. The other two run throughout, so their leaks add up.
 func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
 		t.Skip("needs -soak, and Linux")
 	}
 	t.Setenv("ANILLO_PASSPHRASE", "a passphrase for the soak")
-	nodes, repo := startCluster(t, 3), t.TempDir()
-	registers, clients := []*register{cqlRegister(nodes[0]), dynamoRegister(nodes[1])}, newLoad(t)
+	// With little memory, there are many flushes and compactions, and the cache is soon full.
+	nodes, repo := startCluster(t, 3, "--memory", "32MiB"), t.TempDir()
+	nodes[0].createTables(threeCopies)
+	steady := []*register{cqlRegister(nodes[0], "writes", ""), cqlRegister(nodes[1], "conditions", " IF v != -1"), dynamoRegister(nodes[1], "items")}
+	registers, clients := append(steady, dynamoRegister(nodes[2], "items-of-the-killed")), newLoad(t)
+	clients.pace = soakPace
 	for _, r := range registers {
 		clients.repeat(r.step)
 	}
-	var history [3][]int
-	for round, end := 0, time.Now(); round < soakRounds && !t.Failed(); round++ {
-		end = end.Add(*soakTime / soakRounds)
+
+	used, roundTime := peaks{}, *soakTime/soakRounds
+	for round, start := 0, time.Now(); round < soakRounds && !t.Failed(); round, start = round+1, start.Add(roundTime) {
 		nodes[2].kill()
-		time.Sleep(time.Until(end) / 4)
+		used.watch(nodes[:2], round, start.Add(roundTime/4))
 		nodes[2].start()
 		for _, p := range nodes {
 			p.awaitUp(3)
@@ -150,25 +157,30 @@ func TestSoak(t *testing.T) {
 		if out, err := command(t.Context(), t, "backup", "drill", "--repo", repo).CombinedOutput(); err != nil {
 			t.Fatalf("the drill: %v\n%s", err, out)
 		}
-		time.Sleep(time.Until(end))
-		a, b := nodes[0].usage(), nodes[1].usage()
-		t.Logf("round %d: MiB resident, open files and MiB on disk %v and %v", round, a, b)
-		for i := range history {
-			history[i] = append(history[i], a[i]+b[i])
-		}
+		used.watch(nodes[:2], round, start.Add(roundTime))
+		t.Logf("after round %d: %v", round+1, nodes[1].usage())
 	}
 	clients.stop()
-	for _, r := range registers {
-		t.Logf("%d reads and writes, of which %d failed", r.version, r.failures.Load())
-		for key, version := range r.acknowledged {
-			if found, err := r.read(key); err != nil || found < version {
-				t.Fatalf("key %d has version %d, but %d was acknowledged: %v", key, found, version, err)
-			}
+
+	for resource, rounds := range used {
+		t.Logf("%s: %v", resource, *rounds)
+		if late := soakRounds * 2 / 3; slices.Max(rounds[late:]) > slices.Max(rounds[:late])*5/4 {
+			t.Errorf("%s did not level off", resource)
 		}
 	}
-	for i, what := range []string{"memory", "open files", "disk"} {
-		if h := history[i]; len(h) == soakRounds && slices.Max(h[8:]) > slices.Max(h[:8])*5/4 {
-			t.Errorf("%s did not level off: %v", what, h)
+	for _, r := range registers {
+		t.Logf("%s: %d steps, of which %d failed", r.name, r.version, r.failures)
+		if r.failures > r.version/2 || slices.Contains(steady, r) && r.failures > r.version/100 {
+			t.Errorf("%s: too many failed", r.name)
 		}
+	}
+	for _, step := range []func(*process){(*process).kill, func(p *process) { p.launch() }, func(p *process) { p.awaitReady().awaitUp(3) }} {
+		for _, p := range nodes {
+			step(p)
+		}
+	}
+	for _, r := range registers {
+		await(t, r.name+" can be read again", func() bool { _, err := r.read(0); return err == nil })
+		r.wantAll(t)
 	}
 }
