@@ -140,6 +140,9 @@ func (c *Config) check() error {
 	return c.Backup.check()
 }
 
+// requestBytes bounds the requests in flight at one door. It has room for two of the largest.
+func (c *Config) requestBytes() int64 { return max(c.Memory/8, 32<<20) }
+
 // takesPeers reports whether the peer port opens. A peer may read and change
 // everything, so without a secret it opens only where anyone could anyway.
 func (c *Config) takesPeers() bool {

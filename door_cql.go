@@ -23,7 +23,7 @@ func (n *Node) openCQL(context.Context) error {
 	n.cql = cql.NewServer(cql.Config{Env: env, TLS: c.TLS, Logger: c.Logger, SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Limits: cql.Limits{
 		Connections:   c.MaxConnections,
 		InFlight:      maxInFlight,
-		RequestBytes:  max(c.Memory/8, 32<<20),
+		RequestBytes:  c.requestBytes(),
 		PreparedBytes: int(max(c.Memory/32, 8<<20)),
 		IdleTimeout:   c.IdleTimeout,
 		StallTimeout:  min(stallTimeout, c.IdleTimeout),

@@ -17,7 +17,7 @@ func (n *Node) openDynamo(context.Context) error {
 	})
 	n.dynamo = dynamo.New(dynamo.Config{
 		Store: items, Backups: n.backups, Auth: n.auth, Tracker: n.tracker, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS,
-		SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Now: n.hooks.Controls.Now, Logger: c.Logger,
+		RequestBytes: c.requestBytes(), SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Now: n.hooks.Controls.Now, Logger: c.Logger,
 	})
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/system"
@@ -18,7 +19,7 @@ import (
 const (
 	readBufferSize = 32 << 10
 	// smallRequest is the most that a client may send before it has logged in,
-	// and the most that is not counted against Limits.RequestBytes.
+	// and the most that is run without leaving the read loop.
 	smallRequest = 64 << 10
 )
 
@@ -35,8 +36,9 @@ type conn struct {
 	// These belong to whichever goroutine holds the read loop.
 	in       *bufio.Reader
 	midFrame bool
-	drained  bool      // the last read took all that had arrived
-	deadline time.Time // of the frame being read, or of the whole handshake
+	drained  bool              // the last read took all that had arrived
+	arrived  admission.Instant // when the last read ended
+	deadline time.Time         // of the frame being read, or of the whole handshake
 
 	// STARTUP sets these, before any request can leave the read loop.
 	version     protocol.Version
@@ -93,7 +95,7 @@ func (c *conn) Read(p []byte) (int, error) {
 		acknowledge(c.socket)
 	}
 	n, err := c.stream.Read(p)
-	c.midFrame, c.drained = true, n < len(p)
+	c.midFrame, c.drained, c.arrived = true, n < len(p), c.server.gate.Now()
 	return n, err
 }
 

@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/inline"
@@ -34,7 +35,7 @@ type Limits struct {
 	// InFlight bounds the requests that are waiting for something. At the bound,
 	// each connection runs one request at a time.
 	InFlight int64
-	// RequestBytes bounds the memory that large requests hold together.
+	// RequestBytes bounds the bodies of the requests in flight, together.
 	RequestBytes int64
 	// PreparedBytes bounds the prepared statements, by an estimate of their size.
 	PreparedBytes int
@@ -70,13 +71,14 @@ type Server struct {
 	ctx    context.Context // of every request; ends when draining does
 	cancel context.CancelFunc
 
-	prepared     preparedCache
-	workers      sync.Pool
-	readers      inline.Pool
-	nodeEvents   chan nodeEvent
-	inFlight     atomic.Int64
-	requestBytes atomic.Int64
-	draining     atomic.Bool
+	prepared   preparedCache
+	workers    sync.Pool
+	readers    inline.Pool
+	nodeEvents chan nodeEvent
+	inFlight   atomic.Int64
+	gate       *admission.Gate
+	bodies     admission.Budget
+	draining   atomic.Bool
 
 	mu       sync.Mutex
 	listener net.Listener
@@ -90,6 +92,7 @@ type Server struct {
 func NewServer(config Config) *Server {
 	s := &Server{Config: config, Meter: measure.New(config.SlowQuery), conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.gate, s.bodies.Limit = admission.NewGate(), config.Limits.RequestBytes
 	s.prepared.limit = config.Limits.PreparedBytes
 	s.workers.New = func() any { return newWorker(s) }
 	config.Env.Cluster.Watch(s.announceChanges)

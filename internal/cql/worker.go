@@ -7,10 +7,12 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/measure"
 )
 
 // worker is everything that one request needs, reused from request to request.
@@ -68,6 +70,8 @@ func (w *worker) serve() (left bool) {
 	return w.looping.Swap(nil) == nil
 }
 
+var errBehind = cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: requests are arriving faster than it can run them")
+
 // dispatch runs the request and builds its reply. A bug that panics costs the
 // request, not the node.
 func (w *worker) dispatch() (err error) {
@@ -89,6 +93,11 @@ func (w *worker) dispatch() (err error) {
 	who := w.conn.session.Load()
 	if who == nil || w.header.Op == protocol.OpOptions {
 		return w.handshake(&r)
+	}
+	// A request that runs again holds the loop no more, and has been admitted.
+	if c := w.looping.Load(); c != nil && !w.server.gate.Admits(c.arrived) {
+		w.server.Meter.Finish(w.server.Meter.Start(), measure.Other, errBehind)
+		return errBehind
 	}
 	if len(w.body) > smallRequest {
 		w.leave() // It may take long to parse and validate.
@@ -125,16 +134,15 @@ func (w *worker) decompress() error {
 // reserve claims memory for a body of n bytes, until release.
 func (w *worker) reserve(n int) error {
 	switch {
-	case n <= smallRequest:
+	case n <= admission.Uncounted, n <= smallRequest && w.conn.session.Load() == nil:
 		return nil
 	case n > protocol.MaxBody:
 		return cqlerr.Invalid("Request is too big: length %d exceeds maximum allowed length %d", n, protocol.MaxBody)
 	case w.conn.session.Load() == nil:
 		return cqlerr.Protocol("Request is too big: length %d exceeds the %d allowed before the handshake ends", n, smallRequest)
 	}
-	if w.server.requestBytes.Add(int64(n)) > w.server.Limits.RequestBytes {
-		w.server.requestBytes.Add(-int64(n))
-		return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: large requests in flight already hold all of the %d bytes set aside for them", w.server.Limits.RequestBytes)
+	if !w.server.bodies.Take(int64(n)) {
+		return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: requests in flight already hold all of the %d bytes set aside for them", w.server.Limits.RequestBytes)
 	}
 	w.reserved += int64(n)
 	return nil
@@ -143,7 +151,7 @@ func (w *worker) reserve(n int) error {
 // release makes the worker ready for its next request.
 func (w *worker) release() {
 	if w.reserved > 0 {
-		w.server.requestBytes.Add(-w.reserved)
+		w.server.bodies.Give(w.reserved)
 		w.reserved, w.params = 0, protocol.Params{}
 	}
 	w.body, w.reply, w.spare = reuse(w.body), reuse(w.reply), reuse(w.spare)

@@ -21,6 +21,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
@@ -32,12 +33,8 @@ import (
 	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
-const (
-	// maxRequestBytes is AWS's limit on a request's body.
-	maxRequestBytes = 16 << 20
-	// maxPooledBytes is the largest buffer that is kept for the next request.
-	maxPooledBytes = 256 << 10
-)
+// maxPooledBytes is the largest buffer that is kept for the next request.
+const maxPooledBytes = 256 << 10
 
 // Config is what a Server stands on, and how it behaves.
 type Config struct {
@@ -47,6 +44,8 @@ type Config struct {
 	Tracker *insight.Tracker
 	// Auth is nil if any credentials pass.
 	Auth *auth.Authority
+	// RequestBytes bounds the bodies of the requests in flight, together.
+	RequestBytes int64
 	// Throttle enforces AWS's limits on throughput and item collections.
 	Throttle bool
 	// CORS lets web pages call a server that has no Auth.
@@ -64,6 +63,8 @@ type Server struct {
 	// Meter measures the clients' requests.
 	Meter *measure.Meter
 
+	gate        *admission.Gate
+	bodies      admission.Budget
 	controls    *testcontrol.Controls
 	store       *store.Store
 	catalog     *catalog.Catalog
@@ -81,6 +82,7 @@ type Server struct {
 func New(c Config) *Server {
 	s := &Server{
 		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker,
+		gate: admission.NewGate(), bodies: admission.Budget{Limit: c.RequestBytes},
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
 	}
@@ -97,6 +99,7 @@ type call struct {
 	role string
 	host string
 	body bytes.Buffer
+	held int64 // of Server.bodies
 	// touched is the last table whose items were asked for, and kind says how.
 	touched string
 	kind    measure.Kind
@@ -233,14 +236,10 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-var errRequestTooLarge = fault.New(fault.RequestTooLarge, "The request is larger than the limit of %d bytes", maxRequestBytes)
-
 func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) {
-	if _, err := c.body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequestBytes)); err != nil {
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			return nil, errRequestTooLarge
-		}
-		return nil, fault.New(fault.Serialization, "The request could not be read: %v", err)
+	defer c.release()
+	if err := c.admit(w, r); err != nil {
+		return nil, err
 	}
 	if c.auth != nil {
 		if c.role, err = authenticate(c.auth, r, c.body.Bytes(), time.Now()); err != nil {
