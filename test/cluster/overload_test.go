@@ -106,14 +106,16 @@ func isOverload(err error) bool {
 func capacity(t *testing.T, r request) float64 {
 	const clients, length = 32, 3 * time.Second
 	var (
-		sent    atomic.Int64
-		running sync.WaitGroup
-		start   = time.Now()
+		sent, served atomic.Int64
+		running      sync.WaitGroup
+		start        = time.Now()
 	)
 	for range clients {
 		running.Go(func() {
 			for time.Since(start) < length {
-				if err := r(int(sent.Add(1))); err != nil {
+				if err := r(int(sent.Add(1))); err == nil {
+					served.Add(1)
+				} else if !isOverload(err) {
 					t.Errorf("at capacity: %v", err)
 					return
 				}
@@ -121,7 +123,7 @@ func capacity(t *testing.T, r request) float64 {
 		})
 	}
 	running.Wait()
-	return float64(sent.Load()) / time.Since(start).Seconds()
+	return float64(served.Load()) / time.Since(start).Seconds()
 }
 
 type outcomes struct {

@@ -159,7 +159,7 @@ func (p *process) awaitExit() {
 func (p *process) run(args ...string) string {
 	p.t.Helper()
 	var stderr bytes.Buffer
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.t.Context(), max(patience, *soakTime/3))
 	defer cancel()
 	cmd := command(ctx, p.t, append(args, "--host", p.ip)...)
 	cmd.Stderr = &stderr

@@ -135,7 +135,7 @@ func TestSoak(t *testing.T) {
 	}
 	t.Setenv("ANILLO_PASSPHRASE", "a passphrase for the soak")
 	// With little memory, there are many flushes and compactions, and the cache is soon full.
-	nodes, repo := startCluster(t, 3, "--memory", "32MiB"), t.TempDir()
+	nodes, repo := startCluster(t, 3, "--memory", "32MiB", "--slow-query=-1s"), t.TempDir()
 	nodes[0].createTables(threeCopies)
 	steady := []*register{cqlRegister(nodes[0], "writes", ""), cqlRegister(nodes[1], "conditions", " IF v != -1"), dynamoRegister(nodes[1], "items")}
 	registers, clients := append(steady, dynamoRegister(nodes[2], "items-of-the-killed")), newLoad(t)
@@ -147,7 +147,7 @@ func TestSoak(t *testing.T) {
 	used, roundTime := peaks{}, *soakTime/soakRounds
 	for round, start := 0, time.Now(); round < soakRounds && !t.Failed(); round, start = round+1, start.Add(roundTime) {
 		nodes[2].kill()
-		used.watch(nodes[:2], round, start.Add(roundTime/4))
+		used.watch(nodes[:2], round, time.Now().Add(roundTime/4))
 		nodes[2].start()
 		for _, p := range nodes {
 			p.awaitUp(3)
@@ -158,7 +158,7 @@ func TestSoak(t *testing.T) {
 			t.Fatalf("the drill: %v\n%s", err, out)
 		}
 		used.watch(nodes[:2], round, start.Add(roundTime))
-		t.Logf("after round %d: %v", round+1, nodes[1].usage())
+		t.Logf("%s, after round %d: %v", time.Now().Format(time.TimeOnly), round+1, nodes[1].usage())
 	}
 	clients.stop()
 
