@@ -35,6 +35,7 @@ nfpms:
     maintainer: The Anillo project
     license: Apache-2.0
     section: database
+    scripts: { preremove: packaging/prerm }
     contents:
       - { src: packaging/anillo.service, dst: /usr/lib/systemd/system/anillo.service }
       - { src: packaging/anillo.default, dst: /etc/default/anillo, type: config|noreplace, file_info: { mode: 0600 } }

@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // CQL timestamps may name a zone, and neither Windows nor the image has the database
 
 	"github.com/anillodb/anillo/internal/cli"
 )
