@@ -37,6 +37,9 @@ type astraDialer struct {
 func astraCluster(ctx context.Context, env func(string) string) (*gocql.ClusterConfig, error) {
 	bundle, err := base64.StdEncoding.DecodeString(env("ASTRA_BUNDLE_BASE64"))
 	if path := env("ASTRA_BUNDLE"); path != "" {
+		if env("ASTRA_BUNDLE_BASE64") != "" {
+			return nil, errors.New("give ASTRA_BUNDLE or ASTRA_BUNDLE_BASE64, not both")
+		}
 		bundle, err = os.ReadFile(path)
 	}
 	if err != nil || len(bundle) == 0 || env("ASTRA_TOKEN") == "" {

@@ -29,8 +29,11 @@ type backend struct {
 func connect(ctx context.Context, env func(string) string) (*backend, error) {
 	b := &backend{keyspace: cmp.Or(env("CQL_KEYSPACE"), "shortener")}
 	replication, err := strconv.Atoi(cmp.Or(env("CQL_REPLICATION"), "1"))
-	if err != nil || !regexp.MustCompile(`^[a-z]\w{0,47}$`).MatchString(b.keyspace) {
-		return nil, errors.New("CQL_KEYSPACE must be a plain lower-case name, and CQL_REPLICATION a number")
+	if err != nil || replication < 1 {
+		return nil, errors.New("CQL_REPLICATION must be a number above 0")
+	}
+	if !regexp.MustCompile(`^[a-z][a-z0-9_]{0,47}$`).MatchString(b.keyspace) {
+		return nil, errors.New("CQL_KEYSPACE must be a lower-case letter and up to 47 more letters, digits or underscores")
 	}
 	config, err := b.choose(ctx, env)
 	if err == nil {
@@ -45,18 +48,18 @@ func connect(ctx context.Context, env func(string) string) (*backend, error) {
 // choose takes any one setting of a backend to mean it, so that a missing one is an error and not a fall-back.
 func (b *backend) choose(ctx context.Context, env func(string) string) (config *gocql.ClusterConfig, err error) {
 	astra := env("ASTRA_BUNDLE")+env("ASTRA_BUNDLE_BASE64")+env("ASTRA_TOKEN") != ""
-	switch cql := env("CQL_HOSTS")+env("CQL_USER")+env("CQL_PASSWORD")+env("CQL_TLS_CA") != ""; {
-	case astra && cql:
-		b.name = "any"
-		return nil, errors.New("both ASTRA_ and CQL_ settings are given")
+	cql := env("CQL_HOSTS")+env("CQL_USER")+env("CQL_PASSWORD")+env("CQL_TLS_CA")+env("CQL_REPLICATION") != ""
+	switch {
 	case astra:
-		b.name = "astra"
+		if b.name = "astra"; cql {
+			return nil, errors.New("it takes no CQL_ setting but CQL_KEYSPACE")
+		}
 		return astraCluster(ctx, env)
 	case cql:
 		if b.name = "cql"; env("CQL_HOSTS") == "" {
 			return nil, errors.New("CQL_HOSTS is not set")
 		}
-		config = gocql.NewCluster(strings.Split(env("CQL_HOSTS"), ",")...)
+		config = gocql.NewCluster(strings.Fields(strings.ReplaceAll(env("CQL_HOSTS"), ",", " "))...)
 		config.Authenticator = gocql.PasswordAuthenticator{Username: env("CQL_USER"), Password: env("CQL_PASSWORD")}
 		if ca := env("CQL_TLS_CA"); ca != "" {
 			config.SslOpts = &gocql.SslOptions{CaPath: ca, EnableHostVerification: true}
@@ -71,7 +74,8 @@ func (b *backend) choose(ctx context.Context, env func(string) string) (config *
 }
 
 func (b *backend) open(ctx context.Context, config *gocql.ClusterConfig, replication int) (err error) {
-	config.Consistency, config.SerialConsistency = gocql.LocalQuorum, gocql.LocalSerial
+	// With the LOCAL_ levels, two datacenters could each give out the same code.
+	config.Consistency, config.SerialConsistency = gocql.Quorum, gocql.Serial
 	if b.name != "astra" { // whose keyspaces are made in its console
 		if err := createKeyspace(ctx, config, b.keyspace, replication); err != nil {
 			return err

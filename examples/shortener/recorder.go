@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -18,15 +19,20 @@ type recorder struct {
 	waiting chan click
 	dropped atomic.Int64
 	writers sync.WaitGroup
+	giveUp  context.CancelFunc
 }
 
 func startRecorder(write func(context.Context, click) error) *recorder {
-	r := &recorder{waiting: make(chan click, maxWaitingClicks)}
+	ctx, giveUp := context.WithCancel(context.Background())
+	r := &recorder{waiting: make(chan click, maxWaitingClicks), giveUp: giveUp}
 	for range clickWriters {
 		r.writers.Go(func() {
 			for c := range r.waiting {
-				if err := write(context.Background(), c); err != nil {
+				if err := write(ctx, c); err != nil {
 					slog.Warn("a click may not have been recorded", "code", c.code, "error", err)
+				}
+				if ctx.Err() != nil {
+					return
 				}
 			}
 		})
@@ -44,8 +50,12 @@ func (r *recorder) add(c click) {
 	}
 }
 
-// stop writes the clicks that are waiting.
-func (r *recorder) stop() {
+// stop writes the clicks that are waiting, and drops those that are left after patience.
+func (r *recorder) stop(patience time.Duration) {
 	close(r.waiting)
+	defer time.AfterFunc(patience, r.giveUp).Stop()
 	r.writers.Wait()
+	if left := len(r.waiting); left > 0 {
+		slog.Warn("stopped before all clicks were recorded", "left", left)
+	}
 }

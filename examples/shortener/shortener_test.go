@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/browsertest"
+	"github.com/anillodb/anillo/internal/cql/draft"
 )
 
 var against = flag.String("against", "", "also test on the CQL cluster at this `host:port`, such as a Cassandra")
@@ -41,7 +43,7 @@ func start(t *testing.T, env settings) *app {
 	s.store.bucketSize = 4
 	s.clicks = startRecorder(s.store.record)
 	t.Cleanup(func() {
-		if s.clicks.stop(); b.close() != nil {
+		if s.clicks.stop(0); b.close() != nil {
 			t.Error("the backend did not close")
 		}
 	})
@@ -152,10 +154,8 @@ func TestAClaimCanBeRepeated(t *testing.T) {
 
 func TestARedirectDoesNotWaitForAnalytics(t *testing.T) {
 	a := start(t, settings{"DATA_DIR": t.TempDir()})
-	stuck := make(chan struct{})
-	defer close(stuck)
-	a.clicks.stop()
-	a.clicks = startRecorder(func(context.Context, click) error { <-stuck; return nil })
+	a.clicks.stop(0)
+	a.clicks = startRecorder(func(ctx context.Context, _ click) error { <-ctx.Done(); return nil }) // until the stop gives up
 	for range maxWaitingClicks + clickWriters {
 		a.clicks.add(click{})
 	}
@@ -165,18 +165,49 @@ func TestARedirectDoesNotWaitForAnalytics(t *testing.T) {
 	}
 }
 
+func TestAStopWritesTheClicksThatWait(t *testing.T) {
+	var written atomic.Int64
+	r := startRecorder(func(context.Context, click) error { written.Add(1); return nil })
+	for range maxWaitingClicks {
+		r.add(click{})
+	}
+	if r.stop(time.Hour); written.Load() != maxWaitingClicks {
+		t.Errorf("%d of %d clicks were written", written.Load(), maxWaitingClicks)
+	}
+}
+
+func TestTheSchemaPassesAdvice(t *testing.T) {
+	model := draft.New()
+	if err := model.Read("schema.cql", schema); err != nil {
+		t.Fatal(err)
+	}
+	if report, err := model.Advise(); err != nil || len(report.Findings) > 0 {
+		t.Errorf("advice: %+v, error %v", report, err)
+	}
+}
+
 func TestAConfiguredBackendIsNeverReplaced(t *testing.T) {
 	gone := anillotest.New(t)
 	if err := gone.Close(); err != nil {
 		t.Fatal(err)
 	}
-	for want, env := range map[string]settings{
-		"cql backend": {"CQL_HOSTS": gone.CQLAddr()}, "CQL_HOSTS is not set": {"CQL_USER": "app"},
-		"cql backend: CQL_HOSTS": {"CQL_TLS_CA": "ca.pem"},
-		"secure connect bundle":  {"ASTRA_TOKEN": "t"}, "not a valid zip": {"ASTRA_TOKEN": "t", "ASTRA_BUNDLE_BASE64": "AAAA"},
+	for _, c := range []struct {
+		env  settings
+		want string
+	}{
+		{settings{"CQL_HOSTS": gone.CQLAddr()}, "cql backend"},
+		{settings{"CQL_USER": "app"}, "CQL_HOSTS is not set"},
+		{settings{"CQL_TLS_CA": "ca.pem"}, "CQL_HOSTS is not set"},
+		{settings{"CQL_REPLICATION": "3"}, "CQL_HOSTS is not set"},
+		{settings{"CQL_REPLICATION": "0"}, "above 0"},
+		{settings{"CQL_KEYSPACE": "myLinks"}, "lower-case"},
+		{settings{"ASTRA_TOKEN": "t"}, "secure connect bundle"},
+		{settings{"ASTRA_TOKEN": "t", "CQL_USER": "app"}, "no CQL_ setting"},
+		{settings{"ASTRA_TOKEN": "t", "ASTRA_BUNDLE_BASE64": "AAAA"}, "not a valid zip"},
+		{settings{"ASTRA_TOKEN": "t", "ASTRA_BUNDLE_BASE64": "AAAA", "ASTRA_BUNDLE": "bundle.zip"}, "not both"},
 	} {
-		if _, err := connect(t.Context(), env.get); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%v: error %v, want %q", env, err, want)
+		if _, err := connect(t.Context(), c.env.get); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%v: error %v, want %q", c.env, err, c.want)
 		}
 	}
 }
