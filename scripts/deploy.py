@@ -36,6 +36,8 @@ def main() -> None:
         urlopen(Request(hook, data=b"", method="POST"), timeout=REQUEST_SECONDS).close()
     except OSError as error:
         sys.exit(f"The deploy hook failed: {error}")
+    except (HTTPException, ValueError) as error:  # whose text may quote the URL, a secret
+        sys.exit(f"The deploy hook failed: DEPLOY_HOOK_URL does not name an HTTP service ({type(error).__name__})")
 
     patience = float(os.environ.get("DEPLOY_SECONDS", "600"))
     deadline = time.monotonic() + patience

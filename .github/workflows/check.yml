@@ -14,8 +14,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
-        with: { go-version-file: go.mod }
+        with: { go-version: 1.26.x }
       - uses: actions/setup-java@v4
         with: { distribution: temurin, java-version: "17" }
       - uses: mamba-org/setup-micromamba@v2
+      # Ubuntu otherwise denies Chromium the namespaces of its sandbox.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

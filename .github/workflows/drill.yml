@@ -14,7 +14,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
-        with: { go-version-file: go.mod }
+        with: { go-version: 1.26.x }
       - run: go install ./cmd/anillo
       - run: scripts/drill
         env:

@@ -19,7 +19,7 @@ jobs:
       - uses: actions/checkout@v4
         with: { fetch-depth: 0 }
       - uses: actions/setup-go@v5
-        with: { go-version-file: go.mod }
+        with: { go-version: 1.26.x }
       - uses: goreleaser/goreleaser-action@v6
         with: { args: release --clean }
         env:

@@ -59,3 +59,10 @@ def test_deploy(hook_status, healths, seconds, failure):
 def test_no_secrets_skip_the_deploy_but_half_of_them_stop_it():
     assert deploy(VERSION="new").returncode == 0
     assert "Not set: DEPLOY_HOOK_URL" in deploy(HEALTH_URL="http://127.0.0.1").stderr
+
+
+@pytest.mark.parametrize("url", ["hook/sesame", "http://127.0.0.1:sesame/"])
+def test_a_malformed_hook_is_not_printed(url):
+    done = deploy(DEPLOY_HOOK_URL=url, HEALTH_URL=url, EXPECTED_BACKEND="cql", VERSION="new")
+    assert done.returncode == 1
+    assert "DEPLOY_HOOK_URL" in done.stderr and "sesame" not in done.stderr
