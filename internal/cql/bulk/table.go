@@ -73,23 +73,43 @@ func (t *Table) column(name string) (int, error) {
 
 func isCounter(c protocol.Column) bool { return c.Type.Kind == schema.KindCounter }
 
-// write returns the statement that stores a row, and for each of its markers the column that it takes.
-func (t *Table) write() (statement string, order []int) {
-	if !slices.ContainsFunc(t.columns, isCounter) {
-		var names []string
-		for i, c := range t.columns {
-			names, order = append(names, syntax.Quote(c.Name)), append(order, i)
-		}
-		return fmt.Sprintf("INSERT INTO %s (%s) VALUES (?%s)", t.name, strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1)), order
+// The kinds of column, as system_schema names them.
+const (
+	partitionKey = "partition_key"
+	static       = "static"
+)
+
+// kinds asks for the kind of each column, which the answer to SELECT * does not give.
+func (t *Table) kinds(ctx context.Context, conn *client.Conn, consistency uint16) ([]string, error) {
+	listed, err := conn.Query(ctx, "SELECT column_name, kind FROM system_schema.columns WHERE keyspace_name = ? AND table_name = ?",
+		&protocol.Params{Consistency: consistency, Values: [][]byte{[]byte(t.columns[0].Keyspace), []byte(t.columns[0].Table)}})
+	if err != nil {
+		return nil, err
 	}
-	var keys, counters []string
-	var keyOrder []int
+	kinds, names := make([]string, len(t.columns)), t.names()
+	for _, row := range listed.Rows {
+		if i := slices.Index(names, string(row[0])); i >= 0 {
+			kinds[i] = string(row[1])
+		}
+	}
+	return kinds, nil
+}
+
+// write returns the statement that stores some columns of a row, and for each of its markers the column that it takes.
+func (t *Table) write(wanted func(column int) bool) (statement string, order []int) {
+	var plain, counters []string
+	var counterOrder []int
 	for i, c := range t.columns {
-		if name := syntax.Quote(c.Name); isCounter(c) {
-			counters, order = append(counters, name+" = "+name+" + ?"), append(order, i)
-		} else {
-			keys, keyOrder = append(keys, name+" = ?"), append(keyOrder, i)
+		switch name := syntax.Quote(c.Name); {
+		case !wanted(i):
+		case isCounter(c):
+			counters, counterOrder = append(counters, name+" = "+name+" + ?"), append(counterOrder, i)
+		default:
+			plain, order = append(plain, name), append(order, i)
 		}
 	}
-	return fmt.Sprintf("UPDATE %s SET %s WHERE %s", t.name, strings.Join(counters, ", "), strings.Join(keys, " AND ")), append(order, keyOrder...)
+	if counters == nil {
+		return fmt.Sprintf("INSERT INTO %s (%s) VALUES (?%s)", t.name, strings.Join(plain, ", "), strings.Repeat(", ?", len(plain)-1)), order
+	}
+	return fmt.Sprintf("UPDATE %s SET %s WHERE %s = ?", t.name, strings.Join(counters, ", "), strings.Join(plain, " = ? AND ")), append(counterOrder, order...)
 }
