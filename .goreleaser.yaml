@@ -12,7 +12,7 @@ builds:
     env: [CGO_ENABLED=0]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=true] # `anillo version` prints the tag that Go stamps
     ldflags: [-s -w]
   - <<: *build
     id: anillo-sqlite
