@@ -73,7 +73,7 @@ func (c *Client) exchange(ctx context.Context, method, path string, body []byte)
 	}
 	resp, err := c.http.Do(req)
 	if e, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("cannot reach the admin port at %s: %w", c.base, e.Err)
+		return nil, fmt.Errorf("cannot reach the admin port at %s (%w); check that the node runs, and that --host names its admin port", c.base, e.Err)
 	}
 	defer resp.Body.Close()
 	buffer := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), maxPresizedBytes)+bytes.MinRead))

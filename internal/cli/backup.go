@@ -30,8 +30,6 @@ func newBackup() *cobra.Command {
   anillo backup create --repo /backups
   anillo backup drill --repo /backups
   anillo backup restore --repo /backups --data ./restored`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newBackupCreate(engine), newBackupRestore(engine))
 	cmd.AddCommand(engine.Commands()...)

@@ -96,6 +96,9 @@ func (r *remote) cql(ctx context.Context) (*client.Conn, error) {
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		return nil, fmt.Errorf("cannot reach %s (%w); start a node with 'anillo serve', or name one with --host", address, op.Err)
 	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("%s did not answer within %v: is it the CQL port of a node that is ready?", address, connectTimeout)
+	}
 	if errors.Is(err, client.ErrLoginNeeded) {
 		return nil, fmt.Errorf("%w: give --user, and set ANILLO_PASSWORD", err)
 	}

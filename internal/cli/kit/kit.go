@@ -34,6 +34,8 @@ func Main(root *cobra.Command) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
+	root.InitDefaultCompletionCmd()
+	refuseUnknownSubcommands(root)
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
 		if own, ok := errors.AsType[statusError](err); ok {
@@ -42,6 +44,17 @@ func Main(root *cobra.Command) int {
 		return 1
 	}
 	return 0
+}
+
+// refuseUnknownSubcommands makes a typo after a group, as in "key craete", a failure.
+// Cobra would print the group's help and exit with 0.
+func refuseUnknownSubcommands(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		if !cmd.Runnable() {
+			cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+		refuseUnknownSubcommands(cmd)
+	}
 }
 
 // applyEnvironment gives each flag that was not set its ANILLO_ variable's value.
