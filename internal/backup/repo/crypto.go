@@ -47,6 +47,7 @@ func newAEAD(key []byte) cipher.AEAD {
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
 		return must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithAllLitEntropyCompression(true), // or text without repeats, such as hex ids, is stored as it is
 			zstd.WithWindowSize(chunkBytes), zstd.WithEncoderConcurrency(min(maxCoders, runtime.GOMAXPROCS(0)))))
 	})
 	decoder = sync.OnceValue(func() *zstd.Decoder { return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(maxCoders))) })

@@ -71,6 +71,14 @@ func TestAVersionSparesTheRead(t *testing.T) {
 	b.restoreAll()
 }
 
+func TestTextWithoutRepeatsIsCompressed(t *testing.T) {
+	b := newBench(t)
+	b.live["inventory"] = fmt.Appendf(nil, "%x", b.noise(chunkBytes/2))
+	if made := b.take(Full); made.Stored > made.Size*6/10 {
+		t.Errorf("%d bytes of hex take %d", made.Size, made.Stored)
+	}
+}
+
 func TestNothingIsReadable(t *testing.T) {
 	b := newBench(t)
 	b.days(Full, Incremental)

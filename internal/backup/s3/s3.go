@@ -92,6 +92,9 @@ func (b *Bucket) Put(ctx context.Context, name string, data []byte, keepUntil ti
 		options.Mode, options.RetainUntilDate = minio.Compliance, keepUntil
 	}
 	_, err := b.client.Client.PutObject(ctx, b.bucket, b.key(name), bytes.NewReader(data), int64(len(data)), options)
+	if !keepUntil.IsZero() && minio.ToErrorResponse(err).Code == "InvalidRequest" {
+		return fmt.Errorf("%w; retention needs a bucket that was made with Object Lock", err)
+	}
 	return err
 }
 

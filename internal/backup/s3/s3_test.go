@@ -189,6 +189,11 @@ func TestSeaweedFS(t *testing.T) {
 	if b.client.RemoveObject(t.Context(), b.bucket, summary, minio.RemoveObjectOptions{VersionID: info.VersionID}) == nil {
 		t.Error("a locked object could be destroyed")
 	}
+	b.bucket = "plain"
+	check(t, b.client.MakeBucket(t.Context(), b.bucket, minio.MakeBucketOptions{}))
+	if err := b.Put(t.Context(), "dir/locked", nil, time.Now().Add(time.Hour)); err == nil || !strings.Contains(err.Error(), "made with Object Lock") {
+		t.Errorf("retention in a plain bucket: %v", err)
+	}
 }
 
 func testBucket(t *testing.T, b repo.Bucket) {
