@@ -37,10 +37,11 @@ type Query struct {
 	Scans   bool `json:"scans,omitzero"` // every partition
 	Filters bool `json:"filters,omitzero"`
 	Counts  bool `json:"counts,omitzero"` // every row of a partition, or of the table
-	// The columns that it restricts by = or IN, by an inequality, and by their elements.
-	Equal    []string `json:"equal,omitzero"`
-	Range    []string `json:"range,omitzero"`
-	Contains []string `json:"contains,omitzero"`
+	// The columns that it restricts by = or IN, by an inequality, by their elements, and by a map's keys.
+	Equal       []string `json:"equal,omitzero"`
+	Range       []string `json:"range,omitzero"`
+	Contains    []string `json:"contains,omitzero"`
+	ContainsKey []string `json:"contains_key,omitzero"`
 
 	Runs int64 `json:"runs"`
 }

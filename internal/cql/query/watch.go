@@ -69,8 +69,12 @@ func (p *plan) shape(q insight.Query, stmt *syntax.Select) *insight.Query {
 		switch {
 		case r.Subject == syntax.OfToken:
 			continue
-		case r.Subject == syntax.OfElement || r.Op == syntax.Contains || r.Op == syntax.ContainsKey:
+		case r.Subject == syntax.OfElement:
+			columns, q.ContainsKey = &q.Contains, append(q.ContainsKey, r.Columns...)
+		case r.Op == syntax.Contains:
 			columns = &q.Contains
+		case r.Op == syntax.ContainsKey:
+			columns = &q.ContainsKey
 		case r.Op == syntax.Equal || r.Op == syntax.In:
 			columns = &q.Equal
 		}

@@ -34,13 +34,30 @@ func compaction(t *table) []Finding {
 	if problem == "" {
 		return nil
 	}
-	return []Finding{{Problem: problem, Evidence: evidence, Fix: fmt.Sprintf("ALTER TABLE %s WITH compaction = {'class': %s};", t.cqlName(), options)}}
+	return []Finding{{Problem: problem, Evidence: evidence, Fix: fmt.Sprintf("ALTER TABLE %s WITH %s;", t.cqlName(), compactionOption(options))}}
+}
+
+func compactionOption(options string) string { return "compaction = {'class': " + options + "}" }
+
+// suitedStrategy returns the options for a table like this one, or "" for the default.
+func (t *table) suitedStrategy() string {
+	switch now, appended := t.Options.Compaction, t.moment() != nil && !t.deletesOften(); {
+	case appended && t.ttl() > 0:
+		return windowsFor(t.ttl())
+	case appended && now.Strategy == schema.TimeWindow:
+		return windowsOf(now.Window)
+	case now.Strategy == schema.Leveled:
+		return quoted(schema.Leveled)
+	}
+	return ""
 }
 
 func quoted(s schema.Strategy) string { return "'" + s.String() + "'" }
 
-func windowsFor(ttl time.Duration) string {
-	n, unit := wholeUnits(ttl / idealWindows)
+func windowsFor(ttl time.Duration) string { return windowsOf(ttl / idealWindows) }
+
+func windowsOf(length time.Duration) string {
+	n, unit := wholeUnits(length)
 	return fmt.Sprintf("%s, 'compaction_window_unit': '%sS', 'compaction_window_size': %d", quoted(schema.TimeWindow), strings.ToUpper(unit), n)
 }
 

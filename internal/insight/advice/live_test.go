@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -25,6 +26,12 @@ func TestRulesOnStoredData(t *testing.T) {
 		return Stored{Partitions: []Partition{{"k = 'small'", 1, 0}, {"k = 'a'", bytes, growth}}}
 	}
 	reading, writing := insight.TableUsage{Reads: insight.Levels{9000}}, insight.TableUsage{Writes: insight.Levels{9000}}
+
+	snapshot, err := new(schema.Snapshot).Apply(&schema.Change{Keyspaces: []*schema.Keyspace{{Name: "ks"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	in := &Input{Live: true, State: &metadata.State{Schema: snapshot}}
 
 	for name, c := range map[string]struct {
 		rule   func(*table) []Finding
@@ -50,7 +57,7 @@ func TestRulesOnStoredData(t *testing.T) {
 		"queue":       {queue, plain, insight.TableUsage{Reads: reading.Reads, Writes: writing.Writes, RowDeletes: 4500, FromStart: 9000}, Stored{}, "c > ?"},
 		"cursor":      {queue, plain, insight.TableUsage{Reads: reading.Reads, Writes: writing.Writes, RowDeletes: 4500, FromStart: 200}, Stored{}, ""},
 	} {
-		found := c.rule(&table{c.table, &Input{Live: true}, c.usage, c.stored})
+		found := c.rule(&table{c.table, in, c.usage, c.stored})
 		says := func(f Finding) bool { return strings.Contains(f.Problem+" "+f.Evidence+" "+f.Fix, c.want) }
 		if slices.ContainsFunc(found, says) != (c.want != "") {
 			t.Errorf("%s: want %q, got %+v", name, c.want, found)

@@ -36,6 +36,10 @@ func isMoment(c *schema.Column) bool {
 	return c.Type.Kind == schema.KindTimestamp || c.Type.Kind == schema.KindTimeUUID
 }
 
+func isBucket(c *schema.Column) bool {
+	return bucketName.MatchString(c.Name) || c.Type.Kind == schema.KindDate || c.Type.Kind == schema.KindTimestamp
+}
+
 // moment returns the clustering column that makes the table a time series, or nil.
 func (t *table) moment() *schema.Column {
 	if i := slices.IndexFunc(t.Clustering, isMoment); i >= 0 {
@@ -46,10 +50,7 @@ func (t *table) moment() *schema.Column {
 
 // bucket reports whether the partition key has a time bucket, and its length if the key tells it.
 func (t *table) bucket() (length time.Duration, ok bool) {
-	for _, c := range t.PartitionKey {
-		if !bucketName.MatchString(c.Name) && c.Type.Kind != schema.KindDate && c.Type.Kind != schema.KindTimestamp {
-			continue
-		}
+	for _, c := range only(t.PartitionKey, isBucket) {
 		ok = true
 		named := slices.IndexFunc(periods, func(p period) bool { return strings.Contains(strings.ToLower(c.Name), p.name) })
 		switch {
@@ -68,9 +69,9 @@ func (t *table) listsEntities() bool {
 	last := t.Clustering[len(t.Clustering)-1]
 	for _, other := range t.in.State.Schema.Keyspace(t.Keyspace).Tables {
 		if key := other.PartitionKey[0]; len(other.PartitionKey) == 1 && len(other.Clustering) == 0 && key.Type.Equal(last.Type) {
-			// A key named id is known elsewhere by its table's name: orders.id is order_id.
+			// A key named id is known by its table's name: orders.id is order_id, or orders_by_customer.id.
 			entity, qualified := strings.CutSuffix(last.Name, "_"+key.Name)
-			if key.Name == last.Name && key.Name != "id" || qualified && strings.HasPrefix(other.Name, entity) {
+			if key.Name == last.Name && (key.Name != "id" || strings.HasPrefix(t.Name, other.Name+"_")) || qualified && strings.HasPrefix(other.Name, entity) {
 				return true
 			}
 		}
@@ -80,22 +81,32 @@ func (t *table) listsEntities() bool {
 
 func (t *table) ttl() time.Duration { return time.Duration(t.Options.DefaultTTL) * time.Second }
 
+func (t *table) unbounded() bool {
+	_, bucketed := t.bucket()
+	return t.moment() != nil && !bucketed && !t.listsEntities() && (t.ttl() == 0 || t.ttl() > shortTTL)
+}
+
 func unboundedPartition(t *table) []Finding {
-	if _, bucketed := t.bucket(); t.moment() == nil || bucketed || t.listsEntities() || t.ttl() > 0 && t.ttl() <= shortTTL {
+	if !t.unbounded() {
 		return nil
 	}
-	bucket, growth := period{"day", day}, "nothing ever closes a partition"
+	growth := "nothing ever closes a partition"
 	if t.ttl() > 0 {
 		growth = "a partition holds " + span(t.ttl()) + " of them"
-	}
-	if p, found := t.worstPartition(); found && p.Growth > 0 {
-		bucket = bucketFor(p.Growth)
 	}
 	return []Finding{{
 		Problem:  "This time series has no time bucket, so a busy partition grows until reads, compaction and repair suffer.",
 		Evidence: fmt.Sprintf("%s orders rows by time, and %s.", primaryKey(t.PartitionKey, t.Clustering), growth),
-		Fix:      t.bucketed(bucket),
+		Fix:      t.bucketed(t.bestBucket()),
 	}}
+}
+
+// bestBucket is a day, unless a partition is known to be on course to grow too large.
+func (t *table) bestBucket() period {
+	if p, found := t.worstPartition(); found && p.Growth > 0 {
+		return bucketFor(p.Growth)
+	}
+	return period{"day", day}
 }
 
 // bucketFor returns the longest period in which a partition stays small.
@@ -109,12 +120,9 @@ func bucketFor(bytesPerSecond float64) period {
 }
 
 func (t *table) bucketed(p period) string {
-	column := t.newColumn(p.name, schema.Date)
-	if p.length < day {
-		column.Type = schema.Timestamp
-	}
-	return fmt.Sprintf("-- Set %s to the start of the row's %s, and read the buckets that a range covers.\n%s",
-		column.Name, p.name, t.rekeyed("by_"+p.name, with(t.PartitionKey, column), t.Clustering))
+	d := design{suffix: "by_" + p.name, partition: t.PartitionKey, clustering: t.Clustering}
+	t.addBucket(&d, p)
+	return t.rekeyed(d)
 }
 
 // projected returns the size that a partition is on course for. Only in a time series is
@@ -147,8 +155,8 @@ func largePartition(t *table) []Finding {
 	f := Finding{Problem: "A partition has passed 100 MB.", Evidence: fmt.Sprintf("The partition where %s has %s in SSTables.", p.Key, size(float64(p.Bytes)))}
 	if t.moment() == nil || p.Growth == 0 {
 		shard, shards := t.newColumn("shard", schema.Int), math.Ceil(float64(p.Bytes)/bucketBytes)
-		f.Fix = fmt.Sprintf("-- Set %s to a hash of the row's key modulo %.0f, and read all shards to list a partition.\n%s",
-			shard.Name, shards, t.rekeyed("sharded", with(t.PartitionKey, shard), t.Clustering))
+		duty := fmt.Sprintf("Set %s to a hash of the row's key modulo %.0f, and read all shards to list a partition.", shard.Name, shards)
+		f.Fix = t.rekeyed(design{suffix: "sharded", duties: []string{duty}, partition: with(t.PartitionKey, shard), clustering: t.Clustering})
 		return []Finding{f}
 	}
 	if p.Bytes <= maxPartitionBytes {
@@ -162,18 +170,25 @@ func largePartition(t *table) []Finding {
 	return []Finding{f}
 }
 
-func timestampCollision(t *table) []Finding {
-	if len(t.Clustering) != 1 || t.Clustering[0].Type.Kind != schema.KindTimestamp {
-		return nil
+func (t *table) collides() bool {
+	if len(t.Clustering) != 1 || t.Clustering[0].Type.Kind != schema.KindTimestamp || t.listsEntities() {
+		return false
 	}
 	// A counter's updates add up, and a column such as hour means one row for each.
-	if t.IsCounter() || slices.ContainsFunc(periods, func(p period) bool { return p.name == t.Clustering[0].Name }) {
+	return !t.IsCounter() && !slices.ContainsFunc(periods, func(p period) bool { return p.name == t.Clustering[0].Name })
+}
+
+func timestampCollision(t *table) []Finding {
+	if !t.collides() {
 		return nil
 	}
-	id := t.newColumn("event_id", schema.UUID)
+	fix := t.rekeyed(design{suffix: "v2", partition: t.PartitionKey, clustering: t.Clustering})
+	if t.unbounded() {
+		fix = t.bucketed(t.bestBucket()) // One table mends both.
+	}
 	return []Finding{{
 		Problem:  "Two events of one partition in the same millisecond overwrite each other, with no error.",
 		Evidence: fmt.Sprintf("The timestamp %s is the only clustering column.", t.Clustering[0].Name),
-		Fix:      fmt.Sprintf("-- Give each event a new %s.\n%s", id.Name, t.rekeyed("v2", t.PartitionKey, with(t.Clustering, id))),
+		Fix:      fix,
 	}}
 }

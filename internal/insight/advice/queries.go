@@ -41,48 +41,89 @@ func (t *table) costly(problem string, fix func(insight.Query) string, matches f
 	return found
 }
 
+func fitsKey(typ *schema.Type) bool {
+	return !typ.MultiCell() && !typ.HasDuration() && typ.Kind != schema.KindCounter
+}
+
 // keyable returns those of the named columns that can be part of a primary key.
 func (t *table) keyable(names []string) (columns []*schema.Column) {
 	for _, name := range names {
-		if c := t.Column(name); c != nil && !c.Type.MultiCell() && !c.Type.HasDuration() && c.Type.Kind != schema.KindCounter {
+		if c := t.Column(name); c != nil && fitsKey(c.Type) {
 			columns = append(columns, c)
 		}
 	}
 	return columns
 }
 
-func by(columns []*schema.Column) string { return "by_" + strings.ReplaceAll(list(columns), ", ", "_") }
+// elements returns a column for each element of a collection that the query looks for.
+func (t *table) elements(q insight.Query) (columns []*schema.Column, collections []string) {
+	for _, c := range only(t.Columns, func(c *schema.Column) bool { return c.Type.IsCollection() }) {
+		before := len(columns)
+		if slices.Contains(q.ContainsKey, c.Name) && fitsKey(c.Type.Elems[0].Freeze()) {
+			columns = append(columns, t.newColumn(c.Name+"_key", c.Type.Elems[0].Freeze()))
+		}
+		if typ := c.Type.Elems[len(c.Type.Elems)-1].Freeze(); slices.Contains(q.Contains, c.Name) && fitsKey(typ) {
+			columns = append(columns, t.newColumn(c.Name+"_element", typ))
+		}
+		if len(columns) > before {
+			collections = append(collections, syntax.Quote(c.Name))
+		}
+	}
+	return columns, collections
+}
+
+// firstDuty says that the table must be kept up to date: for each row, or each element of these collections.
+func firstDuty(duty string, collections []string) []string {
+	if len(collections) > 0 {
+		duty += " Do so once for each element of " + strings.Join(collections, " and ") + "."
+	}
+	return []string{duty}
+}
+
+func by(columns []*schema.Column) string {
+	suffix := "by"
+	for _, c := range columns {
+		suffix += "_" + c.Name
+	}
+	return suffix
+}
 
 // tableFor designs the table in which the query reads one slice of one partition. The old
 // primary key ends the new one, so that no two rows fall together.
 func (t *table) tableFor(q insight.Query) string {
-	const write = "-- Write each row to this table too, and query it instead.\n"
-	equal, ranged, oldKey := t.keyable(q.Equal), t.keyable(q.Range), slices.Concat(t.PartitionKey, t.Clustering)
-	if len(q.Contains) > 0 && len(equal) == 0 {
-		element := t.newColumn("element", schema.Text)
-		if c := t.Column(q.Contains[0]); c != nil && c.Type.IsCollection() {
-			element.Type = c.Type.Elems[len(c.Type.Elems)-1].Freeze()
-		}
-		return fmt.Sprintf("-- Write a row here for each element of %s that is looked for, and query it instead.\n%s",
-			syntax.Quote(q.Contains[0]), t.create(design{suffix: "by_" + q.Contains[0], partition: []*schema.Column{element}, clustering: oldKey}))
-	}
-	if len(equal) == 0 {
-		shard := t.newColumn("shard", schema.Int)
-		return fmt.Sprintf("%s-- Set %s to a hash of the key modulo a small number, and read each shard.\n%s",
-			write, shard.Name, t.rekeyed(by(with([]*schema.Column{shard}, ranged...)), []*schema.Column{shard}, with(ranged, oldKey...)))
+	elements, collections := t.elements(q)
+	equal, ranged := with(t.keyable(q.Equal), elements...), t.keyable(q.Range)
+	restricts := len(q.Equal)+len(q.Range)+len(q.Contains)+len(q.ContainsKey) > 0
+	d := design{
+		duties:    firstDuty("Write each row to this table too, and query it instead.", collections),
+		partition: equal, clustering: without(with(ranged, slices.Concat(t.PartitionKey, t.Clustering)...), equal),
 	}
 	named := without(with(equal, ranged...), t.PartitionKey)
-	if len(named) == 0 {
+	switch {
+	case restricts && len(equal)+len(ranged) == 0, !q.Scans && slices.Equal(d.clustering, t.Clustering) && len(named) == 0:
+		return "-- No key can hold a counter, a duration or a collection that is not frozen.\n" +
+			"-- Keep what the query looks for as a plain value, and key a table by that."
+	case len(equal) == 0:
+		shard := t.newColumn("shard", schema.Int)
+		d.partition, named = []*schema.Column{shard}, with([]*schema.Column{shard}, ranged...)
+		d.duties = append(d.duties, fmt.Sprintf("Set %s to a hash of the key modulo a small number, and read each shard.", shard.Name))
+	case len(named) == 0:
 		named = equal
 	}
-	return write + t.rekeyed(by(named), equal, without(with(ranged, oldKey...), equal))
+	d.suffix = by(named)
+	return t.rekeyed(d)
 }
 
 func (t *table) counterFor(q insight.Query) string {
-	key, total := t.keyable(q.Equal), t.newColumn("total", schema.Counter)
-	if len(key) == 0 {
-		key = []*schema.Column{t.newColumn("name", schema.Text)}
+	elements, collections := t.elements(q)
+	key, total := with(t.keyable(q.Equal), elements...), t.newColumn("total", schema.Counter)
+	d := design{
+		suffix: "count_" + by(key), partition: key, others: []*schema.Column{total},
+		duties: firstDuty(fmt.Sprintf("Add 1 to %s for each new row that the query would count, and take 1 for each that is deleted.", total.Name), collections),
 	}
-	return fmt.Sprintf("-- Add 1 to %s for each new row, and take 1 for each that is deleted.\n%s",
-		total.Name, t.create(design{suffix: "count_" + by(key), partition: key, others: []*schema.Column{total}}))
+	if len(key) == 0 {
+		d.suffix, d.partition = "count", []*schema.Column{t.newColumn("name", schema.Text)}
+		d.duties = append(d.duties, fmt.Sprintf("Use one fixed %s, such as 'all'.", d.partition[0].Name))
+	}
+	return t.create(d)
 }

@@ -1,16 +1,20 @@
 package advice_test
 
 import (
+	"cmp"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/anillodb/anillo/internal/cql/draft"
 	"github.com/anillodb/anillo/internal/insight/advice"
 )
 
-func advise(t *testing.T, script string) *advice.Report {
+func advise(t rapid.TB, script string) *advice.Report {
 	t.Helper()
 	d := draft.New()
 	if err := d.Read("test.cql", script); err != nil {
@@ -76,14 +80,19 @@ var cases = []struct {
 	{"compaction", "CREATE TABLE t (k int PRIMARY KEY) WITH " + windows, "SizeTiered", []string{
 		"CREATE TABLE t (k int PRIMARY KEY) WITH " + windows + "; INSERT INTO t (k) VALUES (?) USING TTL 86400",
 	}},
-	{"scan", plain + "SELECT * FROM t WHERE v = 1 ALLOW FILTERING", "PRIMARY KEY ((v), k, c)", []string{
+	{"scan", plain + "SELECT * FROM t WHERE v = 1 ALLOW FILTERING", "PRIMARY KEY (v, k, c)", []string{
 		plain + "CREATE INDEX ON t (v); SELECT * FROM t WHERE v = 1",
 	}},
-	{"scan", plain + "SELECT * FROM t", "PRIMARY KEY ((shard), k, c)", []string{
+	{"scan", plain + "SELECT * FROM t", "PRIMARY KEY (shard, k, c)", []string{
 		plain + "SELECT * FROM t LIMIT 10", plain + "SELECT * FROM t WHERE token(k) > ? AND token(k) <= ?", plain + "SELECT * FROM system.local",
 	}},
-	{"scan", plain + "SELECT * FROM t WHERE tags CONTAINS ? ALLOW FILTERING", "PRIMARY KEY ((element), k, c)", nil},
-	{"filter", plain + "SELECT * FROM t WHERE k = ? AND v > ? ALLOW FILTERING", "PRIMARY KEY ((k), v, c)", []string{
+	{"scan", plain + "SELECT * FROM t WHERE tags CONTAINS ? ALLOW FILTERING", "PRIMARY KEY (tags_element, k, c)", nil},
+	{"scan", "CREATE TABLE t (k int PRIMARY KEY, m map<text, int>); SELECT * FROM t WHERE m CONTAINS KEY ? ALLOW FILTERING", "m_key text", nil},
+	{"scan", daily + "; SELECT * FROM t WHERE v = ? ALLOW FILTERING", "PRIMARY KEY ((v, day), k, at)", nil},
+	{"scan", "CREATE TABLE t (id uuid PRIMARY KEY, who text, at timestamp); SELECT * FROM t WHERE who = ? AND at > ? ALLOW FILTERING", "PRIMARY KEY (who, at, id)", nil},
+	{"scan", "CREATE TABLE t (k int PRIMARY KEY, n counter); SELECT * FROM t WHERE n > ? ALLOW FILTERING", "No key can hold a counter", nil},
+	{"filter", plain + "SELECT * FROM t WHERE k = ? AND tags CONTAINS ? ALLOW FILTERING", "PRIMARY KEY ((k, tags_element), c)", nil},
+	{"filter", plain + "SELECT * FROM t WHERE k = ? AND v > ? ALLOW FILTERING", "PRIMARY KEY (k, v, c)", []string{
 		plain + "SELECT * FROM t WHERE k = ? AND c > ? ALLOW FILTERING",
 	}},
 	{"count", plain + "SELECT count(*) FROM t WHERE k = ?", "total counter", []string{
@@ -117,6 +126,79 @@ func TestRulesOnFiles(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOneTableMendsATimeSeries(t *testing.T) {
+	report := advise(t, "CREATE TABLE t (k text, at timestamp, PRIMARY KEY (k, at)) WITH default_time_to_live = 2592000; CREATE TABLE t_by_day (k int PRIMARY KEY)")
+	want := `-- Set day to the start of the row's day, and read the buckets that a range covers.
+-- Give each event a new event_id.
+CREATE TABLE app.t_by_day_2 (
+    k text,
+    day date,
+    at timestamp,
+    event_id uuid,
+    PRIMARY KEY ((k, day), at, event_id)
+) WITH default_time_to_live = 2592000
+  AND compaction = {'class': 'TimeWindowCompactionStrategy', 'compaction_window_unit': 'DAYS', 'compaction_window_size': 1};`
+	if f := report.Findings; len(f) != 3 || f[0].Fix != want || f[1].Fix != want {
+		t.Errorf("got %+v", f)
+	}
+}
+
+// randomModel draws a table and a query on it. The server refuses some of them.
+func randomModel(t *rapid.T) string {
+	one := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "choice") }
+	names := rapid.Permutation([]string{"id", "day", "hour", "at", "shard", "total", "event_id", `"Odd ""name"""`, `"select"`}).Draw(t, "names")[:6]
+	partition := rapid.IntRange(1, 2).Draw(t, "partition")
+	key := partition + rapid.IntRange(0, 2).Draw(t, "clustering")
+	counters := one("", "", "", "", "counter")
+	var columns, where []string
+	for i, name := range names {
+		typ := one("text", "int", "date", "timestamp", "timeuuid", "frozen<set<int>>")
+		if i >= key {
+			typ = cmp.Or(counters, one(typ, typ, "duration", "list<text>", "map<text, frozen<list<int>>>"))
+		}
+		restrictions := []string{" = ?", " = ?", " > ?"}
+		if strings.HasPrefix(typ, "map") {
+			restrictions = []string{" CONTAINS ?", " CONTAINS KEY ?", "[?] = ?"}
+		} else if strings.HasPrefix(typ, "list") {
+			restrictions = []string{" CONTAINS ?"}
+		}
+		if rapid.Bool().Draw(t, "restricted") {
+			where = append(where, name+one(restrictions...))
+		}
+		if i >= key && key > partition {
+			typ += one("", "", " static")
+		}
+		columns = append(columns, name+" "+typ)
+	}
+	options := []string{"comment = ''", one("gc_grace_seconds = 0", windows, "compaction = {'class': 'LeveledCompactionStrategy'}")}
+	if counters == "" {
+		options = append(options, "default_time_to_live = "+one("0", "60", "86400", "31536000"))
+	}
+	if key > partition {
+		options = append(options, "CLUSTERING ORDER BY ("+names[partition]+one(" ASC)", " DESC)"))
+	}
+	primary := append([]string{"(" + strings.Join(names[:partition], ", ") + ")"}, names[partition:key]...)
+	return fmt.Sprintf("CREATE TABLE t (%s, PRIMARY KEY (%s)) WITH %s;\nSELECT %s FROM t %s ALLOW FILTERING;\n",
+		strings.Join(columns, ", "), strings.Join(primary, ", "), strings.Join(options, " AND "),
+		one("*", "*", "count(*)"), strings.TrimSuffix("WHERE "+strings.Join(where, " AND "), "WHERE "))
+}
+
+func TestEveryFixRunsAndBringsNoFinding(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		model := randomModel(r)
+		if err := draft.New().Read("", model); err != nil {
+			r.Skip(err)
+		}
+		for _, f := range advise(r, model).Findings {
+			for _, after := range advise(r, model+f.Fix).Findings {
+				if after.Subject != f.Subject || f.Rule == "compaction" && after.Rule == f.Rule {
+					r.Fatalf("%s%s\nleaves %+v", model, f.Fix, after)
+				}
+			}
+		}
+	})
 }
 
 func TestWaiverNeedsItsRuleAndAReason(t *testing.T) {
