@@ -44,7 +44,7 @@ func readScripts(path string) ([]script, error) {
 		if err != nil {
 			return nil, err
 		}
-		scripts[i] = script{path, string(text)}
+		scripts[i] = script{path, strings.TrimPrefix(string(text), "\ufeff")}
 	}
 	return scripts, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cql/draft"
 	"github.com/anillodb/anillo/internal/insight/advice"
-	"github.com/anillodb/anillo/internal/sheet"
 )
 
 // findingsError has an exit status of its own, so that CI can tell it from a failure to check.
@@ -62,15 +61,11 @@ The exit status is 0 with no findings, 2 with some, and 1 if it could not check.
 func adviseOnFiles(files []string, stdin io.Reader) (*advice.Report, error) {
 	model := draft.New()
 	for _, file := range files {
-		saved, err := readScript(file, stdin)
+		script, err := readScript(file, stdin)
 		if err != nil {
 			return nil, err
 		}
-		script, err := io.ReadAll(sheet.Text(strings.NewReader(saved)))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		if err := model.Read(file, string(script)); err != nil {
+		if err := model.Read(file, script); err != nil {
 			return nil, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,10 +20,13 @@ import (
 // maxBadRowsShown is how many bad rows an import describes; it keeps them all.
 const maxBadRowsShown = 20
 
+// transferGCPercent keeps a transfer's few megabytes from being collected hundreds of times a second.
+const transferGCPercent = 400
+
 // A transfer is a table and a file between which rows move.
 type transfer struct {
 	cmd         *cobra.Command
-	conn        *client.Conn
+	conns       []*client.Conn
 	table       *bulk.Table
 	path        string
 	format      bulk.Format
@@ -30,7 +34,7 @@ type transfer struct {
 }
 
 // transferCommand completes import or export.
-func transferCommand(cmd *cobra.Command, run func(*transfer) error) *cobra.Command {
+func transferCommand(cmd *cobra.Command, connections int, run func(*transfer) error) *cobra.Command {
 	node, flags := addRemote(cmd), cmd.Flags()
 	format := flags.String("format", "", "csv or json (JSON Lines), if FILE's extension does not tell the `FORMAT`")
 	level := flags.String("consistency", "LOCAL_QUORUM", "the consistency `LEVEL`")
@@ -44,11 +48,16 @@ func transferCommand(cmd *cobra.Command, run func(*transfer) error) *cobra.Comma
 		if t.format, err = bulk.ParseFormat(cmp.Or(*format, strings.TrimPrefix(filepath.Ext(t.path), "."), "csv")); err != nil {
 			return fmt.Errorf("%w; give --format", err)
 		}
-		if t.conn, err = node.cql(cmd.Context()); err != nil {
-			return err
+		for range connections {
+			conn, err := node.cql(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			t.conns = append(t.conns, conn)
 		}
-		defer t.conn.Close()
-		if t.table, err = bulk.Describe(cmd.Context(), t.conn, args[0]); err != nil {
+		defer debug.SetGCPercent(debug.SetGCPercent(transferGCPercent))
+		if t.table, err = bulk.Describe(cmd.Context(), t.conns[0], args[0]); err != nil {
 			return err
 		}
 		return run(t)
@@ -63,7 +72,7 @@ func newExport() *cobra.Command {
 		Long:  "Write a table's rows to a new FILE, or to standard output if FILE is -. The server may be a Cassandra.",
 		Example: `  anillo export shop.orders orders.csv
   anillo export shop.orders - --format json --host old-cassandra | anillo import shop.orders - --format json`,
-	}, (*transfer).export)
+	}, 1, (*transfer).export)
 }
 
 func (t *transfer) export() (err error) {
@@ -81,7 +90,7 @@ func (t *transfer) export() (err error) {
 		w.Out = file
 	}
 	rows, bar := 0, newRowCounter(t.cmd, "Exporting")
-	err = t.table.Export(t.cmd.Context(), t.conn, t.consistency, w, func(n int) {
+	err = t.table.Export(t.cmd.Context(), t.conns[0], t.consistency, w, func(n int) {
 		rows += n
 		_ = bar.Add(n)
 	})
@@ -98,7 +107,7 @@ func newImport() *cobra.Command {
 		Long: `Store the rows of FILE, or of standard input if FILE is -, in a table that exists.
 Bad rows are reported by line and kept in a file beside it, ready to mend and import.`,
 		Example: `  anillo import shop.orders orders.csv`,
-	}, (*transfer).load)
+	}, bulk.Connections, (*transfer).load)
 }
 
 func (t *transfer) load() error {
@@ -117,7 +126,7 @@ func (t *transfer) load() error {
 	}
 	stored, bar := 0, newRowCounter(t.cmd, "Importing")
 	bad := &rejects{transfer: t, header: source.Header}
-	err = t.table.Import(t.cmd.Context(), t.conn, t.consistency, source, func(r *bulk.Row) error {
+	err = t.table.Import(t.cmd.Context(), t.conns, t.consistency, source, func(r *bulk.Row) error {
 		if r.Err != nil {
 			return bad.keep(r)
 		}

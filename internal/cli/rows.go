@@ -8,7 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
+
+	"github.com/mattn/go-runewidth"
 
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cql/client"
@@ -44,7 +45,7 @@ func (p *tablePrinter) print(page *client.Result) error {
 	}
 	for _, cells := range lines {
 		for i, cell := range cells {
-			p.widths[i] = max(p.widths[i], utf8.RuneCountInString(cell))
+			p.widths[i] = max(p.widths[i], runewidth.StringWidth(cell))
 		}
 	}
 
@@ -64,7 +65,7 @@ func (p *tablePrinter) print(page *client.Result) error {
 
 func (p *tablePrinter) writeLine(text *bytes.Buffer, cells []string) {
 	for i := range len(cells) - 1 {
-		fmt.Fprintf(text, " %-*s |", p.widths[i], cells[i])
+		fmt.Fprintf(text, " %s |", runewidth.FillRight(cells[i], p.widths[i]))
 	}
 	fmt.Fprintf(text, " %s\n", cells[len(cells)-1])
 }
@@ -101,13 +102,13 @@ func printable(s string) string {
 
 // printDescription prints the answer to DESCRIBE: as a script that recreates the
 // schema if it holds statements, and as a table otherwise.
-func printDescription(out io.Writer, page *client.Result) error {
+func (p *tablePrinter) printDescription(page *client.Result) error {
 	i := slices.IndexFunc(page.Columns, func(c protocol.Column) bool { return c.Name == "create_statement" })
 	if i < 0 {
-		return (&tablePrinter{out: out}).print(page)
+		return p.print(page)
 	}
 	for _, row := range page.Rows {
-		if _, err := fmt.Fprintf(out, "%s\n\n", row[i]); err != nil {
+		if _, err := fmt.Fprintf(p.out, "%s\n\n", row[i]); err != nil {
 			return err
 		}
 	}

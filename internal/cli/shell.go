@@ -17,6 +17,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/sheet"
 )
 
 // So many rows are fetched, and lined up as a table, at a time.
@@ -56,14 +57,10 @@ func newShell() *cobra.Command {
 		if err := errors.Join(sh.setConsistency(level), sh.setFormat(format)); err != nil {
 			return err
 		}
-		if sh.conn, err = node.cql(ctx); err != nil {
+		sh.dial, sh.keyspace = node.cql, keyspace
+		defer sh.disconnect()
+		if err := sh.connect(ctx); err != nil {
 			return err
-		}
-		defer sh.conn.Close()
-		if keyspace != "" {
-			if err := sh.run(ctx, "USE "+syntax.Quote(keyspace)); err != nil {
-				return err
-			}
 		}
 		if !flags.Changed("execute") && file == "" && isTerminal(cmd.InOrStdin()) {
 			return sh.prompt(ctx)
@@ -78,18 +75,25 @@ func newShell() *cobra.Command {
 	return cmd
 }
 
-func readScript(file string, stdin io.Reader) (string, error) {
-	if file == "" || file == "-" {
-		content, err := io.ReadAll(stdin)
-		return string(content), err
+// readScript reads a file, or standard input, in any encoding that has its byte-order mark.
+func readScript(path string, stdin io.Reader) (string, error) {
+	if path != "" && path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		stdin = file
 	}
-	content, err := os.ReadFile(file)
+	content, err := io.ReadAll(sheet.Text(stdin))
 	return string(content), err
 }
 
 // shell runs statements on one connection and prints their results.
 type shell struct {
-	conn         *client.Conn
+	dial         func(context.Context) (*client.Conn, error)
+	conn         *client.Conn // nil once it is lost
+	tracing      bool
 	consistency  coordinator.Consistency
 	serial       coordinator.Consistency // zero for the server's default
 	format       bulk.Format             // empty for a table
@@ -102,15 +106,53 @@ type shell struct {
 	more func() bool
 }
 
-// runScript stops at the first error, which names its line if file is not empty.
+// connect opens a connection, in the shell's keyspace, unless there is one.
+func (sh *shell) connect(ctx context.Context) (err error) {
+	if sh.conn != nil {
+		return nil
+	}
+	if sh.conn, err = sh.dial(ctx); err != nil || sh.keyspace == "" {
+		return err
+	}
+	keyspace := sh.keyspace
+	sh.keyspace = "" // It may have been dropped.
+	return sh.run(ctx, "USE "+syntax.Quote(keyspace))
+}
+
+func (sh *shell) disconnect() {
+	if sh.conn != nil {
+		_ = sh.conn.Close() // Nothing is left to send.
+		sh.conn = nil
+	}
+}
+
+// query runs a statement, on a new connection if the last was lost.
+func (sh *shell) query(ctx context.Context, text string, params *protocol.Params, traced bool) (*client.Result, error) {
+	if err := sh.connect(ctx); err != nil {
+		return nil, err
+	}
+	sh.conn.Tracing = traced
+	res, err := sh.conn.Query(ctx, text, params)
+	if e, ok := errors.AsType[*cqlerr.Error](err); ok {
+		return nil, fmt.Errorf("%s: %w", e.Code, e)
+	} else if err != nil {
+		sh.disconnect()
+	}
+	return res, err
+}
+
+// runScript stops at the first error, which names its line if there are several.
 func (sh *shell) runScript(ctx context.Context, script, file string) error {
 	for line, text := range syntax.Statements(script) {
-		err := sh.run(ctx, text)
-		if errors.Is(err, errExit) {
+		switch err := sh.run(ctx, text); {
+		case err == nil:
+		case errors.Is(err, errExit):
 			return nil
-		} else if err != nil && file != "" {
+		case file != "":
 			return fmt.Errorf("%s:%d: %w", file, line, err)
-		} else if err != nil {
+		case strings.Contains(strings.TrimSpace(script), "\n"):
+			return fmt.Errorf("line %d: %w", line, err)
+		default:
 			return err
 		}
 	}
@@ -125,10 +167,8 @@ func (sh *shell) run(ctx context.Context, text string) error {
 	params := protocol.Params{Consistency: uint16(sh.consistency), Serial: uint16(sh.serial), PageSize: sh.pageSize}
 	printer := sh.printerFor(text)
 	for {
-		res, err := sh.conn.Query(ctx, text, &params)
-		if e, ok := errors.AsType[*cqlerr.Error](err); ok {
-			return fmt.Errorf("%s: %w", e.Code, e)
-		} else if err != nil {
+		res, err := sh.query(ctx, text, &params, sh.tracing)
+		if err != nil {
 			return err
 		}
 		for _, warning := range res.Warnings {
@@ -152,7 +192,7 @@ func (sh *shell) printerFor(text string) func(*client.Result) error {
 	case sh.format != "":
 		return (&bulk.Writer{Out: sh.out, Format: sh.format}).Write
 	case strings.HasPrefix(strings.ToUpper(text), "DESC"):
-		return func(page *client.Result) error { return printDescription(sh.out, page) }
+		return (&tablePrinter{out: sh.out}).printDescription
 	default:
 		return (&tablePrinter{out: sh.out}).print
 	}

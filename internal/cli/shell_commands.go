@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
@@ -47,6 +46,8 @@ func (sh *shell) command(ctx context.Context, text string) func() error {
 		return func() error { return sh.setFormat(argument) }
 	case "SOURCE":
 		return func() error { return sh.source(ctx, strings.Trim(argument, "'")) }
+	case "COPY":
+		return func() error { return errors.New("there is no COPY: use 'anillo import' or 'anillo export'") }
 	case "HELP":
 		return func() error {
 			_, err := fmt.Fprintln(sh.out, shellHelp)
@@ -84,7 +85,7 @@ func (sh *shell) setTracing(state string) error {
 	if !on && !strings.EqualFold(state, "OFF") {
 		return errors.New("TRACING takes ON or OFF")
 	}
-	sh.conn.Tracing = on
+	sh.tracing = on
 	return nil
 }
 
@@ -110,24 +111,25 @@ func (sh *shell) setFormat(name string) error {
 }
 
 func (sh *shell) source(ctx context.Context, file string) error {
+	if file == "" {
+		return errors.New("SOURCE takes the name of a file")
+	}
 	if sh.sources == maxSourceDepth {
 		return fmt.Errorf("SOURCE is nested more than %d deep", maxSourceDepth)
 	}
-	script, err := os.ReadFile(file)
+	script, err := readScript(file, strings.NewReader(""))
 	if err != nil {
 		return err
 	}
 	sh.sources++
 	defer func() { sh.sources-- }()
-	return sh.runScript(ctx, string(script), file)
+	return sh.runScript(ctx, script, file)
 }
 
 // printTrace prints among the notices, so that it does not get into JSON or CSV.
 func (sh *shell) printTrace(ctx context.Context, id []byte) error {
-	sh.conn.Tracing = false
-	defer func() { sh.conn.Tracing = true }()
-	events, err := sh.conn.Query(ctx, "SELECT source_elapsed AS microseconds, source, activity FROM system_traces.events WHERE session_id = ?",
-		&protocol.Params{Consistency: uint16(coordinator.One), Values: [][]byte{id}})
+	events, err := sh.query(ctx, "SELECT source_elapsed AS microseconds, source, activity FROM system_traces.events WHERE session_id = ?",
+		&protocol.Params{Consistency: uint16(coordinator.One), Values: [][]byte{id}}, false)
 	if err != nil {
 		return fmt.Errorf("reading the trace: %w", err)
 	}

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"github.com/peterh/liner"
@@ -21,6 +22,8 @@ import (
 
 // prompt reads statements from the terminal until EXIT or the end of input.
 func (sh *shell) prompt(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx) // An interrupt ends only the statement that is running.
+	signal.Reset(syscall.SIGTERM)
 	editor := liner.NewLiner()
 	defer editor.Close()
 	editor.SetCtrlCAborts(true)
@@ -52,7 +55,7 @@ func (sh *shell) prompt(ctx context.Context) error {
 		if err == nil {
 			typed, err = sh.enter(ctx, editor, typed+line)
 		}
-		if errors.Is(err, errExit) || err == io.EOF { //nolint:errorlint // a wrapped one is the connection's
+		if errors.Is(err, errExit) || errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -61,23 +64,29 @@ func (sh *shell) prompt(ctx context.Context) error {
 }
 
 // enter runs the statements that text completes, and returns what is left of it.
-// It reports their errors itself, unless one has ended the session.
+// It reports their errors itself, and returns only errExit.
 func (sh *shell) enter(ctx context.Context, editor *liner.State, text string) (rest string, err error) {
 	if sh.command(ctx, text) != nil {
 		text = strings.TrimRight(text, "; ") + ";"
 	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
 	statements, rest := syntax.Split(text + "\n")
 	for _, statement := range statements {
 		if !strings.Contains(strings.ToUpper(statement), "PASSWORD") {
-			editor.AppendHistory(strings.ReplaceAll(statement, "\n", " ") + ";")
+			editor.AppendHistory(syntax.OneLine(statement) + ";")
 		}
-		err := sh.run(ctx, statement)
-		if _, broken := errors.AsType[*net.OpError](err); broken || errors.Is(err, errExit) || errors.Is(err, io.EOF) || ctx.Err() != nil {
+		switch err := sh.run(ctx, statement); {
+		case err == nil:
+			continue
+		case errors.Is(err, errExit):
 			return "", err
-		} else if err != nil {
+		case ctx.Err() != nil:
+			fmt.Fprintln(sh.notices, "\nInterrupted. A write may still take effect.")
+		default:
 			fmt.Fprintln(sh.notices, printable(err.Error()))
-			return "", nil
 		}
+		return "", nil
 	}
 	return rest, nil
 }
@@ -113,13 +122,21 @@ func (sh *shell) complete(ctx context.Context, statement, prefix string) []strin
 	if prefix == strings.ToLower(prefix) {
 		words = strings.Fields(strings.ToLower(completedWords))
 	}
-	named := strings.FieldsFunc(statement, func(r rune) bool { return !isNameRune(r) })
-	tracing := sh.conn.Tracing
-	sh.conn.Tracing = false
-	columns, err := sh.conn.Query(ctx, "SELECT keyspace_name, table_name, column_name FROM system_schema.columns",
-		&protocol.Params{Consistency: uint16(coordinator.One)})
-	if sh.conn.Tracing = tracing; err != nil {
+	// A name may be typed in any case, unless it has quotes.
+	named := strings.FieldsFunc(statement+" "+strings.ToLower(statement), func(r rune) bool { return !isNameRune(r) })
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	one := &protocol.Params{Consistency: uint16(coordinator.One)}
+	keyspaces, err := sh.query(ctx, "SELECT keyspace_name FROM system_schema.keyspaces", one, false)
+	if err != nil {
 		return nil
+	}
+	columns, err := sh.query(ctx, "SELECT keyspace_name, table_name, column_name FROM system_schema.columns", one, false)
+	if err != nil {
+		return nil
+	}
+	for _, k := range keyspaces.Rows {
+		words = append(words, syntax.Quote(string(k[0])))
 	}
 	for _, c := range columns.Rows {
 		keyspace, table := syntax.Quote(string(c[0])), syntax.Quote(string(c[1]))
@@ -127,7 +144,7 @@ func (sh *shell) complete(ctx context.Context, statement, prefix string) []strin
 		if strings.Contains(prefix, ".") {
 			words = append(words, spellings[0])
 		}
-		if words = append(words, keyspace); string(c[0]) == sh.keyspace {
+		if string(c[0]) == sh.keyspace {
 			words, spellings = append(words, table), append(spellings, table)
 		}
 		if slices.ContainsFunc(spellings, func(s string) bool { return slices.Contains(named, s) }) {

@@ -16,13 +16,24 @@ var (
 	})
 )
 
+func isDigits(text string) bool {
+	for i := range len(text) {
+		if text[i] < '0' || text[i] > '9' {
+			return false
+		}
+	}
+	return true
+}
+
 // Number respells a number as programs write it. A lone separator before three
 // digits groups thousands in a whole number. In any other it could be either
 // mark, which is an error, except for a point where commas separate the fields.
 // What is no number at all is returned for the caller to refuse.
 func (r *Reader) Number(text string, whole bool) (string, error) {
-	if text = strings.TrimSpace(text); strings.Trim(text, "0123456789") == "" {
-		return text, nil
+	text = strings.TrimSpace(text)
+	if integer, fraction, _ := strings.Cut(strings.TrimPrefix(text, "-"), "."); isDigits(integer) && isDigits(fraction) &&
+		(fraction == "" && !strings.HasSuffix(text, ".") || !whole && (r.csv.Comma == ',' || len(fraction) != 3)) {
+		return text, nil // The usual case is spared the patterns.
 	}
 	bare := groupSpaces.Replace(text)
 	point, comma := spellings()

@@ -26,6 +26,9 @@ const (
 	separators = ",;\t|"
 )
 
+// ErrEncoding is for text that is not valid, most often because it is in a Windows code page.
+var ErrEncoding = errors.New("the text is not UTF-8: save the file again as CSV UTF-8")
+
 // Text returns what a file says, as UTF-8 without a byte-order mark.
 func Text(file io.Reader) io.Reader {
 	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
@@ -53,6 +56,8 @@ type recorder struct {
 	kept   bytes.Buffer
 	offset int64
 	line   int // of the first byte kept, counting from 0
+	// macintosh says that lines end with a bare carriage return, as Excel can still save them.
+	macintosh bool
 }
 
 var errLongRecord = fmt.Errorf("a record is longer than %d MiB: is a quote left open?", maxRecordBytes>>20)
@@ -62,6 +67,9 @@ func (r *recorder) Read(p []byte) (int, error) {
 		return 0, errLongRecord
 	}
 	n, err := r.from.Read(p)
+	if r.macintosh {
+		copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	}
 	r.kept.Write(p[:n])
 	return n, err
 }
@@ -74,6 +82,9 @@ func Open(file io.Reader, columns []string) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{raw: recorder{from: text}}
+	if end := bytes.IndexAny(start, "\r\n"); end >= 0 && !bytes.HasPrefix(bytes.TrimLeft(start[end:], "\r"), []byte("\n")) {
+		start, r.raw.macintosh = bytes.ReplaceAll(start, []byte("\r"), []byte("\n")), true
+	}
 	r.csv = csv.NewReader(&r.raw)
 	r.csv.FieldsPerRecord, r.csv.ReuseRecord = -1, true
 	best, skip, offset := 0, 0, 0
@@ -89,9 +100,9 @@ func Open(file io.Reader, columns []string) (*Reader, error) {
 	if best == 0 {
 		return nil, fmt.Errorf("no header: none of the first %d lines names any of the columns %s", maxTitleLines, strings.Join(columns, ", "))
 	}
-	if bytes.ContainsRune(bytes.TrimRight(lines[r.titles], "\r\n"), '\r') {
-		return nil, errors.New("the lines end with a bare carriage return: save the file again as CSV UTF-8")
-	}
+	// A space after each separator of the header is the writer's habit, and no part of a value.
+	line, separator := string(lines[r.titles]), string(r.csv.Comma)
+	r.csv.TrimLeadingSpace = separator != "\t" && strings.Contains(line, separator) && strings.Count(line, separator) == strings.Count(line, separator+" ")
 	_, _ = text.Discard(skip) // these bytes are in the buffer
 	header, err := r.Next()
 	for _, f := range header.Fields {

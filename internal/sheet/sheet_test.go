@@ -32,7 +32,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"name,unit_price\na,1.234":                                    "2 a 1.234",
 		"name;unit_price\na;1.234":                                    `"1.234" could be 1.234 or 1234`,
 		"name,unit_price\na,1,234":                                    "it has 3 fields, but the header has 2",
-		"name,unit_price\ra,1\r":                                      "bare carriage return",
+		"name,unit_price\ra,1\r":                                      "2 a 1",
+		"unit_price, name\na, \"1,5\"":                                "2 a 1.5",
+		"name,unit_price\r\r\na,1\r\r\n":                              "2 a 1",
 		"a,1\n":                                                       "no header",
 		"\xff\xfen\x00a\x00m\x00e\x00,\x00x\x00\n\x00a\x00,\x001\x00": "2 a 1",
 	} {

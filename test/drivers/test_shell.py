@@ -28,7 +28,7 @@ def test_prompt(binary, node, tmp_path):
 
     try:
         press("", "anillo> ")
-        press("USE app; CREATE TABLE words (initial int, spelling text,\r", "... ")
+        press("USE app; CREATE TABLE words (initial int, spelling text, -- a comment\r", "... ")
         press("PRIMARY KEY (initial, spelling));\r", "\n", "anillo:app> ")
         for word in ("one", "two"):
             press(f"INSERT INTO words (initial, spelling) VALUES (1, '{word}');\r", "\n", "anillo:app> ")
@@ -44,4 +44,5 @@ def test_prompt(binary, node, tmp_path):
         shell.kill()
     history = (tmp_path / ".anillo_history").read_text()
     assert "select * from words where initial = 1;" in history
+    assert "spelling text, PRIMARY KEY" in history
     assert "password" not in history

@@ -6,7 +6,6 @@ package bulk
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/anillodb/anillo/internal/cql/client"
@@ -82,35 +81,10 @@ func appendCell(dst []byte, t *schema.Type, v []byte) []byte {
 		return dst
 	case isText(t):
 		return sheet.AppendField(dst, sheet.Defuse(string(v)))
+	case t.IsNative() && len(v) > 0: // needs no quotes
+		return append(dst, value.Text(t, v)...)
 	case t.IsNative():
 		return sheet.AppendField(dst, value.Text(t, v))
 	}
 	return sheet.AppendField(dst, string(value.AppendExactJSON(nil, t, v)))
-}
-
-// maxSerialDate is above any day that a spreadsheet numbers, and any date written without separators.
-const maxSerialDate = 1e8
-
-// parseCell undoes appendCell, and also takes numbers as spreadsheets spell them.
-func parseCell(file *sheet.Reader, t *schema.Type, f sheet.Field) (v []byte, err error) {
-	text := strings.TrimSpace(f.Text)
-	switch t.Kind {
-	case schema.KindText, schema.KindASCII:
-		if f.Quoted || f.Text != "" {
-			return value.Parse(t, sheet.Restore(f.Text))
-		}
-	case schema.KindTinyint, schema.KindSmallint, schema.KindInt, schema.KindBigint, schema.KindCounter, schema.KindVarint:
-		text, err = file.Number(text, true)
-	case schema.KindFloat, schema.KindDouble, schema.KindDecimal:
-		text, err = file.Number(text, false)
-	case schema.KindDate, schema.KindTimestamp:
-		// CQL would count such a number from another day, or in another unit, than a spreadsheet does.
-		if n, notNumber := strconv.ParseFloat(text, 64); notNumber == nil && n > 0 && n < maxSerialDate {
-			return nil, fmt.Errorf("%s may be a spreadsheet's day number: save it as a date, such as 2026-09-01", text)
-		}
-	}
-	if text == "" { // some programs quote every field, so only text can be empty
-		return nil, err
-	}
-	return value.JSON{Kind: '"', Text: text}.Value(t)
 }

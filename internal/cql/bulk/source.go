@@ -24,7 +24,7 @@ type Row struct {
 	Raw  []byte // as it was written
 	Err  error  // why it was not stored
 
-	values [][]byte // one for each column of the table
+	fields []sheet.Field // of a CSV file
 }
 
 // A Source reads the rows of a file.
@@ -32,12 +32,15 @@ type Source struct {
 	// Header is what a file of some of these rows must start with.
 	Header []byte
 	next   func() (Row, error)
+	// parse sets a row's values, for which there is a place and a parser for each
+	// column of the table. Many goroutines may call it.
+	parse func(r *Row, parsers []cellParser, values [][]byte) error
 }
 
 // Open starts to read a file of the table's rows.
 func (t *Table) Open(file io.Reader, format Format) (*Source, error) {
 	if format == JSON {
-		return t.openJSON(file), nil
+		return t.openJSON(file)
 	}
 	records, err := sheet.Open(file, t.names())
 	if err != nil {
@@ -54,45 +57,56 @@ func (t *Table) Open(file io.Reader, format Format) (*Source, error) {
 		}
 		columns = append(columns, i)
 	}
-	return &Source{Header: records.RawHeader, next: func() (Row, error) {
+	for i, c := range t.columns {
+		if t.kinds[i] == partitionKey && !slices.Contains(columns, i) {
+			return nil, fmt.Errorf("the header lacks %s, which is part of the primary key", c.Name)
+		}
+	}
+	next := func() (Row, error) {
 		record, err := records.Next()
-		r := Row{Line: record.Line, Raw: record.Raw, Err: record.Err, values: make([][]byte, len(t.columns))}
-		for i := 0; i < len(record.Fields) && r.Err == nil; i++ {
-			c := t.columns[columns[i]]
-			if r.values[columns[i]], r.Err = parseCell(records, c.Type, record.Fields[i]); r.Err != nil {
-				r.Err = fmt.Errorf("%s: %w", c.Name, r.Err)
+		return Row{Line: record.Line, Raw: record.Raw, Err: record.Err, fields: record.Fields}, err
+	}
+	parse := func(r *Row, parsers []cellParser, values [][]byte) (err error) {
+		for n, i := range columns {
+			if values[i], err = parsers[i].fromCSV(records, r.fields[n]); err != nil {
+				return fmt.Errorf("%s: %w", t.columns[i].Name, err)
 			}
 		}
-		return r, err
-	}}, nil
+		return nil
+	}
+	return &Source{Header: records.RawHeader, next: next, parse: parse}, nil
 }
 
-func (t *Table) openJSON(file io.Reader) *Source {
-	lines, number := bufio.NewScanner(sheet.Text(file)), 0
+func (t *Table) openJSON(file io.Reader) (*Source, error) {
+	text := bufio.NewReader(sheet.Text(file))
+	if start, _ := text.Peek(1); string(start) == "[" {
+		return nil, errors.New("this is a JSON array, and JSON Lines has one object on each line: convert it with jq -c '.[]'")
+	}
+	lines, number := bufio.NewScanner(text), 0
 	lines.Buffer(nil, maxLineBytes)
-	return &Source{next: func() (Row, error) {
+	return &Source{parse: t.parseObject, next: func() (Row, error) {
 		for lines.Scan() {
 			if number++; len(bytes.TrimSpace(lines.Bytes())) > 0 {
-				r := Row{Line: number, Raw: slices.Concat(lines.Bytes(), []byte("\n")), values: make([][]byte, len(t.columns))}
-				r.Err = t.parseObject(r.Raw, r.values)
-				return r, nil
+				return Row{Line: number, Raw: slices.Concat(lines.Bytes(), []byte("\n"))}, nil
 			}
 		}
 		return Row{Line: number + 1}, cmp.Or(lines.Err(), io.EOF)
-	}}
+	}}, nil
 }
 
-func (t *Table) parseObject(line []byte, values [][]byte) error {
-	object, err := value.ParseJSON(line)
-	if err != nil || object.Kind != '{' || !jsontext.Value(line).IsValid() {
-		return errors.Join(errors.New("JSON Lines has one whole object, with distinct names, on each line"), err)
+func (t *Table) parseObject(r *Row, parsers []cellParser, values [][]byte) error {
+	object, err := value.ParseJSON(r.Raw)
+	if err != nil {
+		return fmt.Errorf("JSON Lines has one whole object on each line: %w", err)
+	} else if object.Kind != '{' || !jsontext.Value(r.Raw).IsValid() {
+		return errors.New("JSON Lines has one whole object, with distinct names, on each line")
 	}
 	for n, name := range object.Names {
 		i, err := t.column(name)
 		if err != nil {
 			return err
 		}
-		if values[i], err = object.Elems[n].Value(t.columns[i].Type); err != nil {
+		if values[i], err = parsers[i].fromJSON(object.Elems[n]); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

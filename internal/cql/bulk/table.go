@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/syntax"
@@ -13,10 +15,18 @@ import (
 	"github.com/anillodb/anillo/internal/sheet"
 )
 
+// The kinds of column, as system_schema names them.
+const (
+	partitionKey = "partition_key"
+	clustering   = "clustering"
+	static       = "static"
+)
+
 // A Table is what a server says of a table.
 type Table struct {
 	name    string // as CQL spells it
 	columns []protocol.Column
+	kinds   []string // of each column
 	scan    *client.Statement
 }
 
@@ -27,7 +37,18 @@ func Describe(ctx context.Context, conn *client.Conn, name string) (*Table, erro
 		return nil, err
 	}
 	first := scan.Columns[0]
-	return &Table{name: syntax.Quote(first.Keyspace) + "." + syntax.Quote(first.Table), columns: scan.Columns, scan: scan}, nil
+	t := &Table{name: syntax.Quote(first.Keyspace) + "." + syntax.Quote(first.Table), columns: scan.Columns, kinds: make([]string, len(scan.Columns)), scan: scan}
+	kinds, err := conn.Query(ctx, "SELECT column_name, kind FROM system_schema.columns WHERE keyspace_name = ? AND table_name = ?",
+		&protocol.Params{Consistency: uint16(coordinator.One), Values: [][]byte{[]byte(first.Keyspace), []byte(first.Table)}})
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range kinds.Rows {
+		if i := slices.Index(t.names(), string(row[0])); i >= 0 {
+			t.kinds[i] = string(row[1])
+		}
+	}
+	return t, nil
 }
 
 // exportPageSize is in rows; the server also ends a page by its bytes.
@@ -36,19 +57,21 @@ const exportPageSize = 5000
 // Export writes every row, and reports the number of each page.
 func (t *Table) Export(ctx context.Context, conn *client.Conn, consistency uint16, w *Writer, wrote func(rows int)) error {
 	params := protocol.Params{Consistency: consistency, PageSize: exportPageSize}
-	for {
-		page, err := conn.Execute(ctx, t.scan, &params)
-		if err != nil {
-			return err
+	page, err := conn.Execute(ctx, t.scan, &params)
+	for err == nil && page != nil {
+		var next *client.Result
+		var reader sync.WaitGroup // The server reads on while a page is written.
+		if params.PagingState = page.PagingState; page.PagingState != nil {
+			reader.Go(func() { next, err = conn.Execute(ctx, t.scan, &params) })
 		}
-		if err := w.Write(page); err != nil {
-			return err
+		writeErr := w.Write(page)
+		if reader.Wait(); writeErr != nil {
+			return writeErr
 		}
-		if wrote(len(page.Rows)); page.PagingState == nil {
-			return nil
-		}
-		params.PagingState = page.PagingState
+		wrote(len(page.Rows))
+		page = next
 	}
+	return err
 }
 
 func (t *Table) names() (names []string) {
@@ -71,45 +94,44 @@ func (t *Table) column(name string) (int, error) {
 	return i, nil
 }
 
-func isCounter(c protocol.Column) bool { return c.Type.Kind == schema.KindCounter }
-
-// The kinds of column, as system_schema names them.
-const (
-	partitionKey = "partition_key"
-	static       = "static"
-)
-
-// kinds asks for the kind of each column, which the answer to SELECT * does not give.
-func (t *Table) kinds(ctx context.Context, conn *client.Conn, consistency uint16) ([]string, error) {
-	listed, err := conn.Query(ctx, "SELECT column_name, kind FROM system_schema.columns WHERE keyspace_name = ? AND table_name = ?",
-		&protocol.Params{Consistency: consistency, Values: [][]byte{[]byte(t.columns[0].Keyspace), []byte(t.columns[0].Table)}})
-	if err != nil {
-		return nil, err
-	}
-	kinds, names := make([]string, len(t.columns)), t.names()
-	for _, row := range listed.Rows {
-		if i := slices.Index(names, string(row[0])); i >= 0 {
-			kinds[i] = string(row[1])
-		}
-	}
-	return kinds, nil
+func (t *Table) hasCounters() bool {
+	return t.columns[len(t.columns)-1].Type.Kind == schema.KindCounter
 }
 
-// write returns the statement that stores some columns of a row, and for each of its markers the column that it takes.
-func (t *Table) write(wanted func(column int) bool) (statement string, order []int) {
-	var plain, counters []string
-	var counterOrder []int
+func (t *Table) hasStaticCounters() bool { return t.hasCounters() && slices.Contains(t.kinds, static) }
+
+func (t *Table) isKey(column int) bool {
+	return t.kinds[column] == partitionKey || t.kinds[column] == clustering
+}
+
+// ofPartition reports whether a column's value belongs to a partition, not to one of its rows.
+func (t *Table) ofPartition(column int) bool {
+	return t.kinds[column] == partitionKey || t.kinds[column] == static
+}
+
+// A write stores some of the table's columns.
+type write struct {
+	*client.Statement
+	order []int // the column that each marker takes
+}
+
+func (t *Table) prepareWrite(ctx context.Context, conn *client.Conn, includes func(column int) bool) (w write, err error) {
+	var keys, others, conditions, increments []string
+	var keyOrder []int
 	for i, c := range t.columns {
 		switch name := syntax.Quote(c.Name); {
-		case !wanted(i):
-		case isCounter(c):
-			counters, counterOrder = append(counters, name+" = "+name+" + ?"), append(counterOrder, i)
+		case !includes(i):
+		case t.isKey(i):
+			keys, conditions, keyOrder = append(keys, name), append(conditions, name+" = ?"), append(keyOrder, i)
 		default:
-			plain, order = append(plain, name), append(order, i)
+			others, increments, w.order = append(others, name), append(increments, name+" = "+name+" + ?"), append(w.order, i)
 		}
 	}
-	if counters == nil {
-		return fmt.Sprintf("INSERT INTO %s (%s) VALUES (?%s)", t.name, strings.Join(plain, ", "), strings.Repeat(", ?", len(plain)-1)), order
+	w.order = append(w.order, keyOrder...)
+	text := fmt.Sprintf("INSERT INTO %s (%s) VALUES (?%s)", t.name, strings.Join(append(others, keys...), ", "), strings.Repeat(", ?", len(w.order)-1))
+	if t.hasCounters() {
+		text = fmt.Sprintf("UPDATE %s SET %s WHERE %s", t.name, strings.Join(increments, ", "), strings.Join(conditions, " AND "))
 	}
-	return fmt.Sprintf("UPDATE %s SET %s WHERE %s = ?", t.name, strings.Join(counters, ", "), strings.Join(plain, " = ? AND ")), append(counterOrder, order...)
+	w.Statement, err = conn.Prepare(ctx, text)
+	return w, err
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cql/protocol"
@@ -38,7 +39,9 @@ type Conn struct {
 	version     protocol.Version
 	compression protocol.Compression
 	segmented   bool
-	frame       []byte // scratch
+	frames      []byte // waiting to be sent
+	queued      int    // how many those are
+	body, wire  []byte // scratch
 }
 
 // Dial connects to address and logs in.
@@ -95,7 +98,7 @@ func (c *Conn) Close() error { return c.socket.Close() }
 type reply struct {
 	protocol.Reader
 	op       protocol.Opcode
-	stream   int
+	arrived  bool
 	traceID  []byte
 	warnings []string
 }
@@ -103,81 +106,90 @@ type reply struct {
 // call sends a message and returns the answer; an ERROR becomes a *cqlerr.Error.
 // Any other error, and so the end of ctx, leaves the connection unusable.
 func (c *Conn) call(ctx context.Context, op protocol.Opcode, body []byte) (*reply, error) {
-	switch replies, err := c.exchange(ctx, c.appendMessage(nil, op, 0, body), 1); {
+	c.queue(op, body)
+	switch replies, err := c.exchange(ctx); {
 	case err != nil:
 		return nil, err
 	case replies[0].op == protocol.OpError:
 		return nil, replies[0].ErrorMessage()
 	default:
-		return replies[0], nil
+		return &replies[0], nil
 	}
 }
 
-// exchange sends n messages, whose streams count from 0, and returns their replies in that order.
-func (c *Conn) exchange(ctx context.Context, messages []byte, n int) ([]*reply, error) {
-	stop := context.AfterFunc(ctx, func() { _ = c.socket.SetDeadline(time.Now()) })
-	defer stop()
-	replies := make([]*reply, n)
-	_, err := c.socket.Write(messages)
-	for i := 0; i < n && err == nil; i++ {
-		err = c.receiveInto(replies)
+// queue adds a message, whose stream is its place in the queue.
+func (c *Conn) queue(op protocol.Opcode, body []byte) {
+	h := protocol.Header{Version: c.version, Op: op, Stream: int16(c.queued), Length: len(body)}
+	if c.Tracing {
+		h.Flags = protocol.FlagTracing
 	}
-	if err != nil {
+	start := len(c.frames)
+	c.frames, c.queued = append(protocol.AppendHeader(c.frames, h), body...), c.queued+1
+	if c.segmented {
+		return
+	}
+	if compressed, ok := c.compression.Compress(nil, c.frames[start:]); ok {
+		c.frames = append(c.frames[:start], compressed...)
+	}
+}
+
+// exchange sends the queued messages, and returns their replies in the same order.
+func (c *Conn) exchange(ctx context.Context) (replies []reply, err error) {
+	abandon := func() { _ = c.socket.SetDeadline(time.Now()) }
+	stop := context.AfterFunc(ctx, abandon)
+	messages := c.frames
+	if c.segmented {
+		c.wire = protocol.AppendSegments(c.wire[:0], c.frames, c.compression)
+		messages = c.wire
+	}
+	replies, c.frames, c.queued = make([]reply, c.queued), c.frames[:0], 0
+	if len(replies) == 1 {
+		_, err = c.socket.Write(messages)
+	} else {
+		// A server whose replies go unread stops reading. If the write fails, so do the reads.
+		var writer sync.WaitGroup
+		writer.Go(func() { _, _ = c.socket.Write(messages) })
+		defer writer.Wait()
+	}
+	for i := 0; i < len(replies) && err == nil; i++ {
+		err = c.receive(replies)
+	}
+	if !stop() || err != nil {
+		abandon()
 		return nil, fmt.Errorf("connection to %s: %w", c.socket.RemoteAddr(), cmp.Or(ctx.Err(), err))
 	}
 	return replies, nil
 }
 
-func (c *Conn) receiveInto(replies []*reply) error {
-	r, err := c.receive()
-	switch {
-	case err != nil:
-		return err
-	case r.stream < 0 || r.stream >= len(replies) || replies[r.stream] != nil:
-		return fmt.Errorf("a reply came on stream %d, which awaits none", r.stream)
-	}
-	replies[r.stream] = r
-	return nil
-}
-
-func (c *Conn) appendMessage(dst []byte, op protocol.Opcode, stream int, body []byte) []byte {
-	h := protocol.Header{Version: c.version, Op: op, Stream: int16(stream), Length: len(body)}
-	if c.Tracing {
-		h.Flags = protocol.FlagTracing
-	}
-	c.frame = append(protocol.AppendHeader(c.frame[:0], h), body...)
-	if c.segmented {
-		return protocol.AppendSegments(dst, c.frame, c.compression)
-	} else if compressed, ok := c.compression.Compress(nil, c.frame); ok {
-		return append(dst, compressed...)
-	}
-	return append(dst, c.frame...)
-}
-
 // maxReply is the protocol's bound on a frame.
 const maxReply = 256 << 20
 
-func (c *Conn) receive() (*reply, error) {
+// receive reads a reply into its stream's place.
+func (c *Conn) receive(replies []reply) error {
 	h, err := protocol.ReadHeader(c.in)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	body, err := protocol.ReadBody(c.in, nil, h.Length)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if h.Flags&protocol.FlagCompressed != 0 {
 		n, err := c.compression.DecompressedLen(body)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		plain := make([]byte, min(n, maxReply))
 		if err := c.compression.Decompress(plain, body); err != nil {
-			return nil, err
+			return err
 		}
 		body = plain
 	}
-	r := &reply{Reader: protocol.NewReader(c.version, body), op: h.Op, stream: int(h.Stream)}
+	if h.Stream < 0 || int(h.Stream) >= len(replies) || replies[h.Stream].arrived {
+		return fmt.Errorf("a reply came on stream %d, which awaits none", h.Stream)
+	}
+	r := &replies[h.Stream]
+	*r = reply{Reader: protocol.NewReader(c.version, body), op: h.Op, arrived: true}
 	if h.Flags&protocol.FlagTracing != 0 {
 		r.traceID = r.Fixed(16)
 	}
@@ -187,5 +199,5 @@ func (c *Conn) receive() (*reply, error) {
 	if h.Flags&protocol.FlagPayload != 0 {
 		r.SkipPayload()
 	}
-	return r, r.Err()
+	return r.Err()
 }

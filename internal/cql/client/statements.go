@@ -66,20 +66,20 @@ func (c *Conn) appendID(dst []byte, s *Statement) []byte {
 	return dst
 }
 
-// ExecuteAll runs a statement that returns no rows once for each of params, all
-// in flight together, and returns what the server refused each with, or nil. They
-// must be few enough, some hundreds, for their replies to wait in the socket.
-func (c *Conn) ExecuteAll(ctx context.Context, s *Statement, params []protocol.Params) ([]error, error) {
-	var messages, body []byte
-	for i := range params {
-		body = protocol.AppendParams(c.appendID(body[:0], s), c.version, &params[i])
-		messages = c.appendMessage(messages, protocol.OpExecute, i, body)
-	}
-	replies, err := c.exchange(ctx, messages, len(params))
+// Queue adds a run of a statement that returns no rows to those that Flush will
+// send. There may be up to 32,768, and params is free for reuse at once.
+func (c *Conn) Queue(s *Statement, params *protocol.Params) {
+	c.body = protocol.AppendParams(c.appendID(c.body[:0], s), c.version, params)
+	c.queue(protocol.OpExecute, c.body)
+}
+
+// Flush has all that is queued in flight together, and returns what the server refused each with, or nil.
+func (c *Conn) Flush(ctx context.Context) ([]error, error) {
+	replies, err := c.exchange(ctx)
 	refusals := make([]error, len(replies))
-	for i, r := range replies {
-		if r.op == protocol.OpError {
-			refusals[i] = r.ErrorMessage()
+	for i := range replies {
+		if replies[i].op == protocol.OpError {
+			refusals[i] = replies[i].ErrorMessage()
 		}
 	}
 	return refusals, err

@@ -77,7 +77,7 @@ func (r *Reader) Params(p *Params) {
 // AppendParams appends p.
 func AppendParams(dst []byte, version Version, p *Params) []byte {
 	var flags int
-	var body []byte
+	body := make([]byte, 0, 512) // on the stack
 	if p.SkipMetadata {
 		flags |= withSkipMetadata
 	}

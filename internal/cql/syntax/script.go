@@ -28,3 +28,16 @@ func Statements(script string) iter.Seq2[int, string] {
 		}
 	}
 }
+
+// OneLine returns a statement with a space in place of each line break and comment.
+func OneLine(statement string) string {
+	var line strings.Builder
+	end := 0
+	for tok := scan(statement, 0); tok.kind != endToken; tok, end = scan(statement, tok.end), tok.end {
+		if tok.start > end && end > 0 {
+			line.WriteByte(' ')
+		}
+		line.WriteString(strings.ReplaceAll(statement[tok.start:tok.end], "\n", " "))
+	}
+	return line.String()
+}

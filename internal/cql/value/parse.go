@@ -142,9 +142,15 @@ func parseDecimal(text string) (v []byte, ok bool) {
 		text = text[:i]
 	}
 	whole, fraction, _ := strings.Cut(text, ".")
-	unscaled, ok := new(big.Int).SetString(whole+fraction, 10)
 	scale := int64(len(fraction)) - exponent
-	if !ok || strings.ContainsAny(fraction, "+-") || scale != int64(int32(scale)) {
+	if strings.ContainsAny(fraction, "+-") || scale != int64(int32(scale)) {
+		return nil, false
+	}
+	if small, err := strconv.ParseInt(whole+fraction, 10, 64); err == nil { // several times as fast
+		return schema.AppendDecimal(make([]byte, 0, 16), big.NewInt(small), int32(scale)), true
+	}
+	unscaled, ok := new(big.Int).SetString(whole+fraction, 10)
+	if !ok {
 		return nil, false
 	}
 	return schema.AppendDecimal(nil, unscaled, int32(scale)), true

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/anillodb/anillo/internal/sheet"
 )
@@ -49,7 +50,9 @@ func ReadCSV(file io.Reader) (*Plan, error) {
 	}
 	for plan := new(Plan); ; {
 		record, err := r.Next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && len(plan.keys) == 0 {
+			return nil, errors.New("there are no rows under the header")
+		} else if errors.Is(err, io.EOF) {
 			return plan, nil
 		} else if err != nil {
 			return nil, err
@@ -60,6 +63,8 @@ func ReadCSV(file io.Reader) (*Plan, error) {
 				switch {
 				case !ok:
 					return "", nil
+				case !utf8.ValidString(record.Fields[i].Text):
+					return "", sheet.ErrEncoding
 				case column == KeyColumn:
 					return sheet.Restore(strings.TrimSpace(record.Fields[i].Text)), nil
 				}

@@ -51,6 +51,8 @@ func TestBadFiles(t *testing.T) {
 		header + ",reads\nA,1,1,9000":        "must be named reads_per_sec",
 		header + "\nA,1,1\nB,many,1":         `line 3: writes_per_sec is "many"`,
 		header + "\nA,1,1\nB,2,1\nTotal,3,2": "line 4: Total is the sum",
+		header + "\n":                        "no rows",
+		header + "\nZo\xeb,1,1":              "line 2: the text is not UTF-8",
 		header + "\nA,-1,1":                  "not a number from 0",
 		header + "\nA,NaN,1":                 "not a number from 0",
 		header + "\nA,1,":                    "item_size_kb is empty",
