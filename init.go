@@ -69,6 +69,7 @@ func (n *Node) initialize(ctx context.Context) error {
 		_, err := n.cluster.Await(ctx, func(s *metadata.State) bool { return initProgress(s) == initDone })
 		return err
 	}
+	defer n.tracker.Forget() // Advice is about the application's requests.
 	for _, s := range scripts {
 		if err := n.runScript(ctx, s, resumed); err != nil {
 			return err

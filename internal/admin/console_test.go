@@ -129,7 +129,7 @@ func TestConsoleInBrowser(t *testing.T) {
 	console.open("traffic", "CQL latency")
 	console.await(`[...document.querySelectorAll(".legend span:first-child b")].filter((b) => parseFloat(b.textContent) > 0).length`, "4")
 	console.open("hot", "SKU-007", "demo.products")
-	console.open("advice", "demo.readings", "CREATE TABLE")
+	console.open("advice", "demo.readings", "CREATE TABLE", "mends this too")
 	console.open("backups", "broken", "missing")
 	console.await(`document.querySelectorAll("tr.bad").length`, "1")
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -140,7 +141,7 @@ func groupFiles(stats *storage.TableStats) (groups []FileGroup) {
 		number, name := int64(f.Level), fmt.Sprint("level ", f.Level)
 		if options.Strategy == schema.TimeWindow {
 			number = compaction.WindowStart(options, f.File)
-			name = "window " + time.Unix(number, 0).UTC().Format(time.RFC3339)
+			name = "window " + time.Unix(number, 0).UTC().Format("2006-01-02 15:04")
 		}
 		byNumber[number] = FileGroup{name, byNumber[number].SSTables + 1, byNumber[number].Bytes + f.Size}
 	}
@@ -155,7 +156,8 @@ func (s *Server) largestPartitions(stats *storage.TableStats) []PartitionSize {
 	byKey := map[string]PartitionSize{}
 	for _, f := range stats.Files {
 		for _, p := range f.Largest {
-			key := s.formatKey(stats.Table, p.Key)
+			_, key := s.DescribeItems(insight.Partition{Table: stats.Table.Storage, Key: p.Key.Raw()})
+			key = cmp.Or(key, s.formatKey(stats.Table, p.Key), fmt.Sprintf("0x%x", p.Key.Raw()))
 			byKey[key] = PartitionSize{key, byKey[key].Bytes + p.Size, byKey[key].Rows + p.Rows}
 		}
 	}

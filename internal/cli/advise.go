@@ -85,13 +85,18 @@ func printAdvice(out, notices io.Writer, report *advice.Report) {
 	for _, note := range report.Notes {
 		fmt.Fprintln(notices, "note:", note)
 	}
+	var lastFix string
 	for _, f := range report.Findings {
 		if f.Waived != "" {
 			fmt.Fprintf(out, "%s: %s, waived: %s\n\n", f.Subject, f.Rule, oneLine(f.Waived))
 			continue
 		}
-		fmt.Fprintf(out, "%s: %s\n  %s\n  Evidence: %s\n  Fix:\n    %s\n\n",
-			f.Subject, f.Rule, f.Problem, oneLine(f.Evidence), strings.ReplaceAll(f.Fix, "\n", "\n    "))
+		fix := strings.ReplaceAll("\n"+f.Fix, "\n", "\n    ")
+		if f.Subject+f.Fix == lastFix {
+			fix = " the one above mends this too."
+		}
+		lastFix = f.Subject + f.Fix
+		fmt.Fprintf(out, "%s: %s\n  %s\n  Evidence: %s\n  Fix:%s\n\n", f.Subject, f.Rule, f.Problem, oneLine(f.Evidence), fix)
 	}
 	if report.Open() == 0 {
 		fmt.Fprintln(out, "Nothing to fix.")

@@ -162,6 +162,9 @@ func (sh *shell) runScript(ctx context.Context, script, file string) error {
 // run runs one of the shell's commands or one statement, and prints its pages.
 func (sh *shell) run(ctx context.Context, text string) error {
 	if command := sh.command(ctx, text); command != nil {
+		if first, _, more := strings.Cut(strings.TrimSpace(text), "\n"); more {
+			return fmt.Errorf("%s needs a semicolon", strings.TrimSpace(first))
+		}
 		return command()
 	}
 	params := protocol.Params{Consistency: uint16(sh.consistency), Serial: uint16(sh.serial), PageSize: sh.pageSize}

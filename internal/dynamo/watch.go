@@ -35,7 +35,7 @@ func (m *meter) watch(c *call, r insight.Request, partition item.Value) {
 		r.Units *= 2
 	}
 	var key [64]byte // keeps most keys off the heap
-	r.Key = append(key[:0], partition.Text...)
+	r.Key = item.AppendKey(key[:0], partition)
 	c.tracker.Count(r, weight)
 }
 
@@ -60,7 +60,7 @@ func (s *Server) DescribePartition(p insight.Partition) (table, key string) {
 }
 
 func describeKey(attribute catalog.Key, p insight.Partition) string {
-	text := string(p.Key)
+	text := item.FromKey(attribute.Type, p.Key).Text
 	if attribute.Type == item.Binary {
 		text = base64.StdEncoding.EncodeToString(p.Key)
 	}

@@ -109,10 +109,35 @@ func TestAnyNodeReportsOnTheCluster(t *testing.T) {
 		t.Errorf("got %q, want %q", found, want)
 	}
 
+	var largest []string
+	for _, node := range nodes {
+		api := admin.NewClient(node.AdminAddr(), nil)
+		if err := api.Post(t.Context(), "/api/flush", admin.Tables{}, nil); err != nil {
+			t.Fatal(err)
+		}
+		api.Close()
+		for _, stats := range get[[]admin.TableStats](t, node, "/api/tablestats") {
+			for _, p := range stats.Largest {
+				largest = append(largest, p.Key)
+			}
+		}
+	}
+	if !slices.Contains(largest, "pk = 'USER#1'") {
+		t.Errorf("the largest partitions are %q", largest)
+	}
+
 	if err := nodes[1].Close(); err != nil {
 		t.Fatal(err)
 	}
 	if hot := get[admin.HotKeys](t, nodes[2], "/api/hot"); len(hot.Unreachable) != 1 || len(hot.Keys) != 2 {
 		t.Errorf("with a node stopped: %+v", hot)
+	}
+}
+
+func TestSeedRowsAreNotTraffic(t *testing.T) {
+	node := anillotest.New(t, anillotest.CQL(`CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1};
+		CREATE TABLE k.t (id int PRIMARY KEY, v int);`+strings.Repeat("INSERT INTO k.t (id, v) VALUES (1, null);", 200)))
+	if hot, report := get[admin.HotKeys](t, node, "/api/hot"), get[advice.Report](t, node, "/api/advice"); len(hot.Keys)+len(report.Findings) > 0 {
+		t.Errorf("got %+v and %+v", hot, report)
 	}
 }

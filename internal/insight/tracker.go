@@ -3,7 +3,7 @@
 //
 // It is always on, so its memory is fixed and it counts a sample. Each second's
 // first requests are all counted, which makes a quiet node's figures exact. After
-// those it counts one in 2, 4, 8 and then 16, each with that weight. A request that
+// those it counts one in 2, then 4, and so on to 32, each with that weight. A request that
 // is passed over costs an atomic load and a random number; none allocates.
 package insight
 
@@ -19,7 +19,7 @@ import (
 const (
 	// samplesPerStep is how many samples in one second halve the rate of sampling.
 	samplesPerStep = 1024
-	maxSteps       = 4
+	maxSteps       = 5
 )
 
 // A Request is one request's share of one partition.
@@ -51,6 +51,18 @@ type Tracker struct {
 // NewTracker returns a tracker. It calls random from many goroutines at once.
 func NewTracker(now func() time.Time, random func() uint32) *Tracker {
 	return &Tracker{now: now, random: random, slots: new([slots]sketch)}
+}
+
+// Forget drops what has been counted so far.
+func (t *Tracker) Forget() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.usage = history{}
+	for i := range t.slots {
+		if t.slots[i].requests > 0 {
+			t.slots[i].number, t.slots[i].requests = 0, 0
+		}
+	}
 }
 
 // Sample returns how many requests the caller's next one stands for. Unless that

@@ -3,12 +3,19 @@ import { badge, card, html, note, stack } from "./dom.js";
 
 /** @typedef {{rule: string, subject: string, problem: string, evidence: string, fix: string, waived?: string}} Finding */
 
-/** @param {Finding} f */
-const describe = (f) => card(
+/** @type {(f: Finding, above?: Finding) => HTMLElement} */
+function remedy(f, above) {
+  if (f.waived) return note("good", `Waived: ${f.waived}`);
+  const repeated = above?.subject === f.subject && above.fix === f.fix && !above.waived;
+  return repeated ? note("good", "The fix above mends this too.") : html("pre", {}, f.fix);
+}
+
+/** @type {(f: Finding, index: number, all: Finding[]) => HTMLElement} */
+const describe = (f, index, all) => card(
   html("h2", {}, f.subject, " ", badge(f.waived ? "quiet" : "warn", f.rule)),
   html("p", {}, f.problem),
   note("quiet", f.evidence),
-  f.waived ? note("good", `Waived: ${f.waived}`) : f.fix && html("pre", {}, f.fix));
+  remedy(f, all[index - 1]));
 
 /** @type {import("./main.js").Page} */
 export const advice = {

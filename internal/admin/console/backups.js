@@ -1,6 +1,6 @@
 import { call } from "./api.js";
 import { badge, card, code, figures, list, note, stack } from "./dom.js";
-import { bytes, count, duration, moment } from "./format.js";
+import { bytes, count, duration, moment, whole } from "./format.js";
 
 /**
  * @typedef {{id: string, kind: string, time: string, ancestors?: string[], size: number, stored: number,
@@ -10,7 +10,7 @@ import { bytes, count, duration, moment } from "./format.js";
  */
 
 /** @param {number | null} seconds */
-const ago = (seconds) => (seconds === null ? "never" : `${duration(Math.max(1, Math.round(seconds)))} ago`);
+const ago = (seconds) => (seconds === null ? "never" : `${duration(Math.max(1, seconds), whole)} ago`);
 
 /** @type {import("./main.js").Page} */
 export const backups = {

@@ -69,7 +69,7 @@ export const ring = {
       Node: (node, n) => [swatch(n), code(nameOf(node)), node.host_id === ring.self && " (this)"],
       Status: status,
       Rack: (node) => `${node.dc} / ${node.rack}`,
-      Role: (node) => node.role,
+      Metadata: (node) => node.role,
       "On disk": (node) => (node.up ? bytes(node.load) : "?"),
       Owns: (node, n) => coloured(n, bar(node.owns, percent(node.owns))),
     }, (node) => !node.up);

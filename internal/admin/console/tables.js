@@ -27,7 +27,7 @@ function describe(t) {
       Tombstones: count(t.tombstones),
     }),
     t.sstables === 0 ? note("quiet", "No SSTables yet.") : list(groups, {
-      "Level or window": (group) => group.name,
+      Group: (group) => group.name,
       SSTables: (group) => count(group.sstables),
       Size: (group) => bar(group.bytes / t.bytes, bytes(group.bytes)),
     }),

@@ -74,7 +74,10 @@ func (d *Draft) Advise() (*advice.Report, error) {
 
 func (d *Draft) statement(text string) (err error) {
 	if words := strings.Fields(strings.TrimSuffix(text, ";")); len(words) > 0 && strings.EqualFold(words[0], "CONSISTENCY") {
-		d.level, err = coordinator.ParseConsistency(strings.Join(words[1:], " "))
+		if len(words) != 2 {
+			return errors.New("CONSISTENCY takes a level and a semicolon")
+		}
+		d.level, err = coordinator.ParseConsistency(words[1])
 		return err
 	}
 	stmt, err := syntax.Parse(text)

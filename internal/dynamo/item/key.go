@@ -2,6 +2,7 @@ package item
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 )
 
@@ -21,6 +22,22 @@ func AppendKey(dst []byte, v Value) []byte {
 		}
 	}
 	return dst
+}
+
+// FromKey undoes AppendKey.
+func FromKey(t Type, key []byte) Value {
+	const headerBytes = 3
+	if t != Number || len(key) < headerBytes {
+		return Value{Type: t, Text: string(key)}
+	}
+	d, magnitude := decimal{sign: int(key[0]) - 2}, slices.Clone(key[1:])
+	if d.sign < 0 {
+		for i := range magnitude {
+			magnitude[i] = ^magnitude[i]
+		}
+	}
+	d.exponent, d.digits = int(binary.BigEndian.Uint16(magnitude))+minExponent, strings.TrimSuffix(string(magnitude[2:]), "\x00")
+	return Value{Type: Number, Text: d.String()}
 }
 
 // PrefixEnd returns the least string greater than all that begin with prefix,

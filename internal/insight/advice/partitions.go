@@ -188,7 +188,7 @@ func timestampCollision(t *table) []Finding {
 	}
 	return []Finding{{
 		Problem:  "Two events of one partition in the same millisecond overwrite each other, with no error.",
-		Evidence: fmt.Sprintf("The timestamp %s is the only clustering column.", t.Clustering[0].Name),
+		Evidence: primaryKey(t.PartitionKey, t.Clustering) + " tells a partition's rows apart by a timestamp alone.",
 		Fix:      fix,
 	}}
 }
