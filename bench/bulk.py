@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times anillo import and export beside cqlsh's COPY, on one node and the same rows.
 
-Needs cqlsh on the path. Prints a Markdown table: see docs/shell.md.
+Linux only, with cqlsh on the path. Prints a Markdown table: see docs/shell.md.
 """
 
 import argparse
@@ -37,15 +37,24 @@ def write_rows(path: Path, count: int) -> None:
             out.writerow([rng.randrange(count // 10), placed, order, note, n % 3 > 0, f"{rng.uniform(1, 500):.2f}"])
 
 
-def timed(command: list[str], folder: Path) -> tuple[float, float]:
-    """Returns the seconds that a command took, and the CPU seconds that it used."""
-    before, start = os.times(), time.monotonic()
+def node_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def timed(command: list[str], folder: Path, node: int) -> list[float]:
+    """Returns the seconds that a command took, and the CPU seconds that it and the node used."""
+
+    def clocks() -> list[float]:
+        used = os.times()
+        return [time.monotonic(), used.children_user + used.children_system, node_seconds(node)]
+
+    before = clocks()
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    elapsed, after = time.monotonic() - start, os.times()
-    return elapsed, after.children_user + after.children_system - before.children_user - before.children_system
+    return [end - start for start, end in zip(before, clocks(), strict=True)]
 
 
-def compare(anillo: str, folder: Path, rows: int, runs: int) -> None:
+def compare(anillo: str, folder: Path, node: int, rows: int, runs: int) -> None:
     workers = f"HEADER = true AND NUMPROCESSES = {os.cpu_count()}"
     commands = {
         "anillo import": [anillo, "import", "shop.orders", "in.csv"],
@@ -53,20 +62,20 @@ def compare(anillo: str, folder: Path, rows: int, runs: int) -> None:
         "COPY FROM": ["cqlsh", "-e", f"COPY shop.orders FROM 'in.csv' WITH {workers} AND INGESTRATE = 10000000"],
         "COPY TO": ["cqlsh", "-e", f"COPY shop.orders TO 'out.csv' WITH {workers}"],
     }
-    times: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
+    times: dict[str, list[list[float]]] = {name: [] for name in commands}
     for _ in range(runs):
         for load, dump in (("anillo import", "anillo export"), ("COPY FROM", "COPY TO")):
             subprocess.run([anillo, "shell", "-e", "TRUNCATE shop.orders"], check=True)
-            times[load].append(timed(commands[load], folder))
+            times[load].append(timed(commands[load], folder, node))
             subprocess.run([anillo, "flush"], check=True, stdout=subprocess.DEVNULL)
-            times[dump].append(timed(commands[dump], folder))
+            times[dump].append(timed(commands[dump], folder, node))
             if (found := (folder / "out.csv").read_bytes().count(b"\n") - 1) != rows:
                 raise SystemExit(f"{load} and {dump} gave {found} rows of {rows}")
             (folder / "out.csv").unlink()
-    print("| command | seconds | rows a second | its CPU seconds |\n|---|---|---|---|")
+    print("| command | seconds | rows a second | client's CPU seconds | node's CPU seconds |\n|---|---|---|---|---|")
     for name, measured in times.items():
-        seconds, cpu = (statistics.median(column) for column in zip(*measured, strict=True))
-        print(f"| `{name}` | {seconds:.2f} | {rows / seconds:,.0f} | {cpu:.2f} |")
+        seconds, client, server = (statistics.median(column) for column in zip(*measured, strict=True))
+        print(f"| `{name}` | {seconds:.2f} | {rows / seconds:,.0f} | {client:.2f} | {server:.2f} |")
 
 
 def main() -> None:
@@ -82,13 +91,14 @@ def main() -> None:
         subprocess.run(["go", "build", "-o", anillo, "../cmd/anillo"], cwd=Path(__file__).parent, check=True)
         (folder / "schema.cql").write_text(SCHEMA)
         write_rows(folder / "in.csv", options.rows)
-        with subprocess.Popen([anillo, "serve", "--init", "schema.cql", "--log-level", "error"], cwd=folder) as node:
+        serve = [anillo, "serve", "--init", "schema.cql", "--log-level", "error"]
+        with subprocess.Popen(serve, cwd=folder, stdout=subprocess.DEVNULL) as node:
             try:
                 while subprocess.run([anillo, "health"], capture_output=True, check=False).returncode:
                     if node.poll() is not None:
                         raise SystemExit("the node did not start")
                     time.sleep(0.1)
-                compare(anillo, folder, options.rows, options.runs)
+                compare(anillo, folder, node.pid, options.rows, options.runs)
             finally:
                 node.kill()
 
