@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -127,7 +128,7 @@ type archiver struct {
 
 func (s *Service) keepArchive(ctx context.Context) {
 	a := &archiver{Service: s}
-	for a.tryRound(ctx); sleep(ctx, s.cfg.Archive); {
+	for a.tryRound(ctx); wait.Sleep(ctx, s.cfg.Archive) == nil; {
 		a.tryRound(ctx)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastRoundTimeout)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -113,7 +115,7 @@ func hold(ctx context.Context, call Caller, held ...Request) (release func()) {
 	ctx, stop := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for sleep(ctx, sessionLifetime/5) {
+		for wait.Sleep(ctx, sessionLifetime/5) == nil {
 			send(ctx, opRenew)
 		}
 	})
@@ -124,23 +126,7 @@ func hold(ctx context.Context, call Caller, held ...Request) (release func()) {
 	}
 }
 
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // each runs f for all items at once, and returns the first one's error that has any.
 func each[T any](items []T, f func(int, T) error) error {
-	errs := make([]error, len(items))
-	var running sync.WaitGroup
-	for i, item := range items {
-		running.Go(func() { errs[i] = f(i, item) })
-	}
-	running.Wait()
-	return cmp.Or(errs...)
+	return cmp.Or(wait.All(len(items), func(i int) error { return f(i, items[i]) })...)
 }

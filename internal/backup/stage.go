@@ -12,6 +12,7 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -145,7 +146,7 @@ const (
 
 func patiently(ctx context.Context, write func() error, passing func(error) bool) error {
 	for attempt := 1; ; attempt++ {
-		if err := write(); !passing(err) || attempt == maxWriteAttempts || !sleep(ctx, writeRetryDelay) {
+		if err := write(); !passing(err) || attempt == maxWriteAttempts || wait.Sleep(ctx, writeRetryDelay) != nil {
 			return err
 		}
 	}

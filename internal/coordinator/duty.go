@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Led returns, in order, the ranges of a keyspace of which this node is the first live
@@ -33,7 +34,7 @@ func (c *Coordinator) Led(keyspace string) (led []row.KeyRange) {
 // Outwait returns once every compare-and-set that was decided before the present metadata has
 // been proposed or given up. Among several nodes, that is when they have all timed out.
 func (c *Coordinator) Outwait(ctx context.Context) error {
-	if len(c.cluster.State().Nodes) > 1 && !sleep(ctx, 2*c.cfg.WriteTimeout) {
+	if len(c.cluster.State().Nodes) > 1 && wait.Sleep(ctx, 2*c.cfg.WriteTimeout) != nil {
 		return ctx.Err()
 	}
 	return c.replica.Drain(ctx)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
@@ -16,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -244,25 +244,15 @@ func (s *syncer) step(ctx context.Context, node ring.NodeID, v verb, payload []b
 		if err == nil {
 			return reply, nil
 		}
-		if attempt == maxStepAttempts || !silent(err) || !s.c.alive(node) || !sleep(ctx, stepRetryDelay) {
+		if attempt == maxStepAttempts || !silent(err) || !s.c.alive(node) || wait.Sleep(ctx, stepRetryDelay) != nil {
 			return nil, fmt.Errorf("node %d: %w", node, err)
 		}
 	}
 }
 
-// each runs f for the nodes side by side, the last on this goroutine.
+// each runs f for the nodes side by side.
 func (s *syncer) each(nodes []ring.NodeID, f func(i int, node ring.NodeID) error) error {
-	errs := make([]error, len(nodes))
-	var calls sync.WaitGroup
-	for i, node := range nodes {
-		if i == len(nodes)-1 {
-			errs[i] = f(i, node)
-		} else {
-			calls.Go(func() { errs[i] = f(i, node) })
-		}
-	}
-	calls.Wait()
-	return errors.Join(errs...)
+	return errors.Join(wait.All(len(nodes), func(i int) error { return f(i, nodes[i]) })...)
 }
 
 // throttle waits for as long as reading so many bytes is allowed to take.
@@ -271,7 +261,7 @@ func (s *syncer) throttle(ctx context.Context, bytes uint64) {
 		return
 	}
 	if pause := time.Duration(float64(bytes) / float64(s.bytesPerSecond) * float64(time.Second)); pause > time.Millisecond {
-		sleep(ctx, pause)
+		_ = wait.Sleep(ctx, pause) // the next step notices if ctx has ended
 	}
 }
 

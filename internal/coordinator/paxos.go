@@ -12,6 +12,7 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // A proposer that keeps being outbid waits for a random time below a bound, which doubles
@@ -61,7 +62,7 @@ func (p *proposer) run(ctx context.Context) error {
 			// The first refusal may only mean that the last proposer's clock is ahead of ours.
 			if p.c.counts.paxosRetries.Add(1); backoff > 0 {
 				inline.Leave(ctx)
-				if !sleep(ctx, time.Duration(p.c.cfg.Rand(int64(backoff)))) {
+				if wait.Sleep(ctx, time.Duration(p.c.cfg.Rand(int64(backoff)))) != nil {
 					return ctx.Err()
 				}
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -159,7 +160,7 @@ func (q *queue) drain(ctx context.Context, node ring.NodeID, from int64, replay 
 
 // replayForever drains a queue every replayInterval, its nodes side by side.
 func (c *Coordinator) replayForever(q *queue, replay replayer) {
-	for discovered := false; sleep(c.ctx, replayInterval); {
+	for discovered := false; wait.Sleep(c.ctx, replayInterval) == nil; {
 		if !discovered {
 			nodes, err := q.discover(c.ctx)
 			for _, node := range nodes {

@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -73,7 +74,7 @@ func purgeBefore(state *metadata.State, table *schema.Table, now int64) int64 {
 
 // repairOnSchedule repairs, one at a time, the tables that are due and that fall to this node.
 func (c *Coordinator) repairOnSchedule() {
-	for sleep(c.ctx, min(scheduleInterval, c.cfg.RepairInterval)) {
+	for wait.Sleep(c.ctx, min(scheduleInterval, c.cfg.RepairInterval)) == nil {
 		if c.cluster.State().Move != nil {
 			continue
 		}

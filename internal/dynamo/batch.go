@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // AWS's limits on a batch.
@@ -52,7 +53,7 @@ func batchTables[T any](v *constraints, operation string, requests map[string]T)
 // that each is admitted knowing what the others cost.
 func (c *call) each(n int, member func(i int) error) []error {
 	if c.throttle == nil {
-		return store.Concurrently(n, member)
+		return wait.All(n, member)
 	}
 	errs := make([]error, n)
 	for i := range errs {

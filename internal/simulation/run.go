@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -75,11 +76,7 @@ func (c *Cluster) drive(storm context.Context, client Client, rng *rand.Rand) {
 
 // pause sleeps for a random time below limit, and reports whether ctx still runs.
 func pause(ctx context.Context, rng *rand.Rand, limit time.Duration) bool {
-	select {
-	case <-time.After(time.Duration(rng.Int64N(int64(limit)))):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
+	return wait.Sleep(ctx, time.Duration(rng.Int64N(int64(limit)))) == nil && ctx.Err() == nil
 }
 
 // heal lets the cluster come to rest, repairs it and compares the replicas.

@@ -8,6 +8,7 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage/memtable"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // A budget divides the memory limit. All figures are bytes.
@@ -112,20 +113,9 @@ func (s *Store) pace(ctx context.Context, size int, pressure float64) error {
 	}
 	if delay > shortestPause {
 		inline.Leave(ctx)
-		return sleep(ctx, delay)
+		return wait.Sleep(ctx, delay)
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // checkDisk reports whether the disk counts as full. It does so a little early, so

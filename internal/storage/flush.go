@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -61,7 +62,7 @@ func (s *Store) flushAsNeeded() {
 		if before == nil {
 			s.cfg.Logger.Error("flush failed; it is retried until it succeeds", "error", err)
 		}
-		_ = sleep(s.ctx, flushRetryDelay) // cut short only by Close
+		_ = wait.Sleep(s.ctx, flushRetryDelay) // cut short only by Close
 	}
 }
 

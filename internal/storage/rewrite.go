@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/sstable"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -169,7 +170,7 @@ func (p *pacer) pause() error {
 	p.activity = uint64(tail) + uint64(t.counts.reads())
 	keepingUp := t.loadBacklog() == 0 && p.read > paceLead*int64(tail-p.logStart)
 	if isFlush := len(p.edit.buffers) > 0; !isFlush && keepingUp && p.activity != before {
-		return sleep(p.ctx, pacePause)
+		return wait.Sleep(p.ctx, pacePause)
 	}
 	return context.Cause(p.ctx)
 }

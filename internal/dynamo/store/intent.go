@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // An intent holds an item for an attempt, and says what the item becomes if that commits.
@@ -121,7 +122,7 @@ func (s *Store) deliverFinish(ctx context.Context, m *outbox.Message) error {
 }
 
 func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) error {
-	return errors.Join(Concurrently(len(members), func(i int) error {
+	return errors.Join(wait.All(len(members), func(i int) error {
 		t, err := s.Catalog.Current(members[i].table, members[i].place.table)
 		if err == nil {
 			err = s.release(ctx, t, members[i].place, a, v)

@@ -7,30 +7,18 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/google/uuid"
 
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // maxSnapshotReads is how often a transactional read looks for a moment at
 // which none of its items changes.
 const maxSnapshotReads = 5
-
-// Concurrently runs f for 0 to n-1 at once, so that their log syncs and round
-// trips overlap, and returns their errors.
-func Concurrently(n int, f func(i int) error) []error {
-	errs := make([]error, n)
-	var running sync.WaitGroup
-	for i := range n {
-		running.Go(func() { errs[i] = f(i) })
-	}
-	running.Wait()
-	return errs
-}
 
 // A Transaction is writes, each to another item, that all take effect or none does.
 type Transaction struct {
@@ -110,7 +98,7 @@ func (tx *Transaction) checkRepeat(r ruling) error {
 // hold puts an intent on each item whose condition holds.
 func (s *Store) hold(ctx context.Context, a attempt, writes []*Write) ([]member, []Outcome, []error) {
 	members, outcomes := make([]member, len(writes)), make([]Outcome, len(writes))
-	return members, outcomes, Concurrently(len(writes), func(i int) error {
+	return members, outcomes, wait.All(len(writes), func(i int) error {
 		w, o := writes[i], &outcomes[i]
 		members[i] = member{table: w.Table.Name, place: placeOf(w.Table, nil, w.Key)}
 		return s.editFree(ctx, w.Table, members[i].place, func(e *edit) (err error) {
@@ -164,7 +152,7 @@ func (s *Store) Snapshot(ctx context.Context, lookups []Lookup) ([]item.Stored, 
 	items, versions := make([]item.Stored, len(lookups)), slices.Repeat([]int64{-1}, len(lookups))
 	var err error
 	for range maxSnapshotReads {
-		err = cancellation(Concurrently(len(lookups), func(i int) error {
+		err = cancellation(wait.All(len(lookups), func(i int) error {
 			p := placeOf(lookups[i].Table, nil, lookups[i].Key)
 			current, err := s.stateAt(ctx, p, true)
 			previous := versions[i]

@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -121,7 +122,7 @@ func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index
 	var batch []row.Update
 	flush := func() error {
 		defer func() { batch = batch[:0] }()
-		return errors.Join(Concurrently(len(batch), func(i int) error {
+		return errors.Join(wait.All(len(batch), func(i int) error {
 			return s.coordinator.Write(ctx, coordinator.Quorum, batch[i:i+1])
 		})...)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -47,7 +48,7 @@ func (s *Set) work(x *index) {
 		}
 		if err != nil {
 			s.logger.Error("work on an index failed and will be retried", "table", x.table.String(), "index", x.Name, "error", err)
-			_ = sleep(s.ctx, retryDelay) // cut short only by Close, which the next round notices
+			_ = wait.Sleep(s.ctx, retryDelay) // cut short only by Close, which the next round notices
 		}
 	}
 	x.tended.Store(false)
@@ -59,15 +60,6 @@ func (s *Set) inTurn(ctx context.Context, work func() error) error {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 		return work()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -86,7 +78,7 @@ func (s *Set) build(ctx context.Context, x *index) error {
 			return err
 		}
 		x.builtTo = bytes.Clone(b.key)
-		if err := errors.Join(s.save(ctx, x, progressColumn, b.key), sleep(ctx, stepPause)); err != nil {
+		if err := errors.Join(s.save(ctx, x, progressColumn, b.key), wait.Sleep(ctx, stepPause)); err != nil {
 			return err
 		}
 	}
@@ -169,7 +161,7 @@ func (s *Set) sweep(ctx context.Context, x *index) error {
 				break
 			}
 			rest.Start = boundAfter(step[len(step)-1].clustering)
-			if err := sleep(ctx, stepPause); err != nil {
+			if err := wait.Sleep(ctx, stepPause); err != nil {
 				return err
 			}
 		}
