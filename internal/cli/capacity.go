@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"strconv"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -114,7 +113,7 @@ func planFromTable(ctx context.Context, node *remote, table string) (*capacity.P
 
 func printCapacity(out io.Writer, keys []capacity.Key) error {
 	number := func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
-	w, hot := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), 0
+	w, hot := kit.NewTable(out), 0
 	fmt.Fprintln(w, "KEY\tWCU\tEXCESS\tRCU\tEXCESS\tSTATUS")
 	for _, k := range keys {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", oneLine(k.Key),

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"net/url"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +34,7 @@ func newEndpoints() *cobra.Command {
 		if *asJSON {
 			return kit.PrintJSON(cmd.OutOrStdout(), found)
 		}
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		table := kit.NewTable(cmd.OutOrStdout())
 		fmt.Fprintf(table, "Token %d\n\nADDRESS\tSTATUS\tDATACENTER\tRACK\tSERVES\n", found.Token)
 		for _, r := range found.Replicas {
 			serves := "reads and writes"

@@ -6,7 +6,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -55,11 +54,11 @@ func printHotKeys(out io.Writer, keys []admin.HotKey) error {
 		fmt.Fprintln(out, "No request has named a partition in the last minute.")
 		return nil
 	}
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	w := kit.NewTable(out)
 	fmt.Fprintln(w, "TABLE\tKEY\tSHARE\tREADS/S\tWRITES/S\tBYTES/S\tRCU\tWCU\tSTATUS")
 	for _, k := range keys {
 		fmt.Fprintf(w, "%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\t%s\t%s\n", k.Table, oneLine(k.Key), 100*k.Share,
-			rate(k.Reads), rate(k.Writes), new(kit.ByteSize(k.Bytes)), rate(k.ReadUnits), rate(k.WriteUnits), heat(k.Hot, k.Suffixes))
+			rate(k.Reads), rate(k.Writes), kit.Size(k.Bytes), rate(k.ReadUnits), rate(k.WriteUnits), heat(k.Hot, k.Suffixes))
 	}
 	return w.Flush()
 }

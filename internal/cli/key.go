@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,7 +65,7 @@ func newKeyList() *cobra.Command {
 		if *asJSON {
 			return kit.PrintJSON(cmd.OutOrStdout(), keys)
 		}
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		table := kit.NewTable(cmd.OutOrStdout())
 		fmt.Fprintln(table, "ID\tROLE\tCREATED")
 		for _, key := range keys {
 			fmt.Fprintf(table, "%s\t%s\t%s\n", key.ID, key.Role, key.Created.Format(time.RFC3339))

@@ -50,7 +50,7 @@ cluster also repairs each table on its own schedule: see --repair-interval.`,
 		}
 		for _, t := range report.Tables {
 			if t.StreamedBytes > 0 {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s.%s: replicas lacked %s\n", t.Keyspace, t.Table, new(kit.ByteSize(t.StreamedBytes)))
+				fmt.Fprintf(cmd.OutOrStdout(), "%s.%s: replicas lacked %s\n", t.Keyspace, t.Table, kit.Size(t.StreamedBytes))
 			}
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Repaired %s.\n", kit.Plural(len(report.Tables), "table"))
@@ -71,7 +71,7 @@ func reportRepairs(ctx context.Context, api *admin.Client, out io.Writer) {
 		var running admin.Repairs
 		_ = api.Get(ctx, "/api/repair", &running)
 		for _, t := range running.Tables {
-			fmt.Fprintf(out, "%s.%s: %3.0f%%, %s copied\n", t.Keyspace, t.Table, 100*t.Done, new(kit.ByteSize(t.StreamedBytes)))
+			fmt.Fprintf(out, "%s.%s: %3.0f%%, %s copied\n", t.Keyspace, t.Table, 100*t.Done, kit.Size(t.StreamedBytes))
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/url"
 	"slices"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -48,13 +47,13 @@ of that keyspace which it holds a copy of.`,
 
 func printStatus(w io.Writer, status admin.ClusterStatus) error {
 	slices.SortStableFunc(status.Nodes, func(a, b admin.NodeStatus) int { return cmp.Compare(a.DC, b.DC) })
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := kit.NewTable(w)
 	fmt.Fprintln(table, "ADDRESS\tSTATUS\tSTATE\tLOAD\tOWNS\tDATACENTER\tRACK\tMETADATA\tHOST ID")
 	voters, votersUp := 0, 0
 	for _, n := range status.Nodes {
 		load := "?"
 		if n.Up {
-			load = new(kit.ByteSize(n.Load)).String()
+			load = kit.Size(n.Load)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\n",
 			cmp.Or(n.Address, n.CQLAddress), upOrDown(n.Up), n.State, load, 100*n.Owns, n.DC, n.Rack, n.Role, n.HostID)

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/url"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +40,7 @@ has them. Reads and compactions are counted from the node's start.`,
 		if *asJSON {
 			return kit.PrintJSON(cmd.OutOrStdout(), tables)
 		}
-		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		w := kit.NewTable(cmd.OutOrStdout())
 		for i := range tables {
 			if i > 0 {
 				fmt.Fprintln(w)
@@ -65,26 +64,26 @@ func printTableStats(w io.Writer, t *admin.TableStats) {
 	default:
 		fmt.Fprintln(w, t.Table)
 	}
-	line("Memtables", "%s", formatBytes(t.MemtableBytes))
-	line("SSTables", "%d, %s (%s uncompressed)", t.SSTables, formatBytes(t.Bytes), formatBytes(t.RawBytes))
+	line("Memtables", "%s", kit.Size(t.MemtableBytes))
+	line("SSTables", "%d, %s (%s uncompressed)", t.SSTables, kit.Size(t.Bytes), kit.Size(t.RawBytes))
 	for _, g := range t.Groups {
-		line("  "+g.Name, "%d, %s", g.SSTables, formatBytes(g.Bytes))
+		line("  "+g.Name, "%d, %s", g.SSTables, kit.Size(g.Bytes))
 	}
 	for _, path := range t.Damaged {
 		line("  damaged", "%s (run 'anillo scrub')", path)
 	}
 	line("Contents", "%s, %s, %s", kit.Plural(int(t.Partitions), "partition"), kit.Plural(int(t.Rows), "row"), kit.Plural(int(t.Tombstones), "tombstone"))
 	line("Compaction", "%s, %d running, backlog %.0f%%", t.Strategy, t.Compactions, 100*t.Backlog)
-	line("Written", "%s by flushes, %s by compactions", formatBytes(t.FlushedBytes), formatBytes(t.CompactedBytes))
+	line("Written", "%s by flushes, %s by compactions", kit.Size(t.FlushedBytes), kit.Size(t.CompactedBytes))
 	line("Reads", "%d of one partition, %d of a range", t.Reads, t.Scans)
 	if t.Reads > 0 {
 		line("SSTables per read", "%s", formatShares(t.SSTablesPerRead, t.Reads))
 		line("Tombstones per read", "%.1f on average, %d at most", t.TombstonesPerRead, t.MaxTombstones)
 	}
-	line("Bloom filters", "%s, %s", formatBytes(t.FilterBytes), kit.Plural(int(t.FalsePositives), "false positive"))
+	line("Bloom filters", "%s, %s", kit.Size(t.FilterBytes), kit.Plural(int(t.FalsePositives), "false positive"))
 	label := "Largest partitions"
 	for _, p := range t.Largest {
-		line(label, "%s, %s: %.200s", formatBytes(p.Bytes), kit.Plural(int(p.Rows), "row"), p.Key)
+		line(label, "%s, %s: %.200s", kit.Size(p.Bytes), kit.Plural(int(p.Rows), "row"), p.Key)
 		label = ""
 	}
 }

@@ -63,7 +63,7 @@ func inspection(path string, print func(io.Writer, admin.Inspection), cmd *cobra
 func printDamage(w io.Writer, f admin.DamagedFile) {
 	fmt.Fprintf(w, "%s, of %s, is damaged:\n", f.Path, f.Table)
 	for _, d := range f.Damage {
-		fmt.Fprintf(w, "  %s from byte %d: %s\n", formatBytes(d.Length), d.Offset, d.Cause)
+		fmt.Fprintf(w, "  %s from byte %d: %s\n", kit.Size(d.Length), d.Offset, d.Cause)
 	}
 }
 
@@ -71,7 +71,7 @@ func printVerified(w io.Writer, report admin.Inspection) {
 	for _, f := range report.Damaged {
 		printDamage(w, f)
 	}
-	fmt.Fprintf(w, "Verified %s (%s): %d damaged.\n", kit.Plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
+	fmt.Fprintf(w, "Verified %s (%s): %d damaged.\n", kit.Plural(report.Files, "SSTable"), kit.Size(report.Bytes), len(report.Damaged))
 }
 
 func printScrubbed(w io.Writer, report admin.Inspection) {
@@ -88,10 +88,8 @@ func printScrubbed(w io.Writer, report admin.Inspection) {
 			fmt.Fprintln(w, "  the original is now", f.KeptAt)
 		}
 	}
-	fmt.Fprintf(w, "Scrubbed %s (%s): %d replaced.\n", kit.Plural(report.Files, "SSTable"), formatBytes(report.Bytes), len(report.Damaged))
+	fmt.Fprintf(w, "Scrubbed %s (%s): %d replaced.\n", kit.Plural(report.Files, "SSTable"), kit.Size(report.Bytes), len(report.Damaged))
 	if slices.ContainsFunc(report.Damaged, func(f admin.DamagedFile) bool { return len(f.Lost) > 0 }) {
 		fmt.Fprintln(w, "Lost deletions can bring old data back. Run 'anillo repair' to fetch what is lost from other replicas.")
 	}
 }
-
-func formatBytes(n int64) string { return (*kit.ByteSize)(&n).String() }

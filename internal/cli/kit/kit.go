@@ -1,12 +1,11 @@
-// Package kit is what the commands of both binaries have in common.
+// Package kit is what the commands of both binaries have in common: how they start, fail,
+// read flags and secrets, and print.
 package kit
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strings"
@@ -86,19 +85,4 @@ func Secret(file, variable string) (string, error) {
 		return "", fmt.Errorf("%s is empty", file)
 	}
 	return text, nil
-}
-
-// PrintJSON writes a report for --json.
-func PrintJSON(w io.Writer, report any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
-}
-
-// Plural returns a count and its noun: "1 table", "2 tables".
-func Plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -26,7 +26,7 @@ func (e Engine) NewCreate(cmd *cobra.Command, take func(context.Context, *Sessio
 			s.Notify("There was no whole backup of this database to build on, so this one is full.")
 		}
 		return s.Report(b, "Created %s backup %s in %.1fs: %s stored for %s of data; a restore needs %s.",
-			b.Kind, b.ID, time.Since(started).Seconds(), size(b.Stored), size(b.Size), kit.Plural(len(b.Chain()), "piece"))
+			b.Kind, b.ID, time.Since(started).Seconds(), kit.Size(b.Stored), kit.Size(b.Size), kit.Plural(len(b.Chain()), "piece"))
 	})
 	name := cmd.Flags().String("kind", string(repo.Full), "`KIND` full; differential, since the last full; or incremental, since the last backup")
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
@@ -57,7 +57,7 @@ The mirror is a repository with the same passphrase. Nothing is deleted from it.
 		if err != nil {
 			return err
 		}
-		return s.Report(copied, "Copied %s, %s, to %s.", kit.Plural(copied.Backups, "backup"), size(copied.Bytes), to)
+		return s.Report(copied, "Copied %s, %s, to %s.", kit.Plural(copied.Backups, "backup"), kit.Size(copied.Bytes), to)
 	}).addRetention()
 	cmd.Flags().StringVar(&to, "to", "", "the mirror's `PLACE`")
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
@@ -86,7 +86,7 @@ that those need. Remove the rest. It is safe beside a running backup.`,
 		for _, b := range pruned.Removed {
 			lines += b.ID + "  " + Moment(b.Time) + "  " + string(b.Kind) + "\n"
 		}
-		return s.Report(pruned, "%s%s %s, %s.", lines, verb, kit.Plural(len(pruned.Removed), "backup"), size(pruned.Bytes))
+		return s.Report(pruned, "%s%s %s, %s.", lines, verb, kit.Plural(len(pruned.Removed), "backup"), kit.Size(pruned.Bytes))
 	})
 	flags := cmd.Flags()
 	flags.IntVar(&policy.Daily, "keep-daily", policy.Daily, "keep a backup of each of `N` days")

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +18,7 @@ import (
 // table aligns lines whose cells are separated by tabs.
 func table(lines []string) string {
 	var text strings.Builder
-	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	w := kit.NewTable(&text)
 	fmt.Fprint(w, strings.Join(lines, "\n"))
 	_ = w.Flush() // a Builder takes everything
 	return text.String()
@@ -59,7 +58,7 @@ drill has found one damaged.`,
 			}
 			report = append(report, listed{b, b.Parent(), len(b.Chain()), b.Broken == nil})
 			lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s",
-				b.ID, Moment(b.Time), b.Kind, cmp.Or(b.Parent(), "-"), size(b.Stored), size(b.Size), len(b.Chain()), source, chain))
+				b.ID, Moment(b.Time), b.Kind, cmp.Or(b.Parent(), "-"), kit.Size(b.Stored), kit.Size(b.Size), len(b.Chain()), source, chain))
 		}
 		return s.Report(report, "%s", table(lines))
 	})
@@ -82,7 +81,7 @@ func (e Engine) newVerify() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.Report(verified, "Verified %s, %s: all intact.", kit.Plural(verified.Backups, "backup"), size(verified.Bytes))
+		return s.Report(verified, "Verified %s, %s: all intact.", kit.Plural(verified.Backups, "backup"), kit.Size(verified.Bytes))
 	})
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
 // progressInterval is how often a long operation says how far it has come.
@@ -20,9 +21,9 @@ type step struct {
 func (s step) String() string {
 	switch {
 	case s.total > 0:
-		return fmt.Sprintf("%s: %d%% of %s", s.stage, 100*s.done/s.total, size(s.total))
+		return fmt.Sprintf("%s: %d%% of %s", s.stage, 100*s.done/s.total, kit.Size(s.total))
 	case s.done > 0:
-		return s.stage + ": " + size(s.done)
+		return s.stage + ": " + kit.Size(s.done)
 	}
 	return s.stage + "..."
 }

@@ -157,8 +157,6 @@ func (s *Session) Report(report any, format string, args ...any) error {
 	return err
 }
 
-func size(bytes int64) string { return new(kit.ByteSize(bytes)).String() }
-
 // Moment formats a time as --to reads it.
 func Moment(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
