@@ -23,8 +23,8 @@ type Config struct {
 	// PeriodicSync acknowledges a write before it has been synced to disk, as
 	// Cassandra does. A power cut may then lose the last seconds of writes.
 	PeriodicSync bool
-	// Memory is the budget in bytes for memtables, caches and in-memory data;
-	// 1 GiB by default.
+	// Memory is the budget in bytes for memtables, caches, requests and in-memory
+	// data; 1 GiB by default. Unlike the command, Open sets no limit on Go's heap.
 	Memory int64
 	// Init is a CQL file, or a folder of *.cql files, to run once in the life of
 	// the cluster, before Open returns.
@@ -49,7 +49,7 @@ type Config struct {
 	ClusterSecret string
 	// Found lets an empty node that has a ClusterSecret start a new cluster.
 	Found bool
-	// Replace is the host id of a lost node whose place this empty node takes.
+	// Replace is the host id or address of a lost node whose place this empty node takes.
 	Replace string
 
 	// ReadTimeout and WriteTimeout bound the wait for a replica; 5 s and 2 s by default.
@@ -58,8 +58,9 @@ type Config struct {
 	// by default. RepairInterval is how often each table is repaired; daily by
 	// default. A negative value turns either off.
 	HintWindow, RepairInterval time.Duration
-	// RepairRate is how many bytes a second a repair reads from each replica.
-	RepairRate int
+	// RepairRate is how many bytes a second a repair reads from each replica; 64 MiB
+	// by default.
+	RepairRate int64
 
 	// Auth demands a login on every door. On the first start it creates the role
 	// Superuser (admin by default) with SuperuserPassword.
@@ -78,11 +79,13 @@ type Config struct {
 	// Backup has the node take backups by itself.
 	Backup BackupConfig
 
-	// MaxConnections bounds the clients of each port.
+	// MaxConnections bounds the clients of each port; 4,096 by default.
 	MaxConnections int
-	// IdleTimeout closes a client's connection that has sent nothing for so long.
+	// IdleTimeout closes a client's connection that has sent nothing for so long;
+	// 30 minutes by default.
 	IdleTimeout time.Duration
-	// A CQL read that meets more tombstones than these warns, or fails.
+	// A CQL read that meets more tombstones than these warns, or fails; 1,000 and
+	// 100,000 by default.
 	TombstoneWarn, TombstoneFail int
 
 	// SlowQuery is how long a request may take before it is logged; 500 ms by
@@ -134,7 +137,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("peers cannot connect to %s: say with --advertise which address they should use", c.Listen)
 	case c.SuperuserPassword != "" && !c.Auth:
 		return errors.New("a superuser's password was given, but logins are off: add --auth")
-	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail, c.RepairRate) < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
+	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail) < 0 || c.RepairRate < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
 		return errors.New("a timeout or a limit cannot be negative")
 	}
 	return c.Backup.check()

@@ -84,7 +84,7 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 	n.coordinator = coordinator.New(coordinator.Config{
 		Cluster: n.cluster, Replica: n.replica, Logger: c.Logger,
 		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout,
-		HintWindow: c.HintWindow, RepairInterval: c.RepairInterval, RepairRate: c.RepairRate,
+		HintWindow: c.HintWindow, RepairInterval: c.RepairInterval, RepairRate: int(c.RepairRate),
 	})
 	// The cluster stops before the replica, to which it brings peers' requests.
 	n.onClose(func() error {

@@ -57,7 +57,7 @@ func (f *serveFlags) addStorage(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Dir, "data", "./anillo-data", "keep data in `DIR`")
 	flags.BoolVar(&f.InMemory, "in-memory", false, "keep data in memory, and lose it on exit")
 	flags.StringVar(&f.sync, "sync", "group", "`MODE` group acknowledges a write after its fsync; periodic, before")
-	flags.Var(&f.memory, "memory", "the `SIZE` of memtables, caches and in-memory data together")
+	flags.Var(&f.memory, "memory", "the `SIZE` of memtables, caches, requests and in-memory data together")
 	flags.StringVar(&f.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH`")
 }
 
@@ -70,7 +70,7 @@ func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Advertise, "advertise", "", "the `HOST` that peers and drivers are told, if not --listen")
 	flags.StringSliceVar(&f.Join, "join", nil, "join the cluster of these `HOST[:PORT],...`")
 	flags.BoolVar(&f.Found, "found", false, "start a new cluster, if this node is empty and has a cluster secret")
-	flags.StringVar(&f.Replace, "replace", "", "take the place of the lost node with this `HOST_ID`")
+	flags.StringVar(&f.Replace, "replace", "", "take the place of the lost node with this `HOST_ID` or address")
 	flags.StringVar(&f.DC, "dc", "", "the `NAME` of this node's datacenter (default datacenter1)")
 	flags.StringVar(&f.Rack, "rack", "", "the `NAME` of this node's rack (default rack1)")
 }
@@ -150,7 +150,7 @@ func (f *serveFlags) complete(log io.Writer) (err error) {
 	if f.sync != "group" && f.sync != "periodic" {
 		return fmt.Errorf("--sync is group or periodic, not %q", f.sync)
 	}
-	f.PeriodicSync, f.Memory, f.RepairRate = f.sync == "periodic", int64(f.memory), int(f.repairRate)
+	f.PeriodicSync, f.Memory, f.RepairRate = f.sync == "periodic", int64(f.memory), int64(f.repairRate)
 	for i, host := range f.Join {
 		f.Join[i] = withPort(host, defaultPeerPort)
 	}
