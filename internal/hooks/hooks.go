@@ -1,4 +1,4 @@
-// Package hooks carries what this module's own commands and test helpers hand
+// Package hooks carries what the anillo command and package anillotest hand
 // to a node besides its Config. They pass it in the context of OpenContext, so
 // that none of it is public, and a program that embeds a node links none of it.
 package hooks

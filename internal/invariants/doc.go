@@ -1,3 +1,3 @@
-// Package invariants tells code and tests what kind of build they are in, so
-// that costly checks run under the race detector and allocation counts do not.
+// Package invariants tells tests what kind of build they are in: under the race
+// detector, allocation counts mean nothing and exhaustive tests do less.
 package invariants

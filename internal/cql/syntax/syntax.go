@@ -36,11 +36,6 @@ func Parse(text string) (Statement, error) {
 	})
 }
 
-// ParseType parses a type, such as frozen<list<int>>.
-func ParseType(text string) (*Type, error) {
-	return parse(text, (*parser).dataType)
-}
-
 // Split cuts a script into statements, without the semicolons between them.
 // What follows the last semicolon is returned as rest, unless it is only space
 // and comments: a shell reads on, and a file's reader takes it as a last statement.
