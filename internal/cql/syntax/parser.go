@@ -24,7 +24,8 @@ type parser struct {
 	selecting bool // terms may read columns
 }
 
-func parse[T any](text string, rule func(*parser) T) (result T, err error) {
+// Parse parses one statement, which semicolons may follow. Its error is an *Error.
+func Parse(text string) (stmt Statement, err error) {
 	defer func() {
 		switch failure := recover().(type) {
 		case nil:
@@ -35,7 +36,9 @@ func parse[T any](text string, rule func(*parser) T) (result T, err error) {
 		}
 	}()
 	p := parser{src: text, tok: scan(text, 0)}
-	parsed := rule(&p)
+	parsed := p.statement()
+	for p.accept(";") {
+	}
 	if p.tok.kind != endToken {
 		p.mismatch("EOF")
 	}

@@ -26,16 +26,6 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("line %d:%d %s", e.Line, e.Column, e.Message)
 }
 
-// Parse parses one statement, which semicolons may follow. Its error is an *Error.
-func Parse(text string) (Statement, error) {
-	return parse(text, func(p *parser) Statement {
-		stmt := p.statement()
-		for p.accept(";") {
-		}
-		return stmt
-	})
-}
-
 // Split cuts a script into statements, without the semicolons between them.
 // What follows the last semicolon is returned as rest, unless it is only space
 // and comments: a shell reads on, and a file's reader takes it as a last statement.
