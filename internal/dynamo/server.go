@@ -14,7 +14,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -224,9 +223,12 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	c.count(r, start, err)
 	h := w.Header()
 	h["Content-Type"] = contentType
-	h["Content-Length"] = []string{strconv.Itoa(len(c.reply))}
-	h["X-Amz-Crc32"] = []string{strconv.FormatUint(uint64(crc32.ChecksumIEEE(c.reply)), 10)}
-	h["X-Amzn-Requestid"] = []string{strings.ToUpper(strconv.FormatUint(rand.Uint64(), 36))}
+	values := []string{ // one allocation for three headers
+		strconv.Itoa(len(c.reply)),
+		strconv.FormatUint(uint64(crc32.ChecksumIEEE(c.reply)), 10),
+		strconv.FormatUint(rand.Uint64(), 32),
+	}
+	h["Content-Length"], h["X-Amz-Crc32"], h["X-Amzn-Requestid"] = values[:1:1], values[1:2:2], values[2:]
 	w.WriteHeader(status)
 	_, _ = w.Write(c.reply) // nobody is left to tell of a failure
 	if c.body.Cap()+cap(c.reply) <= maxPooledBytes {
