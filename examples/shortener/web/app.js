@@ -63,6 +63,7 @@ async function showClicks(code) {
   const rows = clicks.slice(0, CLICKS_SHOWN).map((c) => row([new Date(c.at).toLocaleString(), c.referrer, c.user_agent]));
   byId("clicks").replaceChildren(...rows);
   byId("stats").hidden = false;
+  byId("total").scrollIntoView({ block: "nearest" });
 }
 
 async function showLinks() {
