@@ -1,7 +1,7 @@
 // Package admission decides which requests an overloaded front door refuses.
 //
 // A refused request has not begun, so a client may always send it again. A
-// request that is let in pays for one reading of the clock and a few atomic loads.
+// request that is let in pays for one reading of the clock and a few atomic operations.
 package admission
 
 import (

@@ -64,6 +64,7 @@ type Server struct {
 
 	gate        *admission.Gate
 	bodies      admission.Budget
+	crowd       admission.Crowd
 	controls    *testcontrol.Controls
 	store       *store.Store
 	catalog     *catalog.Catalog
@@ -253,6 +254,10 @@ func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) 
 	if serve == nil {
 		return nil, fault.New(fault.UnknownOperation, "The operation %q is not supported", target)
 	}
+	if !c.crowd.Enter() {
+		return nil, errBehind
+	}
+	defer c.crowd.Exit()
 	return serve(c)
 }
 
