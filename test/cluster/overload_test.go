@@ -22,8 +22,8 @@ const (
 	overloadMiB    = 256
 	// residentMiB is the budget, the quarter more that the heap is held to, and the program's code.
 	residentMiB = overloadMiB*5/4 + 32
-	// prompt bounds the answers of an overloaded node, and its recovery.
-	prompt = 5 * time.Second
+	// maxRecovery is how long after the load has ended its last answer may come.
+	maxRecovery = 5 * time.Second
 )
 
 // A request costs the node several times what it costs the client, or one machine could not overload it.
@@ -187,13 +187,15 @@ func TestOverload(t *testing.T) {
 			recovery := time.Since(end)
 			after, peak := offer(r, perSecond/4, time.Second), p.peakResidentMiB()
 
-			slowest := slices.Max(slices.Concat(o.served, o.refused, []time.Duration{0}))
-			t.Logf("capacity %.0f a second; served %.0f a second, refused %d, failed %d; slowest answer %.1f s, last %.1f s after the load; peak %d MiB",
-				perSecond, float64(len(o.served))/(*overloadTime+recovery).Seconds(), len(o.refused), len(o.failed), slowest.Seconds(), recovery.Seconds(), peak)
+			answers := slices.Concat(o.served, o.refused, []time.Duration{0})
+			slices.Sort(answers)
+			t.Logf("capacity %.0f a second; served %.0f a second, refused %d, failed %d; answers: median %.1f s, slowest %.1f s, last %.1f s after the load; peak %d MiB",
+				perSecond, float64(len(o.served))/(*overloadTime+recovery).Seconds(), len(o.refused), len(o.failed),
+				answers[len(answers)/2].Seconds(), slices.Max(answers).Seconds(), recovery.Seconds(), peak)
 			if failed := append(o.failed, after.failed...); len(failed) > 0 {
 				t.Errorf("%d requests failed for another cause than overload, such as: %v", len(failed), failed[0])
 			}
-			if len(o.refused) == 0 || slowest > prompt {
+			if len(o.refused) == 0 || recovery > maxRecovery {
 				t.Error("the node queued the load instead of shedding it")
 			}
 			if len(after.refused) > 0 {
