@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/simulation"
 )
@@ -84,5 +85,27 @@ func TestEachRequestNeedsItsPermissions(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestPermissionsBeginAndEndWithTheirTable(t *testing.T) {
+	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		reader, creator := logIn(c, d, n, auth.Select), logIn(c, d, n, auth.Drop)
+		authority, table := d.server(n).auth, auth.Table(catalog.Keyspace, "tab")
+		c.Must(authority.Update(c.T.Context(), func(roles *auth.Directory) error {
+			roles.Role(creator.Role).SetGranted(auth.Keyspace(catalog.Keyspace), auth.Create)
+			return nil
+		}))
+		// A node may die between any two states, so each must be right.
+		n.Cluster.Watch(func(_, s *metadata.State) {
+			exists, roles := catalog.TableIn(s.Schema, "tab") != nil, auth.Load(s)
+			if read, owned := roles.Role(reader.Role).Granted(table), roles.Role(creator.Role).Granted(table); read != 0 || (owned == table.Applicable()) != exists {
+				c.T.Errorf("the table exists: %v; the old reader has %q, and the creator %q", exists, read, owned)
+			}
+		})
+		d.sign = signer(creator, time.Now())
+		c.Must(d.do(n, "DeleteTable", nil, `{'TableName':'tab'}`))
+		c.Must(d.do(n, "CreateTable", nil, `{'TableName':'tab','BillingMode':'PAY_PER_REQUEST',`+simpleKey+`}`))
+		c.Must(d.do(n, "Scan", nil, `{'TableName':'tab'}`))
 	})
 }

@@ -113,7 +113,7 @@ func (c *call) createTable(in *createRequest) (any, error) {
 	if err := cmp.Or(in.check(), c.auth.Check(c.role, auth.Create, auth.Keyspace(catalog.Keyspace))); err != nil {
 		return nil, err
 	}
-	t, err := c.catalog.Change(c.ctx, *in.TableName, func(existing *catalog.Table) (*catalog.Table, error) {
+	t, err := c.catalog.ChangeAs(c.ctx, c.role, *in.TableName, func(existing *catalog.Table) (*catalog.Table, error) {
 		t, err := c.define(in)
 		if err == nil && existing != nil {
 			err = fault.New(fault.ResourceInUse, "Table already exists: %s", t.Name)
@@ -123,18 +123,17 @@ func (c *call) createTable(in *createRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tableReply{describe(t, statusCreating)}, c.regrant(t.Name, c.role)
+	return tableReply{describe(t, statusCreating)}, nil
 }
 
-// regrant takes away all permissions on a table's name, and gives them to its creator if there is one.
+// regrant gives all permissions on a restored table to its creator, and to nobody else.
 func (c *call) regrant(name, creator string) error {
 	if c.auth == nil {
 		return nil
 	}
 	return c.auth.Update(c.ctx, func(d *auth.Directory) error {
-		if d.Forget(auth.Table(catalog.Keyspace, name)); creator != "" {
-			d.GrantCreator(creator, auth.Table(catalog.Keyspace, name))
-		}
+		d.Forget(auth.Table(catalog.Keyspace, name))
+		d.GrantCreator(creator, auth.Table(catalog.Keyspace, name))
 		return nil
 	})
 }
@@ -163,7 +162,7 @@ func (c *call) deleteTable(in *tableRequest) (any, error) {
 	}
 	d := describe(deleted, statusDeleting)
 	d.CreationDateTime, d.KeySchema, d.AttributeDefinitions, d.LocalSecondaryIndexes, d.GlobalSecondaryIndexes = 0, nil, nil, nil, nil
-	return tableReply{d}, c.regrant(deleted.Name, "")
+	return tableReply{d}, nil
 }
 
 func (c *call) listTables(in *struct {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -150,7 +151,12 @@ func (c *Catalog) Streams() (streams []*Stream) {
 // definition, or nil if there is none, and returns the new one, or nil. It may
 // be called again if another change comes first. A table, index or stream
 // without an ID is new, and a stream that is replaced or loses its table is disabled.
-func (c *Catalog) Change(ctx context.Context, name string, edit func(*Table) (*Table, error)) (next *Table, err error) {
+func (c *Catalog) Change(ctx context.Context, name string, edit func(*Table) (*Table, error)) (*Table, error) {
+	return c.ChangeAs(ctx, "", name, edit)
+}
+
+// ChangeAs is Change by a role, which gets every permission on a table that it creates.
+func (c *Catalog) ChangeAs(ctx context.Context, role, name string, edit func(*Table) (*Table, error)) (next *Table, err error) {
 	err = c.cluster.Update(ctx, func(s *metadata.State) (metadata.Change, error) {
 		v := c.view(s)
 		old := v.table(name)
@@ -164,7 +170,15 @@ func (c *Catalog) Change(ctx context.Context, name string, edit func(*Table) (*T
 		}
 		e.retire(old, next, c.now())
 		e.putTable(next)
-		return metadata.Change{Schema: []schema.Change{e.change}}, e.err
+		// Permissions go by name, so they begin and end in the same step as their table.
+		roles := auth.Load(s)
+		if old == nil || next == nil {
+			roles.Forget(auth.Table(Keyspace, name))
+		}
+		if old == nil {
+			roles.GrantCreator(role, auth.Table(Keyspace, name))
+		}
+		return metadata.Change{Schema: []schema.Change{e.change}, Records: roles.Changes()}, e.err
 	})
 	return next, err
 }
