@@ -63,8 +63,12 @@ func planSelect(s *partiql.Statement, p *page) ([]item.Value, error) {
 	if len(partitions) > 1 && s.OrderBy != nil && s.OrderBy[0] != keys[0].Name {
 		return nil, fault.Invalid("Must have the partition key first in the ORDER BY clause when it has more than one value")
 	}
-	if p.Reverse = s.Descending; p.Reverse {
-		slices.Reverse(partitions)
+	if s.OrderBy != nil {
+		if s.Descending[0] {
+			slices.Reverse(partitions)
+		}
+		// Without a direction of its own, the sort key follows the partition key.
+		p.Reverse = s.Descending[max(0, slices.Index(s.OrderBy, keys[len(keys)-1].Name))]
 	}
 	for _, term := range s.Where.Conjuncts() {
 		if name, test, err := keyTest(term); err == nil && len(keys) > 1 && name == keys[1].Name && checkKeyValues(keys, 1, test.Values) == nil {

@@ -67,6 +67,9 @@ func (f Function) combine(a, b item.Value) (item.Value, error) {
 	case a.Type == item.Number && f == Minus:
 		return item.Subtract(a, b)
 	case a.Type == item.List && (f == ListAppend || f == Accumulate):
+		if len(a.List)+len(b.List) > item.MaxSize { // nested calls could otherwise build gigabytes before the item is measured
+			return a, ErrUpdateTooLarge
+		}
 		return item.Value{Type: item.List, List: slices.Concat(a.List, b.List)}, nil
 	case a.Type.IsSet() && f == Accumulate:
 		return item.Union(a, b), nil

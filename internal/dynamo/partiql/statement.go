@@ -37,7 +37,7 @@ type Statement struct {
 	Index      *string     // of a Select
 	Columns    []expr.Path // of a Select; nil for *
 	OrderBy    []string
-	Descending bool // by the last of OrderBy
+	Descending []bool // for each of OrderBy
 
 	Item   item.Item   // of an Insert
 	Update expr.Update // of an Update
@@ -177,7 +177,7 @@ func (p *parser) selection(s *Statement) {
 		p.expect("BY")
 		p.each(func() {
 			s.OrderBy = append(s.OrderBy, p.name())
-			s.Descending = !p.accept("ASC") && p.accept("DESC")
+			s.Descending = append(s.Descending, !p.accept("ASC") && p.accept("DESC"))
 		})
 	}
 }

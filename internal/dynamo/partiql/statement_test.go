@@ -1,12 +1,28 @@
 package partiql
 
 import (
+	"errors"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
+
+func TestNestedAppendsStopAtTheSizeOfAnItem(t *testing.T) {
+	const nests = 500
+	s, err := Parse("UPDATE t SET l = "+strings.Repeat("list_append(l,", nests)+"l"+strings.Repeat(")", nests), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	long := item.Value{Type: item.List, List: slices.Repeat([]item.Value{{Type: item.String}}, item.MaxSize/2)}
+	lists := testing.AllocsPerRun(1, func() { _, err = s.Update.Apply(item.Item{}.With("l", long)) })
+	if !errors.Is(err, expr.ErrUpdateTooLarge) || lists > nests/10 {
+		t.Errorf("error %v after %v allocations", err, lists)
+	}
+}
 
 // Any text parses to something that can be evaluated, or is a ValidationException.
 func FuzzParse(f *testing.F) {
