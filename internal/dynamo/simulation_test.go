@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -111,22 +112,32 @@ func (w *register) Check(c *simulation.Cluster) {
 
 const accounts = 6
 
-// bank moves money between accounts whose balances add up to zero. Its table has
-// a stream, and an index by balance that is added while the transfers run.
+// bank moves money between accounts whose balances add up to zero, and each of which
+// counts its transfers. Its table has a stream, a local index by that count, and
+// a global one by balance that is added while the transfers run.
 type bank struct {
 	*doors
-	cluster           *simulation.Cluster
-	indexed           atomic.Bool
-	transfers, audits atomic.Int64
+	cluster                    *simulation.Cluster
+	indexed                    atomic.Bool
+	transfers, inDoubt, audits atomic.Int64
+	applied                    atomic.Int64 // transfers, by the latest audit
 }
+
+const (
+	bankKeys = `'KeySchema':[{'AttributeName':'p','KeyType':'HASH'},{'AttributeName':'s','KeyType':'RANGE'}],
+		'AttributeDefinitions':[{'AttributeName':'p','AttributeType':'S'},{'AttributeName':'s','AttributeType':'S'},{'AttributeName':'C','AttributeType':'N'}],
+		'LocalSecondaryIndexes':[{'IndexName':'counts','Projection':{'ProjectionType':'ALL'},
+			'KeySchema':[{'AttributeName':'p','KeyType':'HASH'},{'AttributeName':'C','KeyType':'RANGE'}]}]`
+	bankAccount = `'TableName':'bank','Key':{'p':{'S':'%d'},'s':{'S':'main'}}`
+)
 
 func (w *bank) Setup(c *simulation.Cluster) []simulation.Client {
 	w.cluster = c
-	c.Must(w.do(c.Nodes()[0], "CreateTable", nil, `{'TableName':'bank','BillingMode':'PAY_PER_REQUEST',`+simpleKey+
+	c.Must(w.do(c.Nodes()[0], "CreateTable", nil, `{'TableName':'bank','BillingMode':'PAY_PER_REQUEST',`+bankKeys+
 		`,'StreamSpecification':{'StreamEnabled':true,'StreamViewType':'NEW_AND_OLD_IMAGES'}}`))
 	transfer := func(n *simulation.Node, rng *rand.Rand) {
 		from := rng.IntN(accounts)
-		if w.transfer(n, from, (from+1+rng.IntN(accounts-1))%accounts, 1+rng.IntN(100)) == nil && w.transfers.Add(1) > 3 {
+		if w.transfer(n, from, (from+1+rng.IntN(accounts-1))%accounts, 1+rng.IntN(100)) == nil && w.transfers.Load() > 3 {
 			w.addIndex(n)
 		}
 	}
@@ -142,25 +153,36 @@ func (w *bank) addIndex(n *simulation.Node) {
 }
 
 func (w *bank) transfer(n *simulation.Node, from, to, amount int) error {
-	const add = `{'Update':{'TableName':'bank','Key':{'p':{'S':'%d'}},'UpdateExpression':'ADD V :v','ExpressionAttributeValues':{':v':{'N':'%d'}}}}`
-	return w.do(n, "TransactWriteItems", nil, `{'TransactItems':[`+add+`,`+add+`]}`, from, -amount, to, amount)
+	const add = `{'Update':{` + bankAccount + `,'UpdateExpression':'ADD V :v, C :one','ExpressionAttributeValues':{':v':{'N':'%d'},':one':{'N':'1'}}}}`
+	err := w.do(n, "TransactWriteItems", nil, `{'TransactItems':[`+add+`,`+add+`]}`, from, -amount, to, amount)
+	if _, answered := errors.AsType[*apiError](err); err == nil {
+		w.transfers.Add(1)
+	} else if !answered || is(err, "InternalServerError") {
+		w.inDoubt.Add(1)
+	}
+	return err
 }
 
 func (w *bank) audit(n *simulation.Node) error {
 	gets := make([]string, accounts)
 	for i := range gets {
-		gets[i] = fmt.Sprintf(`{'Get':{'TableName':'bank','Key':{'p':{'S':'%d'}}}}`, i)
+		gets[i] = fmt.Sprintf(`{'Get':{`+bankAccount+`}}`, i)
 	}
 	var out struct {
-		Responses []struct{ Item struct{ V number } }
+		Responses []struct{ Item struct{ V, C number } }
 	}
+	acknowledged := w.transfers.Load()
 	if err := w.do(n, "TransactGetItems", &out, `{'TransactItems':[`+strings.Join(gets, ",")+`]}`); err != nil {
 		return err
 	}
-	total := 0
+	total, counted := 0, int64(0)
 	for _, r := range out.Responses {
-		total += r.Item.V.value()
+		total, counted = total+r.Item.V.value(), counted+int64(r.Item.C.value())
 	}
+	if counted < 2*acknowledged {
+		w.cluster.T.Errorf("%d transfers had been acknowledged, but the accounts count %d halves", acknowledged, counted)
+	}
+	w.applied.Store(counted / 2)
 	if w.audits.Add(1); total != 0 {
 		w.cluster.T.Errorf("the balances add up to %d: %+v", total, out.Responses)
 	}
@@ -185,14 +207,19 @@ func (w *bank) Check(c *simulation.Cluster) {
 		c.Must(w.transfer(n, i, i+1, 1))
 	}
 	c.Must(w.audit(n))
+	if most := w.transfers.Load() + w.inDoubt.Load(); w.applied.Load() > most {
+		c.T.Errorf("%d transfers were applied, but all except %d had been refused", w.applied.Load(), most)
+	}
 	w.addIndex(n)
 	table, err := w.scan(n, `'ConsistentRead':true`)
 	c.Must(err)
-	c.Await("the index to equal its table", func() bool {
-		time.Sleep(time.Second)
-		index, err := w.scan(n, `'IndexName':'balances'`)
-		return err == nil && slices.Equal(index, table)
-	})
+	for _, name := range []string{"counts", "balances"} {
+		c.Await("the index of "+name+" to equal its table", func() bool {
+			time.Sleep(time.Second)
+			index, err := w.scan(n, `'IndexName':'`+name+`'`)
+			return err == nil && slices.Equal(index, table)
+		})
+	}
 	c.Await("the stream to rebuild its table", func() bool {
 		time.Sleep(time.Second)
 		records, err := w.records(n, "bank")
