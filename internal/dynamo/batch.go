@@ -73,7 +73,8 @@ func wholeFailure(errs []error) error {
 	if slices.Contains(errs, nil) {
 		return nil
 	}
-	return errs[0]
+	// Any other error would promise that no member was written.
+	return errs[max(0, slices.IndexFunc(errs, func(err error) bool { return exception(err).Type == fault.Internal }))]
 }
 
 type batchRead struct {

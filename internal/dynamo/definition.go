@@ -148,6 +148,22 @@ type indexDefinition struct {
 	KeySchema             keySchema
 	Projection            *projection
 	ProvisionedThroughput *throughput
+	newerThroughput
+}
+
+// newerThroughput is refused, on a table and on an index alike.
+type newerThroughput struct{ OnDemandThroughput, WarmThroughput jsontext.Value }
+
+func (n *newerThroughput) refuse() error {
+	return cmp.Or(refuse("OnDemandThroughput", n.OnDemandThroughput), refuse("WarmThroughput", n.WarmThroughput))
+}
+
+// refuse names a parameter that is not supported, if it asks for anything.
+func refuse(name string, value jsontext.Value) error {
+	if slices.Contains([]string{"", "null", "false", "[]"}, string(value)) {
+		return nil
+	}
+	return fault.Invalid("%s is not supported by this server", name)
 }
 
 func (d *indexDefinition) constrain(v *constraints, field string) {
@@ -176,7 +192,7 @@ func (d *indexDefinition) addTo(t *catalog.Table, defined attributeDefinitions, 
 	if x.Keys, err = d.KeySchema.resolve(defined); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(checkProjection(x), checkIndexFits(t, x)); err != nil {
+	if err := cmp.Or(d.refuse(), checkProjection(x), checkIndexFits(t, x)); err != nil {
 		return nil, err
 	}
 	t.Indexes = append(t.Indexes, x)
@@ -257,9 +273,12 @@ type settings struct {
 	TableClass                string
 	DeletionProtectionEnabled *bool
 
-	SSESpecification *struct{ Enabled bool }
-
-	OnDemandThroughput, WarmThroughput, ResourcePolicy, ReplicaUpdates jsontext.Value
+	// These are refused.
+	newerThroughput
+	SSESpecification                                                                    *struct{ Enabled jsontext.Value }
+	ResourcePolicy, VectorIndexes, VectorIndexUpdates                                   jsontext.Value
+	ReplicaUpdates, MultiRegionConsistency, DisassociationProtectionEnabled             jsontext.Value
+	GlobalTableSourceArn, GlobalTableSettingsReplicationMode, GlobalTableWitnessUpdates jsontext.Value
 }
 
 func (s *settings) constrain(v *constraints) {
@@ -275,15 +294,17 @@ func (s *settings) constrain(v *constraints) {
 }
 
 func (s *settings) check() error {
-	for _, p := range []parameter{
-		{"SSESpecification", s.SSESpecification != nil && s.SSESpecification.Enabled}, {"OnDemandThroughput", s.OnDemandThroughput != nil},
-		{"WarmThroughput", s.WarmThroughput != nil}, {"ResourcePolicy", s.ResourcePolicy != nil}, {"ReplicaUpdates", s.ReplicaUpdates != nil},
-	} {
-		if p.present {
-			return fault.Invalid("%s is not supported by this server", p.name)
-		}
+	err := cmp.Or(s.refuse(), refuse("ResourcePolicy", s.ResourcePolicy),
+		refuse("VectorIndexes", s.VectorIndexes), refuse("VectorIndexUpdates", s.VectorIndexUpdates),
+		refuse("ReplicaUpdates", s.ReplicaUpdates), refuse("MultiRegionConsistency", s.MultiRegionConsistency),
+		refuse("DisassociationProtectionEnabled", s.DisassociationProtectionEnabled), refuse("GlobalTableSourceArn", s.GlobalTableSourceArn),
+		refuse("GlobalTableSettingsReplicationMode", s.GlobalTableSettingsReplicationMode), refuse("GlobalTableWitnessUpdates", s.GlobalTableWitnessUpdates))
+	if s.SSESpecification != nil {
+		err = cmp.Or(err, refuse("SSESpecification", s.SSESpecification.Enabled))
 	}
 	switch stream := s.StreamSpecification; {
+	case err != nil:
+		return err
 	case s.BillingMode == billedByRequest && s.ProvisionedThroughput != nil:
 		return errOnDemandThroughput
 	case stream != nil && *stream.StreamEnabled && stream.StreamViewType == "":

@@ -113,17 +113,20 @@ func (m *meter) wrote(c *call, w *store.Write, o store.Outcome) error {
 		return err
 	}
 	size, err := c.collections.Size(c.ctx, t, partition)
+	if err != nil { // not wrapped: "unavailable" would promise that nothing was written
+		return fault.New(fault.Internal, "The write was made, but its item collection could not be measured: %v", err)
+	}
 	key := t.Keys[:1].Of(w.Key)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if slices.ContainsFunc(m.collections[t.Name], func(seen *collectionMetrics) bool { return seen.ItemCollectionKey.Equal(key) }) {
-		return err
+		return nil
 	}
 	if m.collections == nil {
 		m.collections = map[string][]*collectionMetrics{}
 	}
 	m.collections[t.Name] = append(m.collections[t.Name], &collectionMetrics{key, [2]int64{size >> 30, size>>30 + 1}})
-	return err
+	return nil
 }
 
 type units struct {

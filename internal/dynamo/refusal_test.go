@@ -1,12 +1,15 @@
 package dynamo
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/simnet"
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/simulation"
 )
 
@@ -43,6 +46,43 @@ func TestOnlyA500LeavesATransactionInDoubt(t *testing.T) {
 		}
 		if doubtful == 0 {
 			c.T.Error("no cut fell between the decision and its reply")
+		}
+	})
+}
+
+func TestABatchWithAWriteInDoubtIsA500(t *testing.T) {
+	unavailable, timeout := &coordinator.Unavailable{}, context.DeadlineExceeded
+	if got := exception(wholeFailure([]error{unavailable, timeout})); got.Type != fault.Internal {
+		t.Errorf("got %s", got.Type)
+	}
+	if got := exception(wholeFailure([]error{unavailable, unavailable})); got.Type != fault.ServiceUnavailable {
+		t.Errorf("with nothing in doubt, got %s", got.Type)
+	}
+}
+
+func TestNoParameterIsIgnored(t *testing.T) {
+	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		const create, update = `{'TableName':'new','BillingMode':'PAY_PER_REQUEST',` + simpleKey, `{'TableName':'tab'`
+		const index = `{'IndexName':'idx','KeySchema':[{'AttributeName':'p','KeyType':'HASH'}],'Projection':{'ProjectionType':'ALL'}`
+		for _, r := range []struct{ name, operation, body string }{
+			{"VectorIndexes", "CreateTable", create + `,'%s':[{}]}`},
+			{"GlobalTableSourceArn", "CreateTable", create + `,'%s':'arn'}`},
+			{"SSESpecification", "CreateTable", create + `,'%s':{'Enabled':true}}`},
+			{"OnDemandThroughput", "CreateTable", create + `,'GlobalSecondaryIndexes':[` + index + `,'%s':{}}]}`},
+			{"WarmThroughput", "UpdateTable", update + `,'GlobalSecondaryIndexUpdates':[{'Update':{'IndexName':'idx','%s':{}}}]}`},
+			{"MultiRegionConsistency", "UpdateTable", update + `,'%s':'STRONG'}`},
+		} {
+			if err := d.do(n, r.operation, nil, r.body, r.name); !is(err, "ValidationException") || !strings.Contains(err.Error(), r.name+" is not supported") {
+				c.T.Errorf("%s: %v", r.name, err)
+			}
+		}
+		c.Must(d.do(n, "CreateTable", nil, create+`,'SSESpecification':{'Enabled':false},'VectorIndexes':[],'ResourcePolicy':null}`))
+
+		var out struct{ StreamDescription struct{ Shards []any } }
+		stream := d.server(n).catalog.Table("tab").Stream
+		c.Must(d.do(n, "DescribeStream", &out, `{'StreamArn':%q,'ShardFilter':{'Type':'CHILD_SHARDS','ShardId':%q}}`, streamARN(stream), shardID(stream, 0)))
+		if children := out.StreamDescription.Shards; len(children) > 0 {
+			c.T.Errorf("a shard has the children %v", children)
 		}
 	})
 }

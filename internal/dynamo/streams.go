@@ -89,9 +89,12 @@ func (c *call) describeStream(in *struct {
 	StreamArn             string
 	ExclusiveStartShardID *string `json:"ExclusiveStartShardId"`
 	Limit                 *int
+	ShardFilter           *struct{ Type string }
 }) (any, error) {
 	var v constraints
-	v.between("limit", in.Limit, 1, maxListed)
+	if v.between("limit", in.Limit, 1, maxListed); in.ShardFilter != nil {
+		v.oneOf("shardFilter.type", in.ShardFilter.Type, "CHILD_SHARDS")
+	}
 	s, err := c.stream(in.StreamArn)
 	if err := cmp.Or(v.err(), err); err != nil {
 		return nil, err
@@ -108,6 +111,9 @@ func (c *call) describeStream(in *struct {
 		} else if !s.Disabled.IsZero() {
 			status = "DISABLING"
 		}
+	}
+	if in.ShardFilter != nil {
+		shards = nil // they never split, so none has children
 	}
 	shards, last := listAfter(shards, in.ExclusiveStartShardID, in.Limit, func(d shardDescription) string { return d.ShardID })
 	return map[string]any{"StreamDescription": struct {

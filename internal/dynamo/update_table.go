@@ -12,6 +12,7 @@ import (
 type indexChange struct {
 	IndexName             string
 	ProvisionedThroughput *throughput
+	newerThroughput
 }
 
 type indexUpdate struct {
@@ -34,7 +35,7 @@ func (in *updateRequest) constrain(v *constraints) {
 		if u.Create != nil {
 			u.Create.constrain(v, field+".create")
 		}
-		if u.Update != nil && v.required(field+".update.provisionedThroughput", u.Update.ProvisionedThroughput != nil) {
+		if u.Update != nil && u.Update.refuse() == nil && v.required(field+".update.provisionedThroughput", u.Update.ProvisionedThroughput != nil) {
 			u.Update.ProvisionedThroughput.constrain(v, field+".update.provisionedThroughput")
 		}
 	}
@@ -53,6 +54,8 @@ func (in *updateRequest) check() error {
 			return fault.Parameter("Only one global secondary index action is allowed per GlobalSecondaryIndexUpdate object")
 		case u.Update == nil:
 			reshapes++
+		case u.Update.refuse() != nil:
+			return u.Update.refuse()
 		}
 	}
 	switch {
