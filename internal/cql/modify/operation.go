@@ -88,7 +88,9 @@ func setColumn(e *editor, op *operation, _, v []byte) error {
 		return addToCollection(e, op, nil, v)
 	}
 	for p := t.Parts(v); p.Next(); {
-		e.putField(op, p.Index, p.Value)
+		if p.Value != nil { // a tombstone here would beat a write of the field at the same timestamp
+			e.putField(op, p.Index, p.Value)
+		}
 	}
 	return nil
 }
