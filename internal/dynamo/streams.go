@@ -30,11 +30,19 @@ func shardID(s *catalog.Stream, shard int) string {
 // sequenceNumber spells a record's number with the 21 digits that AWS's model demands.
 func sequenceNumber(shard int, number uint64) string { return fmt.Sprintf("%d%020d", shard+1, number) }
 
-func (c *call) stream(arn string) (*catalog.Stream, error) {
+func parseStreamARN(arn string) (table, label string, err error) {
 	resource, _ := parseARN(arn)
 	table, label, ok := strings.Cut(resource, "/stream/")
 	if !ok {
-		return nil, fault.Invalid("Invalid StreamArn: %s", arn)
+		err = fault.Invalid("Invalid StreamArn: %s", arn)
+	}
+	return table, label, err
+}
+
+func (c *call) stream(arn string) (*catalog.Stream, error) {
+	table, label, err := parseStreamARN(arn)
+	if err != nil {
+		return nil, err
 	}
 	if err := c.authorise(auth.Select, table); err != nil {
 		return nil, err
@@ -63,6 +71,11 @@ func (c *call) listStreams(in *struct {
 	v.name("tableName", in.TableName)
 	if v.between("limit", in.Limit, 1, maxListed); v != nil {
 		return nil, v.err()
+	}
+	if after := in.ExclusiveStartStreamArn; after != nil {
+		if _, _, err := parseStreamARN(*after); err != nil {
+			return nil, err
+		}
 	}
 	var all []streamSummary
 	for _, s := range c.catalog.Streams() {
