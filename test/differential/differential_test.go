@@ -7,7 +7,7 @@
 //	go test ./test/differential -cassandra 127.0.0.1:9042 -statements 200000 -timeout 0
 //
 // Each table is generated from a seed of its own. A difference prints that seed, and the
-// statements that led to it are saved as a script.
+// statements that led to it are saved as a script. An interrupt ends a run early, with its report.
 package differential
 
 import (
@@ -17,6 +17,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -87,16 +88,20 @@ func compareWith(t *testing.T, address string) {
 			"CREATE KEYSPACE "+keyspace+" WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}", createUserType)
 	}
 
+	interrupt, stop := signal.NotifyContext(t.Context(), os.Interrupt)
+	defer stop()
 	var tables sync.WaitGroup
 	for range min(players, (*statements+statementsPerTable-1)/statementsPerTable) {
 		p := player{c, connect(t, node.CQLAddr(), "USE "+keyspace), connect(t, address, "USE "+keyspace)}
 		tables.Go(func() {
-			for more := true; more; more = c.sent.Load() < *statements && c.differences.Load() < maxDifferences {
+			for more := true; more; more = c.sent.Load() < *statements && c.differences.Load() < maxDifferences && interrupt.Err() == nil {
 				p.playTable(c.nextSeed.Add(1) - 1)
 			}
 		})
 	}
-	tables.Wait()
+	if tables.Wait(); interrupt.Err() != nil {
+		t.Error("interrupted")
+	}
 	t.Logf("%d statements: %d refused by both, %d with rows, %d different", c.sent.Load(), c.refused.Load(), c.withRows.Load(), c.differences.Load())
 	for _, cause := range slices.Sorted(maps.Keys(c.excused)) {
 		t.Logf("%d known differences: %s", c.excused[cause], cause)

@@ -74,6 +74,11 @@ func (d *difference) rangesOverUnorderedIndex(c column) bool {
 		slices.Contains(d.table.descending, c.name) && slices.Contains(d.table.indexes, "("+c.name+") USING 'sai'") && d.matches(c.name+` [<>]`)
 }
 
+// slicesTwice reports whether the statement selects two slices of the map c.
+func (d *difference) slicesTwice(c column) bool {
+	return c.Kind == schema.KindMap && d.matches(`^SELECT .*`+c.name+`\[.*\.\..*`+c.name+`\[.*\.\..* FROM`)
+}
+
 // A known difference is one that is kept on purpose. docs/compatibility.md lists each.
 type known struct {
 	cause    string
@@ -108,6 +113,9 @@ var knownDifferences = []known{
 	}},
 	{"Cassandra filters a static collection by its deleted elements too", func(d *difference) bool {
 		return d.bothAnswer() && d.matches(`WHERE .*\bs\d( CONTAINS|\[)`) && (len(d.ours.rows) < len(d.theirs.rows) || d.matches(`LIMIT|\(.*FROM`))
+	}},
+	{"Cassandra empties the values of a map that is sliced twice", func(d *difference) bool {
+		return d.sameShape() && slices.ContainsFunc(d.table.all(), d.slicesTwice)
 	}},
 	{"a token range that wraps round, beside a partition key", func(d *difference) bool {
 		return d.bothAnswer() && d.matches(`WHERE token.* <.* AND p\d (=|IN)`)
