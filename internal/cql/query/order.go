@@ -28,6 +28,8 @@ type sorting struct {
 type sortKey struct {
 	term       term.Term
 	descending bool
+	// nullIsGreatest puts a partition's static row where its clustering order has it: first.
+	nullIsGreatest bool
 }
 
 func (p *plan) planOrder(scope *statement.Scope, stmt *syntax.Select) (err error) {
@@ -53,7 +55,7 @@ func (p *plan) planOrder(scope *statement.Scope, stmt *syntax.Select) (err error
 	if p.where.KeyIn() {
 		p.sorting = &sorting{}
 		for i, c := range columns {
-			p.sorting.keys = append(p.sorting.keys, sortKey{p.selection.column(c), stmt.OrderBy[i].Descending})
+			p.sorting.keys = append(p.sorting.keys, sortKey{p.selection.column(c), stmt.OrderBy[i].Descending, c.Descending})
 		}
 	}
 	return nil
@@ -108,7 +110,7 @@ func (p *plan) planNearest(scope *statement.Scope, stmt *syntax.Select, column *
 		return err
 	}
 	p.sorting = &sorting{column: p.selection.column(column), nearest: nearest, cosine: similarity == "cosine"}
-	p.sorting.keys = []sortKey{{score, true}}
+	p.sorting.keys = []sortKey{{term: score, descending: true}}
 	return nil
 }
 
@@ -176,7 +178,11 @@ func (s *sorting) key(req *statement.Request) (key []byte, placed bool, err erro
 			return nil, false, err
 		}
 		start := len(key)
-		key = schema.AppendOrdered(key, k.term.Type(), v)
+		if v == nil && k.nullIsGreatest {
+			key = append(key, 1)
+		} else {
+			key = schema.AppendOrdered(append(key, 0), k.term.Type(), v)
+		}
 		for i := start; k.descending && i < len(key); i++ {
 			key[i] = ^key[i]
 		}
