@@ -74,9 +74,20 @@ func (d *difference) rangesOverUnorderedIndex(c column) bool {
 		slices.Contains(d.table.descending, c.name) && slices.Contains(d.table.indexes, "("+c.name+") USING 'sai'") && d.matches(c.name+` [<>]`)
 }
 
-// slicesTwice reports whether the statement selects two slices of the map c.
+// slicesTwice reports whether the statement selects a slice of the map c, and another part of it.
 func (d *difference) slicesTwice(c column) bool {
-	return c.Kind == schema.KindMap && d.matches(`^SELECT .*`+c.name+`\[.*\.\..*`+c.name+`\[.*\.\..* FROM`)
+	return c.Kind == schema.KindMap && d.matches(`^SELECT .*`+c.name+`\[.*`+c.name+`\[.* FROM`) && d.matches(c.name+`\[.*\.\.`)
+}
+
+// ordersElement reports a condition that orders an element of c, a map whose keys and values differ in type.
+func (d *difference) ordersElement(c column) bool {
+	return c.Kind == schema.KindMap && c.Elems[0].String() != c.Elems[1].String() && d.matches(` IF .*`+c.name+`\[[^=]*\] [<>]`)
+}
+
+// testsIndexedMapTwice reports two relations on c, a map that has an index.
+func (d *difference) testsIndexedMapTwice(c column) bool {
+	return c.Kind == schema.KindMap && d.matches(`WHERE .*`+c.name+`( CONTAINS|\[).* AND `+c.name+`( CONTAINS|\[)`) &&
+		slices.ContainsFunc(d.table.indexes, func(index string) bool { return strings.Contains(index, "("+c.name+")") })
 }
 
 // A known difference is one that is kept on purpose. docs/compatibility.md lists each.
@@ -117,12 +128,18 @@ var knownDifferences = []known{
 	{"Cassandra empties the values of a map that is sliced twice", func(d *difference) bool {
 		return d.sameShape() && slices.ContainsFunc(d.table.all(), d.slicesTwice)
 	}},
+	{"Cassandra orders a map's value by the type of its keys", func(d *difference) bool {
+		return d.ours.code == "" && d.theirs.code == "" && slices.ContainsFunc(d.table.all(), d.ordersElement)
+	}},
+	{"Cassandra takes one index of a map to serve all relations on it", func(d *difference) bool {
+		return d.weRefuse("ALLOW FILTERING") && slices.ContainsFunc(d.table.all(), d.testsIndexedMapTwice)
+	}},
 	{"a token range that wraps round, beside a partition key", func(d *difference) bool {
 		return d.bothAnswer() && d.matches(`WHERE token.* <.* AND p\d (=|IN)`)
 	}},
 	{"Cassandra refuses a multi-column relation beside an index", func(d *difference) bool {
 		return d.theyRefuse("Multi-column slice restrictions cannot be used for filtering", "Multicolumn IN filters are not supported") ||
-			d.matches(`AND \(c\d`) && d.theyRefuse("Select on indexed columns and with IN clause") ||
+			d.matches(`AND \(c\d`) && d.theyRefuse("Select on indexed columns and with IN clause", "ORDER BY with 2ndary indexes") ||
 			len(d.table.indexes) > 0 && d.matches(`AND \(c\d[^)]*\) [<>]|WHERE \(c\d[^)]*\) [<>]`) && d.theyRefuse("ALLOW FILTERING")
 	}},
 	{"Cassandra's 'sai' takes no blob", func(d *difference) bool { return d.theyRefuse("Unsupported type: blob") }},
