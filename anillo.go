@@ -9,6 +9,7 @@
 package anillo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func Open(config Config) (*Node, error) { return OpenContext(context.Background(
 // cluster waits for as long as it takes. Once it has returned, ctx has no effect.
 func OpenContext(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{config: config.withDefaults(), hooks: hooks.From(ctx)}
-	if err := n.config.check(); err != nil {
+	if err := cmp.Or(n.config.check(), config.Backup.check(n.hooks)); err != nil {
 		return nil, err
 	}
 	if config.TestControls && n.hooks.Controls == nil {

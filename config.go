@@ -140,7 +140,7 @@ func (c *Config) check() error {
 	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail) < 0 || c.RepairRate < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
 		return errors.New("a timeout or a limit cannot be negative")
 	}
-	return c.Backup.check()
+	return nil
 }
 
 // requestBytes bounds the requests in flight at one door. It has room for two of the largest.

@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/hooks"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -267,7 +269,13 @@ func TestAFailingBackupStopsNoPrune(t *testing.T) {
 		}
 		return nil
 	})}
-	n := start(t, anillo.Config{Backup: anillo.BackupConfig{Bucket: full, Passphrase: passphrase, Schedule: "full hourly, prune hourly"}})
+	opened, err := anillo.OpenContext(hooks.With(t.Context(), hooks.Hooks{Bucket: full}), anillo.Config{
+		InMemory: true, Backup: anillo.BackupConfig{Repo: place, Passphrase: passphrase, Schedule: "full hourly, prune hourly"},
+	})
+	check(t, err)
+	t.Cleanup(func() { check(t, opened.Close()) })
+	n := &node{t: t, Node: opened, api: admin.NewClient(opened.AdminAddr(), nil)}
+	t.Cleanup(n.api.Close)
 	await(t, "the failure", func() bool { return strings.Contains(n.report().Failure, "no space left") })
 	if left, err := leftover.List(t.Context(), "data"); len(left) > 0 || err != nil {
 		t.Errorf("left %v, %v", left, err)

@@ -66,13 +66,13 @@ func (f *serveFlags) addBackups(flags *pflag.FlagSet) {
 	flags.StringVar(&b.Schedule, "backup-schedule", "", "follow a `SCHEDULE` in UTC, such as 'full sun 02:00, incremental daily 02:00, drill mon 04:00'")
 	flags.DurationVar(&b.Archive, "backup-archive", 0, "archive the commit log once in this `DURATION`, for restores to a time; 20s if none is given")
 	flags.Lookup("backup-archive").NoOptDefVal = (20 * time.Second).String()
-	flags.Var((*repocmd.Days)(&b.Retention), "backup-retention", "lock backups for this `DURATION`, such as 30d, with S3 Object Lock")
+	flags.Var((*repocmd.Days)(&f.hooks.Retention), "backup-retention", "lock backups for this `DURATION`, such as 30d, with S3 Object Lock")
 }
 
 func (f *serveFlags) completeBackups() (err error) {
 	b := &f.Backup
 	if b.Passphrase, err = kit.Secret(f.passphraseFile, repocmd.PassphraseVariable); err == nil && strings.Contains(b.Repo, "://") {
-		b.Bucket, err = repocmd.OpenBucket(b.Repo)
+		f.hooks.Bucket, err = repocmd.OpenBucket(b.Repo)
 	}
 	return err
 }

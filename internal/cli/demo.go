@@ -19,6 +19,7 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/internal/cli/sample"
+	"github.com/anillodb/anillo/internal/hooks"
 )
 
 const demoNodes = 3
@@ -175,7 +176,7 @@ func (d *demo) start(ctx context.Context, i int) error {
 	if config.Rack = fmt.Sprint("rack", i+1); i > 0 {
 		config.Init, config.Backup = "", anillo.BackupConfig{}
 	}
-	node, err := openNode(ctx, config)
+	node, err := openNode(ctx, config, hooks.Hooks{})
 	if err != nil {
 		return fmt.Errorf("node %d: %w", i+1, err)
 	}

@@ -23,6 +23,7 @@ import (
 // serveFlags is a node's configuration as the command line gives it.
 type serveFlags struct {
 	anillo.Config
+	hooks                        hooks.Hooks
 	sync, logLevel, logFormat    string
 	memory, repairRate           kit.ByteSize
 	secretFile, passwordFile     string
@@ -114,7 +115,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	}
 	limitHeap(f.Memory)
 	ctx := cmd.Context()
-	node, err := openNode(ctx, f.Config)
+	node, err := openNode(ctx, f.Config, f.hooks)
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			return nil
@@ -132,8 +133,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 }
 
 // openNode starts a node that serves /metrics.
-func openNode(ctx context.Context, config anillo.Config) (*anillo.Node, error) {
-	return anillo.OpenContext(hooks.With(ctx, hooks.Hooks{Exporter: prometheus.Handler}), config)
+func openNode(ctx context.Context, config anillo.Config, h hooks.Hooks) (*anillo.Node, error) {
+	h.Exporter = prometheus.Handler
+	return anillo.OpenContext(hooks.With(ctx, h), config)
 }
 
 // limitHeap has the collector work harder near the budget, where it would

@@ -6,7 +6,9 @@ package hooks
 import (
 	"context"
 	"net"
+	"time"
 
+	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/measure"
@@ -18,6 +20,9 @@ import (
 type Hooks struct {
 	// Exporter serves /metrics.
 	Exporter measure.Exporter
+	// Bucket holds a backup repository that is not a folder, and locks each object for Retention.
+	Bucket    repo.Bucket
+	Retention time.Duration
 
 	// Controls may be shared by the nodes of a cluster.
 	Controls *testcontrol.Controls
