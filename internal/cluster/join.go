@@ -21,6 +21,9 @@ const (
 	maxJoinDelay = 2 * time.Second
 	// seedTimeout is how long a member that is starting waits for its seeds to answer.
 	seedTimeout = 500 * time.Millisecond
+	// refusalPatience is how long a replacement is refused before it gives up. Seeds learn at
+	// different moments that a node is down, and one may have admitted what another refuses.
+	refusalPatience = 5 * time.Second
 )
 
 // application is an empty node's request to be admitted.
@@ -29,7 +32,7 @@ type application struct {
 	Replace string        `json:"replace,omitempty"`
 }
 
-// admission answers an application with the metadata, or with a refusal that is final.
+// admission answers an application with the metadata, or with a refusal.
 type admission struct {
 	State   []byte            `json:"state,omitempty"`
 	Refusal transport.Refusal `json:"refusal,omitempty"`
@@ -51,10 +54,14 @@ func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.St
 	defer cancel()
 
 	answers := make(chan admission, len(cfg.Join))
+	began := time.Now()
 	for _, seed := range cfg.seeds() {
 		applicants.Go(func() {
 			for delay := minJoinDelay; ; delay = min(2*delay, maxJoinDelay) {
 				answer, err := apply(ctx, guest, seed, a)
+				if answer.Refusal != "" && a.Replace != "" && time.Since(began) < refusalPatience {
+					err = answer.Refusal
+				}
 				if err == nil {
 					answers <- answer
 					return

@@ -101,9 +101,7 @@ func TestReplacementTakesTheTokensAndTheAddress(t *testing.T) {
 		w.must(w.replicate("a", 3))
 		old := w.nodes["b"]
 		w.cutPower("b")
-		w.awaitDown("a", old)
-		w.awaitDown("c", old)
-		w.disks["b"] = vfs.NewMem()
+		w.disks["b"] = vfs.NewMem() // It applies at once, while its seeds still take the old node to be up.
 		b := w.start("b", func(cfg *cluster.Config) { cfg.Replace = "b" })
 		w.wantMembers("[a normal c normal b normal]")
 		if !slices.Equal(b.Node().Tokens, old.Node().Tokens) || math.Abs(b.mover.streamed-1) > 1e-9 {

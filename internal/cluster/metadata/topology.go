@@ -88,6 +88,8 @@ func (s *State) markReplaced(by *Node) error {
 	switch {
 	case err != nil:
 		return err
+	case old.Status == Replaced:
+		return fmt.Errorf("%s is being replaced already: start its replacement again, or give that up with `anillo removenode`", old)
 	case old.Status != Normal:
 		return fmt.Errorf("%s is %s and cannot be replaced: remove it with `anillo removenode`", old, old.Status)
 	case old.DC != by.DC || old.Rack != by.Rack:
