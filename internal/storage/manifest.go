@@ -24,11 +24,9 @@ const (
 // A manifest is the durable list of live SSTables.
 type manifest struct {
 	// ReplayFrom is the log position before which every write is in an SSTable.
-	ReplayFrom Position `json:"replay_from"`
-	LastFile   uint64   `json:"last_file"`
-	// Unsynced is set while acknowledged writes may be missing from the log.
-	Unsynced bool            `json:"unsynced"`
-	Tables   []manifestTable `json:"tables"`
+	ReplayFrom Position        `json:"replay_from"`
+	LastFile   uint64          `json:"last_file"`
+	Tables     []manifestTable `json:"tables"`
 }
 
 type manifestTable struct {
@@ -159,7 +157,7 @@ func (s *Store) describe(edits []*edit) *manifest {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A memtable that is made after this starts no earlier than the log is synced now.
-	m := &manifest{ReplayFrom: s.logSynced(), LastFile: s.lastFile.Load(), Unsynced: s.unclean || s.cfg.Sync == SyncPeriodic}
+	m := &manifest{ReplayFrom: s.logSynced(), LastFile: s.lastFile.Load()}
 	unchanged := new(edit)
 	for _, t := range s.catalog.Load().tables {
 		e, v := cmp.Or(byTable[t], unchanged), t.view.Load()
@@ -197,11 +195,4 @@ func (s *Store) writeManifest(m *manifest) error {
 		}
 	}
 	return nil
-}
-
-// markClean records that every acknowledged write is durable.
-func (s *Store) markClean() error {
-	m := s.describe(nil)
-	m.Unsynced = false
-	return s.writeManifest(m)
 }

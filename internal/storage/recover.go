@@ -27,14 +27,14 @@ func (s *Store) recover() error {
 	case err != nil:
 		return err
 	}
-	s.unclean, s.replayFrom, s.replayed = m.Unsynced, m.ReplayFrom, m.ReplayFrom
+	s.replayFrom, s.replayed = m.ReplayFrom, m.ReplayFrom
 	s.lastFile.Store(m.LastFile)
 	live, err := s.openTables(m)
 	if err != nil {
 		return err
 	}
 	// A manifest that a dead process had just renamed must be durable before files go by its word.
-	if fresh || s.cfg.Sync == SyncPeriodic && !m.Unsynced {
+	if fresh {
 		err = s.writeManifest(s.describe(nil))
 	} else {
 		err = s.cfg.FS.SyncDir(s.cfg.Dir)

@@ -80,11 +80,10 @@ type Config struct {
 
 // Store is an open data directory. It is safe for concurrent use.
 type Store struct {
-	cfg     Config
-	budget  budget
-	lock    io.Closer
-	cache   *sstable.Cache
-	unclean bool
+	cfg    Config
+	budget budget
+	lock   io.Closer
+	cache  *sstable.Cache
 
 	log      *commitlog.Log // nil during replay
 	replayed Position       // stands for the log's end during replay
@@ -166,10 +165,6 @@ func (s *Store) path(names ...string) string {
 	return filepath.Join(s.cfg.Dir, filepath.Join(names...))
 }
 
-// Unclean reports whether acknowledged writes may have been lost: the store ran
-// with [SyncPeriodic] and has not been closed cleanly since.
-func (s *Store) Unclean() bool { return s.unclean }
-
 // quickReplayBytes is so little log that replaying it is cheaper than flushing it.
 const quickReplayBytes = 4 << 20
 
@@ -191,11 +186,7 @@ func (s *Store) Close() error {
 			s.cfg.Logger.Warn("could not flush before closing; the commit log will be replayed", "error", err)
 		}
 	}
-	err := errors.Join(s.retireDropped(), s.log.Sync(s.log.End()))
-	if err == nil && (s.unclean || s.cfg.Sync == SyncPeriodic) {
-		err = s.markClean()
-	}
-	return errors.Join(err, s.release())
+	return errors.Join(s.retireDropped(), s.log.Sync(s.log.End()), s.release())
 }
 
 // release frees what Open acquired.

@@ -87,25 +87,15 @@ func TestTableNewerThanTheSchemaIsKept(t *testing.T) {
 	})
 }
 
-func TestPeriodicSyncAdmitsAnUncleanStop(t *testing.T) {
-	withNode(t, manual("t"), func(t *testing.T, n *node) {
-		var unclean []bool
-		after := func(stop func(), next SyncMode) {
-			n.cfg.Sync = next
-			stop()
-			unclean = append(unclean, n.Unclean())
-		}
-		after(n.cutPower, SyncPeriodic)
+func TestPeriodicSyncLosesOnlyToAPowerCut(t *testing.T) {
+	withNode(t, manual("t"), func(_ *testing.T, n *node) {
+		n.cfg.Sync = SyncPeriodic
+		n.restart()
 		n.put(1, 0, "synced at close", 1)
-		after(n.restart, SyncPeriodic)
+		n.restart()
 		n.put(1, 1, "lost", 1)
-		after(n.cutPower, SyncGroup)
-		after(n.cutPower, SyncGroup)
-		after(n.restart, SyncGroup)
+		n.cutPower()
 		n.expect(1, "synced at close")
-		if want := []bool{false, false, true, true, false}; !slices.Equal(unclean, want) {
-			t.Errorf("Unclean was %v, want %v", unclean, want)
-		}
 	})
 }
 

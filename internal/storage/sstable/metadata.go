@@ -43,11 +43,6 @@ type Partition struct {
 	Rows int64
 }
 
-// Overlaps reports whether the file's key bounds meet a range.
-func (m *Metadata) Overlaps(keys row.KeyRange) bool {
-	return keys.Reaches(m.First) && bytes.Compare(keys.Start, m.Last) <= 0
-}
-
 // Intersects reports whether the file can matter to a query with these slices. Nil selects every row.
 func (m *Metadata) Intersects(selected []row.Slice) bool {
 	return m.HasHead || selected == nil || slices.ContainsFunc(selected, func(s row.Slice) bool {

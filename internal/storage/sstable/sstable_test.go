@@ -293,9 +293,6 @@ func TestMetadata(t *testing.T) {
 			t.Errorf("Intersects(row %d) is not %v", n, want)
 		}
 	}
-	if m.Overlaps(row.KeyRange{End: m.First}) || !m.Overlaps(row.KeyRange{Start: m.Last}) {
-		t.Error("Overlaps does not treat a range as half open")
-	}
 }
 
 func TestHistogramNeverOverstates(t *testing.T) {
