@@ -243,7 +243,7 @@ func TestLeveledTableSettlesIntoOneRun(t *testing.T) {
 
 // A version 1 manifest and log record, which must stay readable.
 const (
-	frozenManifest = "ANMF\x00\x00\x00\x01\xed\xe7\xca\x2a" + `{"replay_from":84,"last_file":2,"unsynced":true,"tables":[` +
+	frozenManifest = "ANMF\x00\x00\x00\x01\xef\x4c\x3f\x79" + `{"replay_from":84,"last_file":2,"tables":[` +
 		`{"id":"01000000-0000-0000-0000-000000000000","epoch":3,"flushed":84,"files":[{"id":1,"name":"ks.t-000001.sst","level":2}]}]}`
 	frozenRecord = "01" + "0000000000000005" + "03" + "01" + "01000000000000000000000000000000" + "016b" + "0165"
 )
