@@ -204,6 +204,7 @@ type restoreRequest struct {
 	ProvisionedThroughputOverride                             *throughput
 	LocalSecondaryIndexOverride, GlobalSecondaryIndexOverride []indexDefinition
 	OnDemandThroughputOverride, SSESpecificationOverride      jsontext.Value
+	VectorIndexOverride                                       []jsontext.Value
 }
 
 // define turns a backed-up definition into the new table's. As on AWS, tags, time to live, stream and protection stay behind.
@@ -250,8 +251,8 @@ func (in *restoreRequest) check() error {
 	for i, d := range slices.Concat(in.LocalSecondaryIndexOverride, in.GlobalSecondaryIndexOverride) {
 		d.constrain(&v, fmt.Sprintf("secondaryIndexOverride.%d.member", i+1))
 	}
-	if v == nil && (in.OnDemandThroughputOverride != nil || in.SSESpecificationOverride != nil) {
-		return fault.Invalid("OnDemandThroughputOverride and SSESpecificationOverride are not supported")
+	if v == nil && (in.OnDemandThroughputOverride != nil || in.SSESpecificationOverride != nil || len(in.VectorIndexOverride) > 0) {
+		return fault.Invalid("OnDemandThroughputOverride, SSESpecificationOverride and VectorIndexOverride are not supported")
 	}
 	return v.err()
 }
