@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import HERE, Node
+from conftest import DRIVERS, Node
 
 
 @pytest.fixture(scope="session")
@@ -13,9 +13,9 @@ def class_path(tmp_path_factory: pytest.TempPathFactory) -> str:
     classes = tmp_path_factory.mktemp("java")
     listing = classes / "class-path"
     resolve = ["mvn", "-q", "-B", "dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
-    subprocess.run(resolve, cwd=HERE / "java", check=True)
+    subprocess.run(resolve, cwd=DRIVERS / "java", check=True)
     path = os.pathsep.join([listing.read_text(), str(classes)])
-    sources: list[Path] = sorted((HERE / "java").glob("*.java"))
+    sources: list[Path] = sorted((DRIVERS / "java").glob("*.java"))
     lint = ["-Xlint:all", "-Werror"]
     subprocess.run(["javac", *lint, "-parameters", "-cp", path, "-d", classes, *sources], check=True)
     return path

@@ -5,13 +5,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import HERE, Node
+from conftest import DRIVERS, Node
 
 
 @pytest.fixture(scope="session")
 def project(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("node")
-    shutil.copytree(HERE / "node", folder, dirs_exist_ok=True)
+    shutil.copytree(DRIVERS / "node", folder, dirs_exist_ok=True)
     subprocess.run(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, check=True)
     return folder
 

@@ -1,22 +1,10 @@
 """Runs the drill script against a copy of the frozen repository."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module")
-def binary(tmp_path_factory):
-    if given := os.environ.get("ANILLO_BINARY"):
-        return given
-    built = tmp_path_factory.mktemp("bin") / "anillo"
-    subprocess.run(["go", "build", "-o", built, "./cmd/anillo"], cwd=ROOT, check=True)
-    return str(built)
 
 
 def drill(**settings):
@@ -25,7 +13,7 @@ def drill(**settings):
 
 def test_drill(binary, tmp_path):
     repository = shutil.copytree(ROOT / "internal/backup/testdata/v1/repository", tmp_path / "a repository")
-    settings = {"ANILLO_BINARY": binary, "ANILLO_REPO": str(repository), "ANILLO_PASSPHRASE": "correct horse"}
+    settings = {"PATH": str(binary.parent), "ANILLO_REPO": str(repository), "ANILLO_PASSPHRASE": "correct horse"}
     done = drill(**settings)
     assert done.returncode == 0 and "Drill passed" in done.stdout
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
+DRIVERS = Path(__file__).parent / "drivers"
 USER, PASSWORD = "admin", "sesame"
 
 
@@ -36,7 +36,7 @@ def binary(tmp_path_factory: pytest.TempPathFactory) -> Path:
     if given := os.environ.get("ANILLO_BINARY"):
         return Path(given)
     built = tmp_path_factory.mktemp("bin") / "anillo"
-    subprocess.run(["go", "build", "-o", built, "../../cmd/anillo"], cwd=HERE, check=True)
+    subprocess.run(["go", "build", "-o", built, "../../cmd/anillo"], cwd=DRIVERS, check=True)
     return built
 
 
@@ -54,7 +54,7 @@ def identity(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, Path]:
 @pytest.fixture(params=["plain", "login-and-tls"])
 def node(request: pytest.FixtureRequest, binary: Path, identity: tuple[Path, Path]) -> Iterator[Node]:
     """An in-memory node that holds schema.cql."""
-    command = [str(binary), "serve", "--in-memory", "--init", str(HERE / "schema.cql")]
+    command = [str(binary), "serve", "--in-memory", "--init", str(DRIVERS / "schema.cql")]
     environment = {f"ANILLO_{port}_PORT": "0" for port in ("CQL", "DYNAMO", "ADMIN", "PEER")}
     certificate = None
     if request.param != "plain":
