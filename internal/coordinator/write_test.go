@@ -172,6 +172,8 @@ func TestOnlyAnyIsMetByAHint(t *testing.T) {
 
 func TestAWriteCrossesToADatacenterOnce(t *testing.T) {
 	simulateTwoDatacenters(t, func(w *world) {
+		// With no delay the relay may answer before the local replicas, and QUORUM then asks the last remote one too.
+		w.Network.SetFaults(simnet.Faults{MinDelay: time.Millisecond, MaxDelay: time.Millisecond})
 		for _, level := range []Consistency{LocalOne, LocalQuorum, Quorum, EachQuorum, All} {
 			fromCoordinator, inWest := w.requestsSent("a"), w.requestsSent("x", "y", "z")
 			w.Must(w.write("a", level, w.put("k", level.String())))
