@@ -14,13 +14,14 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
 CQL_PORT, DYNAMO_PORT = 9042, 8000
 START_SECONDS = 300
+COMPILER_IDLE = 0.03  # of a core
 Figures = dict[str, float]
 
 
@@ -32,7 +33,7 @@ class Server:
     workloads: list[str]  # each the arguments of the yardstick, from -workload on
     api: str = "cql"
     settle: list[str] = field(default_factory=list)  # brings the data into one SSTable
-    warm_seconds: int = 2
+    warm_seconds: int = 2  # of each round of warming up
     scale: int = 1  # times the rows
     tables: int = 1
 
@@ -56,7 +57,7 @@ def servers(tools: Path) -> dict[str, Server]:
         "anillo-10x-conns": Server([periodic], crowded, settle=settle[:2]),
         "anillo-group": Server([f"{anillo} serve"], ["write"]),
         "anillo-3-nodes": Server(nodes, ["read", "write"], settle=settle),
-        "cassandra": Server([f"{cassandra}/cassandra data"], everything, settle=nodetool, warm_seconds=20),
+        "cassandra": Server([f"{cassandra}/cassandra data"], everything, settle=nodetool, warm_seconds=10),
         "floor": Server([f"{yardstick} floor"], everything[:5]),
         "anillo-dynamo": Server([f"{anillo} serve --in-memory"], [*reads, "write", "transact"], "dynamo"),
         "anillo-dynamo-group": Server([f"{anillo} serve"], ["write", "transact"], "dynamo"),
@@ -94,9 +95,22 @@ def running(command: str, folder: Path, host: str, port: int) -> Iterator[int]:
             process.kill()
 
 
-def cpu_seconds(pids: list[int]) -> float:
-    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+def spent(stats: list[str]) -> float:
+    """Adds up the CPU seconds in the stat files of processes or threads."""
+    fields = [stat.rpartition(")")[2].split() for stat in stats]
     return sum(int(f[11]) + int(f[12]) for f in fields) / os.sysconf("SC_CLK_TCK")
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    return spent([Path(f"/proc/{pid}/stat").read_text() for pid in pids])
+
+
+def compiler_seconds(pid: int) -> float:
+    stats = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # the thread has ended
+            stats.append((thread / "stat").read_text())
+    return spent([stat for stat in stats if "CompilerThre" in stat])
 
 
 def load(command: str, pids: list[int]) -> Figures:
@@ -104,6 +118,15 @@ def load(command: str, pids: list[int]) -> Figures:
     figures: Figures = json.loads(subprocess.check_output([*command.split(), "-pid", str(pids[0])]))
     figures["cpu_us"] = (cpu_seconds(pids) - before) * 1e6 / figures["ops"]
     return figures
+
+
+def warm_up(command: str, pids: list[int], seconds: int) -> None:
+    """Repeats a load until a JVM has compiled it, which takes minutes on busy cores."""
+    while True:
+        before = compiler_seconds(pids[0])
+        load(f"{command} -duration {seconds}s", pids)
+        if compiler_seconds(pids[0]) - before < seconds * COMPILER_IDLE:
+            return
 
 
 def measure(name: str, server: Server, tools: Path, options: argparse.Namespace) -> None:
@@ -128,7 +151,7 @@ def measure(name: str, server: Server, tools: Path, options: argparse.Namespace)
             files = [f for f in folder.rglob("*") if f.suffix in (".sst", ".db") and "yardstick" in str(f)]
             print(f"| {name} | disk: {sum(f.stat().st_size for f in files) / 2**20:.0f} MiB | | | | |", flush=True)
         for workload in server.workloads:
-            load(f"{yardstick(workload)} -duration {server.warm_seconds}s", pids)
+            warm_up(yardstick(workload), pids, server.warm_seconds)
             runs = [load(f"{yardstick(workload)} -duration {options.seconds}s", pids) for _ in range(options.runs)]
             columns = {"cpu_us": ".1f", "ops_per_s": ",.0f", "p99_ms": ".1f", "server_peak_rss_mb": ".0f"}
             cells = [format(statistics.median(run[key] for run in runs), spec) for key, spec in columns.items()]
