@@ -14,7 +14,6 @@ import (
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
-	"github.com/anillodb/anillo/internal/vfs"
 )
 
 // nodeMemory is each node's memory budget.
@@ -26,7 +25,7 @@ var ErrStopped = errors.New("the node stopped")
 // A machine is what a node keeps from one start to the next.
 type machine struct {
 	config cluster.Config
-	disk   *vfs.Mem
+	disk   *Disk
 	skew   atomic.Int64
 }
 
@@ -73,7 +72,7 @@ func (n *Node) Skew(by time.Duration) { n.machine.skew.Store(int64(by)) }
 func (c *Cluster) Add(name string, config cluster.Config) error {
 	c.mu.Lock()
 	config.Join = slices.Sorted(maps.Keys(c.machines))
-	c.machines[name] = &machine{config: config, disk: vfs.NewMem()}
+	c.machines[name] = &machine{config: config, disk: newDisk()}
 	c.mu.Unlock()
 	return c.Start(name)
 }
@@ -88,15 +87,16 @@ func (c *Cluster) Start(name string) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 
+	fs := m.disk.mount()
 	config := m.config
-	config.FS, config.Dir, config.Address = m.disk, "metadata", name
+	config.FS, config.Dir, config.Address = fs, MetadataDir, name
 	config.Listener, config.Dial, config.Liveness = c.Network.Listen(name), c.Network.Dialer(name), c.Network.Detector(name)
 	if n.Cluster, err = cluster.Open(ctx, config); err != nil {
 		return err
 	}
 	state := n.Cluster.State()
 	n.Replica, err = replica.Open(ctx, storage.Config{
-		FS: m.disk, Dir: "data", Sync: c.Sync, Memory: nodeMemory, Now: m.now, Epoch: state.Epoch,
+		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: nodeMemory, Now: m.now, Epoch: state.Epoch,
 		PurgeBefore: func(t *schema.Table) int64 { return coordinator.RepairedBefore(n.Cluster.State(), t) },
 	}, state.Schema)
 	if err != nil {
@@ -147,7 +147,9 @@ func (n *Node) close() error {
 // Stop shuts a node down cleanly.
 func (c *Cluster) Stop(name string) {
 	c.Note("%s stops", name)
-	if err := c.take(name).close(); err != nil {
+	n := c.take(name)
+	n.machine.disk.unmount()
+	if err := n.close(); err != nil {
 		c.T.Errorf("stopping %s: %v", name, err)
 	}
 }
@@ -158,7 +160,7 @@ func (c *Cluster) CutPower(name string) {
 	c.Note("%s loses power", name)
 	n := c.take(name)
 	c.Network.Unplug(name)
-	n.machine.disk = n.machine.disk.Crash(c.NewRand())
+	n.machine.disk.crash(c.NewRand())
 	_ = n.close() // on the disk that is left behind
 }
 

@@ -75,12 +75,9 @@ func (m *Mem) Crash(rng *rand.Rand) *Mem {
 				node = dir.files[name]
 			}
 			if node != nil {
-				data := node.torn(rng)
-				left.files[name] = &inode{data: data, synced: len(data), size: int64(len(data))}
-				after.used += int64(len(data))
+				after.install(left, name, node.torn(rng))
 			}
 		}
-		left.durable = maps.Clone(left.files)
 	}
 	return after
 }
@@ -96,6 +93,75 @@ func (n *inode) torn(rng *rand.Rand) []byte {
 		}
 	}
 	return data
+}
+
+// Clone returns a copy of m, as a snapshot of the volume would be: it has all that was written.
+func (m *Mem) Clone() *Mem {
+	clone := NewMem()
+	clone.CopyFrom(m, ".")
+	clone.CopyFrom(m, string(filepath.Separator))
+	return clone
+}
+
+// CopyFrom durably replaces a directory, and all below it, with that of another file system.
+func (m *Mem) CopyFrom(source *Mem, dir string) {
+	m.RemoveAll(dir)
+	source.mu.RLock()
+	defer source.mu.RUnlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for path, from := range source.dirs {
+		if !within(path, dir) {
+			continue
+		}
+		to := m.mkdirAll(path)
+		for name, node := range from.files {
+			m.install(to, name, slices.Clip(node.data))
+		}
+	}
+}
+
+// RemoveAll durably deletes a directory and all below it.
+func (m *Mem) RemoveAll(dir string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for path, d := range m.dirs {
+		if !within(path, dir) {
+			continue
+		}
+		for name := range d.files {
+			m.link(d, name, nil)
+		}
+		delete(m.dirs, path)
+	}
+	m.mkdirAll(filepath.Dir(dir))
+}
+
+func within(path, dir string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// install adds a durable file.
+func (m *Mem) install(dir *memDir, name string, data []byte) {
+	node := &inode{data: data, synced: len(data), size: int64(len(data))}
+	dir.files[name] = node
+	dir.durable[name] = node
+	m.used += node.size
+}
+
+// Damage replaces a file's contents with what change makes of a copy of them, as a bad disk
+// would: handles that are open see it too.
+func (m *Mem) Damage(name string, change func(data []byte) []byte) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, node := m.lookup(name)
+	if node == nil {
+		return notExist("damage", name)
+	}
+	node.data = change(slices.Clone(node.data))
+	node.synced = min(node.synced, len(node.data))
+	return nil
 }
 
 func (m *Mem) mkdirAll(path string) *memDir {

@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -133,5 +134,33 @@ func TestCapacity(t *testing.T) {
 	must(t, WriteFile(m, "b", make([]byte, 8)))
 	if m.Used() != 8 {
 		t.Errorf("Used = %d, want 8", m.Used())
+	}
+}
+
+func TestAnOldCopyIsPutBackUndamaged(t *testing.T) {
+	m := NewMem()
+	write := func(name, data string) {
+		t.Helper()
+		must(t, m.MkdirAll(filepath.Dir(name)))
+		must(t, WriteFile(m, name, []byte(data)))
+	}
+	write("a/deep/file", "old")
+	write("ab/file", "old")
+	snapshot := m.Clone()
+	must(t, m.Damage("a/deep/file", bytes.ToUpper))
+	if data, _ := ReadFile(m, "a/deep/file"); string(data) != "OLD" {
+		t.Errorf("the damaged file holds %q", data)
+	}
+	write("a/later", "new")
+	write("ab/file", "new")
+
+	m.CopyFrom(snapshot, "a")
+	for name, want := range map[string]string{"a/deep/file": "old", "a/later": "", "ab/file": "new"} {
+		if data, _ := ReadFile(m.Crash(nil), name); string(data) != want {
+			t.Errorf("%s holds %q, want %q", name, data, want)
+		}
+	}
+	if m.Used() != 6 {
+		t.Errorf("%d bytes are used, want 6", m.Used())
 	}
 }
