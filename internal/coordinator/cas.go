@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
@@ -17,11 +18,14 @@ type CAS struct {
 	Item []byte
 	// Read selects, within that partition, what Decide is shown.
 	Read *row.Query
+	// AllTombstones also shows it those that may be purged.
+	AllTombstones bool
 	// Serial is SERIAL or LOCAL_SERIAL. Commit is how many replicas have the write on return.
 	Serial, Commit Consistency
 	// Decide returns what to write under the partition's token, with every cell stamped with
-	// timestamp, or nil to write nothing. It may be called more than once, and the last call
-	// counts. It must not close current, block or call the coordinator.
+	// timestamp, or with an earlier time that is after all that it overwrites, or nil to write
+	// nothing. It may be called more than once, and the last call counts. It must not close
+	// current, block or call the coordinator.
 	Decide func(current row.Iterator, timestamp int64) (row.Mutation, error)
 }
 
@@ -58,6 +62,9 @@ func (c *Coordinator) agree(ctx context.Context, op *CAS, kind WriteType) (*page
 	err = p.run(ctx)
 	return p.current, err
 }
+
+// Now reads the clock that ballots come from.
+func (c *Coordinator) Now() time.Time { return c.cfg.Now() }
 
 func (op *CAS) subject() replica.Subject {
 	return replica.Subject{Table: op.Table, Key: op.Key, Item: op.Item}

@@ -43,7 +43,7 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, 
 			page.Partitions = append(page.Partitions, u)
 			continue
 		}
-		request := readRequest{PageRequest: replica.PageRequest{Query: candidateQuery(r.table, q, u)}}
+		request := readRequest{PageRequest: replica.PageRequest{Query: candidateQuery(r.table, q, u), PurgeBefore: purgeBefore(r.state, r.table, q.Now)}}
 		again, _, err := c.readPage(ctx, r, level, request)
 		if err != nil {
 			return replica.Page{}, err

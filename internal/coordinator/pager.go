@@ -26,6 +26,8 @@ type pager struct {
 	level  Consistency
 	settle bool // finish the open Paxos rounds of what is read
 	query  row.Query
+	// allTombstones includes those that may be purged, at the price of replicas seeming to differ.
+	allTombstones bool
 
 	page    replica.Page // Partitions holds those not yet entered
 	key     row.Key
@@ -83,7 +85,8 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 		if err != nil {
 			return err
 		}
-		request := readRequest{PageRequest: replica.PageRequest{Query: p.query}, rounds: rounds}
+		request := p.request(&r)
+		request.rounds = rounds
 		if !p.advanced {
 			request.buffer = p.buffer
 		}
@@ -96,6 +99,15 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 		return err
 	})
 	return open, err
+}
+
+// request asks the replicas of a route for the page at which the query begins.
+func (p *pager) request(r *route) readRequest {
+	request := readRequest{PageRequest: replica.PageRequest{Query: p.query}}
+	if !p.allTombstones && !r.sole(p.level) {
+		request.PurgeBefore = purgeBefore(r.state, r.table, p.query.Now)
+	}
+	return request
 }
 
 // advance reads the page that begins where the last one ended.

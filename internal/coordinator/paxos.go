@@ -106,6 +106,7 @@ func (p *proposer) round(ctx context.Context, r *route) error {
 	}
 	ballot := max(replica.Ballot(p.c.cfg.Now().UnixMicro()), p.highest+1)
 	p.highest, p.current = ballot, p.c.newPager(ctx, p.readLevel(), p.op.Read)
+	p.current.allTombstones = p.op.AllTombstones
 	promises, err := p.prepare(ctx, r, ballot)
 	if err != nil {
 		return err
@@ -147,7 +148,7 @@ func (p *proposer) acceptors(r *route, q quorum) []ring.NodeID {
 func (p *proposer) prepare(ctx context.Context, r *route, ballot replica.Ballot) ([]vote, error) {
 	q := r.writeQuorum(p.op.Serial)
 	nodes := p.acceptors(r, q)
-	request := readRequest{PageRequest: replica.PageRequest{Query: p.current.query, PurgeBefore: purgeBefore(r.state, r.table, p.current.query.Now)}}
+	request := p.current.request(r)
 	bare := appendBallot(nil, &p.subject, ballot)
 	withRead := request.encode(slices.Clip(bare))
 	poll := p.c.newPoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)

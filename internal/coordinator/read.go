@@ -102,7 +102,6 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 	if err := c.available(level, q); err != nil {
 		return replica.Page{}, nil, err
 	}
-	request.PurgeBefore = purgeBefore(r.state, r.table, request.Query.Now)
 	request.digest = true
 	nodes := c.nearest(make([]ring.NodeID, 0, usualReplicas), r, firstToken(&request.Query))
 	nodes = slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return !q.includes(id) })

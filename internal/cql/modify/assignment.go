@@ -129,6 +129,7 @@ func (p *planner) field(name string, v syntax.Term) (operation, error) {
 }
 
 func (p *planner) prepend(a syntax.Assignment) (operation, error) {
+	p.op.extends = true
 	op, err := p.finish(prependToList, nil, a.Value, p.receiver)
 	switch t := p.receiver.Type; {
 	case err != nil:
@@ -158,6 +159,7 @@ func (p *planner) addOrSubtract(a syntax.Assignment) (operation, error) {
 		return refuse(a, "frozen collection")
 	case a.Op == syntax.Add:
 		apply = addToCollection
+		p.op.extends = t.Kind == schema.KindList
 	case t.Kind == schema.KindList:
 		apply, p.op.reads = removeFromList, true
 	default:

@@ -2,6 +2,7 @@ package modify
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/coordinator"
@@ -25,6 +26,10 @@ type transaction struct {
 	guarded map[string]guardKind // what is asked of each row, by clustering
 	tests   []test
 
+	written footprint
+	// Whether the read covers all that is written, and whether it ends with the first live row.
+	wide, firstRowOnly bool
+
 	// The outcome of the last decision.
 	seen    *partition
 	applied bool
@@ -45,19 +50,48 @@ func (x *execution) writeIf(res *statement.Result, inBatch bool) error {
 			return err
 		}
 	}
-	query := &t.read.query
-	if query.Slices = row.Coalesce(query.Slices); len(query.Slices) == 0 {
-		// The first row tells a partition without static cells from none at all.
-		query.Slices, query.Limit = nil, 1
+	t.read.query.Slices = row.Coalesce(t.read.query.Slices)
+	t.written = footprintOf(x.parts)
+	t.wide = x.env.BallotsAhead.Load()
+	err := t.run()
+	if errors.Is(err, errNarrowRead) {
+		t.wide = true
+		err = t.run()
 	}
-	err := x.env.Coordinator.CAS(x.req.Context, coordinator.CAS{
-		Table: t.table.Storage, Key: first.key, Read: query,
-		Serial: x.req.Serial, Commit: x.req.Consistency, Decide: t.decide,
-	})
 	if x.watch(first, len(x.entries)); err == nil {
 		t.report(res, inBatch)
 	}
 	return err
+}
+
+func (t *transaction) run() error {
+	query := t.read.query
+	if t.wide {
+		query.Slices = row.Coalesce(slices.Concat(query.Slices, t.written.slices))
+	} else if len(t.written.extended) > 0 {
+		query.Slices = row.Coalesce(slices.Concat(query.Slices, extendedRows(t.parts)))
+	}
+	t.firstRowOnly = len(query.Slices) == 0
+	if t.firstRowOnly {
+		// The first row tells a partition without static cells from none at all.
+		query.Slices, query.Limit = nil, 1
+	}
+	return t.env.Coordinator.CAS(t.req.Context, coordinator.CAS{
+		Table: query.Table, Key: query.Key, Read: &query, AllTombstones: t.wide,
+		Serial: t.req.Serial, Commit: t.req.Consistency, Decide: t.decide,
+	})
+}
+
+// extendedRows returns the rows that have a list appended or prepended to.
+func extendedRows(parts []part) (rows []row.Slice) {
+	for i := range parts {
+		if p := &parts[i]; slices.ContainsFunc(p.regular, func(op operation) bool { return op.extends }) {
+			for _, named := range p.rows {
+				rows = append(rows, row.RowSlice(named.Clustering))
+			}
+		}
+	}
+	return rows
 }
 
 // add takes in a statement's conditions, and what they and its operations read.
@@ -123,15 +157,28 @@ func (t *transaction) holds() bool {
 	return !slices.ContainsFunc(t.tests, func(c test) bool { return !c.passes(t.req, t.seen) })
 }
 
-func (t *transaction) decide(current row.Iterator, timestamp int64) (m row.Mutation, err error) {
-	if t.seen, err = t.read.load(current); err != nil {
+func (t *transaction) decide(current row.Iterator, ballot int64) (m row.Mutation, err error) {
+	now := t.env.Coordinator.Now()
+	ahead := farAhead(ballot, now)
+	if t.env.BallotsAhead.Load() != ahead {
+		t.env.BallotsAhead.Store(ahead)
+	}
+	before := t.written.observe(current)
+	if t.seen, err = t.read.load(before, t.firstRowOnly); err != nil {
 		return nil, err
 	}
 	if t.applied = t.holds(); !t.applied {
 		return nil, nil
 	}
-	// List elements follow the order of ballots too, whatever the nodes' clocks say.
-	t.positions = listPositions{tick: max(timestamp*ticksPerMicrosecond, t.env.Tick())}
+	timestamp := ballot
+	if ahead {
+		if !t.wide {
+			return nil, errNarrowRead
+		}
+		timestamp = before.timestamp(ballot, now)
+	}
+	// List elements follow the order of the writes, whatever the nodes' clocks say.
+	t.positions = listPositions{tick: max(timestamp*ticksPerMicrosecond, before.lastTick+1)}
 	for i := range t.parts {
 		p := &t.parts[i]
 		p.timestamp = timestamp

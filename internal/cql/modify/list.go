@@ -129,3 +129,15 @@ func (p *listPositions) appendNext(dst []byte, front bool) []byte {
 	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, tick), p.salt)
 	return binary.BigEndian.AppendUint32(dst, count)
 }
+
+// tickOf returns how far from the middle of its list a position lies.
+func tickOf(position []byte) int64 {
+	if len(position) < 8 {
+		return 0
+	}
+	tick := binary.BigEndian.Uint64(position)
+	if tick>>63 == 0 {
+		return int64(^tick &^ (1 << 63))
+	}
+	return int64(tick &^ (1 << 63))
+}

@@ -20,6 +20,7 @@ type operation struct {
 	key, value term.Term // a missing one is null
 	field      int
 	reads      bool // apply needs the stored row
+	extends    bool // it appends or prepends to a list
 }
 
 // applyFunc writes an operation's cells, given its key and its value, which is not unset.

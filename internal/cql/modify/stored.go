@@ -75,19 +75,28 @@ func anyReads(ops []operation) bool {
 	return false
 }
 
-// load copies the wanted columns of the rows that it yields, up to the query's limit.
-func (r *reading) load(it row.Iterator) (*partition, error) {
+// wants reports whether a row was asked for.
+func (r *reading) wants(clustering []byte) bool {
+	asked := r.query.Slices
+	i, _ := slices.BinarySearchFunc(asked, clustering, func(s row.Slice, c []byte) int { return bytes.Compare(s.End, c) })
+	return i < len(asked) && bytes.Compare(asked[i].Start, clustering) < 0
+}
+
+// load copies the wanted columns of the rows that were asked for, or of the first row if none
+// was. It reads the partition to its end unless firstRowOnly is set.
+func (r *reading) load(it row.Iterator, firstRowOnly bool) (*partition, error) {
 	var reader row.Reader
 	reader.Reset(it, row.ReadOptions{Now: r.query.Now, Dropped: func(id row.ColumnID) bool { return !r.columns[id] }})
 	var p partition
 	if reader.NextPartition() != nil {
 		p.static = cloneRow(reader.Static())
-		for r.query.Limit == 0 || len(p.rows) < r.query.Limit {
-			next := reader.Next()
-			if next == nil {
+		for next := reader.Next(); next != nil; next = reader.Next() {
+			if r.wants(next.Clustering) || len(r.query.Slices) == 0 && len(p.rows) == 0 {
+				p.rows = append(p.rows, cloneRow(next))
+			}
+			if firstRowOnly {
 				break
 			}
-			p.rows = append(p.rows, cloneRow(next))
 		}
 	}
 	return &p, reader.Err()
@@ -130,5 +139,5 @@ func (x *execution) readLists(parts []part) (*partition, error) {
 		return nil, err
 	}
 	defer it.Close()
-	return r.load(it)
+	return r.load(it, false)
 }

@@ -12,6 +12,10 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
+// MaxClockLead is how far ahead of the clock a ballot, or the last time that was handed out,
+// may be and still be followed. One further ahead was left by a wrong clock.
+const MaxClockLead = 10 * time.Second
+
 // Env is the node as statements see it.
 type Env struct {
 	Coordinator *coordinator.Coordinator
@@ -26,21 +30,34 @@ type Env struct {
 	// A read that passes over more tombstones than these warns, or fails.
 	TombstoneWarn, TombstoneFail int
 
+	// BallotsAhead says that the last conditional write met a ballot beyond MaxClockLead. The
+	// next is likely to as well, and saves a round by reading all that it overwrites at once.
+	BallotsAhead atomic.Bool
+
 	lastTick, lastTimestamp atomic.Int64
 }
 
 // Tick returns the time in units of 100 ns since 1970, never the same twice on
 // this node. Timeuuids and list positions are made from it.
-func (e *Env) Tick() int64 { return advance(&e.lastTick, e.Now().UnixNano()/100) }
+func (e *Env) Tick() int64 {
+	return advance(&e.lastTick, e.Now().UnixNano()/100, MaxClockLead.Nanoseconds()/100)
+}
 
 // Timestamp returns now in microseconds, but always more than the last time, so
 // that one client's successive writes keep their order.
-func (e *Env) Timestamp(now time.Time) int64 { return advance(&e.lastTimestamp, now.UnixMicro()) }
+func (e *Env) Timestamp(now time.Time) int64 {
+	return advance(&e.lastTimestamp, now.UnixMicro(), MaxClockLead.Microseconds())
+}
 
-func advance(clock *atomic.Int64, now int64) int64 {
+// advance moves a mark past its last value, unless the clock has been set back by over maxLead.
+func advance(mark *atomic.Int64, now, maxLead int64) int64 {
 	for {
-		last := clock.Load()
-		if next := max(now, last+1); clock.CompareAndSwap(last, next) {
+		last := mark.Load()
+		next := max(now, last+1)
+		if next > now+maxLead {
+			next = now
+		}
+		if mark.CompareAndSwap(last, next) {
 			return next
 		}
 	}
