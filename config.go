@@ -51,6 +51,9 @@ type Config struct {
 	Found bool
 	// Replace is the host id or address of a lost node whose place this empty node takes.
 	Replace string
+	// HoldLevel, if set, keeps the cluster's feature level from rising above it, so that
+	// the release before an upgrade can still take the folder back.
+	HoldLevel int
 
 	// ReadTimeout and WriteTimeout bound the wait for a replica; 5 s and 2 s by default.
 	ReadTimeout, WriteTimeout time.Duration

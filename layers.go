@@ -11,6 +11,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/defaults"
@@ -63,7 +64,7 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 	n.cluster, err = cluster.Open(ctx, cluster.Config{
 		FS: n.fs, Dir: n.path(defaults.MetadataDir),
 		Listener: listener, Dial: dial, Address: n.PeerAddr(), CQLAddress: n.advertised(n.cqlPort), DC: c.DC, Rack: c.Rack,
-		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace,
+		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace, HoldLevel: metadata.Level(c.HoldLevel),
 		Load: n.load, Logger: c.Logger,
 	})
 	if err != nil {

@@ -12,9 +12,13 @@ import (
 
 // ClusterStatus is the cluster as one node sees it.
 type ClusterStatus struct {
-	ClusterID string       `json:"cluster_id"`
-	Epoch     uint64       `json:"epoch"`
-	Nodes     []NodeStatus `json:"nodes"`
+	ClusterID string `json:"cluster_id"`
+	Epoch     uint64 `json:"epoch"`
+	// FeatureLevel rises once every node speaks a higher one, and none holds it.
+	FeatureLevel metadata.Level `json:"feature_level"`
+	// Home is the datacenter of the DynamoDB tables. It is empty at the first feature level.
+	Home  string       `json:"home,omitempty"`
+	Nodes []NodeStatus `json:"nodes"`
 	// Steady means that no move is under way or waiting.
 	Steady bool `json:"steady"`
 	// Move describes the move under way, if there is one.
@@ -45,7 +49,10 @@ func (s *Server) clusterStatus(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	status := ClusterStatus{ClusterID: state.ClusterID.String(), Epoch: state.Epoch, Steady: state.Steady(), Move: state.DescribeMove()}
+	status := ClusterStatus{
+		ClusterID: state.ClusterID.String(), Epoch: state.Epoch, FeatureLevel: state.Level(), Home: state.Home,
+		Steady: state.Steady(), Move: state.DescribeMove(),
+	}
 	reports, roles := s.Cluster.Reports(r.Context()), s.Cluster.Roles()
 	for _, n := range state.Nodes {
 		role := "learner"

@@ -105,7 +105,10 @@ func (p *Point) build(ctx context.Context, door Door, in Scratch, inspect inspec
 		return err
 	}
 	first := p.Founder()
-	founded, err := cluster.Open(ctx, cluster.Config{FS: in.FS, Dir: in.sub(defaults.MetadataDir).Dir, DC: first.DC, Rack: first.Rack})
+	founded, err := cluster.Open(ctx, cluster.Config{
+		FS: in.FS, Dir: in.sub(defaults.MetadataDir).Dir, DC: first.DC, Rack: first.Rack,
+		HoldLevel: p.State.Level(), // so that the release which took the backup can open the folder
+	})
 	if err != nil {
 		return err
 	}

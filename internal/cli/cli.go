@@ -8,6 +8,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/anillodb/anillo/internal/buildinfo"
 	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
@@ -23,7 +24,7 @@ func newRoot() *cobra.Command {
 Every flag can also be set in the environment: --cql-port is ANILLO_CQL_PORT.`,
 		Example: `  anillo serve
   anillo shell -e "SELECT release_version FROM system.local"`,
-		Version: version(),
+		Version: buildinfo.Version(),
 	}
 	root.AddCommand(
 		newServe(),

@@ -14,6 +14,7 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/internal/cli/kit"
+	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/defaults"
 	"github.com/anillodb/anillo/internal/hooks"
@@ -72,6 +73,7 @@ func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.Join, "join", nil, "join the cluster of these `HOST[:PORT],...`")
 	flags.BoolVar(&f.Found, "found", false, "start a new cluster, if this node is empty and has a cluster secret")
 	flags.StringVar(&f.Replace, "replace", "", "take the place of the lost node with this `HOST_ID` or address")
+	flags.IntVar(&f.HoldLevel, "hold-level", 0, "keep the cluster's feature level from rising above `N`, so that an upgrade can be rolled back")
 	flags.StringVar(&f.DC, "dc", "", "the `NAME` of this node's datacenter (default datacenter1)")
 	flags.StringVar(&f.Rack, "rack", "", "the `NAME` of this node's rack (default rack1)")
 }
@@ -115,6 +117,8 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	}
 	limitHeap(f.Memory)
 	ctx := cmd.Context()
+	var membership *cluster.Cluster
+	f.hooks.Joined = func(c *cluster.Cluster) { membership = c }
 	node, err := openNode(ctx, f.Config, f.hooks)
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
@@ -128,8 +132,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		f.Logger.Info("stopping")
 	case <-node.Removed():
 		f.Logger.Info("stopping: this node is no longer a member of its cluster")
+	case <-membership.Failed():
 	}
-	return node.Close()
+	return errors.Join(membership.Err(), node.Close())
 }
 
 // openNode starts a node that serves /metrics.

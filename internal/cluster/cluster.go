@@ -57,6 +57,10 @@ type Config struct {
 	Found bool
 	// Replace is the host id or address of a lost node whose tokens an empty node is to take.
 	Replace string
+	// HoldLevel, if set, keeps the cluster's feature level from rising above it.
+	HoldLevel metadata.Level
+	// maxLevel is lower than this build's only when a test plays an older one.
+	maxLevel metadata.Level
 
 	// Liveness defaults to gossip.
 	Liveness gossip.Detector
@@ -84,6 +88,9 @@ type Cluster struct {
 	transport *transport.Transport
 	me        atomic.Pointer[metadata.Node]
 	removed   chan struct{}
+	// failure ends, with the reason as its cause, when this node must not go on as a member.
+	failure context.Context
+	fail    context.CancelCauseFunc
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -117,6 +124,12 @@ func (c *Cluster) Transport() *transport.Transport { return c.transport }
 // Removed is closed when this node has ceased to be a member, and should stop.
 func (c *Cluster) Removed() <-chan struct{} { return c.removed }
 
+// Failed is closed when this node has found that it cannot be a member as it is, and should stop.
+func (c *Cluster) Failed() <-chan struct{} { return c.failure.Done() }
+
+// Err returns the reason for [Cluster.Failed], or nil.
+func (c *Cluster) Err() error { return context.Cause(c.failure) }
+
 // Watch has f called with each later state, in order, before [Cluster.State] returns it. A state
 // may be many epochs after the one before. Until [Cluster.Start] only this node's own updates bring
 // new states. The function must not wait for an update.
@@ -139,6 +152,9 @@ func (c *Cluster) publishing(old, next *metadata.State) {
 		f(old, next)
 	}
 	c.logTopology(old, next)
+	if next.Level() != old.Level() {
+		c.cfg.Logger.Info("the feature level has risen", "feature_level", next.Level())
+	}
 }
 
 // Await returns the first state, from the present one on, that satisfies done.

@@ -30,6 +30,8 @@ const (
 type application struct {
 	Node    metadata.Node `json:"node"`
 	Replace string        `json:"replace,omitempty"`
+	// MaxLevel is checked again here, since the level may have risen after the handshake.
+	MaxLevel metadata.Level `json:"max_level,omitempty"`
 }
 
 // admission answers an application with the metadata, or with a refusal.
@@ -42,7 +44,7 @@ type admission struct {
 // refuses the node. The seeds may include nodes that are not members yet.
 func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.State, error) {
 	guest, err := transport.New(transport.Config{
-		Self: transport.Identity{Address: cfg.Address}, Dial: cfg.Dial, Secret: cfg.Secret, Logger: cfg.Logger,
+		Self: transport.Identity{Address: cfg.Address, MaxLevel: cfg.maxLevel}, Dial: cfg.Dial, Secret: cfg.Secret, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -123,6 +125,9 @@ func (c *Cluster) handleAdmit(ctx context.Context, req transport.Request, _ []by
 }
 
 func (c *Cluster) admit(s *metadata.State, a application) (metadata.Change, error) {
+	if refusal := transport.CheckLevel(a.Node.Address, a.MaxLevel, s.Level()); refusal != "" {
+		return metadata.Change{}, &Rejection{refusal}
+	}
 	if s.Host(a.Node.HostID) != nil {
 		return metadata.Change{}, nil
 	}

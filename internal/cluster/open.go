@@ -36,6 +36,7 @@ func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
 		return nil, err
 	}
 	c = &Cluster{cfg: cfg, removed: make(chan struct{}), updating: make(turn, 1), fetching: make(turn, 1)}
+	c.failure, c.fail = context.WithCancelCause(context.Background())
 	c.alive.Store(new(map[ring.NodeID]bool))
 	c.progress.Store(new(progress))
 	if !journal.Member() {
@@ -68,6 +69,10 @@ func (cfg *Config) complete() error {
 		cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
+	}
+	cfg.maxLevel = cmp.Or(cfg.maxLevel, metadata.MaxLevel)
+	if cfg.HoldLevel < 0 || cfg.HoldLevel > cfg.maxLevel {
+		return fmt.Errorf("--hold-level must be from 1 to %d, the highest feature level that this binary speaks", cfg.maxLevel)
 	}
 	if cfg.Listener == nil {
 		if len(cfg.Join) > 0 {
@@ -113,7 +118,7 @@ func enrol(ctx context.Context, cfg Config, journal *metalog.Journal) error {
 		}
 		founder := cfg.describe(hostID)
 		founder.Tokens = ring.New(nil).Allocate(founder.Member())
-		return journal.Found(metadata.Found(clusterID, founder))
+		return journal.Found(metadata.Found(clusterID, founder).Raised(cfg.wantedLevel()))
 	case len(cfg.seeds()) == 0:
 		return errors.New("this node is empty: start it with --join and another node's address to enter a cluster, or with --found to begin one")
 	case journal.HostID() == uuid.Nil:
@@ -121,7 +126,7 @@ func enrol(ctx context.Context, cfg Config, journal *metalog.Journal) error {
 			return err
 		}
 	}
-	s, err := seekAdmission(ctx, cfg, application{Node: cfg.describe(journal.HostID()), Replace: cfg.Replace})
+	s, err := seekAdmission(ctx, cfg, application{Node: cfg.describe(journal.HostID()), Replace: cfg.Replace, MaxLevel: cfg.maxLevel})
 	if err != nil {
 		return err
 	}
@@ -140,8 +145,8 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 		return errNoPeerPort
 	}
 	c.transport, err = transport.New(transport.Config{
-		Self:      transport.Identity{Cluster: s.ClusterID, Node: me.ID, Address: c.cfg.Address},
-		Directory: directory{c}, Dial: c.cfg.Dial, Secret: c.cfg.Secret, Logger: c.cfg.Logger,
+		Self:      transport.Identity{Cluster: s.ClusterID, Node: me.ID, Address: c.cfg.Address, MaxLevel: c.cfg.maxLevel},
+		Directory: directory{c}, TooOld: c.fail, Dial: c.cfg.Dial, Secret: c.cfg.Secret, Logger: c.cfg.Logger,
 	})
 	if err != nil {
 		return err
@@ -156,8 +161,15 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 		c.cfg.Liveness = gossip.NewSWIM(c.transport, verbGossip, c.cfg.Logger)
 	}
 	if len(s.Nodes) == 1 && c.log.Roles().Leader == me.ID {
-		return c.readdress(ctx)
+		if err := c.readdress(ctx); err != nil {
+			return err
+		}
+		// Nothing depends on the level having risen, and a node with a full disk must still start.
+		if err := c.raiseLevel(ctx); err != nil {
+			c.cfg.Logger.Warn("the feature level could not be raised yet", "error", err)
+		}
 	}
+	c.checkHold()
 	return nil
 }
 
@@ -178,7 +190,8 @@ func (c *Cluster) Start(mover Mover) error {
 	}
 	c.tasks.Go(func() { c.takePart(mover) })
 	c.tasks.Go(c.drive)
-	return nil
+	c.tasks.Go(c.keepRaisingLevel)
+	return c.Err()
 }
 
 func (c *Cluster) sendRaft(to ring.NodeID, message []byte) error {

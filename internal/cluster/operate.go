@@ -2,22 +2,14 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"net"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/ring"
-	"github.com/anillodb/anillo/internal/cluster/transport"
-	"github.com/anillodb/anillo/internal/inline"
 )
-
-// reportTimeout is how long a status report waits for each peer.
-const reportTimeout = 2 * time.Second
 
 // Find returns the member with a host id, a peer address, or a host that it alone has.
 func Find(s *metadata.State, name string) (*metadata.Node, error) {
@@ -83,50 +75,13 @@ func (c *Cluster) Recover(ctx context.Context) error {
 	return nil
 }
 
+// SetHome has the DynamoDB tables moved to a datacenter.
+func (c *Cluster) SetHome(ctx context.Context, dc string) error {
+	if dc == "" {
+		return rejectf("name a datacenter: see `anillo status`")
+	}
+	return c.Update(ctx, func(*metadata.State) (metadata.Change, error) { return metadata.Change{Home: dc}, nil })
+}
+
 // Roles returns who leads the metadata log and who votes, as far as this node knows.
 func (c *Cluster) Roles() metalog.Roles { return c.log.Roles() }
-
-// Report is what a node says of itself.
-type Report struct {
-	Load int64 `json:"load"`
-	// Streamed is the share of its ranges that the node has copied, while a move is streaming.
-	Streamed float64 `json:"streamed,omitempty"`
-	// Trouble is why the node cannot do its part of a move.
-	Trouble string `json:"trouble,omitempty"`
-}
-
-// Reports returns the report of each node that answers promptly.
-func (c *Cluster) Reports(ctx context.Context) map[ring.NodeID]Report {
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
-	defer cancel()
-	var mu sync.Mutex
-	reports := map[ring.NodeID]Report{c.Self(): c.ownReport()}
-	c.eachLivePeer(c.State(), func(id ring.NodeID) {
-		var r Report
-		if reply, err := c.transport.Call(ctx, transport.Message{To: id, Verb: verbReport}); err == nil && json.Unmarshal(reply, &r) == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			reports[id] = r
-		}
-	})
-	return reports
-}
-
-func (c *Cluster) ownReport() (r Report) {
-	if c.cfg.Load != nil {
-		r.Load = c.cfg.Load()
-	}
-	p := c.progress.Load()
-	if p.since == phaseOf(c.State()) {
-		r.Streamed = p.streamed
-	}
-	if p.trouble != nil {
-		r.Trouble = p.trouble.Error()
-	}
-	return r
-}
-
-func (c *Cluster) handleReport(ctx context.Context, _ transport.Request, _ []byte) ([]byte, error) {
-	inline.Leave(ctx)
-	return json.Marshal(c.ownReport())
-}

@@ -155,6 +155,8 @@ type directory struct{ *Cluster }
 
 func (d directory) Epoch() uint64 { return d.State().Epoch }
 
+func (d directory) Level() metadata.Level { return d.State().Level() }
+
 func (d directory) Address(id ring.NodeID) string {
 	if n := d.State().Node(id); n != nil {
 		return n.Address

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -75,7 +76,7 @@ func (s *Snapshot) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads what MarshalJSON wrote.
 func (s *Snapshot) UnmarshalJSON(data []byte) error {
 	var saved savedSnapshot
-	if err := json.Unmarshal(data, &saved); err != nil {
+	if err := codec.UnmarshalStrict(data, &saved); err != nil {
 		return err
 	}
 	built, err := new(Snapshot).Apply(&saved.Change)

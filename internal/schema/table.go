@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -184,7 +185,7 @@ func (t *Table) arrange() {
 // UnmarshalJSON reads a table and restores the fields that are derived from its columns.
 func (t *Table) UnmarshalJSON(data []byte) error {
 	type fields Table
-	if err := json.Unmarshal(data, (*fields)(t)); err != nil {
+	if err := codec.UnmarshalStrict(data, (*fields)(t)); err != nil {
 		return err
 	}
 	for _, c := range t.Columns {

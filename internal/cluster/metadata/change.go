@@ -20,11 +20,17 @@ type Change struct {
 	Schema   []schema.Change `json:"schema,omitempty"`
 	Records  []Record        `json:"records,omitempty"`
 	Topology Topology        `json:"topology,omitzero"`
+	// Level raises the feature level.
+	Level Level `json:"level,omitempty"`
+	// Home sets [State.Home].
+	Home string `json:"home,omitempty"`
+	// Fence makes replicas refuse every request that was routed before this change.
+	Fence bool `json:"fence,omitempty"`
 }
 
 // Empty reports whether c changes nothing.
 func (c *Change) Empty() bool {
-	return len(c.Schema) == 0 && len(c.Records) == 0 && c.Topology == Topology{}
+	return len(c.Schema) == 0 && len(c.Records) == 0 && c.Topology == Topology{} && c.Level == 0 && c.Home == "" && !c.Fence
 }
 
 // Record is a small named value, such as a role. A nil Value deletes the record.
@@ -48,7 +54,10 @@ func (s *State) Apply(p *Proposal) (*State, error) {
 	if p.Base != s.Epoch {
 		return nil, ErrSuperseded
 	}
-	next := *s
+	next := *s.Raised(p.Level)
+	if err := next.Require(p.level()); err != nil {
+		return nil, err
+	}
 	next.Epoch++
 	next.Recent = append(slices.Clip(s.Recent[max(0, len(s.Recent)-recentProposals+1):]), p.ID)
 	next.putRecords(p.Records)
@@ -58,6 +67,14 @@ func (s *State) Apply(p *Proposal) (*State, error) {
 			return nil, err
 		}
 		next.followSchema(&p.Schema[i])
+	}
+	if p.Home != "" {
+		if err := next.changeHome(p.Home); err != nil {
+			return nil, err
+		}
+	}
+	if p.Fence {
+		next.Fence = next.Epoch
 	}
 	if p.Topology != (Topology{}) {
 		if err := next.changeTopology(p.Topology); err != nil {

@@ -4,10 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-)
 
-// formatVersion is the first byte of an encoded state or proposal. JSON follows.
-const formatVersion = 1
+	"github.com/anillodb/anillo/internal/codec"
+)
 
 type savedState struct {
 	*State
@@ -15,7 +14,7 @@ type savedState struct {
 }
 
 // Encode returns the state as it is stored and sent. Equal states give equal bytes.
-func (s *State) Encode() ([]byte, error) { return encode(savedState{s, s.records}) }
+func (s *State) Encode() ([]byte, error) { return encode(s.Level(), savedState{s, s.records}) }
 
 // DecodeState reads what [State.Encode] wrote.
 func DecodeState(data []byte) (*State, error) {
@@ -33,7 +32,10 @@ func DecodeState(data []byte) (*State, error) {
 }
 
 // Encode returns the proposal as it is stored and sent.
-func (p *Proposal) Encode() ([]byte, error) { return encode(p) }
+func (p *Proposal) Encode() ([]byte, error) {
+	level, _ := p.level()
+	return encode(level, p)
+}
 
 // DecodeProposal reads what [Proposal.Encode] wrote.
 func DecodeProposal(data []byte) (*Proposal, error) {
@@ -44,17 +46,20 @@ func DecodeProposal(data []byte) (*Proposal, error) {
 	return p, nil
 }
 
-func encode(v any) ([]byte, error) {
+// encode writes the feature level that a reader must speak, and then JSON. The first release takes
+// that byte for a format version, and so it too refuses what it could not understand.
+func encode(level Level, v any) ([]byte, error) {
 	text, err := json.Marshal(v)
-	return append([]byte{formatVersion}, text...), err
+	return append([]byte{byte(level)}, text...), err
 }
 
+// decode refuses unknown fields: a node that passed over one would disagree with the others on what an epoch means.
 func decode(data []byte, v any) error {
 	if len(data) == 0 {
 		return errors.New("it is empty")
 	}
-	if data[0] != formatVersion {
-		return fmt.Errorf("it has format version %d and this build reads version %d: upgrade Anillo", data[0], formatVersion)
+	if level := Level(data[0]); level < Level1 || level > MaxLevel {
+		return fmt.Errorf("it is of feature level %d and this binary speaks levels up to %d: upgrade Anillo", level, MaxLevel)
 	}
-	return json.Unmarshal(data[1:], v)
+	return codec.UnmarshalStrict(data[1:], v)
 }

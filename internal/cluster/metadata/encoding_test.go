@@ -28,7 +28,7 @@ func TestStateInMidMoveSurvivesEncoding(t *testing.T) {
 	if got := strings.Join(records, " "); got != "ada=x empty=" {
 		t.Errorf("records are %s", got)
 	}
-	encoded[0]++
+	encoded[0] = byte(MaxLevel + 1)
 	if _, err := DecodeState(encoded); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a later format gave %v", err)
 	}
@@ -51,5 +51,34 @@ func TestProposalAppliesOnceAndIsRecognised(t *testing.T) {
 	}
 	if _, err := s.Applied(winner); err == nil {
 		t.Error("a forgotten proposal's outcome is claimed to be known")
+	}
+}
+
+func TestUnknownFieldIsAnError(t *testing.T) {
+	for _, fields := range []string{
+		`"views":[]`, `"topology":{"move_token":1}`, `"schema":[{"tables":[{"name":"t","view":true}]}]`,
+	} {
+		if _, err := DecodeProposal([]byte("\x01{" + fields + "}")); err == nil || !strings.Contains(err.Error(), "unknown field") {
+			t.Errorf("a proposal with %s gave %v", fields, err)
+		}
+	}
+	if _, err := DecodeState([]byte("\x01" + `{"schema":{"views":[]}}`)); err == nil || !strings.Contains(err.Error(), "unknown field") {
+		t.Errorf("a state gave %v", err)
+	}
+}
+
+// The first release takes the first byte for a format version, and passes over fields that it does not know.
+func TestFirstByteIsTheLevelThatAReaderNeeds(t *testing.T) {
+	s, raise := clusterOf(t, 1, 1), Change{Level: Level2}
+	for want, encode := range map[Level][]func() ([]byte, error){
+		Level1: {s.Encode, new(Proposal).Encode},
+		Level2: {apply(t, s, raise).Encode, (&Proposal{Change: raise}).Encode, (&Proposal{Change: Change{Fence: true}}).Encode},
+	} {
+		for _, encode := range encode {
+			encoded, err := encode()
+			if err != nil || Level(encoded[0]) != want || want == Level1 && strings.Contains(string(encoded), `"level"`) {
+				t.Errorf("at level %d: %q, %v", want, encoded, err)
+			}
+		}
 	}
 }

@@ -127,9 +127,10 @@ func (s *State) advance() {
 	s.Move = &next
 	switch next.Phase {
 	case Stream, FenceOld:
-		s.Fence = done.Since
+		s.Fence = max(s.Fence, done.Since)
 	case Cleanup:
-		s.Fence, s.Settled = done.Since, s.Epoch
+		s.Fence = max(s.Fence, done.Since)
+		s.Settled = s.Epoch
 	case WriteNew:
 		s.commitMove()
 		s.placeAll()

@@ -8,14 +8,14 @@ import (
 )
 
 // strategyOf returns the strategy that a keyspace asks for, or false if it is node-local.
-func strategyOf(k *schema.Keyspace) (ring.Strategy, bool) {
+func (s *State) strategyOf(k *schema.Keyspace) (ring.Strategy, bool) {
 	switch r := k.Replication; r.Class {
 	case schema.SimpleReplication:
 		return ring.Strategy{Factor: r.Factor}, true
 	case schema.NetworkTopologyReplication:
 		return ring.Strategy{PerDC: r.Datacenters}, true
 	case schema.AdaptiveReplication:
-		return ring.Strategy{Factor: schema.AdaptiveFactor, Adaptive: true}, true
+		return ring.Strategy{Factor: schema.AdaptiveFactor, Adaptive: true, Home: s.Home}, true
 	default:
 		return ring.Strategy{}, false
 	}
@@ -25,15 +25,14 @@ func strategyOf(k *schema.Keyspace) (ring.Strategy, bool) {
 func (s *State) wanted() map[string]ring.Strategy {
 	wanted := map[string]ring.Strategy{}
 	for name, current := range s.Strategies {
-		if strategy, _ := strategyOf(s.Schema.Keyspace(name)); !strategy.Equal(current) {
+		if strategy, _ := s.strategyOf(s.Schema.Keyspace(name)); !strategy.Equal(current) {
 			wanted[name] = strategy
 		}
 	}
 	return wanted
 }
 
-// followSchema places the keyspaces that c creates and forgets those that it drops. A change of
-// replication is left to a move, unless it moves nothing.
+// followSchema places the keyspaces that c creates and forgets those that it drops.
 func (s *State) followSchema(c *schema.Change) {
 	if len(c.DropKeyspaces)+len(c.Keyspaces) == 0 {
 		return
@@ -49,8 +48,14 @@ func (s *State) followSchema(c *schema.Change) {
 			s.Move = &move
 		}
 	}
-	for _, k := range c.Keyspaces {
-		strategy, replicated := strategyOf(k)
+	s.followReplication(c.Keyspaces)
+}
+
+// followReplication places new keyspaces. A change of replication is left to a move, unless it moves nothing.
+func (s *State) followReplication(keyspaces []*schema.Keyspace) {
+	s.Strategies, s.placements = cloneMap(s.Strategies), cloneMap(s.placements)
+	for _, k := range keyspaces {
+		strategy, replicated := s.strategyOf(k)
 		if current, exists := s.Strategies[k.Name]; !replicated || exists && !s.swappable(current, strategy) {
 			continue
 		}

@@ -60,9 +60,13 @@ func (n *Node) String() string { return fmt.Sprintf("node %d (%s)", n.ID, n.Addr
 
 // State is the cluster's metadata at one epoch.
 type State struct {
-	ClusterID uuid.UUID        `json:"cluster_id"`
-	Epoch     uint64           `json:"epoch"`
-	Schema    *schema.Snapshot `json:"schema"`
+	ClusterID uuid.UUID `json:"cluster_id"`
+	Epoch     uint64    `json:"epoch"`
+	// RaisedTo is zero at the first level, whose metadata has no such field. See [State.Level].
+	RaisedTo Level            `json:"level,omitempty"`
+	Schema   *schema.Snapshot `json:"schema"`
+	// Home is the datacenter in which adaptive keyspaces lie. It is set from [Level2] on.
+	Home string `json:"home,omitempty"`
 	// Nodes is in order of id. LastNode is the highest id ever given.
 	Nodes    []*Node     `json:"nodes"`
 	LastNode ring.NodeID `json:"last_node"`

@@ -139,7 +139,7 @@ func (s *State) checkRoomWithout(leaving *Node) error {
 		return fmt.Errorf("%s is the last node of the cluster", leaving)
 	}
 	for _, k := range s.Schema.Keyspaces() {
-		strategy, _ := strategyOf(k)
+		strategy, _ := s.strategyOf(k)
 		room := staying
 		if len(strategy.PerDC) > 0 {
 			room = stayingInDC

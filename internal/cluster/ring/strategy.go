@@ -14,11 +14,14 @@ type Strategy struct {
 	PerDC map[string]int `json:"per_dc,omitempty"`
 	// Adaptive lowers Factor to the number of nodes, so that a small cluster has its quorums.
 	Adaptive bool `json:"adaptive,omitempty"`
+	// Home, if set, has an adaptive strategy spread its copies over the racks of that datacenter.
+	// Only those for which it has too few nodes go to others.
+	Home string `json:"home,omitempty"`
 }
 
 // Equal reports whether s and other are the same strategy.
 func (s Strategy) Equal(other Strategy) bool {
-	return s.Factor == other.Factor && s.Adaptive == other.Adaptive && maps.Equal(s.PerDC, other.PerDC)
+	return s.Factor == other.Factor && s.Adaptive == other.Adaptive && s.Home == other.Home && maps.Equal(s.PerDC, other.PerDC)
 }
 
 // Total is the number of copies in all datacenters together.
@@ -47,10 +50,32 @@ type Layout struct {
 
 // resolved returns the strategy with an adaptive factor replaced by its value on this ring.
 func (l Layout) resolved() Strategy {
-	if l.Strategy.Adaptive {
-		return Strategy{Factor: min(l.Strategy.Factor, len(l.Ring.members))}
+	if !l.Strategy.Adaptive {
+		return l.Strategy
 	}
-	return l.Strategy
+	copies := min(l.Strategy.Factor, len(l.Ring.members))
+	if l.Strategy.Home == "" {
+		return Strategy{Factor: copies}
+	}
+	return Strategy{PerDC: l.Ring.share(copies, l.Strategy.Home)}
+}
+
+// share gives home as many copies as it has nodes for, and deals the rest to the other datacenters in turn.
+func (r *Ring) share(copies int, home string) map[string]int {
+	nodes := map[string]int{}
+	for _, m := range r.members {
+		nodes[m.DC]++
+	}
+	perDC := map[string]int{home: min(copies, nodes[home])}
+	for left := copies - perDC[home]; left > 0; {
+		for _, dc := range slices.Sorted(maps.Keys(nodes)) {
+			if left > 0 && perDC[dc] < nodes[dc] {
+				perDC[dc]++
+				left--
+			}
+		}
+	}
+	return perDC
 }
 
 // quota is what a walk round the ring has still to find in one datacenter.

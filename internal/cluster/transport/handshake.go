@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 )
 
@@ -27,6 +28,15 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
+// CheckLevel refuses the node at address if the most that it speaks is below the cluster's level.
+func CheckLevel(address string, speaks, level metadata.Level) Refusal {
+	if speaks.OrFirst() >= level {
+		return ""
+	}
+	return Refusal(fmt.Sprintf("the cluster is at feature level %d, and the binary of %s speaks levels up to %d: upgrade Anillo there",
+		level, address, speaks.OrFirst()))
+}
+
 // opening is the first frame each way, and the only one that is never encrypted.
 type opening struct {
 	Secret bool `json:"secret"`
@@ -35,6 +45,8 @@ type opening struct {
 // hello is the second frame each way.
 type hello struct {
 	Identity
+	// Level is the cluster's feature level, as the listener knows it.
+	Level metadata.Level `json:"level,omitempty"`
 	// Wants is the node that the caller means to reach, or 0 for any.
 	Wants ring.NodeID `json:"wants,omitempty"`
 	// Stream asks for a plain byte stream in place of messages.
@@ -124,6 +136,9 @@ func (t *Transport) greet(raw net.Conn, mine hello) (socket net.Conn, peer hello
 	if err == nil && peer.Refusal != "" {
 		err = peer.Refusal
 	}
+	if t.cfg.TooOld != nil && peer.Cluster == mine.Cluster && peer.Level > mine.MaxLevel.OrFirst() {
+		t.cfg.TooOld(err)
+	}
 	return socket, peer, err
 }
 
@@ -135,13 +150,15 @@ func (t *Transport) answer(raw net.Conn) (socket net.Conn, peer hello, err error
 	if err = readHandshake(socket, &peer); err != nil {
 		return nil, peer, err
 	}
-	mine := hello{Identity: t.cfg.Self}
+	mine := hello{Identity: t.cfg.Self, Level: t.cfg.Directory.Level()}
 	switch guest := peer.Node == 0 && !peer.Stream; {
 	case !guest && peer.Cluster != mine.Cluster:
 		mine.Refusal = Refusal(fmt.Sprintf("%s belongs to cluster %s and %s to cluster %s: a node can change cluster only with an empty data folder",
 			peer.Address, peer.Cluster, mine.Address, mine.Cluster))
 	case peer.Wants != 0 && peer.Wants != mine.Node:
 		mine.Refusal = Refusal(fmt.Sprintf("%s is now the address of node %d, not of node %d", mine.Address, mine.Node, peer.Wants))
+	default:
+		mine.Refusal = CheckLevel(peer.Address, peer.MaxLevel, mine.Level)
 	}
 	if err = writeHandshake(socket, mine); mine.Refusal != "" {
 		err = mine.Refusal

@@ -22,6 +22,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/time/rate"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/inline"
 )
@@ -93,6 +94,8 @@ type Identity struct {
 	Cluster uuid.UUID   `json:"cluster"`
 	Node    ring.NodeID `json:"node"`
 	Address string      `json:"address"`
+	// MaxLevel is the highest feature level that the node speaks.
+	MaxLevel metadata.Level `json:"max_level,omitempty"`
 }
 
 // Directory is the transport's view of the cluster's metadata.
@@ -101,6 +104,8 @@ type Directory interface {
 	Address(ring.NodeID) string
 	// Epoch returns this node's epoch.
 	Epoch() uint64
+	// Level returns the cluster's feature level.
+	Level() metadata.Level
 	// CatchUp returns once this node has reached an epoch that the peer has.
 	CatchUp(ctx context.Context, peer ring.NodeID, epoch uint64) error
 }
@@ -112,6 +117,8 @@ type Config struct {
 	Dial      Dialer
 	// Secret, if not empty, authenticates and encrypts every connection.
 	Secret string
+	// TooOld, if set, is told when a peer's cluster has a feature level that this node does not speak.
+	TooOld func(error)
 	Logger *slog.Logger
 }
 

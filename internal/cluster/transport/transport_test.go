@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/inline"
 )
@@ -37,6 +38,7 @@ type peer struct {
 }
 
 func (p *peer) Address(ring.NodeID) string { return p.other }
+func (p *peer) Level() metadata.Level      { return metadata.Level1 }
 func (p *peer) Epoch() uint64              { return p.epoch.Load() }
 func (p *peer) CatchUp(_ context.Context, _ ring.NodeID, epoch uint64) error {
 	p.epoch.Store(epoch)
@@ -55,7 +57,7 @@ func listen(t testing.TB) net.Listener {
 func newPeer(t testing.TB, id ring.NodeID, options ...func(*Config)) *peer {
 	l, p := listen(t), &peer{release: make(chan struct{})}
 	cfg := Config{
-		Self: Identity{uuid.UUID{1}, id, l.Addr().String()}, Directory: p, Secret: secret, Logger: slog.New(slog.DiscardHandler),
+		Self: Identity{Cluster: uuid.UUID{1}, Node: id, Address: l.Addr().String()}, Directory: p, Secret: secret, Logger: slog.New(slog.DiscardHandler),
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},

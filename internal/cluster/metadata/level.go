@@ -1,0 +1,66 @@
+package metadata
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// A Level is a feature level: the formats, messages and metadata that the nodes of a cluster may
+// use. It only rises. Below a level no node writes anything of it, so that an older binary can
+// take the node's folder back.
+type Level int
+
+// The levels. docs/formats.md lists what each adds.
+const (
+	// Level1 is the first release, which announces no level.
+	Level1 Level = iota + 1
+	// Level2 adds heartbeats, relays, fences, checked repair marks and the home datacenter.
+	Level2
+
+	// MaxLevel is the highest level that this build speaks.
+	MaxLevel = Level2
+)
+
+// OrFirst returns the level that a node means by l, which is zero if it announced none.
+func (l Level) OrFirst() Level { return cmp.Or(l, Level1) }
+
+// Level returns the cluster's feature level.
+func (s *State) Level() Level { return s.RaisedTo.OrFirst() }
+
+// Speaks reports whether the cluster has reached a level.
+func (s *State) Speaks(level Level) bool { return s.Level() >= level }
+
+// Require returns an error that names a feature, unless the cluster has reached its level.
+func (s *State) Require(level Level, feature string) error {
+	if s.Speaks(level) {
+		return nil
+	}
+	return fmt.Errorf("%s needs feature level %d, and the cluster is at level %d: upgrade every node, and start none with --hold-level",
+		feature, level, s.Level())
+}
+
+// Raised returns s at a level, or s itself if it has reached that.
+func (s *State) Raised(level Level) *State {
+	if s.Speaks(level) {
+		return s
+	}
+	next := *s
+	next.RaisedTo = level
+	if next.Home == "" {
+		next.setHome(s.largestDC())
+	}
+	return &next
+}
+
+// level returns the level that a node must speak to understand c, and the feature that makes it so.
+func (c *Change) level() (Level, string) {
+	switch {
+	case c.Level != 0:
+		return c.Level, fmt.Sprint("feature level ", c.Level)
+	case c.Home != "":
+		return Level2, "setting the home datacenter"
+	case c.Fence:
+		return Level2, "fencing off earlier requests"
+	}
+	return Level1, ""
+}

@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/buildinfo"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/inline"
+)
+
+// reportTimeout is how long a status report waits for each peer.
+const reportTimeout = 2 * time.Second
+
+// firstRelease stands for the version of a node that announces none.
+const firstRelease = "(first release)"
+
+// Report is what a node says of itself.
+type Report struct {
+	Version string `json:"version"`
+	// MaxLevel is the highest feature level that the node speaks, and HoldLevel where it holds the cluster, if it does.
+	MaxLevel  metadata.Level `json:"max_level"`
+	HoldLevel metadata.Level `json:"hold_level,omitempty"`
+	Load      int64          `json:"load"`
+	// Streamed is the share of its ranges that the node has copied, while a move is streaming.
+	Streamed float64 `json:"streamed,omitempty"`
+	// Trouble is why the node cannot do its part of a move.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Reports returns the report of each node that answers promptly.
+func (c *Cluster) Reports(ctx context.Context) map[ring.NodeID]Report {
+	reports := c.peerReports(ctx)
+	reports[c.Self()] = c.ownReport()
+	return reports
+}
+
+func (c *Cluster) peerReports(ctx context.Context) map[ring.NodeID]Report {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	var mu sync.Mutex
+	reports := map[ring.NodeID]Report{}
+	c.eachLivePeer(c.State(), func(id ring.NodeID) {
+		r := Report{Version: firstRelease, MaxLevel: metadata.Level1}
+		if reply, err := c.transport.Call(ctx, transport.Message{To: id, Verb: verbReport}); err == nil && json.Unmarshal(reply, &r) == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			reports[id] = r
+		}
+	})
+	return reports
+}
+
+func (c *Cluster) ownReport() Report {
+	r := Report{Version: buildinfo.Version(), MaxLevel: c.cfg.maxLevel, HoldLevel: c.cfg.HoldLevel}
+	if c.cfg.Load != nil {
+		r.Load = c.cfg.Load()
+	}
+	p := c.progress.Load()
+	if p.since == phaseOf(c.State()) {
+		r.Streamed = p.streamed
+	}
+	if p.trouble != nil {
+		r.Trouble = p.trouble.Error()
+	}
+	return r
+}
+
+func (c *Cluster) handleReport(ctx context.Context, _ transport.Request, _ []byte) ([]byte, error) {
+	inline.Leave(ctx)
+	return json.Marshal(c.ownReport())
+}
