@@ -100,6 +100,9 @@ func (r *run) each(visit func(storage.Logged) error) error {
 		if w.Mutation = row.ReadMutation(w.Mutation[:0], in); in.Err() != nil {
 			return in.Err()
 		}
+		if w.Mutation.Validate() != nil { // as a store's replay skips it
+			continue
+		}
 		if err := visit(w); err != nil {
 			return err
 		}

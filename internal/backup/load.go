@@ -130,14 +130,16 @@ func (s *Service) load(ctx context.Context, req Request) error {
 	if err != nil {
 		return err
 	}
+	if err := row.ValidateEncoded(req.Data); err != nil {
+		return err
+	}
 	var updates []row.Update
-	in := codec.NewReader(req.Data)
-	for in.Len() > 0 && in.Err() == nil {
+	for in := codec.NewReader(req.Data); in.Len() > 0; {
 		updates = row.ReadMutation(updates, in)
 	}
 	for _, u := range updates {
-		if in.Err() != nil || !slices.ContainsFunc(tables, func(t *schema.Table) bool { return t.Storage == u.Table }) {
-			return errors.New("the rows are malformed, or not of this restore's tables")
+		if !slices.ContainsFunc(tables, func(t *schema.Table) bool { return t.Storage == u.Table }) {
+			return errors.New("the rows are not of this restore's tables")
 		}
 	}
 	shares := slices.Collect(slices.Chunk(updates, len(updates)/loadWriters+1))

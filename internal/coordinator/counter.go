@@ -67,8 +67,7 @@ func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update)
 	case a.err != nil:
 		return nil, p.shortfall(WriteCounter, false)
 	}
-	reply := codec.NewReader(a.body)
-	return row.ReadMutation(nil, reply), reply.Err()
+	return row.ReadMutation(nil, codec.NewReader(a.body)), row.ValidateEncoded(a.body)
 }
 
 // serveIncrement checks the epoch only beforehand: a refusal invites a retry, which must
@@ -79,6 +78,8 @@ func (c *Coordinator) serveIncrement(ctx context.Context, request transport.Requ
 	switch {
 	case r.Err() != nil || len(m) != 1:
 		return nil, codec.ErrMalformed
+	case m.Validate() != nil:
+		return nil, m.Validate()
 	case request.From != c.self && !c.increments.add(incrementID{request.From, id}):
 		return nil, errors.New("the increment was delivered twice")
 	case !c.cluster.State().Admits(request.Epoch):

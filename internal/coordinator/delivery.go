@@ -215,6 +215,9 @@ func (c *Coordinator) serveForward(ctx context.Context, request transport.Reques
 	r := codec.NewReader(request.Payload)
 	need, nodes, payload := int(r.Uvarint()), readNodes(r), slices.Clone(r.Rest())
 	_, m, err := decodeWrite(payload)
+	if err == nil {
+		err = m.Validate()
+	}
 	if err != nil {
 		return nil, err
 	}

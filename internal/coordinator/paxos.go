@@ -217,7 +217,7 @@ func (p *proposer) read(promises []vote) error {
 		}
 	}
 	if page, agreed := agreedPage(replies); usable && agreed {
-		p.current.page, p.current.err = replica.DecodePage(p.op.Read.Table, page)
+		p.current.page, p.current.err = replica.DecodePage(p.op.Read, page)
 	} else {
 		p.current.fetch()
 	}
@@ -274,6 +274,9 @@ func (p *proposer) propose(ctx context.Context, r *route, ballot replica.Ballot,
 
 // help finishes the proposal of an earlier ballot, whose cells keep their timestamps.
 func (p *proposer) help(ctx context.Context, r *route, ballot replica.Ballot, proposal []byte) error {
+	if row.ValidateEncoded(proposal) != nil {
+		proposal = nil // an earlier release accepted it, but no replica can have applied it
+	}
 	if _, err := p.accept(ctx, r, ballot, proposal); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
 )
 
 // A vote is an acceptor's answer to a prepare or an accept.
@@ -62,6 +63,9 @@ func (c *Coordinator) servePrepare(ctx context.Context, request transport.Reques
 
 func (c *Coordinator) serveAccept(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
 	subject, ballot, proposal, err := cutBallot(request.Payload)
+	if err == nil {
+		err = row.ValidateEncoded(proposal) // the store sees only opaque bytes
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -60,6 +60,9 @@ func queueClustering(id int64, end byte) []byte {
 }
 
 func (q *queue) put(ctx context.Context, node ring.NodeID, e entry) (storage.Position, error) {
+	if err := row.ValidateEncoded(e.mutations); err != nil {
+		return 0, err
+	}
 	var b row.Builder
 	b.Row(queueClustering(e.id, row.At))
 	b.Cell(row.NewCell(1, e.mutations, e.id, int64(q.lifetime/time.Second), q.now().Unix()))
@@ -189,7 +192,8 @@ func (c *Coordinator) replayable(state *metadata.State, m row.Mutation, id int64
 	})
 }
 
-// storedUpdates removes from m the updates of tables that have been dropped or truncated.
+// storedUpdates removes from m the updates of tables that have been dropped or truncated, and
+// the malformed ones that an earlier release may have kept.
 func storedUpdates(state *metadata.State, m row.Mutation) row.Mutation {
-	return slices.DeleteFunc(m, func(u row.Update) bool { return state.Schema.Stored(u.Table) == nil })
+	return slices.DeleteFunc(m, func(u row.Update) bool { return state.Schema.Stored(u.Table) == nil || u.Validate(false) != nil })
 }

@@ -110,7 +110,7 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 		return replica.Page{}, nil, err
 	}
 	if page, ok := agreedPage(replies); ok {
-		decoded, err := replica.DecodePage(request.Query.Table, page)
+		decoded, err := replica.DecodePage(&request.Query, page)
 		return decoded, openRounds(replies), err
 	}
 	if slices.ContainsFunc(replies, func(reply readReply) bool { return reply.page == nil }) {
@@ -148,6 +148,6 @@ func (c *Coordinator) readOwnPage(ctx context.Context, r *route, request readReq
 	case !c.stands(r):
 		return replica.Page{}, nil, errStale
 	}
-	page, err := replica.DecodePage(request.Query.Table, encoded)
+	page, err := replica.DecodePage(&request.Query, encoded)
 	return page, open, err
 }

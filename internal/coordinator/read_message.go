@@ -72,6 +72,9 @@ func (c *Coordinator) serveRead(ctx context.Context, message transport.Request, 
 	if err := request.decode(message.Payload); err != nil {
 		return nil, err
 	}
+	if err := request.Query.Validate(); err != nil {
+		return nil, err
+	}
 	const header = 8 + 4 // the digest and the page's length
 	start := len(reply) + header
 	reply, end, err := c.replica.AppendPage(ctx, append(slices.Grow(reply, usualPageBytes), make([]byte, header)...), &request.PageRequest)

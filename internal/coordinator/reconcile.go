@@ -24,7 +24,7 @@ func reconcile(request *replica.PageRequest, replies []readReply) (merged reconc
 	q := &request.Query
 	pages := make([]replica.Page, len(replies))
 	for i, reply := range replies {
-		if pages[i], err = replica.DecodePage(q.Table, reply.page); err != nil {
+		if pages[i], err = replica.DecodePage(q, reply.page); err != nil {
 			return merged, err
 		}
 		if next := pages[i].Next; !next.End() && merged.Next.Beyond(next.Key, next.Bound, q.Reverse) {

@@ -139,7 +139,9 @@ func (c *Coordinator) retireRounds(ctx context.Context, s *syncer, table row.Tab
 		for _, u := range page.Partitions {
 			var e row.Entry
 			for rest := u.Entries; len(rest) > 0; {
-				rest = e.Decode(rest)
+				if rest = e.Decode(rest); e.Kind() != row.RowEntry {
+					continue
+				}
 				switch subject, round := replica.SubjectOf(table, u.Key, e.Clustering), replica.DecodeRound(e.Body); {
 				case round.Open():
 					if err := c.finishRound(ctx, &subject); err != nil {

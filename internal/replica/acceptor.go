@@ -153,10 +153,11 @@ func (r *Replica) ReadDecided(ctx context.Context, q *row.Query) (it row.Iterato
 	return it, true, nil
 }
 
-// stillStored removes from m the updates of tables that have been dropped or truncated.
+// stillStored removes from m the updates of tables that have been dropped or truncated, and
+// the malformed ones that an earlier release may have accepted.
 func (r *Replica) stillStored(m row.Mutation) row.Mutation {
 	current := r.catalog.Load().schema
-	return slices.DeleteFunc(m, func(u row.Update) bool { return current.Stored(u.Table) == nil })
+	return slices.DeleteFunc(m, func(u row.Update) bool { return current.Stored(u.Table) == nil || u.Validate(false) != nil })
 }
 
 // OpenRounds returns up to limit subjects with an open round, among those that q
@@ -173,6 +174,9 @@ func (r *Replica) OpenRounds(ctx context.Context, q *row.Query, end Position, li
 		for e := it.Next(); e != nil; e = it.Next() {
 			if len(open) == limit || !end.Beyond(key, e.Clustering, q.Reverse) {
 				return open, nil
+			}
+			if e.Kind() != row.RowEntry {
+				continue
 			}
 			if round := DecodeRound(e.Body); round.Open() {
 				open = append(open, SubjectOf(q.Table, key, e.Clustering))

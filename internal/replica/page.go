@@ -2,8 +2,10 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/codec"
@@ -28,6 +30,13 @@ type Position struct {
 
 // End reports whether p is the end of the scan.
 func (p Position) End() bool { return len(p.Key) == 0 }
+
+func (p Position) valid() bool {
+	if len(p.Bound) == 0 {
+		return p.End() || p.Key.Valid()
+	}
+	return p.Key.Valid() && row.ValidClustering(p.Bound) && row.IsBound(p.Bound)
+}
 
 // Beyond reports whether a scan reaches p only after the entries at key and clustering.
 func (p Position) Beyond(key row.Key, clustering []byte, reverse bool) bool {
@@ -160,14 +169,32 @@ func appendClosing(entries, bound []byte, open row.Deletion, reverse bool) []byt
 	return row.AppendEntry(entries, &row.Entry{Clustering: bound, Body: row.AppendBoundary(nil, closing)})
 }
 
-// DecodePage decodes a page of a table. The result aliases encoded.
-func DecodePage(table row.TableID, encoded []byte) (p Page, err error) {
+// DecodePage decodes and validates a page of a query. The result aliases encoded.
+func DecodePage(q *row.Query, encoded []byte) (p Page, err error) {
 	r := codec.NewReader(encoded)
 	for key := r.Bytes(); len(key) > 0; key = r.Bytes() {
-		p.Partitions = append(p.Partitions, row.Update{Table: table, Key: key, Entries: r.Fixed(int(r.Uint32()))})
+		p.Partitions = append(p.Partitions, row.Update{Table: q.Table, Key: key, Entries: r.Fixed(int(r.Uint32()))})
 	}
 	p.Next = Position{Key: r.Bytes(), Bound: r.Bytes()}
-	return p, r.Err()
+	if err := cmp.Or(r.Err(), p.validate(q.Reverse)); err != nil {
+		return Page{}, fmt.Errorf("a replica's page: %w", err)
+	}
+	return p, nil
+}
+
+func (p *Page) validate(reverse bool) error {
+	for i := range p.Partitions {
+		if err := p.Partitions[i].Validate(reverse); err != nil {
+			return err
+		}
+		if i > 0 && bytes.Compare(p.Partitions[i-1].Key, p.Partitions[i].Key) >= 0 {
+			return fmt.Errorf("%w: partitions are out of order", row.ErrMalformed)
+		}
+	}
+	if !p.Next.valid() {
+		return fmt.Errorf("%w: it ends at no position", row.ErrMalformed)
+	}
+	return nil
 }
 
 // Cut ends the page at a position that is not beyond its end.

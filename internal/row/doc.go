@@ -15,5 +15,6 @@
 // that for storage and digests, and Reader for the front doors.
 //
 // Write timestamps are microseconds. Expiry and deletion times are seconds.
-// Encoded entries travel under checksums, so the decoders here trust them.
+// The decoders here trust their input: whatever comes from outside the node, and
+// whatever is about to be logged, passes Validate first.
 package row

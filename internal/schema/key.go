@@ -39,15 +39,19 @@ func (t *Table) AppendPartitionKey(dst []byte, values [][]byte) row.Key {
 }
 
 // PartitionValues appends the value of each partition key column to dst. The
-// values are parts of key.
+// values are parts of key. Those that a malformed key lacks are empty.
 func (t *Table) PartitionValues(dst [][]byte, key row.Key) [][]byte {
 	raw := key.Raw()
 	if len(t.PartitionKey) == 1 {
 		return append(dst, raw)
 	}
 	for range t.PartitionKey {
-		end := 2 + int(binary.BigEndian.Uint16(raw))
-		dst, raw = append(dst, raw[2:end:end]), raw[end+1:]
+		v := []byte{}
+		if len(raw) > 2 {
+			end := min(2+int(binary.BigEndian.Uint16(raw)), len(raw)-1)
+			v, raw = raw[2:end:end], raw[end+1:]
+		}
+		dst = append(dst, v)
 	}
 	return dst
 }
@@ -127,6 +131,9 @@ func appendSpelling(dst, v []byte) []byte {
 
 func cutSpelling(b []byte) (v, rest []byte) {
 	size, n := binary.Uvarint(b)
+	if n <= 0 || size > uint64(len(b)-n) {
+		return []byte{}, nil
+	}
 	end := n + int(size)
 	return b[n:end:end], b[end:]
 }

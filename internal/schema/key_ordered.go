@@ -44,6 +44,9 @@ func AppendOrdered(dst []byte, t *Type, v []byte) []byte {
 		return append(dst, markEmpty)
 	}
 	dst = append(dst, markValue)
+	if !t.fits(v) { // a stored value that is not of its type must not stop an index's build
+		return appendEscaped(dst, v)
+	}
 	switch t.Kind {
 	case KindTinyint, KindSmallint, KindInt, KindBigint, KindCounter, KindTimestamp:
 		return append(append(dst, v[0]^signBit), v[1:]...)
@@ -67,6 +70,16 @@ func AppendOrdered(dst []byte, t *Type, v []byte) []byte {
 	default:
 		return appendEscaped(dst, v)
 	}
+}
+
+// fits reports whether v has a size that a value of type t can have.
+func (t *Type) fits(v []byte) bool {
+	const scaleSize = 4
+	if t.Kind == KindDecimal {
+		return len(v) >= scaleSize
+	}
+	width := t.Width()
+	return width == 0 || width == len(v)
 }
 
 // signBits flips each of eight bytes between signed and unsigned order.

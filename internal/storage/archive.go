@@ -44,6 +44,9 @@ func (s *Store) ReadLog(ctx context.Context, from, to Position, visit func(Logge
 			if malformed = r.decode(payload); malformed != nil {
 				return false
 			}
+			if r.mutation.Validate() != nil { // as replay skips it
+				return true
+			}
 			m := slices.DeleteFunc(r.mutation, func(u row.Update) bool { return tables[u.Table] != nil && tables[u.Table].schema.Load().Local })
 			return len(m) == 0 || visit(Logged{end, r.arrival, m})
 		})

@@ -109,6 +109,11 @@ func (s *Store) replay() (err error) {
 		if err := r.decode(payload); err != nil {
 			return err
 		}
+		if err := r.mutation.Validate(); err != nil {
+			// Releases that logged a write before decoding it left these, and refused the write.
+			s.cfg.Logger.Error("skipped a commit log record that cannot be applied", "position", end, "error", err)
+			r.mutation = r.mutation[:0]
+		}
 		for _, u := range r.mutation {
 			if t := s.recoverTable(u.Table, r.epoch); t != nil && end > t.flushed {
 				lock, b := s.shards.For(u.Key), s.activeBuffer(t)

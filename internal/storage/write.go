@@ -45,10 +45,14 @@ func (r *record) decode(payload []byte) error {
 
 // Apply logs a mutation and makes it visible, all at once. It keeps no reference
 // to m. The write may be acknowledged after [Store.Wait] for the returned position.
+// A malformed mutation is refused, since the log would bring it back at every start.
 // If memory or compaction is behind, Apply first waits for a short while.
 func (s *Store) Apply(ctx context.Context, m row.Mutation) (Position, error) {
 	if len(m) == 0 {
 		return s.Tail(), nil
+	}
+	if err := m.Validate(); err != nil {
+		return 0, err
 	}
 	c, tables := s.catalog.Load(), make([]*table, 0, 4)
 	var backlog float64

@@ -106,6 +106,9 @@ func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Po
 	if !c.indexes(m) {
 		return s.store.Apply(ctx, m)
 	}
+	if err := m.Validate(); err != nil { // postings are made before the store checks it
+		return 0, err
+	}
 	p := s.newPoster()
 	defer p.release()
 	p.mutation = append(p.mutation, m...)

@@ -37,12 +37,13 @@ func (t *extractor) addCell(x *index, key row.Key, e *row.Entry, cell []byte) {
 		t.values = x.table.PartitionValues(t.values[:0], key)
 		t.addValue(x, t.values[x.column.Position])
 	case x.column.Kind == schema.ClusteringColumn:
-		if !row.IsHead(e.Clustering) {
-			t.values, t.buf = x.table.ClusteringValues(t.values[:0], t.buf[:0], e.Clustering, nil)
+		t.values, t.buf = x.table.ClusteringValues(t.values[:0], t.buf[:0], e.Clustering, nil)
+		if x.column.Position < len(t.values) { // the static row has none
 			t.addValue(x, t.values[x.column.Position])
 		}
 	case len(e.Path) == 0:
 		t.addValue(x, cell)
+	case !typ.IsCollection(): // an element that does not belong to its column
 	case typ.Kind == schema.KindList:
 		t.addElement(x, nil, cell)
 	default:
