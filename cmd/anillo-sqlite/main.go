@@ -44,12 +44,8 @@ func newCreate(engine repocmd.Engine) *cobra.Command {
 		Example: "  anillo-sqlite create --repo /backups --kind incremental shop.db",
 		Args:    cobra.ExactArgs(1),
 	}
-	engine.NewCreate(cmd, func(ctx context.Context, s *repocmd.Session, kind repo.Kind, args []string) (b *repo.Backup, err error) {
-		err = s.InScratch(func(dir string) (err error) {
-			b, err = sqlite.Create(ctx, s.Repository, kind, args[0], dir, time.Now())
-			return err
-		})
-		return b, err
+	engine.NewCreate(cmd, func(ctx context.Context, s *repocmd.Session, kind repo.Kind, args []string) (*repo.Backup, error) {
+		return sqlite.Create(ctx, s.Repository, kind, args[0], s.Scratch(), time.Now())
 	}).AddScratch()
 	return cmd
 }

@@ -121,11 +121,14 @@ func (s *Server) sampleBackups(all *samples) {
 		return
 	}
 	all.add("backups_broken", nil, float64(len(report.Backups)-len(report.Backups.Whole())), "Backups that cannot be restored.")
-	all.add("backup_failing", nil, oneIf(report.Failure != ""), "1 if the last try at a backup, a drill or archiving failed.")
+	all.add("backup_failing", nil, oneIf(report.Failure != ""), "1 if the repository has a fault, or the last try at a backup, a drill or archiving failed.")
 	if age := report.BackupAgeSeconds; age != nil {
 		all.add("backup_age_seconds", nil, *age, "Age of the last good backup.")
 	}
 	if age := report.DrillAgeSeconds; age != nil {
 		all.add("backup_drill_age_seconds", nil, *age, "Age of the last good restore drill.")
+	}
+	if lag := report.ArchiveLagSeconds; lag != nil {
+		all.add("backup_archive_lag_seconds", nil, *lag, "Age of the end of the archived commit log, on the node that archives.")
 	}
 }

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -67,14 +68,23 @@ func (p *piece) encode() ([]byte, error) {
 	return data, err
 }
 
+func decodePiece(data []byte) (*piece, error) {
+	p, in := new(piece), codec.NewReader(data)
+	err := json.Unmarshal(in.Bytes(), p)
+	for i := range p.Runs {
+		p.Runs[i].records = in.Bytes()
+	}
+	return p, errors.Join(err, in.Err())
+}
+
+// readPieces visits pieces in order, until one cannot be read or visit fails.
 func readPieces(ctx context.Context, r *repo.Repository, stage string, logs []repo.Log, visit func(repo.Log, *piece) error) error {
-	return r.ReadLogs(ctx, stage, logs, func(l repo.Log, data []byte) error {
-		p, in := new(piece), codec.NewReader(data)
-		err := json.Unmarshal(in.Bytes(), p)
-		for i := range p.Runs {
-			p.Runs[i].records = in.Bytes()
+	return r.ReadLogs(ctx, stage, logs, func(l repo.Log, data []byte, d *repo.Damage) error {
+		if d != nil {
+			return d
 		}
-		if err = errors.Join(err, in.Err()); err != nil {
+		p, err := decodePiece(data)
+		if err != nil {
 			return err
 		}
 		return visit(l, p)
@@ -125,8 +135,9 @@ func (s *Service) remember(_, next *metadata.State) {
 // An archiver copies the logs of all nodes to the repository, a round at a time.
 type archiver struct {
 	*Service
-	archived positions // nil until it is known where the archive ends
-	last     time.Time // that names the latest piece
+	repository *repo.Repository // nil until it is known where its archive ends
+	archived   positions
+	last       repo.Log
 }
 
 func (s *Service) keepArchive(ctx context.Context) {
@@ -140,24 +151,39 @@ func (s *Service) keepArchive(ctx context.Context) {
 }
 
 func (a *archiver) tryRound(ctx context.Context) {
-	var err error
-	if a.leads(ctx, func(d duties) bool { return d.Archive }) {
-		err = a.round(ctx)
-	} else {
-		a.archived = nil
+	const work = "archive the commit log"
+	leads := a.leads(ctx, func(d duties) bool { return d.Archive })
+	if ctx.Err() != nil {
+		return
 	}
-	if ctx.Err() == nil {
-		a.noteOutcome("archive the commit log", err)
+	a.setLeading(leads)
+	if !leads {
+		a.repository = nil
+		a.noteOutcome(work, nil)
+		return
+	}
+	r, err := a.Repository(ctx)
+	if err != nil {
+		return // Repository has reported it
+	}
+	if err := a.round(ctx, r); ctx.Err() == nil {
+		a.noteOutcome(work, err)
 	}
 }
 
-func (a *archiver) round(ctx context.Context) error {
-	r, err := a.Repository(ctx)
-	if err != nil {
-		return err
+func (a *archiver) setLeading(leads bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !leads {
+		a.archivingSince, a.report.ArchivedTo = time.Time{}, time.Time{}
+	} else if a.archivingSince.IsZero() {
+		a.archivingSince = a.cfg.Now()
 	}
-	if a.archived == nil {
-		if a.archived, err = findEnd(ctx, r, a.source()); err != nil {
+}
+
+func (a *archiver) round(ctx context.Context, r *repo.Repository) error {
+	if r != a.repository {
+		if err := a.findEnd(ctx, r); err != nil {
 			return err
 		}
 	}
@@ -188,22 +214,28 @@ func (a *archiver) round(ctx context.Context) error {
 // is not among them, the nodes' logs are archived from their start.
 const maxLookBack = 16
 
-func findEnd(ctx context.Context, r *repo.Repository, source string) (positions, error) {
-	logs, err := r.Logs(ctx, source, time.Time{})
+// findEnd learns where a repository's archive ends.
+func (a *archiver) findEnd(ctx context.Context, r *repo.Repository) error {
+	logs, err := r.Logs(ctx, a.source(), time.Time{})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	end := positions{}
+	end, last := &mark{Tails: positions{}}, repo.Log{}
+	if len(logs) > 0 {
+		last = logs[len(logs)-1]
+	}
 	err = readPieces(ctx, r, "", logs[max(0, len(logs)-maxLookBack):], func(_ repo.Log, p *piece) error {
-		if p.Mark != nil {
-			end = p.Mark.Tails
-		}
+		end = cmp.Or(p.Mark, end)
 		return nil
 	})
 	if err != nil && !damaged(err) {
-		return nil, err
+		return err
 	}
-	return end, nil
+	a.repository, a.archived, a.last = r, end.Tails, last
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.report.ArchivedTo = end.Time
+	return nil
 }
 
 func damaged(err error) bool {
@@ -236,10 +268,7 @@ func (a *archiver) fetch(ctx context.Context, node ring.NodeID, from, to storage
 	r := run{Node: node, From: storage.Position(in.Uvarint()), To: storage.Position(in.Uvarint()), records: in.Rest()}
 	if r.From > from {
 		a.cfg.Logger.Info("a node's log does not reach back to the end of the archive; a backup will bridge the gap", "node", node)
-		select {
-		case a.wanted <- struct{}{}:
-		default:
-		}
+		notify(a.wanted)
 	}
 	return r, in.Err()
 }
@@ -249,12 +278,11 @@ func (a *archiver) store(ctx context.Context, r *repo.Repository, p *piece) erro
 	if err != nil {
 		return err
 	}
-	if a.last = a.last.Add(time.Microsecond); a.cfg.Now().After(a.last) {
-		a.last = a.cfg.Now()
-	}
-	if err := r.AppendLog(ctx, a.source(), a.last, data); err != nil {
+	appended, err := r.AppendLog(ctx, a.source(), a.last, data)
+	if err != nil {
 		return err
 	}
+	a.last = appended
 	for _, stored := range p.Runs {
 		a.archived[stored.Node] = stored.To
 	}

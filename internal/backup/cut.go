@@ -123,7 +123,7 @@ func (s *Service) cut(ctx context.Context) (*cut, error) {
 	c, session := &cut{Started: s.cfg.Now(), Shares: make([]*share, len(nodes))}, newSessionID()
 	err = s.mark(ctx, nodes, func() error {
 		return each(nodes, func(i int, node ring.NodeID) (err error) {
-			c.Shares[i], err = ask[*share](ctx, s.Do, Request{Op: opSnapshot, Node: node, Session: session})
+			c.Shares[i], err = ask[*share](ctx, s.Do, Request{Op: opSnapshot, Node: node, Session: session, To: int64(before.Epoch)})
 			return err
 		})
 	})
@@ -142,7 +142,12 @@ func (s *Service) cut(ctx context.Context) (*cut, error) {
 	return c, nil
 }
 
-func (s *Service) snapshot(ctx context.Context, session string) (*share, error) {
+// snapshot refuses a node whose metadata, of an epoch if that is not zero, lacks a move that this
+// one knows of. That node would leave out the new replicas, and take the old ones for good.
+func (s *Service) snapshot(ctx context.Context, session string, epoch uint64) (*share, error) {
+	if state := s.cfg.Cluster.State(); epoch != 0 && (state.Move != nil || state.Settled > epoch) {
+		return nil, errMoving
+	}
 	s.sessions.end(session) // of an attempt that came too late
 	snapshot, err := s.cfg.Store.Snapshot(ctx)
 	if err != nil {

@@ -147,7 +147,7 @@ func TestFrozen(t *testing.T) {
 	})
 	t.Run("repository", func(t *testing.T) {
 		v := openVault(t, frozenRepository)
-		_, err := v.Verify(t.Context())
+		_, err := backup.Verify(t.Context(), v.Repository)
 		check(t, err)
 		all, err := v.List(t.Context())
 		if err != nil || len(all) != 2 || all[1].Parent() != all[0].ID {

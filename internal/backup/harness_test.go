@@ -2,6 +2,7 @@ package backup_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -184,9 +185,13 @@ func (v vault) advanced(b *repo.Backup, to time.Time) *backup.Point {
 	return p
 }
 
+func rehearse(ctx context.Context, b *repo.Reader) (repo.Rows, error) {
+	return backup.Rehearse(ctx, b, store.Rebuilder{}, inScratch())
+}
+
 func (v vault) drill(b *repo.Backup) repo.Rows {
 	v.t.Helper()
-	rows, err := backup.Rehearse(v.t.Context(), v.at(b).Backup, store.Rebuilder{}, inScratch())
+	rows, err := rehearse(v.t.Context(), v.at(b).Backup)
 	check(v.t, err)
 	return rows
 }

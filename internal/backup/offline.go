@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -26,11 +27,12 @@ import (
 // RestoreFolder makes dir the data folder of a new cluster of one node, which has
 // all the data, schema and roles of the point. The folder appears in one step.
 // With force, one that is in the way is first renamed, and that name returned.
+// A symbolic link is followed, and the owner and mode of an existing folder are kept.
 func (p *Point) RestoreFolder(ctx context.Context, door Door, dir string, force bool) (movedTo string, err error) {
 	if p.cut.Only != nil {
 		return "", fmt.Errorf("backup %s is of one DynamoDB table: restore it with --table", p.Backup.ID)
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	if dir, err = hostfs.Resolve(dir); err != nil {
 		return "", err
 	}
 	names, err := vfs.OS.List(dir)
@@ -55,6 +57,9 @@ func (p *Point) RestoreFolder(ctx context.Context, door Door, dir string, force 
 	}
 	defer func() { err = errors.Join(err, lock.Close(), staged.remove()) }()
 	if err := p.build(ctx, door, staged.sub("data"), nil); err != nil {
+		return "", err
+	}
+	if err := hostfs.Inherit(staged.sub("data").Dir, dir); err != nil {
 		return "", err
 	}
 	if len(names) > 0 {
@@ -164,6 +169,7 @@ func (p *Point) planFolder(door Door) (stored []*schema.Table, copies []*Copy, c
 
 // Rehearse is the drill of a backup. It builds a data folder, compares each node's
 // rows with those that it counted, and then opens the folder and counts the whole.
+// It also audits the archive from the backup on.
 func Rehearse(ctx context.Context, b *repo.Reader, door Door, in Scratch) (rows repo.Rows, err error) {
 	defer func() { err = errors.Join(err, in.remove()) }()
 	p, err := At(b)
@@ -184,7 +190,10 @@ func Rehearse(ctx context.Context, b *repo.Reader, door Door, in Scratch) (rows 
 	if rows, err = p.countFolder(ctx, in); err != nil {
 		return nil, err
 	}
-	return rows, p.checkTotals(rows)
+	if err := p.checkTotals(rows); err != nil {
+		return nil, err
+	}
+	return rows, p.auditArchive(ctx)
 }
 
 // checkTotals compares a lone node's counts with those of the tables that were restored as they are.

@@ -25,8 +25,11 @@ type Point struct {
 	Backup *repo.Reader
 	Time   time.Time
 	State  *metadata.State
+	// Warning says what the point may lack.
+	Warning string
 
 	cut        cut
+	taken      *metadata.State // as of the backup
 	repository *repo.Repository
 	pieces     []repo.Log
 	dropped    map[string]time.Time // when the archive shows each table to have gone
@@ -41,7 +44,8 @@ func At(b *repo.Reader) (p *Point, err error) {
 	if err := b.Contents(&p.cut); err != nil {
 		return nil, err
 	}
-	p.State, err = metadata.DecodeState(p.cut.State)
+	p.taken, err = metadata.DecodeState(p.cut.State)
+	p.State = p.taken
 	return p, err
 }
 
@@ -84,6 +88,9 @@ func (p *Point) Advance(ctx context.Context, r *repo.Repository, to time.Time) e
 	case p.Time.Before(to) && !to.Equal(Latest):
 		return fmt.Errorf("the archive ends at %s: restore --to latest, or to an earlier time", formatTime(p.Time))
 	}
+	if gap := repo.FindGap(p.pieces); gap != nil && gap.To.After(p.cut.Started) {
+		p.Warning = fmt.Sprintf("%v; it held no rows that this restore needs, but may have held a change of the schema or of roles", gap)
+	}
 	return nil
 }
 
@@ -115,14 +122,14 @@ func (p *Point) follow(ctx context.Context, logs []repo.Log, to time.Time) error
 }
 
 // extend moves the positions over runs. A node that is new to them starts where its first run does.
-func (have positions) extend(runs []run) error {
+func (have positions) extend(runs []run) (err error) {
 	for _, r := range runs {
 		if at, known := have[r.Node]; known && r.From > at {
-			return errGap
+			err = errGap
 		}
 		have[r.Node] = max(have[r.Node], r.To)
 	}
-	return nil
+	return err
 }
 
 // reach checks that no piece before a mark is missing.

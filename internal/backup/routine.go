@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
+	"fmt"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
@@ -16,52 +14,9 @@ const (
 	scheduleInterval = time.Minute
 	// failureRest is the wait after a task has failed, since it may have cost much.
 	failureRest = 10 * time.Minute
+	// archiveCheckInterval is longer than that of the schedule, since an archive has many pieces to list.
+	archiveCheckInterval = 10 * time.Minute
 )
-
-// A Report is what a node knows of its cluster's backups.
-type Report struct {
-	// Repository is empty on a node that has none. Then so is the rest.
-	Repository string       `json:"repository"`
-	Backups    repo.Backups `json:"backups"`
-	// LastBackup and LastDrill are the times of the last good ones, or zero.
-	LastBackup       time.Time `json:"last_backup,omitzero"`
-	LastDrill        time.Time `json:"last_drill,omitzero"`
-	BackupAgeSeconds *float64  `json:"backup_age_seconds"`
-	DrillAgeSeconds  *float64  `json:"drill_age_seconds"`
-	// ArchivedTo is how far the commit logs are archived, on the node that does that.
-	ArchivedTo time.Time `json:"archived_to,omitzero"`
-	// Failure says what went wrong when it was last tried.
-	Failure string `json:"failure,omitzero"`
-}
-
-// Report returns what the node saw in its repository within the last minute. It does no I/O.
-func (s *Service) Report() Report {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := s.report
-	age := func(t time.Time) *float64 {
-		if t.IsZero() {
-			return nil
-		}
-		return new(s.cfg.Now().Sub(t).Seconds())
-	}
-	r.BackupAgeSeconds, r.DrillAgeSeconds = age(r.LastBackup), age(r.LastDrill)
-	r.Failure = strings.Join(slices.Sorted(maps.Values(s.failed)), "; ")
-	return r
-}
-
-// noteOutcome keeps the failure of some work for the report, and logs it if it is news.
-func (s *Service) noteOutcome(work string, err error) {
-	s.mu.Lock()
-	_, known := s.failed[work]
-	if delete(s.failed, work); err != nil {
-		s.failed[work] = "could not " + work + ": " + err.Error()
-	}
-	s.mu.Unlock()
-	if err != nil && !known {
-		s.cfg.Logger.Error("could not "+work+"; will retry", "error", err)
-	}
-}
 
 // duties is what a node has been told to do by itself.
 type duties struct {
@@ -80,42 +35,87 @@ func (s *Service) leads(ctx context.Context, has func(duties) bool) bool {
 	return false
 }
 
-// A routine follows the schedule. What has been done it learns from the repository.
+// A routine watches the repository and follows the schedule. What has been done it learns from the repository.
 type routine struct {
 	*Service
 	repository *repo.Repository
 	backups    repo.Backups // the cluster's whole ones
 	notes      repo.Notes
+	newest     *repo.Backup // that has ever been seen
 	pruned     time.Time
 	bridge     bool // the archive has a gap that no backup has followed yet
+
+	resting       <-chan time.Time // not nil from a task's failure until the next try
+	archiveIsGood <-chan time.Time // not nil from a good check of the archive until the next
 }
 
 func (s *Service) keepSchedule(ctx context.Context) {
-	for r := (&routine{Service: s}); ; {
-		err := r.round(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		rest := scheduleInterval
-		if s.noteOutcome("keep the backup schedule", err); err != nil && r.repository != nil && !errors.Is(err, errMoving) {
-			rest = failureRest
-		}
+	for r := (&routine{Service: s}); ctx.Err() == nil; {
+		r.round(ctx)
 		select {
 		case <-ctx.Done():
+		case <-s.reopened:
 		case <-s.wanted:
-			r.bridge = true
-		case <-time.After(rest):
+			r.bridge, r.resting = true, nil
+		case <-r.resting:
+			r.resting = nil
+		case <-r.archiveIsGood:
+			r.archiveIsGood = nil
+		case <-time.After(scheduleInterval):
 		}
 	}
 }
 
-func (r *routine) round(ctx context.Context) (err error) {
-	if r.repository, err = r.Repository(ctx); err != nil {
+func (r *routine) round(ctx context.Context) {
+	repository, err := r.Repository(ctx)
+	if err != nil {
+		return // Repository has reported it
+	}
+	if repository != r.repository {
+		r.repository, r.resting, r.archiveIsGood = repository, nil, nil
+	}
+	err = r.refresh(ctx)
+	if err == nil {
+		err = r.checkArchive(ctx)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	r.noteOutcome("list the backup repository", err)
+	if err != nil || r.resting != nil {
+		return
+	}
+	err = r.runTasks(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	r.noteOutcome("keep the backup schedule", err)
+	if err != nil && !errors.Is(err, errMoving) {
+		r.resting = time.After(failureRest)
+	}
+}
+
+// checkArchive looks for missing pieces, on the node that archives.
+func (r *routine) checkArchive(ctx context.Context) error {
+	if r.archiveIsGood != nil {
+		return nil
+	}
+	var err error
+	if r.leads(ctx, func(d duties) bool { return d.Archive }) {
+		err = r.repository.CheckLogs(ctx, r.source())
+	}
+	if gap, ok := errors.AsType[*repo.Gap](err); ok {
+		r.noteFinding("archive", gap.Error())
+		return nil
+	} else if err != nil {
 		return err
 	}
-	if err := r.refresh(ctx); err != nil {
-		return err
-	}
+	r.noteFinding("archive", "")
+	r.archiveIsGood = time.After(archiveCheckInterval)
+	return nil
+}
+
+func (r *routine) runTasks(ctx context.Context) (err error) {
 	var schedule Schedule
 	if r.leads(ctx, func(d duties) bool { return d.Schedule }) {
 		schedule = r.cfg.Schedule
@@ -156,6 +156,11 @@ func (r *routine) backUp(ctx context.Context, kind repo.Kind) error {
 	if b.Warning != "" {
 		r.cfg.Logger.Warn(b.Warning, "id", b.ID)
 	}
+	unlocked := ""
+	if r.cfg.Retention != 0 && b.LockedUntil.IsZero() {
+		unlocked = fmt.Sprintf("backup %s: %s", b.ID, b.Warning)
+	}
+	r.noteFinding("retention", unlocked)
 	return r.refresh(ctx)
 }
 
@@ -170,18 +175,36 @@ func (r *routine) drill(ctx context.Context) error {
 }
 
 func (r *routine) refresh(ctx context.Context) error {
+	checkedAt := r.cfg.Now()
 	all, notes, err := r.repository.Survey(ctx)
 	if err != nil {
 		return err
 	}
 	r.backups, r.notes = all.Of(r.source()).Whole(), notes.Of(r.source())
+	r.noteFinding("backups", r.inspect(all.Of(r.source())))
+	r.noteFinding(taskDrill, cmp.Or(r.notes.Last(repo.Drill), new(repo.Note)).Failure)
+	r.noteFinding("verify", cmp.Or(notes.Last(repo.Verification), new(repo.Note)).Failure)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.report.Backups = all
+	if r.lostFrom != r.repository {
+		r.lostKey, r.lostFrom = nil, nil
+	}
+	r.report.CheckedAt, r.report.Backups = checkedAt, all
 	r.report.LastBackup = cmp.Or(r.backups.Newest(), new(repo.Backup)).Time
 	r.report.LastDrill = cmp.Or(r.notes.LastGood(repo.Drill), new(repo.Note)).Time
-	if delete(r.failed, taskDrill); r.notes.Last(repo.Drill) != r.notes.LastGood(repo.Drill) {
-		r.failed[taskDrill] = r.notes.Last(repo.Drill).Failure
-	}
 	return nil
+}
+
+// inspect says what is wrong with the cluster's backups that does not show as a broken one.
+func (r *routine) inspect(own repo.Backups) string {
+	newest := own.Newest()
+	// No prune removes the newest backup.
+	if r.newest != nil && (newest == nil || newest.Time.Before(r.newest.Time)) {
+		return fmt.Sprintf("backup %s of %s, the newest, is gone from the repository", r.newest.ID, formatTime(r.newest.Time))
+	}
+	r.newest = newest
+	if overwritten := own.Overwritten(); len(overwritten) > 0 {
+		return fmt.Sprintf("%d of %d backups are overwritten or deleted; %s", len(overwritten), len(own), repo.OverwriteAdvice)
+	}
+	return ""
 }

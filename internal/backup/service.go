@@ -46,7 +46,8 @@ type Config struct {
 	Scratch string
 
 	// Bucket is the node's repository, or nil. Without one, a lone node keeps the
-	// backups that the DynamoDB API asks for in the folder Local.
+	// backups that the DynamoDB API asks for in the folder Local. Any node
+	// also remembers there that it has had a repository.
 	Bucket     repo.Bucket
 	Local      string
 	Passphrase string
@@ -66,14 +67,20 @@ type Service struct {
 
 	cfg      Config
 	sessions sessions
-	opening  chan struct{} // held while the repository is opened
+	opening  chan struct{} // held while the repository is checked or opened
 	opened   *repo.Repository
+	reopened chan struct{} // what was known of the repository may be out of date
 	wanted   chan struct{} // the archive needs a new backup to go on from
 
-	mu      sync.Mutex
-	report  Report
-	failed  map[string]string // why each kind of work failed when it was last tried
-	history []change          // of the metadata, since the last round of archiving
+	mu     sync.Mutex
+	report Report
+	// lostKey is set from when the key is missed in lostFrom until another is listed.
+	lostKey  *repo.Damage
+	lostFrom *repo.Repository
+	// archivingSince is zero unless this node is the one that archives.
+	archivingSince time.Time
+	failed         map[string]string // why each kind of work failed when it was last tried
+	history        []change          // of the metadata, since the last round of archiving
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -84,7 +91,10 @@ const verbBackup = transport.Bulk + 32
 
 // New returns a service that answers peers. It must be called before the cluster starts.
 func New(cfg Config) *Service {
-	s := &Service{cfg: cfg, opening: make(chan struct{}, 1), wanted: make(chan struct{}, 1), failed: map[string]string{}, stop: func() {}}
+	s := &Service{
+		cfg: cfg, failed: map[string]string{}, stop: func() {},
+		opening: make(chan struct{}, 1), reopened: make(chan struct{}, 1), wanted: make(chan struct{}, 1),
+	}
 	cfg.Cluster.Transport().Handle(verbBackup, s.servePeer)
 	if cfg.Bucket != nil {
 		s.report.Repository = cfg.Bucket.String()
@@ -124,33 +134,6 @@ func (s *Service) Close() {
 	s.sessions.close()
 }
 
-// ErrNoRepository refuses what needs a repository that all nodes share.
-var ErrNoRepository = errors.New("a cluster needs a backup repository that all its nodes reach: start them with --backup-repo")
-
-// localPassphrase is no secret: the folder that it guards lies beside the data in the clear.
-const localPassphrase = "anillo"
-
-// Repository returns the node's repository, creating it if need be.
-func (s *Service) Repository(ctx context.Context) (r *repo.Repository, err error) {
-	bucket, options := s.cfg.Bucket, repo.Options{Passphrase: s.cfg.Passphrase, Create: true, Retention: s.cfg.Retention, Now: s.cfg.Now}
-	if bucket == nil {
-		if len(s.cfg.Cluster.State().Nodes) > 1 {
-			return nil, ErrNoRepository
-		}
-		bucket, options.Passphrase = repo.Folder{FS: s.cfg.FS, Dir: s.cfg.Local}, localPassphrase
-	}
-	select {
-	case s.opening <- struct{}{}:
-		defer func() { <-s.opening }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if s.opened == nil {
-		s.opened, err = repo.Open(ctx, bucket, options)
-	}
-	return s.opened, err
-}
-
 // source names the cluster in a repository.
 func (s *Service) source() string { return s.cfg.Cluster.State().ClusterID.String() }
 
@@ -165,7 +148,7 @@ type Request struct {
 	Session string      `json:"session,omitzero"`
 	Table   row.TableID `json:"table,omitzero"`
 	File    int         `json:"file,omitzero"`
-	// From and To bound a stretch of a file or of the commit log.
+	// From and To bound a stretch of a file or of the commit log. For a snapshot, To is the asker's epoch.
 	From int64  `json:"from,omitzero"`
 	To   int64  `json:"to,omitzero"`
 	Data []byte `json:"data,omitzero"`
@@ -261,7 +244,7 @@ func (s *Service) serve(ctx context.Context, req Request) ([]byte, error) {
 	case opReopen:
 		return reply(s.sessions.end(req.Session), nil)
 	case opSnapshot:
-		return reply(s.snapshot(ctx, req.Session))
+		return reply(s.snapshot(ctx, req.Session, uint64(req.To)))
 	case opRead:
 		return s.readFile(req)
 	case opCount:

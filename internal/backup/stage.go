@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"path/filepath"
 	"time"
 
@@ -90,39 +91,72 @@ func (s *Stage) download(ctx context.Context, to Scratch, inspect inspection) er
 	if err := to.FS.MkdirAll(to.Dir); err != nil {
 		return err
 	}
-	paths, orphans := map[string]string{}, map[row.TableID][]storage.Orphan{}
-	var inspections []func() error
-	for _, sh := range s.cut.Shares {
-		for _, t := range sh.Tables {
-			if s.tables[t.ID] == nil {
-				continue
-			}
-			var held []string
-			for _, f := range t.Files {
-				o := storage.Orphan{Path: to.sub(fmt.Sprint(len(paths))).Dir}
-				if len(s.cut.Shares) == 1 { // the levels of several nodes overlap
-					o.Level = f.Level
-				}
-				paths[f.Name], held, orphans[t.ID] = o.Path, append(held, o.Path), append(orphans[t.ID], o)
-			}
-			if inspect != nil {
-				inspections = append(inspections, func() error { return inspect(sh, t, held) })
-			}
+	paths := map[string]string{}
+	for _, t := range s.held() {
+		for _, f := range t.Files {
+			paths[f.Name] = to.sub(fmt.Sprint(len(paths))).Dir
 		}
 	}
 	if err := s.Backup.Extract(ctx, to.FS, paths); err != nil {
 		return err
 	}
-	for _, run := range inspections {
-		s.Backup.Progress("Counting rows", 0, 0)
-		if err := run(); err != nil {
+	orphans := map[row.TableID][]storage.Orphan{}
+	for sh, t := range s.held() {
+		var files []string
+		for _, f := range t.Files {
+			files = append(files, paths[f.Name])
+		}
+		if inspect != nil {
+			s.Backup.Progress("Counting rows", 0, 0)
+			if err := inspect(sh, t, files); err != nil {
+				return err
+			}
+		}
+		kept, err := s.prepare(ctx, to.FS, sh, t, files)
+		if err != nil {
 			return err
 		}
+		orphans[t.ID] = append(orphans[t.ID], kept...)
 	}
 	if err := s.store.Adopt(ctx, orphans); err != nil {
 		return err
 	}
 	return to.remove()
+}
+
+// held yields what each node had of the stage's tables.
+func (s *Stage) held() iter.Seq2[*share, *heldTable] {
+	return func(yield func(*share, *heldTable) bool) {
+		for _, sh := range s.cut.Shares {
+			for _, t := range sh.Tables {
+				if s.tables[t.ID] != nil && !yield(sh, t) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// prepare readies one node's files of a table, which are at paths, for the stage's store.
+func (s *Stage) prepare(ctx context.Context, files vfs.FS, sh *share, t *heldTable, paths []string) (orphans []storage.Orphan, err error) {
+	table := s.taken.Schema.Stored(t.ID)
+	foreign := s.foreignRanges(table.Keyspace, sh.Node)
+	for i, f := range t.Files {
+		left := true
+		if len(foreign) > 0 {
+			if left, err = trim(ctx, files, paths[i], table, foreign); err != nil {
+				return nil, fmt.Errorf("read %s: %w", f.Name, err)
+			}
+		}
+		o := storage.Orphan{Path: paths[i]}
+		if len(s.cut.Shares) == 1 { // the levels of several nodes overlap
+			o.Level = f.Level
+		}
+		if left {
+			orphans = append(orphans, o)
+		}
+	}
+	return orphans, nil
 }
 
 // Read returns the entries that a query selects, tombstones included.

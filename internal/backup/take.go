@@ -76,6 +76,8 @@ func (sh *share) files(call Caller) (files []repo.File) {
 	for _, t := range sh.Tables {
 		for i, f := range t.Files {
 			read := func(ctx context.Context, offset, length int64) ([]byte, error) {
+				ctx, cancel := context.WithTimeout(ctx, sessionLifetime) // or a node that hangs would hang the backup
+				defer cancel()
 				return call(ctx, Request{Op: opRead, Node: sh.Node, Session: sh.Session, Table: t.ID, File: i, From: offset, To: offset + length})
 			}
 			files = append(files, repo.File{Name: f.Name, Size: f.Size, Version: f.Version, Read: read})

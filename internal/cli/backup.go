@@ -9,18 +9,21 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cli/repocmd"
 	"github.com/anillodb/anillo/internal/dynamo/store"
-	"github.com/anillodb/anillo/internal/vfs"
 )
 
 func newBackup() *cobra.Command {
 	engine := repocmd.Engine{
 		Name: backup.Engine, Program: "anillo backup",
+		Audit: backup.Verify,
 		Rehearse: func(ctx context.Context, b *repo.Reader, scratch string) (repo.Rows, error) {
-			return backup.Rehearse(ctx, b, store.Rebuilder{}, backup.Scratch{FS: vfs.OS, Dir: scratch})
+			files := hostfs.NewScratch(scratch)
+			defer files.Close()
+			return backup.Rehearse(ctx, b, store.Rebuilder{}, backup.Scratch{FS: files, Dir: "drill"})
 		},
 	}
 	cmd := &cobra.Command{

@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cli/repocmd"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/schema"
-	"github.com/anillodb/anillo/internal/vfs"
 )
 
 type restoreFlags struct {
@@ -79,6 +79,9 @@ func (f *restoreFlags) restore(ctx context.Context, s *repocmd.Session) error {
 	p, err := f.locate(ctx, s)
 	if err != nil {
 		return err
+	}
+	if p.Warning != "" {
+		s.Notify("Warning: %s.", p.Warning)
 	}
 	report := restored{Backup: p.Backup.ID, Time: p.Time}
 	if f.dir == "" {
@@ -150,9 +153,9 @@ func (f *restoreFlags) restoreTables(ctx context.Context, s *repocmd.Session, p 
 		return err
 	}
 	defer api.Close()
-	return s.InScratch(func(dir string) error {
-		return p.RestoreTables(ctx, api.BackupStep, backup.Scratch{FS: vfs.OS, Dir: dir}, copies...)
-	})
+	files := hostfs.NewScratch(s.Scratch())
+	defer files.Close()
+	return p.RestoreTables(ctx, api.BackupStep, backup.Scratch{FS: files, Dir: "restore"}, copies...)
 }
 
 // parseRename reads KEYSPACE.TABLE[=[KEYSPACE.]NAME].

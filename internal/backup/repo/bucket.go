@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -47,7 +48,13 @@ func (f Folder) Put(_ context.Context, name string, data []byte, keepUntil time.
 	if err := f.FS.MkdirAll(filepath.Dir(f.path(name))); err != nil {
 		return err
 	}
-	return vfs.WriteFile(f.FS, f.path(name), data)
+	if err := vfs.WriteFile(f.FS, f.path(name), data); err != nil {
+		return err
+	}
+	if f.FS == vfs.OS {
+		_ = hostfs.HandOver(f.Dir, f.path(name), filepath.Dir(f.path(name))) // not every volume has owners
+	}
+	return nil
 }
 
 // Get implements Bucket.

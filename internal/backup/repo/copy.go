@@ -2,6 +2,7 @@ package repo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,13 +26,13 @@ func (r *Repository) Copy(ctx context.Context, to Bucket, retention time.Duratio
 		return Copied{}, fmt.Errorf("%s cannot be its own mirror", r)
 	}
 	options := r.options
-	options.Retention = retention
+	options.Retention, options.Deleted = retention, false
 	c := &copier{from: r, to: newRepository(to, options)}
-	if err := c.copyKeys(ctx); err != nil {
-		return c.Copied, err
-	}
 	all, err := r.List(ctx)
 	if err != nil {
+		return c.Copied, err
+	}
+	if err := c.copyKey(ctx); err != nil {
 		return c.Copied, err
 	}
 	if err := c.copyBackups(ctx, all); err != nil {
@@ -50,7 +51,22 @@ func (r *Repository) Copy(ctx context.Context, to Bucket, retention time.Duratio
 		return c.Copied, err
 	}
 	note.LockedUntil = mirrored.lockedUntil(all.Newest())
-	return c.Copied, r.Record(ctx, note, nil)
+	if err := r.Record(ctx, note, nil); err != nil {
+		return c.Copied, err
+	}
+	if err := c.to.confirmRetention(ctx, c.to.key.name); err != nil {
+		return c.Copied, fmt.Errorf("the copy is made, but %w", err)
+	}
+	return c.Copied, nil
+}
+
+// lockedUntil returns when, by their summaries, the first link of a backup's chain comes unlocked.
+func (all Backups) lockedUntil(b *Backup) time.Time {
+	var ends []time.Time
+	for _, id := range b.Chain() {
+		ends = append(ends, cmp.Or(all.Find(id), new(Backup)).LockedUntil)
+	}
+	return slices.MinFunc(ends, time.Time.Compare)
 }
 
 type copier struct {
@@ -58,22 +74,24 @@ type copier struct {
 	from, to *Repository
 }
 
-// copyKeys gives an empty mirror the keys, and checks that any other has the same master key.
-func (c *copier) copyKeys(ctx context.Context) error {
+// copyKey gives an empty mirror a key, and checks that any other has the same master key.
+func (c *copier) copyKey(ctx context.Context) error {
 	err := c.to.unlock(ctx)
 	switch {
 	case errors.Is(err, ErrWrongPassphrase):
 		return fmt.Errorf("%w; a mirror's passphrase must be changed along with its source's", err)
 	case err == nil && !bytes.Equal(c.to.master, c.from.master):
 		return fmt.Errorf("%s holds another repository, not a mirror of %s", c.to, c.from)
+	case err == nil && c.to.key.overwritten:
+		c.to.options.Deleted = false
+		return c.to.put(ctx, c.to.key.name, c.to.key.data)
 	case err == nil:
-		return c.to.relockKeys(ctx)
+		return c.to.relockKey(ctx)
 	case !errors.Is(err, ErrNoRepository):
 		return err
 	}
 	c.to.master = c.from.master
-	_, err = c.to.addKey(ctx, c.from.options.Passphrase)
-	return err
+	return c.to.addKey(ctx, c.from.options.Passphrase)
 }
 
 func (c *copier) copyBackups(ctx context.Context, all Backups) error {
@@ -83,7 +101,7 @@ func (c *copier) copyBackups(ctx context.Context, all Backups) error {
 	}
 	lacking := all.Whole().Where(func(b *Backup) bool {
 		there := mirrored.Find(b.ID)
-		return there == nil || there.Broken != nil && ownerOf(there.Broken.Object) == b.ID
+		return there == nil || there.Overwritten || there.Broken != nil && ownerOf(there.Broken.Object) == b.ID
 	})
 	progress := c.from.newMeter("Copying", 0)
 	for _, b := range lacking {
@@ -110,13 +128,16 @@ func (c *copier) copyBackup(ctx context.Context, b *Backup, progress *meter) err
 	}
 	defer c.to.endLease(ctx, b.ID)
 	copied := *b
-	copied.LockedUntil = c.to.lockedUntil()
+	copied.LockedUntil, copied.Overwritten = c.to.lockedUntil(), false
 	err := c.from.eachObject(ctx, b, func(name string, data []byte) error {
 		progress.add(int64(len(data)))
 		return c.to.put(ctx, name, data)
 	})
 	if err != nil {
 		return err
+	}
+	if c.to.confirmRetention(ctx, indexName(b.ID)) != nil {
+		copied.LockedUntil = time.Time{}
 	}
 	return c.to.putJSON(ctx, summaryName(b.ID), copied)
 }
@@ -134,8 +155,10 @@ func (c *copier) copyLogs(ctx context.Context) (damage []*Damage, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, d := range notes.damage() {
-		delete(mirrored, strings.TrimPrefix(d.Object, logsDir+"/"))
+	for _, n := range notes.findings() {
+		for _, d := range n.Damage {
+			delete(mirrored, strings.TrimPrefix(d.Object, logsDir+"/"))
+		}
 	}
 	maps.DeleteFunc(sizes, func(base string, size int64) bool { return mirrored[base] == size })
 	progress := c.from.newMeter("Copying the archive", 0)
@@ -145,12 +168,15 @@ func (c *copier) copyLogs(ctx context.Context) (damage []*Damage, err error) {
 	for _, base := range slices.Sorted(maps.Keys(sizes)) {
 		name := logsDir + "/" + base
 		progress.add(sizes[base])
-		data, err := c.from.get(ctx, name, 0, 0)
+		var data []byte
+		err := c.from.fetch(ctx, name, 0, 0, func(sealed []byte) error {
+			data = bytes.Clone(sealed)
+			_, err := c.from.unseal(name, 0, sealed)
+			return err
+		})
 		if err == nil {
-			_, err = c.from.unseal(name, 0, bytes.Clone(data))
-		}
-		if err == nil {
-			err, c.Bytes = c.to.put(ctx, name, data), c.Bytes+int64(len(data))
+			c.Bytes += int64(len(data))
+			err = c.to.put(ctx, name, data)
 		}
 		if d := damageOf(err); d != nil && !d.Missing { // a missing one has been pruned meanwhile
 			damage = append(damage, d)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -51,7 +52,11 @@ type lease struct {
 }
 
 // Create stores a snapshot. With nothing whole to build on, the backup is a full one whatever the kind.
+// If the store does not confirm its retention, it is stored all the same, with a Warning and no LockedUntil.
 func (r *Repository) Create(ctx context.Context, kind Kind, s *Snapshot) (*Backup, error) {
+	if err := r.CheckWritable(ctx); err != nil {
+		return nil, err
+	}
 	expires := r.now().Add(leaseLifetime)
 	b, parent, err := r.begin(ctx, kind, s, expires)
 	if err != nil {
@@ -62,16 +67,28 @@ func (r *Repository) Create(ctx context.Context, kind Kind, s *Snapshot) (*Backu
 		err = fmt.Errorf("the backup took longer than the %s for which it is safe from pruning", leaseLifetime)
 	}
 	if err == nil {
-		err = r.relockKeys(ctx)
-	}
-	if err == nil {
-		err = r.putJSON(ctx, summaryName(b.ID), b)
+		err = r.commit(ctx, b)
 	}
 	r.endLease(ctx, b.ID)
 	if err != nil {
 		return nil, err
 	}
 	return b, nil
+}
+
+// commit writes the summary, which claims a lock only if the store confirms one.
+func (r *Repository) commit(ctx context.Context, b *Backup) error {
+	if err := r.CheckWritable(ctx); err != nil {
+		return err
+	}
+	if err := r.relockKey(ctx); err != nil {
+		return err
+	}
+	if err := r.confirmRetention(ctx, indexName(b.ID)); err != nil {
+		b.LockedUntil = time.Time{}
+		b.Warning = strings.TrimPrefix(b.Warning+"; the backup is "+err.Error(), "; ")
+	}
+	return r.putJSON(ctx, summaryName(b.ID), b)
 }
 
 func (r *Repository) takeLease(ctx context.Context, b *Backup, expires time.Time) error {
@@ -129,7 +146,7 @@ func (r *Repository) ancestorsFor(ctx context.Context, kind Kind, source string)
 		return nil, nil
 	}
 	all, _, err := r.Survey(ctx)
-	newest := all.Of(source).Whole().Newest()
+	newest := all.Of(source).Whole().Where(func(b *Backup) bool { return !b.Overwritten }).Newest()
 	switch {
 	case err != nil || newest == nil:
 		return nil, err

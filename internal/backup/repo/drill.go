@@ -42,19 +42,40 @@ type DrillReport struct {
 // A Rehearsal restores a backup in a scratch place, checks it, and returns its row counts.
 type Rehearsal func(context.Context, *Reader) (Rows, error)
 
-// Drill rehearses the restore of a backup, and records the outcome. If only the
-// recording fails, it returns both the report and that error.
+// Drill rehearses the restore of a backup, checks that its database's log lacks no piece, and
+// records the outcome. If only the recording fails, it returns both the report and that error.
 func (r *Repository) Drill(ctx context.Context, b *Backup, rehearse Rehearsal) (*DrillReport, error) {
-	started, report := r.now(), &DrillReport{Backup: b}
-	reader, err := r.Read(ctx, b)
-	if err == nil {
-		report.Rows, err = rehearse(ctx, reader)
-	}
-	if report.Seconds = r.now().Sub(started).Seconds(); err != nil {
-		report, err = nil, fmt.Errorf("the drill of backup %s failed: %w", b.ID, r.Explain(ctx, err))
+	r, seen := r.tracking()
+	started := r.now()
+	rows, err := r.rehearse(ctx, b, rehearse)
+	var report *DrillReport
+	var outcome error
+	if err != nil {
+		err = fmt.Errorf("the drill of backup %s failed: %w", b.ID, r.Explain(ctx, err))
+		outcome = err
+	} else {
+		report = &DrillReport{Backup: b, Rows: rows, Seconds: r.now().Sub(started).Seconds()}
+		if names := seen.sorted(); len(names) > 0 {
+			outcome = &Overwrite{names}
+		}
 	}
 	if ctx.Err() != nil {
 		return report, err
 	}
-	return report, errors.Join(err, r.Record(ctx, Note{Event: Drill, Backup: b.ID, Source: b.Source}, err))
+	return report, errors.Join(err, r.Record(ctx, Note{Event: Drill, Backup: b.ID, Source: b.Source}, outcome))
+}
+
+func (r *Repository) rehearse(ctx context.Context, b *Backup, rehearse Rehearsal) (Rows, error) {
+	reader, err := r.Read(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := rehearse(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.CheckLogs(ctx, b.Source); err != nil {
+		return nil, err
+	}
+	return rows, r.checkKey(ctx)
 }

@@ -41,13 +41,30 @@ func newBench(t *testing.T) *bench {
 	b.clock = time.Date(2026, time.January, 4, 2, 0, 0, 0, time.UTC)
 	b.live = database{"inventory": b.noise(8 * pageBytes)}
 	b.use(b.fs)
+	b.overwrite(b.key.name, b.key.data)
 	return b
 }
 
-// use moves the repository to a file system. It skips the key, which is slow by design.
+// use moves the repository to a file system. Its key is a stand-in, since a real one is slow by design.
 func (b *bench) use(fs vfs.FS) {
 	b.Repository = newRepository(Folder{fs, "repo"}, Options{Passphrase: "secret", Now: func() time.Time { return b.clock }})
-	b.master = make([]byte, keyBytes)
+	b.master, b.key = make([]byte, keyBytes), keyObject{name: keysDir + "/0123456789ab", data: []byte("stand-in")}
+}
+
+// useRealKey lets the repository be opened with its passphrase.
+func (b *bench) useRealKey() {
+	b.must(b.bucket.Delete(b.t.Context(), b.key.name))
+	b.must(b.addKey(b.t.Context(), "secret"))
+}
+
+func (b *bench) appendLog(source string, data []byte) Log {
+	b.t.Helper()
+	logs, err := b.Logs(b.t.Context(), source, time.Time{})
+	b.must(err)
+	logs = slices.Insert(logs, 0, Log{})
+	appended, err := b.AppendLog(b.t.Context(), source, logs[len(logs)-1], data)
+	b.must(err)
+	return appended
 }
 
 func (b *bench) noise(n int) []byte {

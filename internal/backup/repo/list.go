@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -55,6 +57,10 @@ type Backup struct {
 
 	// Broken, if not nil, is why the backup cannot be restored.
 	Broken *Damage `json:"broken,omitempty"`
+	// Overwritten is set if some of what it needs is left only in a bucket's earlier versions.
+	Overwritten bool `json:"overwritten,omitempty"`
+
+	hidden bool // its summary is deleted, and it is listed because another needs it
 }
 
 // Parent returns the id of the backup that this one builds on, or "".
@@ -111,36 +117,108 @@ func damageOf(err error) *Damage {
 // Backups lists backups, oldest first. Of one whose summary is damaged only the id is known.
 type Backups []*Backup
 
-// List returns every backup. It finds objects that are missing or of the wrong
-// size; only [Repository.Verify] finds changed bytes.
+// List returns every backup, or fails if the key is gone. It finds objects that are
+// missing or of the wrong size; only [Repository.Verify] finds changed bytes.
 func (r *Repository) List(ctx context.Context) (Backups, error) {
+	r, seen := r.tracking()
+	if err := r.checkKey(ctx); err != nil {
+		return nil, err
+	}
+	keyOverwritten := len(seen.sorted()) > 0
 	ids, err := r.names(ctx, backupsDir)
 	if err != nil {
 		return nil, err
 	}
+	// Between the two, so that neither a new backup nor a pruned one seems to lack its data.
 	sizes, err := r.list(ctx, dataDir)
 	if err != nil {
 		return nil, err
 	}
+	all, err := r.readSummaries(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	// A prune deletes children first, so it was not a prune that hid these.
+	hidden, err := r.readHidden(ctx, all.missingAncestors())
+	if err != nil {
+		return nil, err
+	}
+	all = append(all, hidden...)
+	slices.SortFunc(all, func(a, b *Backup) int {
+		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(len(a.Ancestors), len(b.Ancestors)), cmp.Compare(a.ID, b.ID))
+	})
+	overwritten := seen.sorted()
+	for _, b := range all {
+		b.Overwritten = keyOverwritten || slices.Contains(overwritten, summaryName(b.ID))
+	}
+	if err := r.checkSizes(ctx, all, sizes); err != nil {
+		return nil, err
+	}
+	all.inheritDamage()
+	return all, nil
+}
+
+func (r *Repository) readSummaries(ctx context.Context, ids []string) (Backups, error) {
 	all := Backups{}
-	err = inOrder(ctx, ids, r.readSummary, func(_ string, b *Backup) error {
+	err := inOrder(ctx, ids, r.readSummary, func(_ string, b *Backup) error {
 		if b.Broken == nil || !b.Broken.Missing { // or it has been pruned meanwhile
 			all = append(all, b)
 		}
 		return nil
 	})
-	slices.SortFunc(all, func(a, b *Backup) int {
-		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(len(a.Ancestors), len(b.Ancestors)), cmp.Compare(a.ID, b.ID))
-	})
+	return all, err
+}
+
+// readHidden returns those of some deleted backups that have an earlier version.
+func (r *Repository) readHidden(ctx context.Context, ids []string) (Backups, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	if earlier, err := r.earlier(ctx, backupsDir+"/"); len(earlier) == 0 {
+		return nil, err
+	}
+	found, err := r.withDeleted().readSummaries(ctx, ids)
+	for _, b := range found {
+		b.hidden = true
+	}
+	return found, err
+}
+
+func (all Backups) missingAncestors() []string {
+	missing := map[string]bool{}
+	for _, b := range all {
+		for _, id := range b.Ancestors {
+			missing[id] = true
+		}
+	}
+	for _, b := range all {
+		delete(missing, b.ID)
+	}
+	return slices.Sorted(maps.Keys(missing))
+}
+
+// checkSizes marks the backups with an object that is missing or of the wrong size.
+func (r *Repository) checkSizes(ctx context.Context, all Backups, sizes map[string]int64) error {
+	listEarlier := sync.OnceValues(func() (map[string][]Version, error) { return r.earlier(ctx, dataDir+"/") })
 	for _, b := range all {
 		for n, want := range b.Objects {
-			if size, ok := sizes[strings.TrimPrefix(b.objectName(n), dataDir+"/")]; size != want {
-				b.Broken = &Damage{Object: b.objectName(n), Missing: !ok}
+			name := b.objectName(n)
+			size, listed := sizes[strings.TrimPrefix(name, dataDir+"/")]
+			if size == want {
+				continue
+			}
+			earlier, err := listEarlier()
+			if err != nil {
+				return err
+			}
+			if slices.ContainsFunc(earlier[name], func(v Version) bool { return v.Size == want }) {
+				b.Overwritten = true
+			} else {
+				b.Broken = &Damage{Object: name, Missing: !listed}
 			}
 		}
 	}
-	all.inheritDamage()
-	return all, err
+	return nil
 }
 
 func (r *Repository) readSummary(ctx context.Context, id string) (*Backup, error) {
@@ -152,7 +230,7 @@ func (r *Repository) readSummary(ctx context.Context, id string) (*Backup, error
 	return b, err
 }
 
-// inheritDamage marks each backup that needs a broken or missing one.
+// inheritDamage marks each backup that needs a broken, overwritten or missing one.
 func (all Backups) inheritDamage() {
 	byID := make(map[string]*Backup, len(all))
 	for _, b := range all {
@@ -162,6 +240,7 @@ func (all Backups) inheritDamage() {
 		for _, id := range b.Ancestors {
 			if ancestor := byID[id]; ancestor != nil {
 				b.Broken = cmp.Or(b.Broken, ancestor.Broken)
+				b.Overwritten = b.Overwritten || ancestor.Overwritten
 			} else {
 				b.Broken = cmp.Or(b.Broken, &Damage{Object: summaryName(id), Missing: true})
 			}
@@ -181,6 +260,11 @@ func (all Backups) Of(source string) Backups {
 
 // Whole returns the backups that are not known to be broken.
 func (all Backups) Whole() Backups { return all.Where(func(b *Backup) bool { return b.Broken == nil }) }
+
+// Overwritten returns the backups that restore only from a bucket's earlier versions.
+func (all Backups) Overwritten() Backups {
+	return all.Whole().Where(func(b *Backup) bool { return b.Overwritten })
+}
 
 // Newest returns the last backup, or nil.
 func (all Backups) Newest() *Backup {

@@ -5,17 +5,50 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
-// A Log is a piece of a database's log.
+// A Log is a piece of a database's log. Its name is its time, its number and its source's tag.
 type Log struct {
 	Name string
 	Size int64
 }
+
+func (l Log) object() string { return logsDir + "/" + l.Name }
+
+// field returns a part of the name as a number, or zero if the name has no such part.
+func (l Log) field(i int) int64 {
+	parts := strings.Split(l.Name, "-")
+	if i >= len(parts) {
+		return 0
+	}
+	n, _ := strconv.ParseInt(parts[i], 16, 64)
+	return n
+}
+
+// Time is about when the piece was written.
+func (l Log) Time() time.Time { return time.UnixMicro(l.field(0)).UTC() }
+
+func (l Log) number() int64 { return l.field(1) }
+
+// logNumbers is how many numbers a name has room for.
+const logNumbers = 1 << (8 * idBytes)
+
+// nextNumber is that of the piece after l. The zero Log comes before the first.
+func (l Log) nextNumber() int64 {
+	if l.Name == "" {
+		return 0
+	}
+	return (l.number() + 1) % logNumbers
+}
+
+// Follows reports whether the names prove that no piece was written between previous and l.
+func (l Log) Follows(previous Log) bool { return l.number() == previous.nextNumber() }
 
 // logTag stands for a source in the names of its logs. It says nothing to whoever lacks the key.
 func (r *Repository) logTag(source string) string {
@@ -24,34 +57,107 @@ func (r *Repository) logTag(source string) string {
 
 func tagOf(log string) string { return log[strings.LastIndex(log, "-")+1:] }
 
-// AppendLog stores a piece of a source's log. Pieces are ordered by their times, which must differ.
-func (r *Repository) AppendLog(ctx context.Context, source string, at time.Time, data []byte) error {
-	name := logsDir + "/" + timedName(at) + "-" + r.logTag(source)
-	return r.put(ctx, name, r.seal(nil, name, compress(data)))
+// AppendLog stores the piece of a source's log that comes after previous, whatever the clock says.
+func (r *Repository) AppendLog(ctx context.Context, source string, previous Log, data []byte) (Log, error) {
+	at := r.now()
+	if earliest := previous.Time().Add(time.Microsecond); at.Before(earliest) {
+		at = earliest
+	}
+	l := Log{Name: fmt.Sprintf("%s-%0*x-%s", timePrefix(at), 2*idBytes, previous.nextNumber(), r.logTag(source))}
+	sealed := r.seal(nil, l.object(), compress(data))
+	l.Size = int64(len(sealed))
+	return l, r.put(ctx, l.object(), sealed)
 }
 
-// Logs returns, in order, the pieces of a source's log from a time on.
-func (r *Repository) Logs(ctx context.Context, source string, from time.Time) (logs []Log, err error) {
+// logsByTag returns the pieces of each log, in order.
+func (r *Repository) logsByTag(ctx context.Context) (map[string][]Log, error) {
 	sizes, err := r.list(ctx, logsDir)
-	tag, first := r.logTag(source), timePrefix(from)
+	logs := map[string][]Log{}
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		if name >= first && tagOf(name) == tag {
-			logs = append(logs, Log{name, sizes[name]})
-		}
+		logs[tagOf(name)] = append(logs[tagOf(name)], Log{name, sizes[name]})
 	}
 	return logs, err
 }
 
-// ReadLogs visits pieces of log in order, until one cannot be read or visit fails.
-// It reports its progress under the name of a stage.
-func (r *Repository) ReadLogs(ctx context.Context, stage string, logs []Log, visit func(Log, []byte) error) error {
+// Logs returns, in order, the pieces of a source's log from a time on.
+func (r *Repository) Logs(ctx context.Context, source string, from time.Time) ([]Log, error) {
+	logs, err := r.logsByTag(ctx)
+	first := timePrefix(from)
+	return slices.DeleteFunc(logs[r.logTag(source)], func(l Log) bool { return l.Name < first }), err
+}
+
+// ReadLogs visits pieces of log in order, until visit fails. For a piece that is damaged or
+// missing, visit is given that in place of data. Progress is reported under the name of a stage.
+func (r *Repository) ReadLogs(ctx context.Context, stage string, logs []Log, visit func(Log, []byte, *Damage) error) error {
 	progress := r.newMeter(stage, 0)
 	for _, l := range logs {
 		progress.total += l.Size
 	}
-	read := func(ctx context.Context, l Log) ([]byte, error) { return r.read(ctx, logsDir+"/"+l.Name, 0, 0) }
-	return inOrder(ctx, logs, read, func(l Log, data []byte) error {
+	type outcome struct {
+		data   []byte
+		damage *Damage
+	}
+	read := func(ctx context.Context, l Log) (outcome, error) {
+		data, err := r.read(ctx, l.object(), 0, 0)
+		if d := damageOf(err); d != nil {
+			return outcome{damage: d}, nil
+		}
+		return outcome{data: data}, err
+	}
+	return inOrder(ctx, logs, read, func(l Log, o outcome) error {
 		progress.add(l.Size)
-		return visit(l, data)
+		return visit(l, o.data, o.damage)
 	})
+}
+
+// A Gap is a place in a log from which pieces are missing.
+type Gap struct{ From, To time.Time }
+
+func (g *Gap) Error() string {
+	return fmt.Sprintf("the archived commit log has a gap: what was archived between %s and %s is missing",
+		g.From.UTC().Format(time.RFC3339Nano), g.To.UTC().Format(time.RFC3339Nano))
+}
+
+// maxGapPieces is the longest gap that numbers reveal. Pieces that are further apart
+// come from a release that numbered them at random.
+const maxGapPieces = 1 << 16
+
+// FindGap returns the first gap in the numbers of a log's pieces, or nil.
+func FindGap(logs []Log) *Gap {
+	var highest Log // two nodes that both think it their turn repeat numbers
+	for i, l := range logs {
+		switch step := l.number() - highest.number(); {
+		case i == 0 || step == 1 || step > maxGapPieces || step < -maxGapPieces:
+			highest = l
+		case step > 1:
+			return &Gap{highest.Time(), l.Time()}
+		}
+	}
+	return nil
+}
+
+// CheckLogs returns a *[Gap] if the names of the pieces show one in the log of a source, or of any if that is empty.
+func (r *Repository) CheckLogs(ctx context.Context, source string) error {
+	find := func() (*Gap, error) {
+		logs, err := r.logsByTag(ctx)
+		for _, tag := range slices.Sorted(maps.Keys(logs)) {
+			if gap := FindGap(logs[tag]); gap != nil && (source == "" || tag == r.logTag(source)) {
+				return gap, nil
+			}
+		}
+		return nil, err
+	}
+	// A listing beside a prune or an append can show a gap that never was, but not the same one twice.
+	var suspected Gap
+	for range maxParentRaces {
+		gap, err := find()
+		if gap == nil {
+			return err
+		}
+		if *gap == suspected {
+			break
+		}
+		suspected = *gap
+	}
+	return &suspected
 }

@@ -25,7 +25,8 @@ type Note struct {
 	Backup string `json:"backup,omitempty"`
 	// Source is the database of a drill.
 	Source string `json:"source,omitempty"`
-	// Failure is empty if all went well, and Damage is what was found.
+	// Failure is empty if all went well, and Damage is what was found. Damage
+	// with no Failure is objects whose earlier versions were intact.
 	Failure string    `json:"failure,omitempty"`
 	Damage  []*Damage `json:"damage,omitempty"`
 	// Mirror and LockedUntil describe a copy.
@@ -37,13 +38,21 @@ type Note struct {
 
 // Record stores a note of an event that has just ended with an outcome.
 func (r *Repository) Record(ctx context.Context, n Note, outcome error) error {
-	if n.Time = r.now(); outcome != nil {
+	if err := r.checkKey(ctx); err != nil {
+		return err
+	}
+	n.Time = r.now()
+	if overwrite, ok := errors.AsType[*Overwrite](outcome); ok {
+		for _, name := range overwrite.Objects {
+			n.Damage = append(n.Damage, &Damage{Object: name})
+		}
+	} else if outcome != nil {
 		n.Failure = outcome.Error()
 	}
 	if loss, ok := errors.AsType[*Loss](outcome); ok {
 		n.Damage = loss.Damage
 	}
-	return r.putJSON(ctx, notesDir+"/"+timedName(n.Time), n)
+	return r.putJSON(ctx, notesDir+"/"+timePrefix(n.Time)+"-"+newID(), n)
 }
 
 // Notes lists notes, oldest first.
@@ -93,10 +102,13 @@ func (all Notes) Of(source string) Notes {
 	return slices.DeleteFunc(slices.Clone(all), func(n *Note) bool { return n.Source != source })
 }
 
-// damage returns what the last verification has found, and the drills since.
-func (all Notes) damage() (found []*Damage) {
+// findings returns the notes with damage of the last verification and of the drills since.
+func (all Notes) findings() (found Notes) {
 	for _, n := range slices.Backward(all) {
-		if found = append(found, n.Damage...); n.Event == Verification {
+		if n.Damage != nil {
+			found = append(found, n)
+		}
+		if n.Event == Verification {
 			break
 		}
 	}
@@ -118,9 +130,15 @@ func (r *Repository) Survey(ctx context.Context) (Backups, Notes, error) {
 		return nil, nil, err
 	}
 	notes, err := r.notes(ctx)
-	for _, d := range notes.damage() {
-		if b := all.Find(ownerOf(d.Object)); b != nil && !d.Missing {
-			b.Broken = d
+	for _, n := range notes.findings() {
+		for _, d := range n.Damage {
+			switch b := all.Find(ownerOf(d.Object)); {
+			case b == nil || d.Missing:
+			case n.Failure == "":
+				b.Overwritten = true
+			default:
+				b.Broken = d
+			}
 		}
 	}
 	all.inheritDamage()

@@ -44,7 +44,16 @@ func (p Policy) logsFrom(all Backups, source string) time.Time {
 	if len(daily) == 0 {
 		return time.Time{}
 	}
-	return daily[len(daily)-1].Time.AddDate(0, 0, -1)
+	return daily[len(daily)-1].Time.Add(-logMargin)
+}
+
+// logMargin is how much more log is kept than the daily backups need.
+const logMargin = 24 * time.Hour
+
+// WithLogs returns those of one source's backups whose log no policy can have pruned.
+func (all Backups) WithLogs() Backups {
+	newest := all.Newest()
+	return all.Where(func(b *Backup) bool { return newest.Time.Sub(b.Time) < logMargin })
 }
 
 const keptAsNewest = "newest"
@@ -106,7 +115,8 @@ func (r *Repository) takeInventory(ctx context.Context) (*inventory, error) {
 			return nil, err
 		}
 		ids, err := r.names(ctx, backupsDir)
-		if err != nil || slices.Equal(ids, slices.Sorted(slices.Values(v.backups.ids()))) {
+		listed := v.backups.Where(func(b *Backup) bool { return !b.hidden })
+		if err != nil || slices.Equal(ids, slices.Sorted(slices.Values(listed.ids()))) {
 			return v, err
 		}
 	}
@@ -138,6 +148,9 @@ func (r *Repository) Prune(ctx context.Context, p Policy, dryRun bool) (*Pruned,
 	if min(p.Daily, p.Weekly, p.Monthly) < 0 {
 		return nil, errors.New("a number of backups to keep cannot be negative")
 	}
+	if err := r.CheckWritable(ctx); err != nil {
+		return nil, err
+	}
 	v, err := r.takeInventory(ctx)
 	if err != nil {
 		return nil, err
@@ -165,6 +178,7 @@ func (r *Repository) Prune(ctx context.Context, p Policy, dryRun bool) (*Pruned,
 			doomed[logsDir], result.Bytes = append(doomed[logsDir], name), result.Bytes+size
 		}
 	}
+	slices.Sort(doomed[logsDir]) // oldest first, so that no log ever has a gap
 	for _, n := range v.notes {
 		if v.notes.superseded(n) {
 			doomed[notesDir] = append(doomed[notesDir], n.name)

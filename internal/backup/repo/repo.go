@@ -7,6 +7,7 @@
 //   - A backup exists from the moment that its summary does, which is written last
 //     and deleted first. Whatever is interrupted leaves only unreferenced objects.
 //   - Everything but a key is sealed to its object's name and its offset there.
+//   - Nothing is listed, read or finished unless the key is still in the bucket.
 package repo
 
 import (
@@ -16,10 +17,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -48,6 +49,12 @@ type Options struct {
 	Now func() time.Time
 	// Progress, if set, is told how long operations are getting on.
 	Progress Progress
+	// Deleted also shows what a deletion hides in a [Versioned] bucket, pruned backups included.
+	Deleted bool
+	// Overwritten, if set, is told each time that an object is read from an earlier version.
+	Overwritten func(object string)
+	// OpenMirror, if set, lets [Repository.Status] look at the places that were copied to.
+	OpenMirror func(place string) (Bucket, error)
 }
 
 // A Progress is told how many bytes of a stage of work are done. Either number is zero if it is not known.
@@ -58,6 +65,7 @@ type Repository struct {
 	bucket  Bucket
 	options Options
 	master  []byte
+	key     keyObject
 }
 
 // Open unlocks the repository in a bucket.
@@ -65,6 +73,9 @@ func Open(ctx context.Context, bucket Bucket, options Options) (*Repository, err
 	r := newRepository(bucket, options)
 	if options.Passphrase == "" {
 		return nil, errors.New("the passphrase is empty")
+	}
+	if _, versioned := bucket.(Versioned); options.Deleted && !versioned {
+		return nil, fmt.Errorf("%s keeps nothing that is deleted: only an S3 bucket with versions does", bucket)
 	}
 	err := r.unlock(ctx)
 	if errors.Is(err, ErrNoRepository) && options.Create {
@@ -82,6 +93,9 @@ func newRepository(bucket Bucket, options Options) *Repository {
 	}
 	if options.Progress == nil {
 		options.Progress = func(string, int64, int64) {}
+	}
+	if options.Overwritten == nil {
+		options.Overwritten = func(string) {}
 	}
 	return &Repository{bucket: bucket, options: options}
 }
@@ -110,16 +124,6 @@ func (r *Repository) put(ctx context.Context, name string, data []byte) error {
 	return nil
 }
 
-func (r *Repository) get(ctx context.Context, name string, offset, length int64) ([]byte, error) {
-	data, err := r.bucket.Get(ctx, name, offset, length)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &Damage{Object: name, Missing: true}
-	} else if err != nil {
-		return nil, fmt.Errorf("read %s from %s: %w", name, r, err)
-	}
-	return data, nil
-}
-
 // ownName matches the base names that a repository gives, and those of half-written packs.
 var ownName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{12,16}(-[0-9a-z]+)*(\.tmp)?$`) })
 
@@ -128,6 +132,18 @@ func (r *Repository) list(ctx context.Context, dir string) (map[string]int64, er
 	sizes, err := r.bucket.List(ctx, dir)
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", r, err)
+	}
+	if r.options.Deleted {
+		earlier, err := r.earlier(ctx, dir+"/")
+		if err != nil {
+			return nil, err
+		}
+		for name, versions := range earlier {
+			base := strings.TrimPrefix(name, dir+"/")
+			if _, current := sizes[base]; !current {
+				sizes[base] = versions[0].Size
+			}
+		}
 	}
 	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return !ownName().MatchString(name) })
 	return sizes, nil
@@ -140,12 +156,12 @@ func (r *Repository) names(ctx context.Context, dir string) ([]string, error) {
 }
 
 // read returns the content of a sealed stretch of an object, or of a whole one if length is zero.
-func (r *Repository) read(ctx context.Context, name string, offset, length int64) ([]byte, error) {
-	sealed, err := r.get(ctx, name, offset, length)
-	if err != nil {
-		return nil, err
-	}
-	return r.unseal(name, offset, sealed)
+func (r *Repository) read(ctx context.Context, name string, offset, length int64) (content []byte, err error) {
+	err = r.fetch(ctx, name, offset, length, func(sealed []byte) (err error) {
+		content, err = r.unseal(name, offset, sealed)
+		return err
+	})
+	return content, err
 }
 
 func (r *Repository) sealJSON(name string, v any) ([]byte, error) {
@@ -179,7 +195,5 @@ const idBytes = 6
 
 func newID() string { return hex.EncodeToString(randomBytes(idBytes)) }
 
-// timedName returns a new base name that sorts by t.
-func timedName(t time.Time) string { return timePrefix(t) + "-" + newID() }
-
+// timePrefix starts a base name that sorts by t.
 func timePrefix(t time.Time) string { return fmt.Sprintf("%016x", max(0, t.UnixMicro())) }

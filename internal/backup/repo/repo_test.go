@@ -101,6 +101,7 @@ func TestPassphrase(t *testing.T) {
 		}
 		return err
 	}
+	b.must(b.bucket.Delete(t.Context(), b.key.name))
 	if err := open("first", false); !errors.Is(err, ErrNoRepository) {
 		t.Fatal(err)
 	}
@@ -228,7 +229,7 @@ func TestRetentionOverAYear(t *testing.T) {
 			kind = Full
 		}
 		b.days(kind)
-		b.must(b.AppendLog(t.Context(), "warehouse", b.clock, nil))
+		b.appendLog("warehouse", nil)
 		if _, err := b.Prune(t.Context(), DefaultPolicy, false); err != nil || len(b.all().Whole()) != len(b.all()) {
 			t.Fatalf("%s: %v", b.clock, err)
 		}
@@ -262,7 +263,7 @@ func TestOneDatabaseCostsAnotherNoLog(t *testing.T) {
 	for range 12 {
 		b.days(Full)
 		for _, source := range []string{"warehouse", "seldom", "never"} {
-			b.must(b.AppendLog(t.Context(), source, b.clock, nil))
+			b.appendLog(source, nil)
 		}
 	}
 	_, err = b.Prune(t.Context(), DefaultPolicy, false)
@@ -293,22 +294,21 @@ func TestOtherPeoplesFilesAreLeftAlone(t *testing.T) {
 func TestAMirrorMendsBackupsAndLogs(t *testing.T) {
 	t.Parallel()
 	b, mirror := newBench(t), Folder{vfs.NewMem(), "mirror"}
-	_, err := b.addKey(t.Context(), "secret")
-	b.must(err)
+	b.useRealKey()
 	made := b.days(Full, Incremental)
-	b.must(b.AppendLog(t.Context(), "warehouse", b.clock, []byte("a write")))
+	b.appendLog("warehouse", []byte("a write"))
 	if _, err := b.Copy(t.Context(), b.bucket, 0); err == nil {
 		t.Error("a repository became its own mirror")
 	}
-	_, err = b.Copy(t.Context(), mirror, 0)
+	_, err := b.Copy(t.Context(), mirror, 0)
 	b.must(err)
 	b.flip(packName(made[0].ID, 0))
 	b.flip(b.objects(logsDir)[0])
 	_, err = b.Verify(t.Context())
 	b.must(b.Record(t.Context(), Note{Event: Verification}, err))
 
-	intact := newRepository(mirror, b.options)
-	intact.master = b.master
+	intact, err := Open(t.Context(), mirror, b.options)
+	b.must(err)
 	_, err = intact.Copy(t.Context(), b.bucket, 0)
 	b.must(err)
 	_, err = b.Verify(t.Context())
@@ -333,15 +333,6 @@ func TestPruneBesideARunningBackup(t *testing.T) {
 	}
 }
 
-// A vault is a remote bucket that takes locks.
-type vault struct{ Folder }
-
-func (vault) String() string { return "s3://vault" }
-
-func (v vault) Put(ctx context.Context, name string, data []byte, _ time.Time) error {
-	return v.Folder.Put(ctx, name, data, time.Time{})
-}
-
 func (b *bench) unmet() (rules []string) {
 	checks, err := b.Status(b.t.Context())
 	b.must(err)
@@ -355,9 +346,10 @@ func (b *bench) unmet() (rules []string) {
 
 func TestMirrorAndStatus(t *testing.T) {
 	t.Parallel()
-	b, mirror := newBench(t), vault{Folder{vfs.NewMem(), "mirror"}}
+	b, mirror := newBench(t), newVault()
+	b.options.OpenMirror = func(string) (Bucket, error) { return mirror, nil }
 	made := b.days(Full, Incremental)
-	b.must(b.AppendLog(t.Context(), "warehouse", b.clock, []byte("a write")))
+	b.appendLog("warehouse", []byte("a write"))
 	if unmet := b.unmet(); len(unmet) != 5 {
 		t.Errorf("unmet at first: %v", unmet)
 	}

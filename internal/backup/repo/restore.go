@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/vfs"
@@ -23,6 +25,9 @@ func (r *Repository) Read(ctx context.Context, b *Backup) (*Reader, error) {
 	if b.Broken != nil {
 		return nil, b.Broken
 	}
+	if err := r.checkKey(ctx); err != nil {
+		return nil, err
+	}
 	x, err := r.loadChain(ctx, b.Chain())
 	if err != nil {
 		return nil, err
@@ -30,14 +35,30 @@ func (r *Repository) Read(ctx context.Context, b *Backup) (*Reader, error) {
 	return &Reader{Backup: b, repository: r, index: x}, nil
 }
 
+// Repository returns the repository that the backup is in.
+func (r *Reader) Repository() *Repository { return r.repository }
+
 // Contents decodes the snapshot's Contents into v.
 func (r *Reader) Contents(v any) error { return json.Unmarshal(r.index.Contents, v) }
 
 // Progress reports on work that an engine does with the backup.
 func (r *Reader) Progress(stage string, done, total int64) { r.repository.Progress(stage, done, total) }
 
-// Extract writes each file that paths names to its path, and syncs it. Every
-// block is checked against the hash that was recorded for it.
+// Stream writes one file to w. Every block is checked against the hash that was recorded for it.
+func (r *Reader) Stream(ctx context.Context, name string, w io.Writer) error {
+	f := r.index.byName()[name]
+	if f == nil {
+		return fmt.Errorf("backup %s has no file %s", r.ID, name)
+	}
+	progress := r.repository.newMeter("Fetching", f.Size)
+	return inOrder(ctx, f.chunks(), r.repository.assemble, func(_ chunk, data []byte) error {
+		progress.add(int64(len(data)))
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// Extract is Stream for each file that paths names. It writes it to its path, and syncs it.
 func (r *Reader) Extract(ctx context.Context, fs vfs.FS, paths map[string]string) (err error) {
 	var chunks []chunk
 	progress := r.repository.newMeter("Fetching", 0)

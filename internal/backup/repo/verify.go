@@ -4,14 +4,22 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 )
 
-// maxNamed is how many backups a message names.
+// maxNamed is how many backups or objects a message names.
 const maxNamed = 10
+
+func someOf(names []string) string {
+	if len(names) > maxNamed {
+		return fmt.Sprintf("%s, and %d more", someOf(names[:maxNamed]), len(names)-maxNamed)
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
 
 // A Loss is damage, and what it costs.
 type Loss struct {
@@ -27,15 +35,11 @@ func (l *Loss) Error() string {
 	for _, d := range l.Damage[:min(len(l.Damage), maxNamed)] {
 		causes = append(causes, d.Error())
 	}
-	ids := l.Affected.ids()
-	if len(ids) > maxNamed {
-		ids = append(ids[:maxNamed], fmt.Sprintf("and %d more", len(ids)-maxNamed))
-	}
 	survivor := "no backup is left that restores"
 	if l.Survivor != nil {
 		survivor = fmt.Sprintf("the newest backup that still restores is %s, of %s", l.Survivor.ID, l.Survivor.Time.Format(time.RFC3339))
 	}
-	return fmt.Sprintf("%s; backups affected: %s; %s", strings.Join(causes, "; "), cmp.Or(strings.Join(ids, ", "), "none"), survivor)
+	return fmt.Sprintf("%s; backups affected: %s; %s", strings.Join(causes, "; "), someOf(l.Affected.ids()), survivor)
 }
 
 func (l *Loss) Unwrap() error { return l.Damage[0] }
@@ -63,22 +67,28 @@ func lossOf(all Backups, other []*Damage) error {
 type Verified struct {
 	Backups int   `json:"backups"`
 	Bytes   int64 `json:"bytes"`
+	// ArchivedTo is the time of the newest piece of log, if there is any.
+	ArchivedTo time.Time `json:"archived_to,omitzero"`
+	// Warnings are limits on restores that no damage has caused.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Verify reads and authenticates every object that a restore may need. Damage gives a *[Loss].
-func (r *Repository) Verify(ctx context.Context) (Verified, error) {
+// A LogAudit is an engine's check of what the pieces of a source's log hold.
+type LogAudit struct {
+	Source string
+	// Visit is given each piece in order, with nil for one that cannot be read. It may return a *[Gap].
+	Visit func(Log, []byte) error
+}
+
+// Verify reads and authenticates every object that a restore may need. What it
+// finds is a *[Loss], a *[Gap] or else an *[Overwrite]: see [IsFinding].
+func (r *Repository) Verify(ctx context.Context, audits ...LogAudit) (Verified, error) {
+	r, seen := r.tracking()
 	all, err := r.List(ctx)
 	if err != nil {
 		return Verified{}, err
 	}
-	logs, err := r.list(ctx, logsDir)
-	if err != nil {
-		return Verified{}, err
-	}
 	progress := r.newMeter("Verifying", 0)
-	for _, size := range logs {
-		progress.total += size
-	}
 	for _, b := range all {
 		progress.total += b.Stored
 	}
@@ -87,23 +97,80 @@ func (r *Repository) Verify(ctx context.Context) (Verified, error) {
 			return Verified{}, err
 		}
 	}
-	var damage []*Damage
-	for name, size := range logs {
-		_, err := r.read(ctx, logsDir+"/"+name, 0, 0)
-		if d := damageOf(err); d != nil && !d.Missing { // a missing one has been pruned meanwhile
-			damage = append(damage, d)
-		} else if d == nil && err != nil {
-			return Verified{}, err
-		}
-		progress.add(size)
-	}
-	// What a prune took away under the reading is no loss.
-	ids, err := r.names(ctx, backupsDir)
+	archive, err := r.verifyLogs(ctx, audits)
 	if err != nil {
 		return Verified{}, err
 	}
-	all = all.Where(func(b *Backup) bool { return slices.Contains(ids, b.ID) })
-	return Verified{Backups: len(all), Bytes: progress.done}, lossOf(all, damage)
+	// What a prune took away under the reading is no loss.
+	left, err := r.List(ctx)
+	if err != nil {
+		return Verified{}, err
+	}
+	all = all.Where(func(b *Backup) bool { return left.Find(b.ID) != nil })
+	overwritten := slices.DeleteFunc(seen.sorted(), func(name string) bool {
+		return strings.HasPrefix(name, dataDir) && all.Find(ownerOf(name)) == nil
+	})
+	err = errors.Join(lossOf(all, archive.damage), archive.gap)
+	if err == nil && len(overwritten) > 0 {
+		err = &Overwrite{overwritten}
+	}
+	return Verified{Backups: len(all), Bytes: progress.done + archive.bytes, ArchivedTo: archive.end}, err
+}
+
+// IsFinding reports whether an error of Verify tells of the repository's state, and not of a failure to read it.
+func IsFinding(err error) bool {
+	_, loss := errors.AsType[*Loss](err)
+	_, overwrite := errors.AsType[*Overwrite](err)
+	return loss || overwrite || isGap(err)
+}
+
+func isGap(err error) bool {
+	_, gap := errors.AsType[*Gap](err)
+	return gap
+}
+
+type verifiedLogs struct {
+	bytes  int64
+	end    time.Time
+	damage []*Damage
+	gap    error // the first
+}
+
+func (r *Repository) verifyLogs(ctx context.Context, audits []LogAudit) (v verifiedLogs, err error) {
+	if err := r.CheckLogs(ctx, ""); isGap(err) {
+		v.gap = err
+	} else if err != nil {
+		return v, err
+	}
+	byTag, err := r.logsByTag(ctx)
+	if err != nil {
+		return v, err
+	}
+	for tag, logs := range byTag {
+		audit := slices.IndexFunc(audits, func(a LogAudit) bool { return r.logTag(a.Source) == tag })
+		err := r.ReadLogs(ctx, "Verifying the archive", logs, func(l Log, data []byte, d *Damage) error {
+			v.bytes += l.Size
+			if l.Time().After(v.end) {
+				v.end = l.Time()
+			}
+			if d != nil && !d.Missing { // a missing one has been pruned meanwhile
+				v.damage = append(v.damage, d)
+			}
+			if audit < 0 {
+				return nil
+			}
+			err := audits[audit].Visit(l, data)
+			if isGap(err) {
+				v.gap = cmp.Or(v.gap, err)
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return v, err
+		}
+	}
+	return v, nil
 }
 
 // check reads a backup's own objects, and sets b.Broken if one is damaged.
@@ -133,17 +200,18 @@ func (r *Repository) eachObject(ctx context.Context, b *Backup, visit func(name 
 	}
 	for n, size := range b.Objects {
 		name := b.objectName(n)
-		data, err := r.get(ctx, name, 0, 0)
-		if err != nil {
-			return err
-		}
-		if int64(len(data)) != size {
-			return &Damage{Object: name}
-		}
+		var data []byte
 		open := func(_ context.Context, fr *frame) ([]byte, error) {
 			return r.unseal(name, fr.Offset, bytes.Clone(data[fr.Offset:][:fr.Length]))
 		}
-		if err := inOrder(ctx, frames[n], open, func(*frame, []byte) error { return nil }); err != nil {
+		err := r.fetch(ctx, name, 0, 0, func(sealed []byte) error {
+			if int64(len(sealed)) != size {
+				return &Damage{Object: name}
+			}
+			data = sealed
+			return inOrder(ctx, frames[n], open, func(*frame, []byte) error { return nil })
+		})
+		if err != nil {
 			return err
 		}
 		if err := visit(name, data); err != nil {
@@ -157,7 +225,7 @@ func (r *Repository) eachObject(ctx context.Context, b *Backup, visit func(name 
 // backups from the newest until one proves intact. Other errors pass unchanged.
 func (r *Repository) Explain(ctx context.Context, failure error) error {
 	met := damageOf(failure)
-	if met == nil || strings.HasPrefix(met.Object, logsDir) {
+	if met == nil || strings.HasPrefix(met.Object, logsDir) || strings.HasPrefix(met.Object, keysDir) {
 		return failure
 	}
 	all, err := r.List(ctx)

@@ -16,6 +16,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/anillodb/anillo/internal/backup/repo"
 )
 
 // Scheme starts the name of a repository in S3.
@@ -26,11 +28,14 @@ const (
 	// maxReads is how often an object is asked for whose body breaks off. The
 	// client itself retries the requests that fail before that.
 	maxReads = 3
+	// maxAttempts is how often the client sends such a request.
+	maxAttempts = 5
 )
 
-// Bucket is a repo.Bucket under a prefix of an S3 bucket.
+// Bucket is a repo.Versioned bucket under a prefix of an S3 bucket.
 type Bucket struct {
 	client         minio.Core
+	watchdog       *watchdog
 	bucket, prefix string
 	name           string
 	pageSize       int // of a listing; zero leaves it to the server
@@ -59,11 +64,18 @@ func Open(place string, getenv func(string) string) (*Bucket, error) {
 	if options.Creds, err = findCredentials(query.Get("credentials"), getenv); err != nil {
 		return nil, err
 	}
+	transport, err := minio.DefaultTransport(options.Secure)
+	if err != nil {
+		return nil, err
+	}
+	w := &watchdog{next: transport, answerTimeout: answerTimeout, stallTimeout: stallTimeout}
+	transport.ResponseHeaderTimeout = 0 // the watchdog has it
+	options.Transport, options.MaxRetries = w, maxAttempts
 	client, err := minio.New(endpoint.Host, options)
 	if err != nil {
 		return nil, err
 	}
-	return &Bucket{client: minio.Core{Client: client}, bucket: u.Host, prefix: strings.Trim(u.Path, "/"), name: place}, nil
+	return &Bucket{client: minio.Core{Client: client}, watchdog: w, bucket: u.Host, prefix: strings.Trim(u.Path, "/"), name: place}, nil
 }
 
 func findCredentials(source string, getenv func(string) string) (*credentials.Credentials, error) {
@@ -80,6 +92,8 @@ func findCredentials(source string, getenv func(string) string) (*credentials.Cr
 	}
 	return credentials.NewStaticV4(id, secret, getenv("AWS_SESSION_TOKEN")), nil
 }
+
+var _ repo.Versioned = (*Bucket)(nil)
 
 func (b *Bucket) String() string { return b.name }
 
@@ -99,8 +113,13 @@ func (b *Bucket) Put(ctx context.Context, name string, data []byte, keepUntil ti
 }
 
 // Get implements repo.Bucket.
-func (b *Bucket) Get(ctx context.Context, name string, offset, length int64) (data []byte, err error) {
-	var options minio.GetObjectOptions
+func (b *Bucket) Get(ctx context.Context, name string, offset, length int64) ([]byte, error) {
+	return b.GetVersion(ctx, name, "", offset, length)
+}
+
+// GetVersion implements repo.Versioned.
+func (b *Bucket) GetVersion(ctx context.Context, name, id string, offset, length int64) (data []byte, err error) {
+	options := minio.GetObjectOptions{VersionID: id}
 	if length > 0 {
 		if err := options.SetRange(offset, offset+length-1); err != nil {
 			return nil, err
@@ -109,7 +128,7 @@ func (b *Bucket) Get(ctx context.Context, name string, offset, length int64) (da
 	for range maxReads {
 		body, info, _, refusal := b.client.GetObject(ctx, b.bucket, b.key(name), options)
 		switch code := minio.ToErrorResponse(refusal).Code; {
-		case code == "NoSuchKey":
+		case code == "NoSuchKey" || code == "NoSuchVersion":
 			return nil, fs.ErrNotExist
 		case code == "InvalidRange":
 			return nil, nil

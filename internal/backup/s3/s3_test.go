@@ -175,12 +175,9 @@ func TestSeaweedFS(t *testing.T) {
 	if verified, err := r.Verify(t.Context()); err != nil || verified.Backups != 2 || last.Parent() != full.ID {
 		t.Fatalf("%+v, %v", verified, err)
 	}
-	reader, err := r.Read(t.Context(), last)
-	check(t, err)
-	out := vfs.NewMem()
-	check(t, reader.Extract(t.Context(), out, map[string]string{"f": "f"}))
-	if got, err := vfs.ReadFile(out, "f"); !bytes.Equal(got, data) {
-		t.Errorf("restored other bytes (%v)", err)
+	expectRestore(t, b, last.ID, data)
+	if c := verdict(t, r, "1 immutable"); !c.Met {
+		t.Errorf("%+v", c)
 	}
 
 	summary := b.key("backups/" + full.ID)
@@ -189,11 +186,55 @@ func TestSeaweedFS(t *testing.T) {
 	if b.client.RemoveObject(t.Context(), b.bucket, summary, minio.RemoveObjectOptions{VersionID: info.VersionID}) == nil {
 		t.Error("a locked object could be destroyed")
 	}
+	t.Run("ransomware", func(t *testing.T) { testRansomware(t, b, last.ID, data) })
+
 	b.bucket = "plain"
 	check(t, b.client.MakeBucket(t.Context(), b.bucket, minio.MakeBucketOptions{}))
 	if err := b.Put(t.Context(), "dir/locked", nil, time.Now().Add(time.Hour)); err == nil || !strings.Contains(err.Error(), "made with Object Lock") {
 		t.Errorf("retention in a plain bucket: %v", err)
 	}
+}
+
+// expectRestore opens a repository afresh, and restores a backup.
+func expectRestore(t *testing.T, b repo.Bucket, id string, want []byte) *repo.Repository {
+	t.Helper()
+	r, err := repo.Open(t.Context(), b, repo.Options{Passphrase: "secret"})
+	check(t, err)
+	all, err := r.List(t.Context())
+	if err != nil || all.Find(id) == nil {
+		t.Fatalf("%v, %v", all, err)
+	}
+	reader, err := r.Read(t.Context(), all.Find(id))
+	check(t, err)
+	out := vfs.NewMem()
+	check(t, reader.Extract(t.Context(), out, map[string]string{"f": "f"}))
+	if got, err := vfs.ReadFile(out, "f"); !bytes.Equal(got, want) {
+		t.Errorf("restored other bytes (%v)", err)
+	}
+	return r
+}
+
+// testRansomware overwrites every object of a locked repository, and then deletes them all.
+func testRansomware(t *testing.T, b *Bucket, id string, want []byte) {
+	each := func(harm func(name string, size int64) error) {
+		for _, dir := range []string{"keys", "backups", "data"} {
+			sizes, err := b.List(t.Context(), dir)
+			check(t, err)
+			for base, size := range sizes {
+				check(t, harm(dir+"/"+base, size))
+			}
+		}
+	}
+	each(func(name string, size int64) error { return b.Put(t.Context(), name, make([]byte, size), time.Time{}) })
+	r := expectRestore(t, b, id, want)
+	if c := verdict(t, r, "0 errors"); c.Met || !strings.Contains(c.Detail, "overwritten") {
+		t.Errorf("%+v", c)
+	}
+	each(func(name string, _ int64) error { return b.Delete(t.Context(), name) })
+	r, fresh := expectRestore(t, b, id, want), repo.Folder{FS: vfs.NewMem(), Dir: "fresh"}
+	_, err := r.Copy(t.Context(), fresh, 0)
+	check(t, err)
+	expectRestore(t, fresh, id, want)
 }
 
 func testBucket(t *testing.T, b repo.Bucket) {

@@ -2,6 +2,7 @@ package repocmd
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,9 @@ func (e Engine) NewCreate(cmd *cobra.Command, take func(context.Context, *Sessio
 		b, err := take(ctx, s, kind, args)
 		if err != nil {
 			return err
+		}
+		if s.retention != 0 && b.LockedUntil.IsZero() {
+			return fmt.Errorf("backup %s is stored, but --retention is not confirmed: %s", b.ID, b.Warning)
 		}
 		if b.Warning != "" {
 			s.Notify("Warning: %s.", b.Warning)
@@ -48,7 +52,7 @@ The mirror is a repository with the same passphrase. Nothing is deleted from it.
 		Example: "  PROGRAM copy --repo /backups --to s3://offsite/shop --retention 30d",
 	}
 	var to string
-	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
+	s := e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
 		mirror, err := OpenBucket(to)
 		if err != nil {
 			return err
@@ -58,7 +62,9 @@ The mirror is a repository with the same passphrase. Nothing is deleted from it.
 			return err
 		}
 		return s.Report(copied, "Copied %s, %s, to %s.", kit.Plural(copied.Backups, "backup"), kit.Size(copied.Bytes), to)
-	}).addRetention()
+	})
+	s.addRetention()
+	s.addDeleted()
 	cmd.Flags().StringVar(&to, "to", "", "the mirror's `PLACE`")
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
 	return cmd
@@ -115,7 +121,7 @@ func (e Engine) newPassphrase() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.Report(struct{}{}, "Changed the passphrase. Change it on each mirror too.")
+		return s.Report(struct{}{}, "Changed the passphrase. Change it on each mirror too, and restart each node that uses the repository with it.")
 	})
 	cmd.Flags().StringVar(&file, "new-passphrase-file", "", "read the new passphrase from `FILE`, not "+variable+" or a prompt")
 	return cmd

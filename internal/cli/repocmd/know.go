@@ -3,7 +3,6 @@ package repocmd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,8 +37,8 @@ func (e Engine) newList() *cobra.Command {
 		Short: "List the backups, and whether each one's chain is whole",
 		Long: `List the backups, oldest first. PIECES is how many backups a restore reads.
 
-A chain is whole if all its objects are there at their sizes, and no verify or
-drill has found one damaged.`,
+A chain is whole if the key and all its objects are there now, at their sizes, and
+no verify or drill has found one damaged.`,
 		Example: "  PROGRAM list --repo /backups",
 	}
 	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
@@ -52,6 +51,8 @@ drill has found one damaged.`,
 			chain, source := "whole", b.Source
 			if b.Broken != nil {
 				chain = "broken: " + b.Broken.Error()
+			} else if b.Overwritten {
+				chain = "overwritten: restores from earlier versions"
 			}
 			if b.Label != nil {
 				source = "DynamoDB API"
@@ -61,19 +62,19 @@ drill has found one damaged.`,
 				b.ID, Moment(b.Time), b.Kind, cmp.Or(b.Parent(), "-"), kit.Size(b.Stored), kit.Size(b.Size), len(b.Chain()), source, chain))
 		}
 		return s.Report(report, "%s", table(lines))
-	})
+	}).addDeleted()
 	return cmd
 }
 
 func (e Engine) newVerify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "verify",
-		Short:   "Read and authenticate every backup",
+		Short:   "Read and authenticate the key, every backup and the archived log",
 		Example: "  PROGRAM verify --repo s3://backups/shop",
 	}
 	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
-		verified, err := s.Verify(ctx)
-		if _, loss := errors.AsType[*repo.Loss](err); err == nil || loss {
+		verified, err := s.verify(ctx)
+		if err == nil || repo.IsFinding(err) {
 			if err := s.Record(ctx, repo.Note{Event: repo.Verification}, err); err != nil {
 				s.Notify("The outcome could not be recorded: %v", err)
 			}
@@ -81,9 +82,23 @@ func (e Engine) newVerify() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.Report(verified, "Verified %s, %s: all intact.", kit.Plural(verified.Backups, "backup"), kit.Size(verified.Bytes))
-	})
+		for _, warning := range verified.Warnings {
+			s.Notify("Warning: %s.", warning)
+		}
+		archive := ""
+		if !verified.ArchivedTo.IsZero() {
+			archive = " The archived log ends at " + Moment(verified.ArchivedTo) + "."
+		}
+		return s.Report(verified, "Verified %s, %s: all intact.%s", kit.Plural(verified.Backups, "backup"), kit.Size(verified.Bytes), archive)
+	}).addDeleted()
 	return cmd
+}
+
+func (s *Session) verify(ctx context.Context) (repo.Verified, error) {
+	if s.Audit != nil {
+		return s.Audit(ctx, s.Repository)
+	}
+	return s.Verify(ctx)
 }
 
 func (e Engine) newDrill() *cobra.Command {
@@ -91,7 +106,8 @@ func (e Engine) newDrill() *cobra.Command {
 		Use:   "drill",
 		Short: "Prove a backup by restoring it",
 		Long: `Restore a backup in a scratch folder, from the repository alone, open it, and
-compare its hashes and row counts with those recorded. Fail on any difference.`,
+compare its hashes and row counts with those recorded. Fail on any difference,
+and on a gap in the archived log.`,
 		Example: "  PROGRAM drill --repo /backups",
 	}
 	s := e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
@@ -99,15 +115,15 @@ compare its hashes and row counts with those recorded. Fail on any difference.`,
 		if err != nil {
 			return err
 		}
-		return s.InScratch(func(dir string) error { return s.drill(ctx, b, dir) })
+		return s.drill(ctx, b)
 	})
 	s.AddChoice()
 	s.AddScratch()
 	return cmd
 }
 
-func (s *Session) drill(ctx context.Context, b *repo.Backup, dir string) error {
-	report, err := s.Drill(ctx, b, func(ctx context.Context, b *repo.Reader) (repo.Rows, error) { return s.Rehearse(ctx, b, dir) })
+func (s *Session) drill(ctx context.Context, b *repo.Backup) error {
+	report, err := s.Drill(ctx, b, func(ctx context.Context, b *repo.Reader) (repo.Rows, error) { return s.Rehearse(ctx, b, s.Scratch()) })
 	if report == nil {
 		return err
 	} else if err != nil {
@@ -117,7 +133,7 @@ func (s *Session) drill(ctx context.Context, b *repo.Backup, dir string) error {
 	for _, name := range slices.Sorted(maps.Keys(report.Rows)) {
 		rows := fmt.Sprint(report.Rows[name])
 		if report.Rows[name] == repo.Unchecked {
-			rows = "not checked: it needs a collation or a function of its application"
+			rows = "not checked: it needs a collation, function, tokenizer or module of its application"
 		}
 		lines = append(lines, name+"\t"+rows)
 	}
@@ -130,7 +146,8 @@ func (e Engine) newStatus() *cobra.Command {
 		Use:   "status",
 		Short: "Check the 3-2-1-1-0 rule, and say what is missing",
 		Long: `Check for 3 copies of the data, on 2 kinds of storage, 1 of them off site and
-1 immutable, with 0 errors in drills, as far as the repository's records tell.`,
+1 immutable, with 0 errors in drills. Each mirror is listed, and each store is asked
+for its locks.`,
 		Example: "  PROGRAM status --repo /backups",
 	}
 	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {

@@ -3,6 +3,7 @@
 package repocmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,8 +31,10 @@ type Engine struct {
 	Name string
 	// Program is how its commands start, for examples.
 	Program string
-	// Rehearse is its drill, in an empty folder.
+	// Rehearse is its drill, which may use the volume of a folder.
 	Rehearse func(ctx context.Context, b *repo.Reader, scratch string) (repo.Rows, error)
+	// Audit, if set, stands in for [repo.Repository.Verify], to check more than that can.
+	Audit func(context.Context, *repo.Repository) (repo.Verified, error)
 }
 
 // Commands returns the commands that all engines share.
@@ -46,7 +50,8 @@ type Session struct {
 
 	place, passphraseFile, id, scratch string
 	retention                          Days
-	asJSON, create                     bool
+	asJSON, create, deleted            bool
+	overwritten                        atomic.Bool // an object has been read from an earlier version
 }
 
 // NewCommand completes cmd with the flags that name a repository, which it opens before run.
@@ -66,7 +71,11 @@ func (e Engine) NewCommand(cmd *cobra.Command, run func(context.Context, *Sessio
 		if err := s.open(cmd.Context(), progress); err != nil {
 			return err
 		}
-		return run(cmd.Context(), s, args)
+		err := run(cmd.Context(), s, args)
+		if err == nil && s.overwritten.Load() {
+			s.Notify("Warning: objects of the repository are overwritten or deleted; %s.", repo.OverwriteAdvice)
+		}
+		return err
 	}
 	return s
 }
@@ -91,7 +100,7 @@ func (s *Session) open(ctx context.Context, progress repo.Progress) error {
 	if err != nil {
 		return err
 	}
-	options := repo.Options{Progress: progress}
+	options := repo.Options{Progress: progress, Deleted: s.deleted, OpenMirror: OpenBucket, Overwritten: func(string) { s.overwritten.Store(true) }}
 	if s.create {
 		options.Retention = time.Duration(s.retention)
 	}
@@ -163,6 +172,11 @@ func Moment(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000
 // AddChoice adds the flag that picks a backup for [Session.Choose].
 func (s *Session) AddChoice() {
 	s.cmd.Flags().StringVar(&s.id, "backup", "", "the backup's `ID` (default the newest)")
+	s.addDeleted()
+}
+
+func (s *Session) addDeleted() {
+	s.cmd.Flags().BoolVar(&s.deleted, "deleted", false, "also read what a deletion has hidden in an S3 bucket with versions")
 }
 
 // Choose returns the backup that the user has named, or else the newest of those
@@ -201,19 +215,13 @@ func (s *Session) Choose(ctx context.Context, narrow func(repo.Backups) (repo.Ba
 	return b, nil
 }
 
-// AddScratch adds the flag that places [Session.InScratch].
+// AddScratch adds the flag behind [Session.Scratch].
 func (s *Session) AddScratch() {
 	s.cmd.Flags().StringVar(&s.scratch, "scratch", "", "work in `DIR`, which needs room for the data (default the system's temporary folder)")
 }
 
-// InScratch runs work in a new private folder, which it then removes.
-func (s *Session) InScratch(work func(dir string) error) error {
-	dir, err := os.MkdirTemp(s.scratch, "anillo-")
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(dir), os.RemoveAll(dir))
-}
+// Scratch returns the folder for data in the clear, which must be in files without a name: see package hostfs.
+func (s *Session) Scratch() string { return cmp.Or(s.scratch, os.TempDir()) }
 
 // Days is a flag for a duration that may be in days, such as 30d.
 type Days time.Duration

@@ -1,0 +1,106 @@
+package backup_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo"
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/repo"
+)
+
+func TestEveryMissingPieceOfTheArchiveIsNoticed(t *testing.T) {
+	t.Parallel()
+	place := t.TempDir()
+	v, n := openVault(t, place), start(t, archiving(place))
+	b := n.firstBackup()
+	n.awaitArchive()
+	n.createShop(1)
+	n.trade(0)
+	for range 3 { // pieces that hold no write
+		n.awaitArchive()
+	}
+	check(t, n.Close())
+	_, err := v.Verify(t.Context())
+	check(t, err)
+	_, err = v.Drill(t.Context(), b, rehearse)
+	check(t, err)
+
+	logs, err := v.Logs(t.Context(), b.Source, time.Time{})
+	check(t, err)
+	for i, l := range logs[1 : len(logs)-1] {
+		path := filepath.Join(place, "logs", l.Name)
+		check(t, os.Rename(path, path+".away"))
+		_, verifying := v.Verify(t.Context())
+		_, drilling := v.Drill(t.Context(), b, rehearse)
+		for _, err := range []error{verifying, drilling} {
+			if err == nil || !strings.Contains(err.Error(), "has a gap") {
+				t.Fatalf("without piece %d of %d: %v", i+2, len(logs), err)
+			}
+		}
+		check(t, os.Rename(path+".away", path))
+	}
+}
+
+// archiveAround runs an archiving node for the length of some work, and returns the pieces.
+func archiveAround(t *testing.T, config anillo.Config, v vault, work func(*node)) []repo.Log {
+	n := start(t, config)
+	b := n.firstBackup()
+	work(n)
+	check(t, n.Close())
+	logs, err := v.Logs(t.Context(), b.Source, time.Time{})
+	check(t, err)
+	return logs
+}
+
+func TestTheStartOfTheArchiveIsMissed(t *testing.T) {
+	t.Parallel()
+	place := t.TempDir()
+	v := openVault(t, place)
+	logs := archiveAround(t, archiving(place), v, func(n *node) {
+		n.createShop(1)
+		n.trade(0)
+		n.awaitArchive()
+	})
+	for _, l := range logs[:len(logs)-1] {
+		check(t, os.Remove(filepath.Join(place, "logs", l.Name)))
+	}
+	all, err := v.List(t.Context())
+	check(t, err)
+	_, verifying := backup.Verify(t.Context(), v.Repository)
+	_, drilling := v.Drill(t.Context(), all[0], rehearse)
+	for _, err := range []error{verifying, drilling} {
+		if _, ok := errors.AsType[*repo.Gap](err); !ok {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAPauseInArchivingIsNoDamage(t *testing.T) {
+	t.Parallel()
+	place := t.TempDir()
+	v, config := openVault(t, place), archiving(place)
+	config.Dir = t.TempDir()
+	archiveAround(t, config, v, func(n *node) { n.createShop(1) })
+	for day := range 2 { // a start lets go of the log that the last run flushed
+		n := start(t, anillo.Config{Dir: config.Dir})
+		n.trade(day)
+		check(t, n.api.Post(t.Context(), "/api/flush", struct{}{}, nil))
+		check(t, n.Close())
+	}
+	var bridge *repo.Backup
+	archiveAround(t, config, v, func(n *node) {
+		await(t, "a backup to bridge the pause", func() bool { return len(n.report().Backups) == 2 })
+		bridge = n.report().Backups[1]
+	})
+	verified, err := backup.Verify(t.Context(), v.Repository)
+	if err != nil || len(verified.Warnings) != 1 || !strings.Contains(verified.Warnings[0], "before it was archived") {
+		t.Errorf("%+v, %v", verified, err)
+	}
+	_, err = v.Drill(t.Context(), bridge, rehearse)
+	check(t, err)
+}
