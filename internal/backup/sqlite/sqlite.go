@@ -16,12 +16,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	driver "modernc.org/sqlite"
 
+	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/vfs"
 )
@@ -41,13 +41,18 @@ type contents struct {
 	Rows repo.Rows `json:"rows"`
 }
 
-func open(path, options string) (*sql.DB, error) {
+func uriOf(path, options string) (string, error) {
 	path, err := filepath.Abs(path)
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}
+	return uri.String(), err
+}
+
+func open(path, options string) (*sql.DB, error) {
+	uri, err := uriOf(path, options)
 	if err != nil {
 		return nil, err
 	}
-	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}
-	return sql.Open("sqlite", uri.String())
+	return sql.Open("sqlite", uri)
 }
 
 // Create backs up the database at path, which others may be writing, as of now.
@@ -57,8 +62,11 @@ func Create(ctx context.Context, r *repo.Repository, kind repo.Kind, path, scrat
 	if err != nil {
 		return nil, err
 	}
-	copied := filepath.Join(scratch, fileName)
-	defer os.Remove(copied)
+	copied, err := hostfs.NewTemp(scratch)
+	if err != nil {
+		return nil, err
+	}
+	defer copied.Close()
 	if err := copyLive(ctx, path, copied, r.Progress); err != nil {
 		return nil, fmt.Errorf("copy %s: %w", path, err)
 	}
@@ -69,19 +77,15 @@ func Create(ctx context.Context, r *repo.Repository, kind repo.Kind, path, scrat
 		}
 		return contents{rows}, nil
 	}
-	f, err := vfs.OS.Open(copied)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	pages, err := describe(f)
+	pages, err := describe(copied)
 	if err != nil {
 		return nil, err
 	}
 	return r.Create(ctx, kind, &repo.Snapshot{Time: now, Engine: Engine, Source: path, Contents: count, Files: []repo.File{pages}})
 }
 
-func copyLive(ctx context.Context, from, to string, progress repo.Progress) error {
+// copyLive fills an empty file, which it unlinks first.
+func copyLive(ctx context.Context, from string, to *hostfs.Temp, progress repo.Progress) error {
 	if _, err := os.Stat(from); err != nil {
 		return errors.Unwrap(err)
 	}
@@ -104,13 +108,18 @@ func copyLive(ctx context.Context, from, to string, progress repo.Progress) erro
 	if err := conn.QueryRowContext(ctx, "PRAGMA page_size").Scan(&pageSize); err != nil {
 		return err
 	}
+	uri, err := uriOf(to.Name(), "_pragma=journal_mode(off)&_pragma=synchronous(off)")
+	if err != nil {
+		return err
+	}
 	return conn.Raw(func(raw any) error {
 		backup, err := raw.(interface {
 			NewBackup(string) (*driver.Backup, error)
-		}).NewBackup(to)
+		}).NewBackup(uri)
 		if err != nil {
 			return err
 		}
+		to.Unlink()
 		for more := true; more && err == nil; err = cmp.Or(err, ctx.Err()) {
 			more, err = backup.Step(int32(stepBytes / pageSize))
 			pages := int64(backup.PageCount())
@@ -140,103 +149,34 @@ func describe(f vfs.File) (repo.File, error) {
 	return repo.File{Name: fileName, Size: size, BlockSize: pageSize, Read: read}, err
 }
 
-// inspect opens a file that nobody else has, without changing it or making a journal.
-func inspect(ctx context.Context, path string, look func(context.Context, *sql.DB) (repo.Rows, error)) (repo.Rows, error) {
-	db, err := open(path, "mode=ro&immutable=1")
-	if err != nil {
-		return nil, err
-	}
-	defer db.Close()
-	return look(ctx, db)
-}
-
-func column(ctx context.Context, db *sql.DB, query string) (values []string, err error) {
-	rows, err := db.QueryContext(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var v string
-		if err := rows.Scan(&v); err != nil {
-			return nil, err
-		}
-		values = append(values, v)
-	}
-	return values, rows.Err()
-}
-
-// needsApplication reports whether err comes from a collation or a function that the database's own program defines.
-func needsApplication(err error) bool {
-	return err != nil && slices.ContainsFunc([]string{"no such collation", "unknown function", "no such function", "no query solution"},
-		func(cause string) bool { return strings.Contains(err.Error(), cause) })
-}
-
-func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
-
-// countRows passes over virtual tables, whose modules may be missing; their data is in ordinary ones.
-func countRows(ctx context.Context, db *sql.DB) (repo.Rows, error) {
-	tables, err := column(ctx, db, `SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`)
-	counts := repo.Rows{}
-	for _, table := range tables {
-		var n int64
-		if err := db.QueryRowContext(ctx, "SELECT count(*) FROM "+quote(table)+" NOT INDEXED").Scan(&n); needsApplication(err) {
-			n = repo.Unchecked
-		} else if err != nil {
-			return nil, err
-		}
-		counts[table] = n
-	}
-	return counts, err
-}
-
-// Rehearse is the drill of a backup in the folder scratch.
+// Rehearse is the drill of a backup. It needs room for the database in the folder scratch.
 func Rehearse(ctx context.Context, b *repo.Reader, scratch string) (repo.Rows, error) {
 	var recorded contents
 	if err := b.Contents(&recorded); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(scratch, fileName)
-	defer os.Remove(path)
-	if err := b.Extract(ctx, vfs.OS, map[string]string{fileName: path}); err != nil {
+	copied, err := hostfs.NewTemp(scratch)
+	if err != nil {
+		return nil, err
+	}
+	defer copied.Close()
+	copied.Unlink()
+	if err := b.Stream(ctx, fileName, copied); err != nil {
 		return nil, err
 	}
 	b.Progress("Checking the database", 0, 0)
-	return inspect(ctx, path, func(ctx context.Context, db *sql.DB) (repo.Rows, error) {
-		whole := checkIntegrity(ctx, db, "10")
-		if whole != nil && !needsApplication(whole) {
-			return nil, whole
-		}
-		rows, err := countRows(ctx, db)
-		if err = cmp.Or(err, rows.Compare(recorded.Rows)); err != nil || whole == nil {
-			return rows, err
-		}
-		for table := range rows {
-			if err := checkIntegrity(ctx, db, quote(table)); needsApplication(err) {
-				rows[table] = repo.Unchecked
-			} else if err != nil {
-				return nil, err
-			}
-		}
-		return rows, nil
+	return inspect(ctx, copied, func(ctx context.Context, db *sql.DB) (repo.Rows, error) {
+		return checkDatabase(ctx, db, recorded.Rows)
 	})
 }
 
-// checkIntegrity checks the table that argument names, or all, up to so many findings.
-func checkIntegrity(ctx context.Context, db *sql.DB, argument string) error {
-	findings, err := column(ctx, db, "PRAGMA integrity_check("+argument+")")
-	if text := strings.Join(findings, "; "); err == nil && text != "ok" {
-		err = errors.New(text)
-	}
-	if err != nil {
-		return fmt.Errorf("integrity_check: %w", err)
-	}
-	return nil
-}
-
-// Restore writes a backup's database to path, in one step. With force it takes
-// the place of one that is there, which no program may have open.
+// Restore writes a backup's database to path, or to where that links, in one step. With force
+// it takes the place, the owner and the mode of one that is there, which no program may have open.
 func Restore(ctx context.Context, b *repo.Reader, path string, force bool) error {
+	path, err := hostfs.Resolve(path)
+	if err != nil {
+		return err
+	}
 	// SQLite would apply a journal that is left to the restored file, and corrupt it.
 	journals := []string{path + "-wal", path + "-shm", path + "-journal"}
 	for _, name := range append([]string{path}, journals...) {
@@ -249,22 +189,30 @@ func Restore(ctx context.Context, b *repo.Reader, path string, force bool) error
 		return err
 	}
 	staged := path + ".restoring"
+	if err := removeAll(staged); err != nil { // a link there would be written through
+		return err
+	}
 	defer os.Remove(staged)
 	if err := b.Extract(ctx, vfs.OS, map[string]string{fileName: staged}); err != nil {
 		return err
 	}
-	if old, err := os.Stat(path); err == nil {
-		if err := os.Chmod(staged, old.Mode().Perm()); err != nil {
-			return err
-		}
+	if err := hostfs.Inherit(staged, path); err != nil {
+		return err
 	}
-	for _, name := range journals {
-		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+	if err := removeAll(journals...); err != nil {
+		return err
 	}
 	if err := os.Rename(staged, path); err != nil {
 		return err
 	}
 	return vfs.OS.SyncDir(dir)
+}
+
+func removeAll(names ...string) error {
+	for _, name := range names {
+		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/vfs"
 )
@@ -174,20 +175,46 @@ func TestTablesThatNeedTheirApplication(t *testing.T) {
 	}
 }
 
+func TestVirtualTablesThatNeedTheirApplication(t *testing.T) {
+	l := newLedger(t, newRepository(t), "delete", 4096)
+	_, err := l.Exec(`CREATE VIRTUAL TABLE plain USING fts5(body); INSERT INTO plain VALUES ('a word');
+		CREATE VIRTUAL TABLE tokenized USING fts5(body, tokenize = 'porter'); INSERT INTO tokenized VALUES ('a word');
+		CREATE VIRTUAL TABLE spatial USING rtree(id, low, high); INSERT INTO spatial VALUES (1, 2, 3);
+		PRAGMA writable_schema = on; UPDATE sqlite_schema SET sql = replace(replace(sql, 'porter', 'own'), 'USING rtree', 'USING own')`)
+	check(t, err)
+	rows, err := Rehearse(t.Context(), l.take(repo.Full), t.TempDir())
+	if err != nil || rows["tokenized"] != repo.Unchecked || rows["spatial"] != repo.Unchecked || rows["plain"] == repo.Unchecked || rows["tokenized_content"] != 1 {
+		t.Errorf("%v, %v", rows, err)
+	}
+
+	// What can be checked still is.
+	_, err = l.Exec("UPDATE plain_content SET c0 = 'another text'")
+	check(t, err)
+	if _, err := Rehearse(t.Context(), l.take(repo.Full), t.TempDir()); err == nil || !strings.Contains(err.Error(), "plain") {
+		t.Errorf("with an index that does not match its text: %v", err)
+	}
+}
+
 func TestACopyIsOfOneMomentAndCanBeStopped(t *testing.T) {
-	l, copied := newLedger(t, nil, "wal", 4096), filepath.Join(t.TempDir(), "copy")
-	steps := 0
+	l := newLedger(t, nil, "wal", 4096)
+	newCopy := func() *hostfs.Temp {
+		copied, err := hostfs.NewTemp(t.TempDir())
+		check(t, err)
+		t.Cleanup(func() { check(t, copied.Close()) })
+		return copied
+	}
+	copied, steps := newCopy(), 0
 	check(t, copyLive(t.Context(), l.path, copied, func(string, int64, int64) {
 		if check(t, l.book()); steps > 100 {
 			t.Fatal("writes keep restarting the copy")
 		}
 		steps++
 	}))
-	if entries := audit(t, copied); steps < 2 || entries != 2000 {
-		t.Errorf("%d entries in %d steps", entries, steps)
+	if rows, err := inspect(t.Context(), copied, countRows); steps < 2 || rows["entries"] != 2000 {
+		t.Errorf("%v in %d steps (%v)", rows, steps, err)
 	}
 	ctx, stop := context.WithCancel(t.Context())
-	if err := copyLive(ctx, l.path, copied, func(string, int64, int64) { stop() }); !errors.Is(err, context.Canceled) {
+	if err := copyLive(ctx, l.path, newCopy(), func(string, int64, int64) { stop() }); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
