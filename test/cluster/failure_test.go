@@ -84,6 +84,7 @@ func TestGrowingFromOneToFiveAndBackToThreeLosesNothing(t *testing.T) {
 	}
 	for _, p := range nodes[1:3] {
 		clients.goOn()
+		p.leaving.Store(true)
 		p.run("decommission")
 		p.awaitExit()
 	}

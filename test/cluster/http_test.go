@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/anillodb/anillo/internal/admin"
 )
 
 // httpClient opens a connection for each request in flight, up to nearly as many as a node takes.
@@ -32,6 +34,18 @@ func (p *process) callDynamo(operation string, out any, body string) error {
 		return err
 	}
 	return json.Unmarshal(reply, out)
+}
+
+// status asks what `anillo status` does, without the cost of a process.
+func (p *process) status() (status admin.ClusterStatus) {
+	p.t.Helper()
+	response, err := httpClient.Get("http://" + p.ip + ":7080/api/cluster")
+	must(p.t, err)
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK { // a node that is starting knows of no nodes
+		must(p.t, json.NewDecoder(response.Body).Decode(&status))
+	}
+	return status
 }
 
 // metrics returns the node's figures by name.

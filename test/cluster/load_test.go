@@ -3,7 +3,6 @@ package cluster_test
 import (
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,10 +15,8 @@ import (
 // failure of a live node shows.
 func (p *process) connect(level gocql.Consistency) *gocql.Session {
 	p.t.Helper()
-	config := gocql.NewCluster(p.ip)
-	config.Consistency, config.NumConns, config.Timeout = level, 1, 20*time.Second
-	config.AddressTranslator = gocql.AddressTranslatorFunc(func(ip net.IP, port int) (net.IP, int) { return behindRelay(ip), port })
-	config.HostFilter = gocql.HostFilterFunc(func(h *gocql.HostInfo) bool { return h.ConnectAddress().String() == p.ip })
+	config := cqlConfig(p)
+	config.Consistency = level
 	session, err := config.CreateSession()
 	must(p.t, err)
 	p.t.Cleanup(session.Close)
@@ -33,6 +30,7 @@ func (p *process) createTables(replication string) {
 		CREATE TABLE ks.tallies (k int PRIMARY KEY, n counter)`)
 }
 
+// lastKey makes keys and values that are never used twice.
 var lastKey atomic.Int64
 
 // load is clients that write, and read what they wrote, until they are stopped.

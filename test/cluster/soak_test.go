@@ -154,7 +154,7 @@ func TestSoak(t *testing.T) {
 		}
 		nodes[2].run("repair")
 		nodes[0].run("backup", "create", "--repo", repo, "--kind", "full")
-		if out, err := command(t.Context(), t, "backup", "drill", "--repo", repo).CombinedOutput(); err != nil {
+		if out, err := command(t.Context(), thisBuild, "backup", "drill", "--repo", repo).CombinedOutput(); err != nil {
 			t.Fatalf("the drill: %v\n%s", err, out)
 		}
 		used.watch(nodes[:2], round, start.Add(roundTime))
