@@ -58,6 +58,8 @@ type Config struct {
 	RepairInterval time.Duration
 	// RepairRate is how many bytes a second a repair reads from each replica.
 	RepairRate int
+	// PageRows is the most rows that a replica is asked for at once. Only tests lower it.
+	PageRows int
 }
 
 func (cfg Config) withDefaults() Config {
@@ -73,6 +75,7 @@ func (cfg Config) withDefaults() Config {
 	cfg.HintWindow = cmp.Or(cfg.HintWindow, DefaultHintWindow)
 	cfg.RepairInterval = cmp.Or(cfg.RepairInterval, DefaultRepairInterval)
 	cfg.RepairRate = cmp.Or(cfg.RepairRate, DefaultRepairRate)
+	cfg.PageRows = cmp.Or(cfg.PageRows, maxPageRows)
 	return cfg
 }
 

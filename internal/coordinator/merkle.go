@@ -193,7 +193,7 @@ func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
 // scan reads a span from some nodes, and calls visit with each merged page.
 func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Span, visit func(*reconciled) error) error {
 	request := readRequest{PageRequest: replica.PageRequest{
-		Query:       row.Query{Table: s.table, Range: span.Keys(), Limit: maxPageRows, Now: s.now},
+		Query:       row.Query{Table: s.table, Range: span.Keys(), Limit: s.c.cfg.PageRows, Now: s.now},
 		PurgeBefore: s.purgeBefore,
 	}}
 	for {

@@ -49,6 +49,7 @@ func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Qu
 	if p.query.Limit = defaultPageRows; q.Limit > 0 {
 		p.query.Limit = min(q.Limit, maxPageRows) + lookaheadRows
 	}
+	p.query.Limit = min(p.query.Limit, c.cfg.PageRows+lookaheadRows)
 	if q.Now == 0 {
 		p.query.Now = c.cfg.Now().Unix()
 	}
@@ -114,7 +115,8 @@ func (p *pager) request(r *route) readRequest {
 func (p *pager) advance() {
 	p.advanced = true
 	if len(p.page.Next.Key.Raw()) > 0 { // the page was full, and not just at the end of a range
-		p.query.Limit = min(2*p.query.Limit, maxPageRows)
+		p.query.Limit = min(2*p.query.Limit, p.c.cfg.PageRows)
+		p.c.counts.fullPages.Add(1)
 	}
 	if p.query.Resume = p.page.Next.Bound; p.query.Key == nil {
 		p.query.Range.Start = p.page.Next.Key

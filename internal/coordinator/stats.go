@@ -11,6 +11,8 @@ type Stats struct {
 	SpeculativeReads uint64
 	// ReadRepairs counts the partitions that reads wrote back.
 	ReadRepairs uint64
+	// FullPages counts the pages after which a read had to ask for another.
+	FullPages uint64
 	// PaxosRetries counts rounds that were lost to another proposer.
 	PaxosRetries uint64
 	// StreamedBytes is what repairs and moves driven by this node have written to replicas.
@@ -21,6 +23,7 @@ type counts struct {
 	hintsStored, hintsDelivered, hintsDropped atomic.Uint64
 	batchesReplayed                           atomic.Uint64
 	speculativeReads, readRepairs             atomic.Uint64
+	fullPages                                 atomic.Uint64
 	paxosRetries                              atomic.Uint64
 	streamedBytes                             atomic.Uint64
 }
@@ -34,6 +37,7 @@ func (c *Coordinator) Stats() Stats {
 		BatchesReplayed:  c.counts.batchesReplayed.Load(),
 		SpeculativeReads: c.counts.speculativeReads.Load(),
 		ReadRepairs:      c.counts.readRepairs.Load(),
+		FullPages:        c.counts.fullPages.Load(),
 		PaxosRetries:     c.counts.paxosRetries.Load(),
 		StreamedBytes:    c.counts.streamedBytes.Load(),
 	}

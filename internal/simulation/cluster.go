@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -39,7 +40,10 @@ type Cluster struct {
 
 	// These apply to the nodes that start after they are set.
 	Sync        storage.SyncMode
+	Memory      int64
 	Coordinator coordinator.Config
+	// LogLevel, if set, has the nodes' logs from that level up told in the story.
+	LogLevel slog.Leveler
 	// Attach, if set, starts what a front door needs on a node that is about to serve,
 	// and returns how to stop it.
 	Attach func(*Node) (detach func())
@@ -58,7 +62,7 @@ func Test(t *testing.T, seed uint64, f func(*Cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		c := &Cluster{
-			T: t, Network: simnet.New(seed), began: time.Now(), rng: rand.New(rand.NewPCG(seed, 0)),
+			T: t, Network: simnet.New(seed), Memory: nodeMemory, began: time.Now(), rng: rand.New(rand.NewPCG(seed, 0)),
 			machines: map[string]*machine{}, running: map[string]*Node{},
 		}
 		defer func() {
@@ -78,6 +82,31 @@ func (c *Cluster) Note(format string, args ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.events = append(c.events, fmt.Sprintf("%9.3fs  %s", c.Elapsed().Seconds(), fmt.Sprintf(format, args...)))
+}
+
+// logger returns the log of a node.
+func (c *Cluster) logger(name string) *slog.Logger {
+	if c.LogLevel == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}
+	return slog.New(slog.NewTextHandler(narrator{c, name}, &slog.HandlerOptions{Level: c.LogLevel, ReplaceAttr: withoutTime}))
+}
+
+// A narrator adds a node's log lines to the story.
+type narrator struct {
+	cluster *Cluster
+	node    string
+}
+
+func (n narrator) Write(line []byte) (int, error) {
+	n.cluster.Note("    %s: %s", n.node, strings.TrimSpace(string(line)))
+	return len(line), nil
 }
 
 // Elapsed returns the simulated time since the test began.

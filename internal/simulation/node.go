@@ -1,8 +1,10 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -16,7 +18,7 @@ import (
 	"github.com/anillodb/anillo/internal/storage"
 )
 
-// nodeMemory is each node's memory budget.
+// nodeMemory is each node's memory budget, unless a test sets another.
 const nodeMemory = 16 << 20
 
 // ErrStopped is the outcome of a request whose node stopped under it. It may have taken effect.
@@ -38,6 +40,7 @@ type Node struct {
 	Replica     *replica.Replica
 	Coordinator *coordinator.Coordinator
 	Now         func() time.Time
+	Logger      *slog.Logger
 
 	machine *machine
 	detach  func()
@@ -83,12 +86,13 @@ func (c *Cluster) Start(name string) (err error) {
 	m := c.machines[name]
 	c.mu.Unlock()
 	c.Note("%s starts", name)
-	n := &Node{Name: name, Now: m.now, machine: m, detach: func() {}}
+	n := &Node{Name: name, Now: m.now, Logger: c.logger(name), machine: m, detach: func() {}}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 
 	fs := m.disk.mount()
 	config := m.config
+	config.Logger = n.Logger
 	config.FS, config.Dir, config.Address = fs, MetadataDir, name
 	config.Listener, config.Dial, config.Liveness = c.Network.Listen(name), c.Network.Dialer(name), c.Network.Detector(name)
 	if n.Cluster, err = cluster.Open(ctx, config); err != nil {
@@ -96,13 +100,14 @@ func (c *Cluster) Start(name string) (err error) {
 	}
 	state := n.Cluster.State()
 	n.Replica, err = replica.Open(ctx, storage.Config{
-		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: nodeMemory, Now: m.now, Epoch: state.Epoch,
+		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: c.Memory, Logger: n.Logger, Now: m.now, Epoch: state.Epoch,
 		PurgeBefore: func(t *schema.Table) int64 { return coordinator.RepairedBefore(n.Cluster.State(), t) },
 	}, state.Schema)
 	if err != nil {
 		return errors.Join(err, n.Cluster.Close())
 	}
 	settings := c.Coordinator
+	settings.Logger = cmp.Or(settings.Logger, n.Logger)
 	settings.Cluster, settings.Replica, settings.Now, settings.Rand = n.Cluster, n.Replica, m.now, c.int64N
 	n.Coordinator = coordinator.New(settings)
 	n.ctx, n.cancel = context.WithCancel(context.Background())

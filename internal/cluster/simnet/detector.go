@@ -16,7 +16,8 @@ const (
 )
 
 // Detector returns the failure detector of the node at address. It sends nothing: it looks at the
-// network, and is late by [DetectionDelay] and wrong by [Faults.Misjudge].
+// network, and is late by [DetectionDelay] and wrong by [Faults.Misjudge]. As with SWIM's indirect
+// probes, a peer is up if some third node reaches both, so one cut link changes no verdict.
 func (n *Network) Detector(address string) gossip.Detector { return detector{n, address} }
 
 type detector struct {
@@ -26,7 +27,8 @@ type detector struct {
 
 func (d detector) Start(view gossip.View) (func(), error) {
 	d.network.mu.Lock()
-	d.network.listeners[d.address].serving = true
+	self := d.network.listeners[d.address]
+	self.serving = true
 	d.network.mu.Unlock()
 	seen := map[ring.NodeID]time.Time{}
 	d.look(view, seen)
@@ -47,6 +49,9 @@ func (d detector) Start(view gossip.View) (func(), error) {
 	return func() {
 		close(stop)
 		looking.Wait()
+		d.network.mu.Lock()
+		defer d.network.mu.Unlock()
+		self.serving = false
 	}, nil
 }
 
@@ -67,5 +72,19 @@ func (d detector) probe(address string) (reachable, misjudged bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	self, peer := n.listeners[d.address], n.listeners[address]
-	return peer != nil && peer.serving && !peer.isClosed() && n.open(self, peer) && n.open(peer, self), n.chance(n.faults.Misjudge)
+	misjudged = n.chance(n.faults.Misjudge)
+	if n.answers(self, peer) {
+		return true, misjudged
+	}
+	for _, third := range n.listeners {
+		if n.answers(self, third) && n.answers(third, peer) {
+			return true, misjudged
+		}
+	}
+	return false, misjudged
+}
+
+// answers reports whether a probe gets to a peer and back. The caller holds n.mu.
+func (n *Network) answers(from, peer *listener) bool {
+	return peer != nil && peer.serving && !peer.isClosed() && n.open(from, peer) && n.open(peer, from)
 }

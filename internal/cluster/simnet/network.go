@@ -34,6 +34,7 @@ type Network struct {
 	mu        sync.Mutex
 	random    *rand.Rand
 	faults    Faults
+	latency   func(from, to string) time.Duration
 	cut       map[link]bool
 	listeners map[string]*listener
 }
@@ -50,6 +51,13 @@ func (n *Network) SetFaults(f Faults) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.faults = f
+}
+
+// SetLatency adds to each message's delay the time that it takes from one address to the other.
+func (n *Network) SetLatency(latency func(from, to string) time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.latency = latency
 }
 
 // Cut silently loses all that goes from one address to another. The other way is untouched.
@@ -133,19 +141,23 @@ func (n *Network) fate(from, to *listener, handshake bool) (delays [2]time.Durat
 	case n.chance(f.Drop):
 		return delays, 0
 	case n.chance(f.Duplicate):
-		return [2]time.Duration{n.delay(), n.delay()}, 2
+		return [2]time.Duration{n.delay(from, to), n.delay(from, to)}, 2
 	default:
-		return [2]time.Duration{n.delay()}, 1
+		return [2]time.Duration{n.delay(from, to)}, 1
 	}
 }
 
 func (n *Network) chance(p float64) bool { return p > 0 && n.random.Float64() < p }
 
-func (n *Network) delay() time.Duration {
+func (n *Network) delay(from, to *listener) time.Duration {
+	delay := n.faults.MinDelay
 	if spread := n.faults.MaxDelay - n.faults.MinDelay; spread > 0 {
-		return n.faults.MinDelay + time.Duration(n.random.Int64N(int64(spread)))
+		delay += time.Duration(n.random.Int64N(int64(spread)))
 	}
-	return n.faults.MinDelay
+	if n.latency != nil {
+		delay += n.latency(from.address, to.address)
+	}
+	return delay
 }
 
 // listener stands for one life of a node.
@@ -154,7 +166,7 @@ type listener struct {
 	accepted  chan net.Conn
 	closed    chan struct{}
 	closeOnce sync.Once
-	// Both guarded by Network.mu. A node is serving once its detector has started.
+	// Both guarded by Network.mu. A node is serving while its detector runs.
 	unplugged, serving bool
 }
 
