@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/panics"
 )
 
 func (s *Server) listBackups(*http.Request) (any, error) { return s.Backups.Report(), nil }
@@ -21,6 +22,7 @@ func (s *Server) backupStep(w http.ResponseWriter, r *http.Request) {
 	}
 	answer, err := s.Backups.Do(r.Context(), req)
 	if err != nil {
+		panics.Log(s.Logger, err)
 		s.fail(w, r, refuse(http.StatusConflict, "%v", err))
 		return
 	}

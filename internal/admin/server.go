@@ -14,6 +14,8 @@ import (
 	"log/slog"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/anillodb/anillo/internal/panics"
 )
 
 // maxRequestBytes bounds the JSON body of a request.
@@ -63,7 +65,17 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if api := s.api.Load(); api == nil {
 		s.fail(w, r, refuse(http.StatusServiceUnavailable, "the node is starting; try again when /health answers 200"))
 	} else {
+		s.serveAPI(api, w, r)
+	}
+}
+
+func (s *Server) serveAPI(api http.Handler, w http.ResponseWriter, r *http.Request) {
+	err := panics.Run(func() error {
 		api.ServeHTTP(w, r)
+		return nil
+	})
+	if err != nil {
+		s.fail(w, r, err)
 	}
 }
 
@@ -91,6 +103,7 @@ func refuse(status int, format string, args ...any) error {
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	e, ok := errors.AsType[*Error](err)
 	if !ok {
+		panics.Log(s.Logger, err)
 		s.Logger.Error("an admin request failed", "path", r.URL.Path, "error", err)
 		e = &Error{Status: http.StatusInternalServerError, Message: err.Error()}
 	}

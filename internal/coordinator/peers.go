@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -119,7 +120,9 @@ func cutStatus(reply []byte, err error) ([]byte, error) {
 }
 
 // serveLocally is how this node reaches its own replica: the peers' handler, by a function call.
-func (c *Coordinator) serveLocally(ctx context.Context, m transport.Message) ([]byte, error) {
+func (c *Coordinator) serveLocally(ctx context.Context, m transport.Message) (reply []byte, err error) {
+	defer func() { panics.Log(c.cfg.Logger, err) }() // the other replicas may hide it from the door
+	defer panics.Catch(&err)
 	return c.handlers[m.Verb](ctx, transport.Request{From: c.self, Epoch: m.Epoch, Payload: m.Payload}, nil)
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -48,7 +49,7 @@ func (w *worker) answerParked() {
 
 // seeThrough answers a parked request whose write has met trouble.
 func (w *worker) seeThrough() {
-	err := w.res.Pending.Wait(w.ctx)
+	err := panics.Run(func() error { return w.res.Pending.Wait(w.ctx) })
 	if errors.Is(err, storage.ErrNoTable) {
 		// What was written went with the table's storage, so the request may run again.
 		w.clearStatement()

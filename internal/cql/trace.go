@@ -16,6 +16,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/tracing"
 )
 
@@ -85,7 +86,8 @@ func (w *worker) saveTrace() {
 	}
 	steps, duration := w.trace.Stop(), time.Since(w.trace.Started)
 	inline.Leave(w.ctx)
-	if err := w.trace.save(w.ctx, w.conn, steps, duration); err != nil {
+	err := panics.Run(func() error { return w.trace.save(w.ctx, w.conn, steps, duration) })
+	if err != nil && !panics.Log(w.server.Logger, err) {
 		w.server.Logger.Warn("cannot save a trace", "error", err)
 	}
 }

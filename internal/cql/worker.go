@@ -2,8 +2,6 @@ package cql
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"sync/atomic"
 
@@ -13,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/panics"
 )
 
 // worker is everything that one request needs, reused from request to request.
@@ -75,12 +74,7 @@ var errBehind = cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state
 // dispatch runs the request and builds its reply. A bug that panics costs the
 // request, not the node.
 func (w *worker) dispatch() (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			w.server.Logger.Error("a CQL request panicked", "panic", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
+	defer panics.Catch(&err)
 	if w.header.Flags&protocol.FlagCompressed != 0 && w.header.Version < protocol.V5 {
 		if err := w.decompress(); err != nil {
 			return err
@@ -195,7 +189,7 @@ const maxWarnings = 64
 
 func (w *worker) replyError(err error) {
 	shown := clientError(err)
-	if shown.Code == cqlerr.CodeServer {
+	if shown.Code == cqlerr.CodeServer && !panics.Log(w.server.Logger, err) {
 		w.server.Logger.Error("a CQL request failed", "client", w.conn.remote, "error", err)
 	}
 	w.begin(protocol.OpError)

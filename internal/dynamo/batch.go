@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -66,6 +68,9 @@ func (c *call) each(n int, member func(i int) error) []error {
 // or else any, if no member succeeded. Other failures become unprocessed members.
 func wholeFailure(errs []error) error {
 	for _, err := range errs {
+		if _, bug := errors.AsType[*panics.Error](err); bug {
+			return err
+		}
 		if e := exception(err); e != nil && (e.Type == fault.Validation || e.Type == fault.ResourceNotFound || e.Type == fault.ItemCollectionTooLarge) {
 			return err
 		}

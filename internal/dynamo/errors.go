@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -70,7 +71,8 @@ func (c *call) fail(err error) int {
 	case fault.ServiceUnavailable:
 		status = http.StatusServiceUnavailable
 	case fault.Internal:
-		if status = http.StatusInternalServerError; !errors.Is(err, context.Canceled) {
+		status = http.StatusInternalServerError
+		if !panics.Log(c.logger, err) && !errors.Is(err, context.Canceled) {
 			c.logger.Warn("a DynamoDB request failed", "error", err)
 		}
 	}

@@ -29,6 +29,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
@@ -214,10 +215,13 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	c := calls.Get().(*call)
 	c.Server, c.ctx, c.host, c.reply = s, r.Context(), r.Host, append(c.reply[:0], '{')
 	status, start := http.StatusOK, s.Meter.Start()
-	out, err := c.run(w, r)
-	if err == nil {
-		err = c.finish(out)
-	}
+	err := panics.Run(func() error {
+		out, err := c.run(w, r)
+		if err != nil {
+			return err
+		}
+		return c.finish(out)
+	})
 	if err != nil {
 		status = c.fail(err)
 	}

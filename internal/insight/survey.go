@@ -68,16 +68,21 @@ func ask[T any](ctx context.Context, c *cluster.Cluster, verb transport.Verb, lo
 	replies, errs := make([]T, len(nodes)), make([]error, len(nodes))
 	var calls sync.WaitGroup
 	for i, n := range nodes {
+		if n.ID == c.Self() {
+			continue
+		}
 		calls.Go(func() {
-			if n.ID == c.Self() {
-				replies[i] = local()
-				return
-			}
 			var reply []byte
 			if reply, errs[i] = c.Transport().Call(ctx, transport.Message{To: n.ID, Verb: verb}); errs[i] == nil {
 				errs[i] = json.Unmarshal(reply, &replies[i])
 			}
 		})
+	}
+	// This node answers on the request's goroutine, where a panic is caught.
+	for i, n := range nodes {
+		if n.ID == c.Self() {
+			replies[i] = local()
+		}
 	}
 	calls.Wait()
 	unreachable = []string{}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -56,21 +57,19 @@ func (r *Replica) Accept(ctx context.Context, s *Subject, ballot Ballot, proposa
 }
 
 // vote writes a cell of the subject's round, durably, if the stored round allows it.
-func (r *Replica) vote(ctx context.Context, s *Subject, cell row.Cell, allows func(*Round, Ballot) bool) (Round, bool, error) {
+func (r *Replica) vote(ctx context.Context, s *Subject, cell row.Cell, allows func(*Round, Ballot) bool) (round Round, granted bool, err error) {
 	lock := s.Hash()
-	if err := r.locks.Lock(ctx, lock, lockPatience); err != nil {
-		return Round{}, false, err
-	}
-	round, err := r.readRound(ctx, s)
-	floor := r.floor.of(lock)
-	granted := err == nil && allows(&round, floor)
 	var position storage.Position
-	if granted {
-		position, err = r.store.Apply(ctx, row.Mutation{s.update(row.Header{}, cell)})
-	}
-	r.locks.Unlock(lock)
-
-	round.Promised = max(round.Promised, floor)
+	err = r.locks.with(ctx, lock, func() (err error) {
+		round, err = r.readRound(ctx, s)
+		floor := r.floor.of(lock)
+		granted = err == nil && allows(&round, floor)
+		round.Promised = max(round.Promised, floor)
+		if granted {
+			position, err = r.store.Apply(ctx, row.Mutation{s.update(row.Header{}, cell)})
+		}
+		return err
+	})
 	if granted && err == nil {
 		err = r.store.Sync(ctx, position)
 	}
@@ -86,12 +85,12 @@ type Decider func(current row.Iterator, timestamp int64) (row.Mutation, error)
 // It returns once what it read and wrote is as durable as the sync mode demands.
 func (r *Replica) Decide(ctx context.Context, s *Subject, read *row.Query, decide Decider) error {
 	lock := s.Hash()
-	if err := r.locks.Lock(ctx, lock, lockPatience); err != nil {
+	var position storage.Position
+	err := r.locks.with(ctx, lock, func() error {
+		err := r.decideLocked(ctx, s, lock, read, decide)
+		position = r.store.Tail()
 		return err
-	}
-	err := r.decideLocked(ctx, s, lock, read, decide)
-	position := r.store.Tail()
-	r.locks.Unlock(lock)
+	})
 	if waitErr := r.store.Wait(ctx, position); waitErr != nil {
 		return waitErr
 	}
@@ -115,11 +114,7 @@ func (r *Replica) decideLocked(ctx context.Context, s *Subject, lock uint64, rea
 	if err != nil {
 		return err
 	}
-	m, err := decide(current, int64(ballot))
-	if readErr := current.Err(); readErr != nil {
-		err = readErr
-	}
-	current.Close()
+	m, err := decideOn(current, ballot, decide)
 	// Even a decision to write nothing must shut out proposals that were prepared before it.
 	if err != nil {
 		m = nil
@@ -135,6 +130,13 @@ func (r *Replica) decideLocked(ctx context.Context, s *Subject, lock uint64, rea
 		_, err = r.Apply(ctx, m)
 	}
 	return err
+}
+
+// decideOn shows decide the current data, which it then closes.
+func decideOn(current row.Iterator, ballot Ballot, decide Decider) (row.Mutation, error) {
+	defer current.Close()
+	m, err := decide(current, int64(ballot))
+	return m, cmp.Or(current.Err(), err)
 }
 
 // ReadDecided reads one partition of a table that has no Paxos state, and so no round to finish.

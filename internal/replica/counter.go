@@ -73,14 +73,13 @@ func (r *Replica) Increment(ctx context.Context, u row.Update) (row.Update, erro
 		return u, err
 	}
 	lock := (&Subject{Table: u.Table, Key: u.Key}).Hash()
-	if err := r.locks.Lock(ctx, lock, lockPatience); err != nil {
-		return u, err
-	}
 	var position storage.Position
-	if u.Entries, err = r.totals(ctx, u, id); err == nil {
-		position, err = r.Apply(ctx, row.Mutation{u})
-	}
-	r.locks.Unlock(lock)
+	err = r.locks.with(ctx, lock, func() (err error) {
+		if u.Entries, err = r.totals(ctx, u, id); err == nil {
+			position, err = r.Apply(ctx, row.Mutation{u})
+		}
+		return err
+	})
 	if err != nil {
 		return u, err
 	}

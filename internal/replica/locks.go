@@ -69,6 +69,15 @@ func (l *Locks) Lock(ctx context.Context, key uint64, patience time.Duration) er
 	return err
 }
 
+// with runs f under the lock for key, which a panic releases too.
+func (l *Locks) with(ctx context.Context, key uint64, f func() error) error {
+	if err := l.Lock(ctx, key, lockPatience); err != nil {
+		return err
+	}
+	defer l.Unlock(key)
+	return f()
+}
+
 // leaveQueue reports false if the waiter has been granted the lock meanwhile.
 func (s *lockShard) leaveQueue(key uint64, waiter chan struct{}) bool {
 	s.mu.Lock()

@@ -96,9 +96,19 @@ func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position
 		return 0, s.classify(err)
 	}
 
-	var grown int64
+	grown := s.insert(buffers, m)
+	step := Position(s.budget.segment / 4)
+	if grown != 0 && s.charge(grown) > s.budget.flushAt || end%step < Position(len(payload)) {
+		s.wakeFlusher.raise()
+	}
+	return end, nil
+}
+
+// insert puts each update in its memtable, and returns by how much those grew.
+func (s *Store) insert(buffers []*buffer, m row.Mutation) (grown int64) {
 	held := s.shards.For(m[0].Key)
 	held.Lock()
+	defer func() { held.Unlock() }()
 	for i := range m {
 		if lock := s.shards.For(m[i].Key); lock != held { // only node-local tables mix tokens
 			held.Unlock()
@@ -107,13 +117,7 @@ func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position
 		}
 		grown += buffers[i].Apply(m[i].Key, m[i].Entries)
 	}
-	held.Unlock()
-
-	step := Position(s.budget.segment / 4)
-	if grown != 0 && s.charge(grown) > s.budget.flushAt || end%step < Position(len(payload)) {
-		s.wakeFlusher.raise()
-	}
-	return end, nil
+	return grown
 }
 
 // activeBuffer returns the memtable that takes a table's writes, starting one if need be.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/anillodb/anillo/internal/panics"
 )
 
 // Sleep waits for d. If ctx ends first, it returns the cause.
@@ -19,15 +21,19 @@ func Sleep(ctx context.Context, d time.Duration) error {
 }
 
 // All runs f for each number below n, side by side, and returns each one's error.
-// The last runs on the caller's goroutine.
+// The last runs on the caller's goroutine. A panic becomes a [panics.Error].
 func All(n int, f func(i int) error) []error {
 	errs := make([]error, n)
+	run := func(i int) {
+		defer panics.Catch(&errs[i])
+		errs[i] = f(i)
+	}
 	var running sync.WaitGroup
 	for i := range n - 1 {
-		running.Go(func() { errs[i] = f(i) })
+		running.Go(func() { run(i) })
 	}
 	if n > 0 {
-		errs[n-1] = f(n - 1)
+		run(n - 1)
 	}
 	running.Wait()
 	return errs

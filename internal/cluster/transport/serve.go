@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/panics"
 )
 
 const (
@@ -100,6 +101,7 @@ func (s *server) serve() {
 			return
 		}
 		reply, err = s.handle(ctx, &f, reply[:0])
+		panics.Log(s.t.cfg.Logger, err)
 		if f.kind == kindRequest {
 			s.reply(f.id, reply, err)
 		}
@@ -111,7 +113,8 @@ func (s *server) serve() {
 	s.wakeWriter()
 }
 
-func (s *server) handle(ctx context.Context, f *frame, reply []byte) ([]byte, error) {
+func (s *server) handle(ctx context.Context, f *frame, reply []byte) (_ []byte, err error) {
+	defer panics.Catch(&err)
 	handler := s.t.handlers[f.verb]
 	switch {
 	case handler == nil:

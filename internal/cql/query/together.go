@@ -1,10 +1,9 @@
 package query
 
 import (
-	"sync"
-
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // maxOpenPartitions is how many partitions of an IN list are asked for at once.
@@ -34,15 +33,19 @@ func (x *execution) readTogether(keys []row.Key) error {
 
 func (x *execution) openAll(keys []row.Key) []pending {
 	reads := make([]pending, len(keys))
-	var opening sync.WaitGroup
 	for i, key := range keys {
 		r := &reads[i]
 		r.query = x.query
 		r.query.Key, x.query.Resume = key, nil // only the first partition is resumed
 		x.hintLimit(&r.query)
-		opening.Go(func() { r.source, r.err = x.plan.env.Coordinator.Read(x.req.Context, x.req.Consistency, &r.query) })
 	}
-	opening.Wait()
+	errs := wait.All(len(reads), func(i int) (err error) {
+		reads[i].source, err = x.plan.env.Coordinator.Read(x.req.Context, x.req.Consistency, &reads[i].query)
+		return err
+	})
+	for i, err := range errs {
+		reads[i].err = err
+	}
 	return reads
 }
 

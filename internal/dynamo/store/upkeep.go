@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -43,9 +44,9 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 		case <-rest.C:
 		}
 		started, next := time.Now(), interval
-		if err := job(ctx); err == nil {
+		if err := panics.Run(func() error { return job(ctx) }); err == nil {
 			next = min(max(interval, restFactor*time.Since(started)), maxRest)
-		} else if ctx.Err() == nil {
+		} else if !panics.Log(s.logger, err) && ctx.Err() == nil {
 			s.logger.Warn("could not "+what+"; will retry", "error", err)
 		}
 		rest.Reset(next)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -47,6 +48,7 @@ func (s *Set) work(x *index) {
 			return
 		}
 		if err != nil {
+			panics.Log(s.logger, err)
 			s.logger.Error("work on an index failed and will be retried", "table", x.table.String(), "index", x.Name, "error", err)
 			_ = wait.Sleep(s.ctx, retryDelay) // cut short only by Close, which the next round notices
 		}
@@ -59,7 +61,7 @@ func (s *Set) inTurn(ctx context.Context, work func() error) error {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
-		return work()
+		return panics.Run(work)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
