@@ -61,7 +61,7 @@ func (n *Node) openBackups(context.Context) error {
 		Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Door: store.Rebuilder{},
 		FS: n.fs, Scratch: n.path(defaults.ScratchDir), Local: n.path(defaults.BackupsDir),
 		Bucket: bucket, Passphrase: c.Passphrase, Retention: n.hooks.Retention, Schedule: schedule, Archive: c.Archive,
-		Now: time.Now, Logger: n.config.Logger,
+		Now: n.cluster.Now, Logger: n.config.Logger,
 	})
 	n.onClose(func() error {
 		n.backups.Close()

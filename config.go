@@ -54,6 +54,9 @@ type Config struct {
 	// HoldLevel, if set, keeps the cluster's feature level from rising above it, so that
 	// the release before an upgrade can still take the folder back.
 	HoldLevel int
+	// AcceptDataLoss starts a node although its folder is an old copy, or has lost part of
+	// itself. Rebuilding it from its peers with Replace is safer.
+	AcceptDataLoss bool
 
 	// ReadTimeout and WriteTimeout bound the wait for a replica; 5 s and 2 s by default.
 	ReadTimeout, WriteTimeout time.Duration

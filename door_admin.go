@@ -26,7 +26,7 @@ func (n *Node) openAdmin(context.Context) error {
 
 func (n *Node) attachAdmin() {
 	parts := admin.Parts{
-		Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Auth: n.auth,
+		Cluster: n.cluster, Coordinator: n.coordinator, Replica: n.replica, Store: n.replica.Store(), Auth: n.auth,
 		Backups: n.backups, Indexes: n.replica.Indexes(), Literal: value.Literal, Parse: value.Parse,
 		Survey: n.survey, DescribeItems: n.dynamo.DescribePartition,
 		Meters: map[string]*measure.Meter{"cql": n.cql.Meter, "dynamodb": n.dynamo.Meter}, Exporter: n.hooks.Exporter,

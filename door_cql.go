@@ -17,7 +17,7 @@ const maxInFlight = 8192
 func (n *Node) openCQL(context.Context) error {
 	c := &n.config
 	env := &statement.Env{
-		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Tracker: n.tracker, Now: n.hooks.Controls.Now,
+		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Tracker: n.tracker, Now: n.now,
 		TombstoneWarn: c.TombstoneWarn, TombstoneFail: c.TombstoneFail,
 	}
 	n.cql = cql.NewServer(cql.Config{Env: env, TLS: c.TLS, Logger: c.Logger, SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Limits: cql.Limits{

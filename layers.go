@@ -16,8 +16,6 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/defaults"
 	"github.com/anillodb/anillo/internal/insight"
-	"github.com/anillodb/anillo/internal/replica"
-	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/vfs"
 )
@@ -64,21 +62,21 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 	n.cluster, err = cluster.Open(ctx, cluster.Config{
 		FS: n.fs, Dir: n.path(defaults.MetadataDir),
 		Listener: listener, Dial: dial, Address: n.PeerAddr(), CQLAddress: n.advertised(n.cqlPort), DC: c.DC, Rack: c.Rack,
-		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace, HoldLevel: metadata.Level(c.HoldLevel),
+		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace,
+		HoldLevel: metadata.Level(c.HoldLevel), AcceptLoss: c.AcceptDataLoss,
 		Load: n.load, Logger: c.Logger,
 	})
 	if err != nil {
 		return err
 	}
-	state, mode := n.cluster.State(), storage.SyncGroup
+	store := storage.Config{FS: n.fs, Dir: n.path(defaults.StorageDir), InMemory: c.InMemory, Memory: n.storageMemory(), Logger: c.Logger}
 	if c.PeriodicSync {
-		mode = storage.SyncPeriodic
+		store.Sync = storage.SyncPeriodic
 	}
-	n.replica, err = replica.Open(ctx, storage.Config{
-		FS: n.fs, Dir: n.path(defaults.StorageDir), InMemory: c.InMemory, Sync: mode, Memory: n.storageMemory(),
-		Epoch: state.Epoch, Logger: c.Logger,
-		PurgeBefore: func(t *schema.Table) int64 { return coordinator.RepairedBefore(n.cluster.State(), t) },
-	}, state.Schema)
+	if !c.InMemory {
+		store.SyncTimeout = c.WriteTimeout
+	}
+	n.replica, err = coordinator.OpenReplica(ctx, n.cluster, store)
 	if err != nil {
 		return errors.Join(err, n.cluster.Close())
 	}
@@ -112,6 +110,9 @@ func (n *Node) start(ctx context.Context) error {
 	n.attachAdmin()
 	return n.cluster.Ready(ctx)
 }
+
+// now is the front doors' time: the cluster's, as far ahead as the test controls have moved it.
+func (n *Node) now() time.Time { return n.cluster.Now().Add(n.hooks.Controls.Ahead()) }
 
 // load returns the bytes in the node's SSTables.
 func (n *Node) load() (bytes int64) {

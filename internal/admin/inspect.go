@@ -56,7 +56,7 @@ func (s *Server) scrub(r *http.Request) (any, error) {
 				return found, err
 			}
 		}
-		return s.Store.Scrub(ctx, id)
+		return s.Replica.Scrub(ctx, id)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/index"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -19,6 +20,7 @@ import (
 type Parts struct {
 	Cluster     *cluster.Cluster
 	Coordinator *coordinator.Coordinator
+	Replica     *replica.Replica
 	Store       *storage.Store
 	Backups     *backup.Service
 	Indexes     *index.Set

@@ -60,6 +60,7 @@ func (f *serveFlags) addStorage(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.InMemory, "in-memory", false, "keep data in memory, and lose it on exit")
 	flags.StringVar(&f.sync, "sync", "group", "`MODE` group acknowledges a write after its fsync; periodic, before")
 	flags.Var(&f.memory, "memory", "the `SIZE` of memtables, caches, requests and in-memory data together")
+	flags.BoolVar(&f.AcceptDataLoss, "accept-data-loss", false, "start although the data folder is an old copy, or has lost part of itself")
 	flags.StringVar(&f.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH`")
 }
 

@@ -8,17 +8,22 @@
 //   - Data never waits for the metadata log. Without a majority of voters only updates and moves do.
 //   - Every step of a move is in the log and every node's part of it can be repeated, so a move
 //     goes on after a crash of any node, the one driving it included.
+//   - From feature level 2 on, two nodes count with each other only once each has checked that it
+//     has not forgotten what the other has seen it hold.
 package cluster
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
 	"log/slog"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/gossip"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
@@ -59,11 +64,15 @@ type Config struct {
 	Replace string
 	// HoldLevel, if set, keeps the cluster's feature level from rising above it.
 	HoldLevel metadata.Level
+	// AcceptLoss lets a node start that has lost data, or would be taken to have.
+	AcceptLoss bool
 	// maxLevel is lower than this build's only when a test plays an older one.
 	maxLevel metadata.Level
 
 	// Liveness defaults to gossip.
 	Liveness gossip.Detector
+	// WallClock defaults to time.Now. Everything else on the node should go by [Cluster.Now].
+	WallClock func() time.Time
 	// Load returns the bytes that the node stores, for status reports.
 	Load func() int64
 	// Rand is where ids come from, by default crypto/rand.
@@ -79,13 +88,23 @@ const (
 	verbPing
 	verbStep
 	verbReport
+	verbHeartbeat
 )
+
+// Data is the node's data, as the cluster needs it.
+type Data interface {
+	Mover
+	Store
+}
 
 // Cluster is one node's membership of its cluster.
 type Cluster struct {
 	cfg       Config
 	log       *metalog.Log
 	transport *transport.Transport
+	clock     *clock.Clock
+	run       uint64 // tells this start from others
+	data      Data   // set before started is
 	me        atomic.Pointer[metadata.Node]
 	removed   chan struct{}
 	// failure ends, with the reason as its cause, when this node must not go on as a member.
@@ -101,10 +120,17 @@ type Cluster struct {
 	changes  pulse
 	updating turn
 	fetching turn
-	alive    atomic.Pointer[map[ring.NodeID]bool]
 	progress atomic.Pointer[progress]
+	// news pulses when this node's condition changes.
+	news pulse
+	// These two are written under mu.
+	standings atomic.Pointer[map[ring.NodeID]standing]
+	condition atomic.Uint32
 
 	mu               sync.Mutex
+	peers            map[ring.NodeID]*peer
+	serving, sick    bool
+	revision         uint64 // of condition
 	stateWatchers    []func(old, next *metadata.State)
 	livenessWatchers []func(ring.NodeID, bool)
 }
@@ -155,6 +181,9 @@ func (c *Cluster) publishing(old, next *metadata.State) {
 	if next.Level() != old.Level() {
 		c.cfg.Logger.Info("the feature level has risen", "feature_level", next.Level())
 	}
+	if !old.Speaks(metadata.Level2) && next.Speaks(metadata.Level2) {
+		c.vouchForPeers()
+	}
 }
 
 // Await returns the first state, from the present one on, that satisfies done.
@@ -189,6 +218,9 @@ func (c *Cluster) Ready(ctx context.Context) error {
 // Close tells peers that the node is going, and stops everything. Handlers, watchers and the mover
 // are not called once it has returned. It must be called once.
 func (c *Cluster) Close() error {
+	if c.started.Load() && c.State().Speaks(metadata.Level2) {
+		c.bidFarewell()
+	}
 	c.cancel()
 	c.tasks.Wait()
 	c.transport.Close()
@@ -196,4 +228,22 @@ func (c *Cluster) Close() error {
 		_ = c.cfg.Listener.Close() // nothing is lost with a listener
 	}
 	return c.log.Close()
+}
+
+// bidFarewell leaves the peers and the metadata log with the last word on how far this run has come.
+func (c *Cluster) bidFarewell() {
+	c.setServing(false)
+	c.beatAll(farewellTimeout, c.peerAlive)
+	ctx, cancel := context.WithTimeout(c.ctx, heartbeatTimeout)
+	defer cancel()
+	if err := c.saveWitnessed(ctx); err != nil {
+		c.cfg.Logger.Warn("could not record how far this node and its peers have come", "error", err)
+	}
+}
+
+// random returns a number from the configured source.
+func (c *Cluster) random() uint64 {
+	var b [8]byte
+	_, _ = io.ReadFull(c.cfg.Rand, b[:]) // only a test's source can fail
+	return binary.BigEndian.Uint64(b[:])
 }

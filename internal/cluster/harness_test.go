@@ -83,6 +83,8 @@ func (w *world) grow(names ...string) {
 		w.start(name)
 	}
 	w.settle()
+	// Voters are added one by one, and with two neither may fail.
+	time.Sleep(time.Second)
 }
 
 func (w *world) stop(name string) {
@@ -206,3 +208,7 @@ func (m *mover) note(f func()) error {
 	f()
 	return nil
 }
+
+func (*mover) LogPositions() (opened, synced uint64) { return 0, 0 }
+func (*mover) StoreHealth() error                    { return nil }
+func (*mover) AcceptLoss(context.Context) error      { return nil }

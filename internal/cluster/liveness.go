@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -14,10 +13,20 @@ import (
 // touchInterval is how often a node compares epochs with one peer, in case Raft does not reach it.
 const touchInterval = time.Second
 
-// Alive reports whether a node seems to be up. It may be wrong either way, except about this node.
-func (c *Cluster) Alive(id ring.NodeID) bool { return id == c.Self() || c.peerAlive(id) }
+// Alive reports whether a node seems to be up and not [Out]. It may be wrong either way, except about this node.
+func (c *Cluster) Alive(id ring.NodeID) bool {
+	if id == c.Self() {
+		return !c.Condition(id).Has(Out)
+	}
+	return c.peerAlive(id)
+}
 
-func (c *Cluster) peerAlive(id ring.NodeID) bool { return (*c.alive.Load())[id] }
+func (c *Cluster) peerAlive(id ring.NodeID) bool { return (*c.standings.Load())[id].up }
+
+// Vetted reports whether this node may vote with another, which takes having heard its witness.
+func (c *Cluster) Vetted(id ring.NodeID) bool {
+	return id == c.Self() || (*c.standings.Load())[id].vetted || !c.State().Speaks(metadata.Level2)
+}
 
 // WatchLiveness has f called whenever a peer goes up or down, after [Cluster.Alive] says so. The
 // function must not block. The peer may be missing from this node's metadata.
@@ -29,28 +38,15 @@ func (c *Cluster) WatchLiveness(f func(id ring.NodeID, up bool)) {
 
 // report takes a detector's verdict.
 func (c *Cluster) report(id ring.NodeID, up bool) {
-	c.mu.Lock()
-	if id == c.Self() || c.peerAlive(id) == up || c.ctx.Err() != nil {
-		c.mu.Unlock()
+	if id == c.Self() {
 		return
 	}
-	alive := map[ring.NodeID]bool{}
-	maps.Copy(alive, *c.alive.Load())
-	alive[id] = up
-	c.alive.Store(&alive)
-	watchers := slices.Clip(c.livenessWatchers)
-	c.mu.Unlock()
-
-	if !up {
-		c.transport.Disconnect(id)
-	}
-	if n := c.State().Node(id); n != nil {
-		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[up], "peer", n.Address)
-	}
-	for _, f := range watchers {
-		f(id, up)
-	}
-	c.changes.fire()
+	c.updatePeer(id, func(p *peer) {
+		if p.gossipUp != up {
+			p.gossipUp = up
+			p.probeNow()
+		}
+	})
 }
 
 // awaitPeers returns once the cluster has a second member, or false if the node is closing.

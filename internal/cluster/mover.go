@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/inline"
 )
@@ -48,12 +49,12 @@ type progress struct {
 func (c *Cluster) takePart(mover Mover) {
 	for {
 		s, err := c.Await(c.ctx, func(s *metadata.State) bool {
-			return s.Node(c.Self()) != nil && (s.Settled > c.log.Cleaned() || s.Move != nil && s.Move.Since != c.progress.Load().since)
+			return s.Node(c.Self()) != nil && (s.Settled > c.log.Local().Cleaned || s.Move != nil && s.Move.Since != c.progress.Load().since)
 		})
 		if err != nil || c.ctx.Err() != nil {
 			return
 		}
-		if s.Settled > c.log.Cleaned() {
+		if s.Settled > c.log.Local().Cleaned {
 			// This comes first on a node that was down when a move ended, or it could be given a
 			// range back while it still holds stale rows of it.
 			c.persist(c.ctx, func() error { return c.cleanUp(mover, s) })
@@ -107,7 +108,7 @@ func (c *Cluster) cleanUp(mover Mover, s *metadata.State) error {
 			return err
 		}
 	}
-	return c.log.SetCleaned(c.ctx, s.Settled)
+	return c.log.EditLocal(c.ctx, func(local *metalog.Local) { local.Cleaned = s.Settled })
 }
 
 // part is this node's share of one phase.

@@ -10,9 +10,11 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/gossip"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
@@ -37,7 +39,9 @@ func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
 	}
 	c = &Cluster{cfg: cfg, removed: make(chan struct{}), updating: make(turn, 1), fetching: make(turn, 1)}
 	c.failure, c.fail = context.WithCancelCause(context.Background())
-	c.alive.Store(new(map[ring.NodeID]bool))
+	c.clock, c.peers = clock.New(cfg.WallClock), map[ring.NodeID]*peer{}
+	c.run = c.random()
+	c.standings.Store(new(map[ring.NodeID]standing))
 	c.progress.Store(new(progress))
 	if !journal.Member() {
 		err = enrol(ctx, cfg, journal)
@@ -64,6 +68,9 @@ func (cfg *Config) complete() error {
 	}
 	if cfg.Rand == nil {
 		cfg.Rand = rand.Reader
+	}
+	if cfg.WallClock == nil {
+		cfg.WallClock = time.Now
 	}
 	if cfg.Dial == nil {
 		cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
@@ -157,8 +164,15 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 	c.transport.Handle(verbPing, handlePing)
 	c.transport.Handle(verbStep, c.handleStep)
 	c.transport.Handle(verbReport, c.handleReport)
+	c.transport.Handle(verbHeartbeat, c.handleHeartbeat)
 	if c.cfg.Liveness == nil {
 		c.cfg.Liveness = gossip.NewSWIM(c.transport, verbGossip, c.cfg.Logger)
+	}
+	if len(s.Nodes) == 1 || !s.Speaks(metadata.Level2) {
+		c.clock.Trust()
+	}
+	if len(s.Nodes) > 1 {
+		c.condition.Store(uint32(Out))
 	}
 	if len(s.Nodes) == 1 && c.log.Roles().Leader == me.ID {
 		if err := c.readdress(ctx); err != nil {
@@ -173,35 +187,70 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 	return nil
 }
 
-// Start opens the peer port, finds out which peers are up, and begins to take part in moves.
-func (c *Cluster) Start(mover Mover) error {
+// Start checks that the node has forgotten nothing, opens the peer port, finds out which peers are
+// up, and begins to take part in moves.
+func (c *Cluster) Start(data Data) error {
+	c.data = data
+	if err := c.checkStore(c.ctx); err != nil {
+		return err
+	}
+	incarnated := c.State().Speaks(metadata.Level2) && c.incarnate(c.ctx) == nil
 	c.started.Store(true)
 	if c.cfg.Listener != nil {
-		c.transport.Serve(c.cfg.Listener)
-		if err := c.greetSeeds(); err != nil {
+		if err := c.meetPeers(); err != nil {
 			return err
 		}
-		informed := make(chan struct{})
-		c.tasks.Go(func() { c.watchPeers(informed) })
-		if len(c.State().Nodes) > 1 {
-			<-informed
-		}
-		c.tasks.Go(c.keepInTouch)
 	}
-	c.tasks.Go(func() { c.takePart(mover) })
+	c.setServing(true)
+	if c.State().Speaks(metadata.Level2) {
+		// When Start returns, the peers that answer have this node as up.
+		c.beatAll(introductionTimeout, c.peerAlive)
+	}
+	c.tasks.Go(func() { c.keepWitnessing(incarnated) })
+	c.tasks.Go(func() { c.takePart(data) })
 	c.tasks.Go(c.drive)
 	c.tasks.Go(c.keepRaisingLevel)
+	return nil
+}
+
+func (c *Cluster) meetPeers() error {
+	c.transport.Serve(c.cfg.Listener)
+	if err := c.greetSeeds(); err != nil {
+		return err
+	}
+	informed := make(chan struct{})
+	c.tasks.Go(func() { c.watchPeers(informed) })
+	if s := c.State(); len(s.Nodes) > 1 {
+		if !s.Speaks(metadata.Level2) {
+			// The folder may be a copy from before the level rose.
+			<-informed
+			c.announce(c.ctx, s)
+		}
+		if s = c.State(); s.Speaks(metadata.Level2) {
+			c.beatAll(introductionTimeout, func(id ring.NodeID) bool { return s.Node(id) != nil && !s.Node(id).Lost() })
+			c.compareClocks()
+		}
+		<-informed
+	}
+	c.tasks.Go(c.keepInTouch)
+	c.tasks.Go(c.probePeers)
+	c.tasks.Go(c.watchHealth)
 	return c.Err()
 }
 
 func (c *Cluster) sendRaft(to ring.NodeID, message []byte) error {
-	if !c.started.Load() {
+	if !c.started.Load() || !c.mayVoteWith(to) {
 		return transport.ErrUnreachable
 	}
 	return c.transport.Send(transport.Message{To: to, Verb: verbRaft, Payload: message})
 }
 
 func (c *Cluster) handleRaft(_ context.Context, req transport.Request, _ []byte) ([]byte, error) {
-	c.log.Step(bytes.Clone(req.Payload))
+	if c.mayVoteWith(req.From) {
+		c.log.Step(bytes.Clone(req.Payload))
+	}
 	return nil, nil
 }
+
+// mayVoteWith keeps a node that may have forgotten its votes out of the metadata log.
+func (c *Cluster) mayVoteWith(peer ring.NodeID) bool { return c.Err() == nil && c.Vetted(peer) }

@@ -26,6 +26,12 @@ type Report struct {
 	MaxLevel  metadata.Level `json:"max_level"`
 	HoldLevel metadata.Level `json:"hold_level,omitempty"`
 	Load      int64          `json:"load"`
+	// Health is what is wrong with the node, if anything.
+	Health string `json:"health,omitempty"`
+	// ClockSkew is how many seconds its wall clock is ahead of the cluster's time.
+	ClockSkew float64 `json:"clock_skew_seconds"`
+	// Relayed lists the addresses of the peers that it reaches only through a third node.
+	Relayed []string `json:"relayed,omitempty"`
 	// Streamed is the share of its ranges that the node has copied, while a move is streaming.
 	Streamed float64 `json:"streamed,omitempty"`
 	// Trouble is why the node cannot do its part of a move.
@@ -44,7 +50,7 @@ func (c *Cluster) peerReports(ctx context.Context) map[ring.NodeID]Report {
 	defer cancel()
 	var mu sync.Mutex
 	reports := map[ring.NodeID]Report{}
-	c.eachLivePeer(c.State(), func(id ring.NodeID) {
+	c.eachPeer(c.State(), c.Reachable, func(id ring.NodeID) {
 		r := Report{Version: firstRelease, MaxLevel: metadata.Level1}
 		if reply, err := c.transport.Call(ctx, transport.Message{To: id, Verb: verbReport}); err == nil && json.Unmarshal(reply, &r) == nil {
 			mu.Lock()
@@ -59,6 +65,15 @@ func (c *Cluster) ownReport() Report {
 	r := Report{Version: buildinfo.Version(), MaxLevel: c.cfg.maxLevel, HoldLevel: c.cfg.HoldLevel}
 	if c.cfg.Load != nil {
 		r.Load = c.cfg.Load()
+	}
+	if err := c.Health(); err != nil {
+		r.Health = err.Error()
+	}
+	r.ClockSkew = c.clock.Status().Skew.Round(time.Millisecond).Seconds()
+	for _, n := range c.State().Nodes {
+		if c.transport.Relay(n.ID) != 0 {
+			r.Relayed = append(r.Relayed, n.Address)
+		}
 	}
 	p := c.progress.Load()
 	if p.since == phaseOf(c.State()) {

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
@@ -76,11 +75,7 @@ func (c *Cluster) commit(ctx context.Context, decide func(*metadata.State) (meta
 
 // propose offers a change to s until the epoch has moved, and reports whether this change moved it.
 func (c *Cluster) propose(ctx context.Context, s *metadata.State, change metadata.Change) (bool, error) {
-	var id [8]byte
-	if _, err := io.ReadFull(c.cfg.Rand, id[:]); err != nil {
-		return false, err
-	}
-	p := &metadata.Proposal{ID: binary.BigEndian.Uint64(id[:]), Base: s.Epoch, Change: change}
+	p := &metadata.Proposal{ID: c.random(), Base: s.Epoch, Change: change}
 	encoded, err := vet(s, p)
 	if err != nil {
 		return false, err
@@ -126,16 +121,16 @@ func (c *Cluster) announce(ctx context.Context, members *metadata.State) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
 	defer cancel()
-	c.eachLivePeer(members, func(id ring.NodeID) {
+	c.eachPeer(members, c.Reachable, func(id ring.NodeID) {
 		_ = c.ping(ctx, id) // one that misses this catches up with its next message
 	})
 }
 
-// eachLivePeer calls f for all at once, and waits.
-func (c *Cluster) eachLivePeer(s *metadata.State, f func(ring.NodeID)) {
+// eachPeer calls f for all the chosen members but this node at once, and waits.
+func (c *Cluster) eachPeer(s *metadata.State, chosen func(ring.NodeID) bool, f func(ring.NodeID)) {
 	var calls sync.WaitGroup
 	for _, n := range s.Nodes {
-		if c.peerAlive(n.ID) {
+		if n.ID != c.Self() && chosen(n.ID) {
 			calls.Go(func() { f(n.ID) })
 		}
 	}

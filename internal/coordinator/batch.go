@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"time"
 
+	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
@@ -22,6 +24,9 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 		return err
 	}
 	for _, m := range mutations {
+		if err := c.admit(level, m[0].Table); err != nil {
+			return err
+		}
 		c.traceRoute(ctx, "Batched write", level, m[0].Table, m[0].Key)
 	}
 	if !logged || len(mutations) <= 1 {
@@ -44,10 +49,13 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 	p := c.newPoll(state, level, q, c.cfg.WriteTimeout)
 	p.askAll(ctx, keepers, verbLogBatch, func(ring.NodeID) []byte { return payload })
 	if err := p.collect(ctx, WriteBatchLog); err != nil {
+		if len(state.Nodes) == 1 && len(p.failed) == 1 {
+			return soleOutcome(p.failed[0].err, level, WriteBatchLog)
+		}
 		return err
 	}
 	if err := c.writeAll(ctx, level, WriteBatch, mutations...); err != nil {
-		return unknownOutcome(err, WriteBatch)
+		return unknownOutcome(err, level, WriteBatch)
 	}
 	c.tell(ctx, keepers, transport.Message{Verb: verbDropBatch, Payload: id})
 	return nil
@@ -58,7 +66,8 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 func (c *Coordinator) batchKeepers(state *metadata.State) (keepers []ring.NodeID) {
 	home := c.cluster.Node()
 	fit := func(n *metadata.Node) bool {
-		return n != nil && n.Status == metadata.Normal && n.DC == home.DC && c.alive(n.ID)
+		return n != nil && n.Status == metadata.Normal && n.DC == home.DC &&
+			c.alive(n.ID) && !c.cluster.Condition(n.ID).Has(cluster.Unwritable)
 	}
 	if fit(state.Node(c.self)) {
 		keepers = append(keepers, c.self)
@@ -93,22 +102,33 @@ func (c *Coordinator) serveDropBatch(ctx context.Context, request transport.Requ
 }
 
 // replayBatches applies the batches that their coordinator has had time to finish and has not.
-func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []entry) (int, error) {
-	due := c.cfg.Now().Add(-2 * c.cfg.WriteTimeout).UnixMicro()
-	for i, e := range run {
-		if e.id > due {
-			return i, nil
+// It goes on past those whose replicas are down.
+func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []entry) (done []entry, err error) {
+	for _, e := range run {
+		// A batch that is dated further ahead than clocks can differ was logged by a wrong one.
+		age := c.Now().Sub(time.UnixMicro(e.id))
+		if -maxClockGap <= age && age < 2*c.cfg.WriteTimeout {
+			continue
 		}
-		for r := codec.NewReader(e.mutations); r.Len() > 0 && r.Err() == nil; {
-			if m := c.replayable(c.cluster.State(), row.ReadMutation(nil, r), e.id); len(m) > 0 {
-				if err := c.Write(ctx, c.lastingLevel(m), m); err != nil {
-					return 0, err
-				}
-			}
+		if err := c.replayBatch(ctx, e); err != nil {
+			c.cfg.Logger.Debug("a logged batch cannot be replayed yet", "error", err)
+			continue
 		}
 		c.counts.batchesReplayed.Add(1)
+		done = append(done, e)
 	}
-	return len(run), nil
+	return done, ctx.Err()
+}
+
+func (c *Coordinator) replayBatch(ctx context.Context, e entry) error {
+	for r := codec.NewReader(e.mutations); r.Len() > 0 && r.Err() == nil; {
+		if m := c.replayable(c.cluster.State(), row.ReadMutation(nil, r), e.id); len(m) > 0 {
+			if err := c.Write(ctx, c.lastingLevel(m), m); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // lastingLevel returns the level at which to replay a mutation whose log entry is about to go.

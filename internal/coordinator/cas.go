@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
@@ -49,6 +48,9 @@ func (c *Coordinator) CAS(ctx context.Context, op CAS) error {
 // agree runs op alone if it can, and among the replicas otherwise. In that case it also
 // returns what Decide was shown.
 func (c *Coordinator) agree(ctx context.Context, op *CAS, kind WriteType) (*pager, error) {
+	if err := c.admit(op.Serial, op.Table); err != nil {
+		return nil, err
+	}
 	r, err := c.route(op.Table, op.Key.Token())
 	if err != nil {
 		return nil, err
@@ -62,9 +64,6 @@ func (c *Coordinator) agree(ctx context.Context, op *CAS, kind WriteType) (*page
 	err = p.run(ctx)
 	return p.current, err
 }
-
-// Now reads the clock that ballots come from.
-func (c *Coordinator) Now() time.Time { return c.cfg.Now() }
 
 func (op *CAS) subject() replica.Subject {
 	return replica.Subject{Table: op.Table, Key: op.Key, Item: op.Item}
@@ -80,10 +79,7 @@ func (c *Coordinator) decideAlone(ctx context.Context, r *route, op *CAS, kind W
 		}
 		return op.Decide(current, timestamp)
 	})
-	if errors.Is(err, replica.ErrBusy) {
-		return &Timeout{Consistency: op.Serial, Required: 1, Write: kind}
-	}
-	return err
+	return soleOutcome(err, op.Serial, kind)
 }
 
 func writeNothing(row.Iterator, int64) (row.Mutation, error) { return nil, nil }

@@ -4,8 +4,8 @@
 // drives hints, the batch log, repair and range moves.
 //
 // Invariants:
-//   - Unavailable and Invalid mean that nothing was applied. Any other error
-//     from a write promises nothing.
+//   - Unavailable, Invalid, storage.ErrOverloaded and storage.ErrDiskFull mean that
+//     nothing was or will be applied. Any other error from a write promises nothing.
 //   - A request carries the epoch that it was routed by. A replica checks the
 //     epoch after it has done the work, so whatever it acknowledged under an old
 //     placement was in its store before any copy of the range began. A refused
@@ -36,6 +36,7 @@ const (
 	DefaultReadTimeout    = 5 * time.Second
 	DefaultWriteTimeout   = 2 * time.Second
 	DefaultHintWindow     = 3 * time.Hour
+	DefaultHintLimit      = 4 << 30
 	DefaultRepairInterval = 24 * time.Hour
 	DefaultRepairRate     = 64 << 20
 )
@@ -44,7 +45,6 @@ const (
 type Config struct {
 	Cluster *cluster.Cluster
 	Replica *replica.Replica
-	Now     func() time.Time
 	// Rand returns a number in [0, n). It must be safe for concurrent use.
 	Rand   func(n int64) int64
 	Logger *slog.Logger
@@ -53,6 +53,8 @@ type Config struct {
 	ReadTimeout, WriteTimeout time.Duration
 	// HintWindow is how long a write is kept for a replica that missed it. Negative keeps none.
 	HintWindow time.Duration
+	// HintLimit is how many bytes of writes are kept for each such replica.
+	HintLimit int64
 	// RepairInterval is how often each replicated table is repaired, or half its grace
 	// period if that is shorter. Negative turns scheduled repair off.
 	RepairInterval time.Duration
@@ -63,9 +65,6 @@ type Config struct {
 }
 
 func (cfg Config) withDefaults() Config {
-	if cfg.Now == nil {
-		cfg.Now = time.Now
-	}
 	if cfg.Rand == nil {
 		cfg.Rand = rand.Int64N
 	}
@@ -73,6 +72,7 @@ func (cfg Config) withDefaults() Config {
 	cfg.ReadTimeout = cmp.Or(cfg.ReadTimeout, DefaultReadTimeout)
 	cfg.WriteTimeout = cmp.Or(cfg.WriteTimeout, DefaultWriteTimeout)
 	cfg.HintWindow = cmp.Or(cfg.HintWindow, DefaultHintWindow)
+	cfg.HintLimit = cmp.Or(cfg.HintLimit, DefaultHintLimit)
 	cfg.RepairInterval = cmp.Or(cfg.RepairInterval, DefaultRepairInterval)
 	cfg.RepairRate = cmp.Or(cfg.RepairRate, DefaultRepairRate)
 	cfg.PageRows = cmp.Or(cfg.PageRows, maxPageRows)
@@ -80,7 +80,7 @@ func (cfg Config) withDefaults() Config {
 }
 
 // Coordinator runs requests on behalf of this node's front doors. It is the
-// cluster's Mover.
+// cluster's Data.
 type Coordinator struct {
 	cfg     Config
 	cluster *cluster.Cluster
@@ -97,6 +97,8 @@ type Coordinator struct {
 	gatherings sync.Pool
 	lastID     atomic.Int64
 	counts     counts
+	// gaining is the phase of a move in which this node last began to copy counters.
+	gaining atomic.Uint64
 
 	// ctx ends with Close, which waits for tasks. Both are guarded by closing.
 	ctx     context.Context
@@ -111,8 +113,8 @@ func New(cfg Config) *Coordinator {
 	cfg = cfg.withDefaults()
 	c := &Coordinator{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self()}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.hints.queue = queue{replica: c.replica, table: c.replica.HintsTable(), lifetime: cfg.HintWindow, now: cfg.Now}
-	c.batches = queue{replica: c.replica, table: c.replica.BatchesTable(), now: cfg.Now}
+	c.hints.queue = queue{replica: c.replica, table: c.replica.HintsTable(), lifetime: cfg.HintWindow, now: c.Now}
+	c.batches = queue{replica: c.replica, table: c.replica.BatchesTable(), now: c.Now}
 	c.registerHandlers()
 	c.cluster.Watch(func(old, next *metadata.State) {
 		if old.Schema != next.Schema {
@@ -121,9 +123,8 @@ func New(cfg Config) *Coordinator {
 	})
 	c.background(func() { c.replayForever(&c.hints.queue, c.replayHints) })
 	c.background(func() { c.replayForever(&c.batches, c.replayBatches) })
-	if cfg.RepairInterval > 0 {
-		c.background(c.repairOnSchedule)
-	}
+	c.background(c.repairOnSchedule)
+	c.background(c.mendForever)
 	return c
 }
 
@@ -145,11 +146,18 @@ func (c *Coordinator) background(f func()) {
 	}
 }
 
+// Background runs f beside the caller, until Close ends its context. Once Close has begun it does nothing.
+func (c *Coordinator) Background(f func(context.Context)) { c.background(func() { f(c.ctx) }) }
+
+// Now reads the clock that ballots come from.
+func (c *Coordinator) Now() time.Time { return c.cluster.Now() }
+
 // nextID returns the time in microseconds, raised so that this process never gives it twice.
+// It is even, which leaves the odd ids to hints that are adopted from other nodes.
 func (c *Coordinator) nextID() int64 {
 	for {
 		last := c.lastID.Load()
-		if id := max(c.cfg.Now().UnixMicro(), last+1); c.lastID.CompareAndSwap(last, id) {
+		if id := max(c.Now().UnixMicro()&^1, last+2); c.lastID.CompareAndSwap(last, id) {
 			return id
 		}
 	}

@@ -24,6 +24,9 @@ func (c *Coordinator) Increment(ctx context.Context, level Consistency, u row.Up
 	case !level.Valid():
 		return checkWriteLevel(level)
 	}
+	if err := c.admit(level, u.Table); err != nil {
+		return err
+	}
 	c.traceRoute(ctx, "Increment", level, u.Table, u.Key)
 	var totals row.Mutation
 	err := rerouting(level, WriteCounter, func() (err error) {
@@ -33,11 +36,11 @@ func (c *Coordinator) Increment(ctx context.Context, level Consistency, u row.Up
 	if err != nil || totals == nil {
 		return err
 	}
-	return unknownOutcome(c.writeAll(ctx, level, WriteCounter, totals), WriteCounter)
+	return unknownOutcome(c.writeAll(ctx, level, WriteCounter, totals), level, WriteCounter)
 }
 
-// lead has the nearest replica apply the changes. It returns the totals that remain to
-// be replicated, if any do.
+// lead has the nearest replica that will do so apply the changes. It returns the totals that
+// remain to be replicated, if any do.
 func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update) (row.Mutation, error) {
 	r, err := c.route(u.Table, u.Key.Token())
 	if err != nil {
@@ -46,7 +49,7 @@ func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update)
 	if r.sole(level) {
 		totals, err := c.replica.Increment(ctx, u)
 		if err != nil || c.stands(&r) {
-			return nil, err
+			return nil, soleOutcome(err, level, WriteCounter)
 		}
 		return row.Mutation{totals}, nil
 	}
@@ -54,20 +57,22 @@ func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update)
 	if err := c.available(level, q); err != nil {
 		return nil, err
 	}
-	leaders := c.nearest(nil, &r, u.Key.Token())
 	p := c.newPoll(r.state, level, q, c.cfg.WriteTimeout)
-	if len(leaders) == 0 {
-		return nil, p.shortfall(WriteCounter, false)
+	payload := row.AppendMutation(binary.AppendVarint(nil, c.nextID()), row.Mutation{u})
+	for _, leader := range c.nearest(nil, &r, u.Key.Token()) {
+		p.ask(ctx, leader, verbIncrement, payload)
+		a, err := p.next(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		if a.err == nil {
+			return row.ReadMutation(nil, codec.NewReader(a.body)), row.ValidateEncoded(a.body)
+		}
+		if !refused(a.err) {
+			break
+		}
 	}
-	p.ask(ctx, leaders[0], verbIncrement, row.AppendMutation(binary.AppendVarint(nil, c.nextID()), row.Mutation{u}))
-	a, err := p.next(ctx, nil)
-	switch {
-	case err != nil:
-		return nil, err
-	case a.err != nil:
-		return nil, p.shortfall(WriteCounter, false)
-	}
-	return row.ReadMutation(nil, codec.NewReader(a.body)), row.ValidateEncoded(a.body)
+	return nil, p.shortfall(WriteCounter, false)
 }
 
 // serveIncrement checks the epoch only beforehand: a refusal invites a retry, which must
@@ -84,6 +89,10 @@ func (c *Coordinator) serveIncrement(ctx context.Context, request transport.Requ
 		return nil, errors.New("the increment was delivered twice")
 	case !c.cluster.State().Admits(request.Epoch):
 		return nil, errStale
+	}
+	// Only now, or a repeat of a message that was refused could be applied beside the next leader's.
+	if err := c.checkServing(request.From); err != nil {
+		return nil, err
 	}
 	totals, err := c.replica.Increment(ctx, m[0])
 	if err != nil {

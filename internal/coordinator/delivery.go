@@ -19,15 +19,17 @@ import (
 type delivery struct {
 	poll
 	payload  []byte // of verbWrite
+	targets  []ring.NodeID
 	hintable bool
 
 	// This node's share, which start applies and wait waits for: its own copy, and the
 	// hints for replicas that are known to be down.
-	position        storage.Position
-	applied, hinted bool
+	position storage.Position
+	applied  bool
+	hinted   []ring.NodeID
 }
 
-var errNotSynced = errors.New("the commit log could not be synced")
+var errNotSynced = errors.New("the commit log could not be synced in time")
 
 // errRelayed stands for the answer of a replica that a relay has taken charge of.
 var errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
@@ -41,13 +43,16 @@ func (c *Coordinator) newDelivery(state *metadata.State, level Consistency, q qu
 // start sends the mutation to the targets, once to each other datacenter.
 func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.NodeID) {
 	c := d.c
+	d.targets = targets
 	d.hintable = c.keepsHints(d.state.Schema.Stored(m[0].Table))
+	var local bool
 	var down []ring.NodeID
 	var abroad map[string][]ring.NodeID
 	home := c.cluster.Node()
 	for _, id := range targets {
 		switch n := d.state.Node(id); {
-		case id == c.self:
+		case id == c.self && c.alive(id):
+			local = true
 		case n == nil || !c.alive(id):
 			down = append(down, id)
 		case n.DC == home.DC:
@@ -66,7 +71,7 @@ func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.Nod
 	for _, id := range down {
 		d.storeHint(ctx, id)
 	}
-	if slices.Contains(targets, c.self) {
+	if local {
 		d.applyLocally(ctx, m)
 	}
 }
@@ -87,8 +92,12 @@ func (d *delivery) storeHint(ctx context.Context, target ring.NodeID) {
 	if !d.hintable {
 		return
 	}
+	if !d.c.alive(d.c.self) {
+		d.c.hintLater(target, d.payload) // the disk may have stalled
+		return
+	}
 	if position, err := d.c.storeHint(ctx, target, d.payload); err == nil {
-		d.position, d.hinted = position, true
+		d.position, d.hinted = position, append(d.hinted, target)
 	}
 }
 
@@ -99,7 +108,7 @@ func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
 		err = errStale
 	}
 	if err != nil {
-		d.inbox.post(answer{from: d.c.self, err: err})
+		d.Receive(d.c.self, nil, err)
 		return
 	}
 	d.position, d.applied = position, true
@@ -108,10 +117,7 @@ func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
 // wait returns once the delivery's quorum has the mutation. It may be called again with
 // another quorum.
 func (d *delivery) wait(ctx context.Context, kind WriteType) error {
-	if d.applied {
-		d.applied = false
-		d.inbox.post(answer{from: d.c.self, err: d.c.await(ctx, durability(d.payload[0]), d.position)})
-	}
+	d.watchDisk()
 	for !d.won() {
 		if d.lost() {
 			return d.fallShort(ctx, kind)
@@ -136,16 +142,47 @@ func (d *delivery) notify(f func(succeeded bool)) {
 		f(false)
 		return
 	}
+	d.watchDisk()
+	d.inbox.watch(d.quorum, f)
+}
+
+// watchDisk has this node's own copy answer when it is durable, as any other replica would.
+func (d *delivery) watchDisk() {
 	store := d.c.replica.Store()
-	switch {
+	switch wanted := durability(d.payload[0]); {
 	case !d.applied:
-	case store.Durable(d.position):
+	case wanted == awaitNothing, wanted == awaitMode && store.Durable(d.position):
 		d.synced(true)
 	default:
 		store.Notify(d.position, d.synced)
 	}
 	d.applied = false
-	d.inbox.watch(d.quorum, f)
+}
+
+// settle waits for the replicas that a quorum has left behind, and returns once each has the
+// mutation, or a durable hint.
+func (d *delivery) settle(ctx context.Context) error {
+	for len(d.waiting) > 0 {
+		a, err := d.next(ctx, nil)
+		if err != nil {
+			return err
+		}
+		if a.err == nil {
+			d.grant(a.from)
+		}
+	}
+	if !d.hintable || len(d.granted) == len(d.targets) {
+		return nil
+	}
+	for _, id := range d.targets {
+		if d.hasGranted(id) || slices.Contains(d.hinted, id) {
+			continue
+		}
+		if _, err := d.c.storeHint(ctx, id, d.payload); err != nil && !errors.Is(err, errHintsFull) {
+			return err
+		}
+	}
+	return d.c.await(ctx, awaitSync, d.c.replica.Store().Tail())
 }
 
 // synced answers for this node's own copy.
@@ -159,10 +196,10 @@ func (d *delivery) synced(ok bool) {
 
 // fallShort ends a delivery that too few replicas acknowledged. At ANY a durable hint will do.
 func (d *delivery) fallShort(ctx context.Context, kind WriteType) error {
-	if d.level == Any && !d.hinted {
+	if d.level == Any && len(d.hinted) == 0 {
 		d.storeHint(ctx, d.quorum[0].members[0])
 	}
-	if d.level == Any && d.hinted {
+	if d.level == Any && len(d.hinted) > 0 {
 		return d.c.await(ctx, awaitMode, d.position)
 	}
 	return d.shortfall(kind, false)

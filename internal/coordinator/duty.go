@@ -2,14 +2,14 @@ package coordinator
 
 import (
 	"bytes"
-	"context"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
-// Led returns, in order, the ranges of a keyspace of which this node is the first live
+// Led returns, in order, the ranges of a keyspace of which this node is the first fit
 // replica. Background work is shared out by them. While nodes disagree on who is alive a range
 // may have two leaders or none, so such work must be idempotent and come round again.
 func (c *Coordinator) Led(keyspace string) (led []row.KeyRange) {
@@ -18,7 +18,7 @@ func (c *Coordinator) Led(keyspace string) (led []row.KeyRange) {
 		return nil
 	}
 	for _, r := range placement.Ranges() {
-		if first := slices.IndexFunc(r.Read, c.cluster.Alive); first < 0 || r.Read[first] != c.self {
+		if first := slices.IndexFunc(r.Read, c.fitForDuty); first < 0 || r.Read[first] != c.self {
 			continue
 		}
 		keys := spanOf(r.Range).Keys()
@@ -31,11 +31,7 @@ func (c *Coordinator) Led(keyspace string) (led []row.KeyRange) {
 	return led
 }
 
-// Outwait returns once every compare-and-set that was decided before the present metadata has
-// been proposed or given up. Among several nodes, that is when they have all timed out.
-func (c *Coordinator) Outwait(ctx context.Context) error {
-	if len(c.cluster.State().Nodes) > 1 && wait.Sleep(ctx, 2*c.cfg.WriteTimeout) != nil {
-		return ctx.Err()
-	}
-	return c.replica.Drain(ctx)
+// fitForDuty reports whether a node may do background work that goes by the time.
+func (c *Coordinator) fitForDuty(id ring.NodeID) bool {
+	return c.alive(id) && !c.cluster.Condition(id).Has(cluster.Skewed) && (id != c.self || c.cluster.Clock().Checked)
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -27,7 +28,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"ballot":      {appendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
 		"vote":        {appendVote(nil, true, replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}), "011210016d"},
 		"queue entry": {append(queueKey(2), queueClustering(7, row.At)...), "52e9aeb38ba997900000000240000000000000000738"},
-		"repair mark": {mark{repaired: 1, started: 2, covered: -1}.record(&schema.Table{}).Value, "020401"},
+		"repair mark": {mark{repaired: 1, started: 2, covered: -1}.record(new(metadata.State), &schema.Table{}).Value, "020401"},
 		"last verbs":  {[]byte{byte(verbDropBatch), byte(verbAdopt)}, "4984"},
 	} {
 		if got := hex.EncodeToString(test.got); got != test.want {

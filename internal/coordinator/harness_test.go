@@ -221,6 +221,10 @@ func (w *world) repair(via string) uint64 {
 	return streamed
 }
 
+func (w *world) repairedBefore() int64 {
+	return coordinator.RepairedBefore(w.State(), w.table, time.Now().Unix())
+}
+
 func (w *world) compact() {
 	w.T.Helper()
 	for _, n := range w.Nodes() {

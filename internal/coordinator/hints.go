@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -16,6 +17,11 @@ import (
 // maxHintBacklogBytes bounds the hints that wait in memory to be stored. Past it they are
 // dropped, and left to repair.
 const maxHintBacklogBytes = 16 << 20
+
+// hintShareOfFree limits one replica's hints to this part of the disk's free space.
+const hintShareOfFree = 4
+
+var errHintsFull = errors.New("the replica has missed more than hints may hold")
 
 // hints holds the writes that replicas have missed.
 type hints struct {
@@ -38,6 +44,11 @@ func (c *Coordinator) keepsHints(t *schema.Table) bool {
 }
 
 func (c *Coordinator) storeHint(ctx context.Context, target ring.NodeID, payload []byte) (storage.Position, error) {
+	// Hints must not be what fills the disk.
+	if held := c.hints.bytesFor(target); held >= c.cfg.HintLimit || held > c.replica.Store().FreeBytes()/hintShareOfFree {
+		c.counts.hintsDropped.Add(1)
+		return 0, errHintsFull
+	}
 	position, err := c.hints.put(ctx, target, entry{c.nextID(), payload[1:]})
 	if err != nil {
 		c.counts.hintsDropped.Add(1)
@@ -82,12 +93,14 @@ func (c *Coordinator) storeBacklog() {
 	}
 }
 
+var errTargetDown = errors.New("the replica is down")
+
 // replayHints sends a run of hints to their target. Those whose key it no longer holds go
 // to whoever does.
-func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run []entry) (int, error) {
+func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run []entry) ([]entry, error) {
 	state := c.cluster.State()
 	if state.Node(target) != nil && !c.alive(target) {
-		return 0, nil
+		return nil, errTargetDown
 	}
 	var payload []byte
 	var moved []row.Mutation
@@ -105,13 +118,13 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 	}
 	if len(payload) > 0 {
 		if _, err := c.call(ctx, transport.Message{To: target, Verb: verbApply, Epoch: state.Epoch, Payload: payload}, bulkTimeout); err != nil {
-			return 0, err
+			return nil, err
 		}
 	}
 	if err := c.writeAll(ctx, One, WriteSimple, moved...); err != nil {
-		return 0, err
+		return nil, err
 	}
 	c.counts.hintsDropped.Add(dropped)
 	c.counts.hintsDelivered.Add(uint64(len(run)) - dropped)
-	return len(run), nil
+	return run, nil
 }

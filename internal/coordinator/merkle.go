@@ -49,13 +49,13 @@ type syncer struct {
 // syncRounds syncs a table's Paxos state. It must come before the data: a proposal that is
 // copied as settled has then been committed before the data is read.
 func (s *syncer) syncRounds(ctx context.Context, table row.TableID, span replica.Span) error {
-	s.table, s.now, s.purgeBefore = replica.RoundsTable(table), s.c.cfg.Now().Unix(), math.MaxInt64
+	s.table, s.now, s.purgeBefore = replica.RoundsTable(table), s.c.Now().Unix(), math.MaxInt64
 	return s.descend(ctx, span)
 }
 
 func (s *syncer) syncData(ctx context.Context, table row.TableID, span replica.Span) error {
 	state := s.c.cluster.State()
-	s.table, s.now, s.purgeBefore = table, s.c.cfg.Now().Unix(), 0
+	s.table, s.now, s.purgeBefore = table, s.c.Now().Unix(), 0
 	if t := state.Schema.Stored(table); t != nil {
 		s.purgeBefore = purgeBefore(state, t, s.now)
 	}
@@ -159,6 +159,10 @@ func (c *Coordinator) serveHash(ctx context.Context, message transport.Request, 
 	}
 	inline.Leave(ctx)
 	hashes, more, err := c.replica.Hashes(ctx, &request)
+	if err == nil {
+		// What counts as repaired must outlast a power cut, in any sync mode.
+		err = c.syncAll(ctx)
+	}
 	reply = codec.AppendBool(reply, more)
 	for _, h := range hashes {
 		reply = binary.AppendUvarint(binary.BigEndian.AppendUint64(binary.AppendVarint(reply, h.First), h.Sum), h.Bytes)

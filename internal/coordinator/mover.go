@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -24,8 +25,24 @@ func (c *Coordinator) Drain(ctx context.Context, _ uint64) error { return c.repl
 func (c *Coordinator) Stream(ctx context.Context, t cluster.Transfer) error {
 	state := c.cluster.State()
 	keyspace := state.Schema.Keyspace(t.Keyspace)
-	if keyspace == nil {
+	if keyspace == nil || state.Move == nil {
 		return nil
+	}
+	tables := keyspace.SortedTables()
+	// The node may have led counters in this range before, and not be given its own totals back.
+	if since := state.Move.Since; slices.ContainsFunc(tables, (*schema.Table).IsCounter) && c.gaining.Load() != since {
+		if err := c.replica.RetireShard(ctx); err != nil {
+			return err
+		}
+		c.gaining.Store(since)
+	}
+	return c.copyRange(ctx, state, t, tables...)
+}
+
+// copyRange gives this node what a transfer's sources have of some tables, their ballot floors included.
+func (c *Coordinator) copyRange(ctx context.Context, state *metadata.State, t cluster.Transfer, tables ...*schema.Table) error {
+	if !c.cluster.Clock().Checked {
+		return errUnchecked
 	}
 	s := &syncer{c: c, epoch: state.Epoch, nodes: append(slices.Clone(t.From), c.self), targets: []ring.NodeID{c.self}}
 	floor, err := s.raiseFloors(ctx, 0)
@@ -35,7 +52,7 @@ func (c *Coordinator) Stream(ctx context.Context, t cluster.Transfer) error {
 	if err != nil {
 		return err
 	}
-	for _, table := range keyspace.SortedTables() {
+	for _, table := range tables {
 		err := s.syncRounds(ctx, table.Storage, spanOf(t.Range))
 		if err == nil {
 			err = s.syncData(ctx, table.Storage, spanOf(t.Range))
@@ -73,9 +90,9 @@ func (c *Coordinator) Handover(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, node := range nodes {
-			err := q.drain(ctx, node, 0, func(ctx context.Context, node ring.NodeID, run []entry) (int, error) {
-				return len(run), c.bequeath(ctx, byte(i), node, run)
+		for node := range nodes {
+			err := q.drain(ctx, node, 0, func(ctx context.Context, node ring.NodeID, run []entry) ([]entry, error) {
+				return run, c.bequeath(ctx, byte(i), node, run)
 			})
 			if err != nil {
 				return err
@@ -112,9 +129,17 @@ func (c *Coordinator) serveAdopt(ctx context.Context, request transport.Request,
 		if r.Err() != nil || queueNumber >= len(c.queues()) {
 			return nil, codec.ErrMalformed
 		}
-		if _, err := c.queues()[queueNumber].put(ctx, node, e); err != nil {
+		q, err := c.queues()[queueNumber], error(nil)
+		// A batch's id is its coordinator's, and the same wherever it is kept. A hint's is its keeper's.
+		if q == &c.hints.queue {
+			e.id, err = q.freeID(ctx, node, e.id)
+		}
+		if err == nil {
+			_, err = q.put(ctx, node, e)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	return reply, c.await(ctx, awaitSync, c.replica.Store().Tail())
+	return reply, c.syncAll(ctx)
 }

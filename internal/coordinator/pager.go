@@ -51,7 +51,7 @@ func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Qu
 	}
 	p.query.Limit = min(p.query.Limit, c.cfg.PageRows+lookaheadRows)
 	if q.Now == 0 {
-		p.query.Now = c.cfg.Now().Unix()
+		p.query.Now = c.Now().Unix()
 	}
 	return p
 }

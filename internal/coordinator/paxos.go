@@ -104,7 +104,7 @@ func (p *proposer) round(ctx context.Context, r *route) error {
 	if p.current = nil; r.sole(p.op.Serial) {
 		return p.c.decideAlone(ctx, r, &p.op, p.kind)
 	}
-	ballot := max(replica.Ballot(p.c.cfg.Now().UnixMicro()), p.highest+1)
+	ballot := max(replica.Ballot(p.c.Now().UnixMicro()), p.highest+1)
 	p.highest, p.current = ballot, p.c.newPager(ctx, p.readLevel(), p.op.Read)
 	p.current.allTombstones = p.op.AllTombstones
 	promises, err := p.prepare(ctx, r, ballot)
@@ -257,7 +257,9 @@ func (p *proposer) propose(ctx context.Context, r *route, ballot replica.Ballot,
 	clean, err := p.accept(ctx, r, ballot, proposal)
 	for routings := 1; errors.Is(err, errStale) && routings < maxRoutings; routings++ {
 		// Promises move with their range, so the ballot is as good among the new replicas.
-		if *r, err = p.route(); err != nil {
+		// But a fence may be there to shut out what was decided under an earlier schema.
+		decidedUnder := r.state.Schema.Version
+		if *r, err = p.route(); err != nil || r.state.Schema.Version != decidedUnder {
 			return p.unknown(r)
 		}
 		_, err = p.accept(ctx, r, ballot, proposal)

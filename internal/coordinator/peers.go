@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
@@ -46,6 +47,7 @@ const (
 	statusOK byte = iota
 	statusStale
 	statusNoTable
+	statusRefused // from feature level 2 on; the reason follows
 )
 
 // bulkTimeout bounds one step of background work on a peer.
@@ -59,24 +61,35 @@ func (c *Coordinator) registerHandlers() {
 		verbIncrement:  c.serveIncrement,
 		verbPrepare:    c.fenced(c.servePrepare),
 		verbAccept:     c.fenced(c.serveAccept),
-		verbTakeTurn:   c.serveTakeTurn,
+		verbTakeTurn:   c.gated(c.serveTakeTurn),
 		verbEndTurn:    c.serveEndTurn,
-		verbLogBatch:   c.serveLogBatch,
+		verbLogBatch:   c.gated(c.serveLogBatch),
 		verbDropBatch:  c.serveDropBatch,
 		verbApply:      c.fenced(c.serveApply),
 		verbFetch:      c.fenced(c.serveRead),
 		verbHash:       c.fenced(c.serveHash),
-		verbRaiseFloor: c.serveRaiseFloor,
-		verbAdopt:      c.serveAdopt,
+		verbRaiseFloor: c.gated(c.serveRaiseFloor),
+		verbAdopt:      c.gated(c.serveAdopt),
 	}
 	for v, h := range c.handlers {
-		c.cluster.Transport().Handle(v, withStatus(h))
+		c.cluster.Transport().Handle(v, c.withStatus(h))
 	}
 }
 
-// fenced makes h refuse requests routed by a placement that has been given up. The check
-// that matters is the second: the first only saves the work.
+// gated makes h refuse requests while this node is not fit to be a replica.
+func (c *Coordinator) gated(h handler) handler {
+	return func(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+		if err := c.checkServing(request.From); err != nil {
+			return nil, err
+		}
+		return h(ctx, request, reply)
+	}
+}
+
+// fenced is gated, and also refuses requests routed by a placement that has been given up. The
+// check that matters is the second: the first only saves the work.
 func (c *Coordinator) fenced(h handler) handler {
+	h = c.gated(h)
 	return func(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
 		if !c.cluster.State().Admits(request.Epoch) {
 			return nil, errStale
@@ -91,7 +104,7 @@ func (c *Coordinator) fenced(h handler) handler {
 
 // withStatus sends the errors that a coordinator acts on as statuses, since the transport
 // carries only an error's text.
-func withStatus(h handler) handler {
+func (c *Coordinator) withStatus(h handler) handler {
 	return func(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
 		answered, err := h(ctx, request, append(reply, statusOK))
 		switch {
@@ -99,6 +112,8 @@ func withStatus(h handler) handler {
 			return append(reply, statusStale), nil
 		case errors.Is(err, storage.ErrNoTable):
 			return append(reply, statusNoTable), nil
+		case err != nil && refused(err) && c.cluster.State().Speaks(metadata.Level2):
+			return append(append(reply, statusRefused), err.Error()...), nil
 		}
 		return answered, err
 	}
@@ -109,12 +124,14 @@ func cutStatus(reply []byte, err error) ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case len(reply) == 0 || reply[0] > statusNoTable:
+	case len(reply) == 0 || reply[0] > statusRefused:
 		return nil, codec.ErrMalformed
 	case reply[0] == statusStale:
 		return nil, errStale
 	case reply[0] == statusNoTable:
 		return nil, storage.ErrNoTable
+	case reply[0] == statusRefused:
+		return nil, refusal(reply[1:])
 	}
 	return reply[1:], nil
 }

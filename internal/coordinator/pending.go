@@ -14,11 +14,15 @@ type Pending struct {
 	c        *Coordinator
 	delivery *delivery        // nil if this node is the sole replica
 	position storage.Position // that the sole replica must sync
+	level    Consistency
 }
 
 // Begin is Write that stops short of waiting for the disk and for other nodes.
 func (c *Coordinator) Begin(ctx context.Context, level Consistency, m row.Mutation) (Pending, error) {
 	if err := checkWriteLevel(level); err != nil || len(m) == 0 {
+		return Pending{}, err
+	}
+	if err := c.admit(level, m[0].Table); err != nil {
 		return Pending{}, err
 	}
 	c.traceRoute(ctx, "Write", level, m[0].Table, m[0].Key)
@@ -31,19 +35,19 @@ func (c *Coordinator) Begin(ctx context.Context, level Consistency, m row.Mutati
 	}
 	switch position, err := c.replica.Apply(ctx, m); {
 	case err != nil:
-		return Pending{}, err
+		return Pending{}, soleOutcome(err, level, WriteSimple)
 	case !c.stands(&w.route):
 		return Pending{}, c.writeAgain(ctx, level, m)
 	case c.replica.Store().Durable(position):
 		return Pending{}, nil
 	default:
-		return Pending{c: c, position: position}, nil
+		return Pending{c: c, position: position, level: level}, nil
 	}
 }
 
 // writeAgain follows an attempt that was routed by a placement since given up.
 func (c *Coordinator) writeAgain(ctx context.Context, level Consistency, m row.Mutation) error {
-	return unknownOutcome(c.writeAll(ctx, level, WriteSimple, m), WriteSimple)
+	return unknownOutcome(c.writeAll(ctx, level, WriteSimple, m), level, WriteSimple)
 }
 
 // Done reports whether the write has nothing to wait for.
@@ -55,7 +59,7 @@ func (p Pending) Wait(ctx context.Context) error {
 	case p.Done():
 		return nil
 	case p.delivery == nil:
-		return p.c.replica.Store().Wait(ctx, p.position)
+		return soleOutcome(p.c.replica.Store().Wait(ctx, p.position), p.level, WriteSimple)
 	}
 	if err := p.delivery.wait(ctx, WriteSimple); !errors.Is(err, errStale) {
 		return err
@@ -76,4 +80,17 @@ func (p Pending) Notify(f func(succeeded bool)) {
 	} else {
 		p.delivery.notify(f)
 	}
+}
+
+// Settle follows a successful Wait. It returns once every replica has the write, or will be given it by a durable hint.
+func (p Pending) Settle(ctx context.Context) error {
+	if p.delivery == nil {
+		return nil
+	}
+	return p.delivery.settle(ctx)
+}
+
+// Settled reports whether Settle has nothing to wait for.
+func (p Pending) Settled() bool {
+	return p.delivery == nil || len(p.delivery.granted) == len(p.delivery.targets)
 }

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"math"
@@ -37,6 +38,8 @@ type queue struct {
 	// cursors has, for each node that may have entries, the id before which it has none.
 	// Reading from there skips the tombstones of what has been replayed.
 	cursors map[ring.NodeID]int64
+	// bytes is about how much each node's entries hold. Those that expire count until it has none left.
+	bytes map[ring.NodeID]int64
 }
 
 // An entry is one or more encoded mutations. Its id is the time when it was made, in microseconds.
@@ -45,8 +48,8 @@ type entry struct {
 	mutations []byte
 }
 
-// A replayer is handed a node's entries, and returns how many of them, from the first, are done with.
-type replayer func(ctx context.Context, node ring.NodeID, run []entry) (done int, err error)
+// A replayer is handed some of a node's entries, and returns those that are done with. After an error none is.
+type replayer func(ctx context.Context, node ring.NodeID, run []entry) (done []entry, err error)
 
 func queueKey(node ring.NodeID) row.Key {
 	return row.AppendKey(nil, binary.BigEndian.AppendUint32(nil, uint32(node)))
@@ -67,8 +70,42 @@ func (q *queue) put(ctx context.Context, node ring.NodeID, e entry) (storage.Pos
 	b.Row(queueClustering(e.id, row.At))
 	b.Cell(row.NewCell(1, e.mutations, e.id, int64(q.lifetime/time.Second), q.now().Unix()))
 	position, err := q.replica.Apply(ctx, row.Mutation{{Table: q.table, Key: queueKey(node), Entries: b.Entries()}})
-	q.rewind(node, e.id)
+	if err == nil {
+		q.rewind(node, e.id)
+		q.count(node, len(e.mutations))
+	}
 	return position, err
+}
+
+// freeID returns an odd id near the given one that the node's entries have never had.
+func (q *queue) freeID(ctx context.Context, node ring.NodeID, id int64) (int64, error) {
+	for id |= 1; ; id -= 2 {
+		it, err := q.replica.Read(ctx, &row.Query{Table: q.table, Key: queueKey(node), Slices: []row.Slice{row.RowSlice(queueClustering(id, row.At))}})
+		if err != nil {
+			return 0, err
+		}
+		taken := it.NextPartition() != nil && it.Next() != nil
+		err = it.Err()
+		it.Close()
+		if !taken || err != nil {
+			return id, err
+		}
+	}
+}
+
+func (q *queue) count(node ring.NodeID, bytes int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.bytes == nil {
+		q.bytes = map[ring.NodeID]int64{}
+	}
+	q.bytes[node] = max(q.bytes[node]+int64(bytes), 0)
+}
+
+func (q *queue) bytesFor(node ring.NodeID) int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.bytes[node]
 }
 
 // remove does not wait for the disk: an entry that comes back is only replayed again.
@@ -102,18 +139,21 @@ func (q *queue) takeCursors() map[ring.NodeID]int64 {
 	return cursors
 }
 
-// discover finds the nodes that have entries on disk.
-func (q *queue) discover(ctx context.Context) ([]ring.NodeID, error) {
+// discover finds the nodes that have entries on disk, and how many bytes those hold.
+func (q *queue) discover(ctx context.Context) (map[ring.NodeID]int, error) {
 	it, err := q.replica.Read(ctx, &row.Query{Table: q.table})
 	if err != nil {
 		return nil, err
 	}
 	defer it.Close()
-	var nodes []ring.NodeID
+	nodes := map[ring.NodeID]int{}
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
-		nodes = append(nodes, ring.NodeID(binary.BigEndian.Uint32(key.Raw())))
+		node := ring.NodeID(binary.BigEndian.Uint32(key.Raw()))
+		for e := it.Next(); e != nil && ctx.Err() == nil; e = it.Next() {
+			nodes[node] += len(e.Body)
+		}
 	}
-	return nodes, it.Err()
+	return nodes, cmp.Or(it.Err(), ctx.Err())
 }
 
 // readRun returns the first of a node's entries from an id on.
@@ -138,36 +178,47 @@ func (q *queue) readRun(ctx context.Context, node ring.NodeID, from int64) ([]en
 	return run, it.Err()
 }
 
-// drain replays and removes a node's entries from an id on, until replay leaves some.
+// drain offers replay a node's entries from an id on, and removes those that it is done with.
 func (q *queue) drain(ctx context.Context, node ring.NodeID, from int64, replay replayer) error {
-	for {
+	for held := q.bytesFor(node); ; {
 		run, err := q.readRun(ctx, node, from)
 		if err == nil && len(run) == 0 {
+			q.count(node, -int(held)) // what is left of it has expired
 			return nil
 		}
-		var done int
+		var done []entry
 		if err == nil {
 			done, err = replay(ctx, node, run)
 		}
-		if done > 0 && err == nil {
-			if err = q.remove(ctx, node, run[:done]...); err == nil {
-				from = run[done-1].id + 1
-			}
+		if err == nil && len(done) > 0 {
+			err = q.remove(ctx, node, done...)
 		}
-		if err != nil || done < len(run) {
+		if err != nil {
 			q.rewind(node, from)
 			return err
 		}
+		if len(done) < len(run) {
+			q.rewind(node, run[0].id)
+		}
+		for _, e := range done {
+			q.count(node, -len(e.mutations))
+			held = max(held-int64(len(e.mutations)), 0)
+		}
+		from = run[len(run)-1].id + 1
 	}
 }
 
 // replayForever drains a queue every replayInterval, its nodes side by side.
 func (c *Coordinator) replayForever(q *queue, replay replayer) {
 	for discovered := false; wait.Sleep(c.ctx, replayInterval) == nil; {
+		if !c.cluster.Clock().Checked {
+			continue // the entries' age is not known
+		}
 		if !discovered {
 			nodes, err := q.discover(c.ctx)
-			for _, node := range nodes {
+			for node, bytes := range nodes {
 				q.rewind(node, 0)
+				q.count(node, bytes-int(q.bytesFor(node)))
 			}
 			discovered = err == nil
 		}
@@ -183,12 +234,17 @@ func (c *Coordinator) replayForever(q *queue, replay replayer) {
 	}
 }
 
-// replayable returns what may still be applied of a mutation from the time id. An update
-// older than its table's grace period could bring back data whose tombstone has been purged.
+// replayable returns what may still be applied of a mutation from the time id. An update older
+// than its table's grace period could bring back data whose tombstone has been purged. So could
+// one that is within a clock's error of the tombstones that may have been.
 func (c *Coordinator) replayable(state *metadata.State, m row.Mutation, id int64) row.Mutation {
-	age := c.cfg.Now().Sub(time.UnixMicro(id))
+	made, now := time.UnixMicro(id), c.Now()
 	return slices.DeleteFunc(storedUpdates(state, m), func(u row.Update) bool {
-		return age > time.Duration(state.Schema.Stored(u.Table).Options.GCGraceSeconds)*time.Second
+		table := state.Schema.Stored(u.Table)
+		if now.Sub(made) > time.Duration(table.Options.GCGraceSeconds)*time.Second {
+			return true
+		}
+		return replicated(state, table) && made.Add(-maxClockGap).Unix() < purgeBefore(state, table, now.Unix())
 	})
 }
 

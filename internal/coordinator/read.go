@@ -25,11 +25,14 @@ func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query)
 	case level.IsSerial():
 		return c.readSerial(ctx, level, q)
 	}
+	if err := c.admit(level, q.Table); err != nil {
+		return nil, err
+	}
 	r, end, err := c.routeQuery(q)
 	if err != nil {
 		return nil, err
 	}
-	if end == nil && (r.sole(level) || (level == One || level == LocalOne) && slices.Contains(r.Read, c.self)) {
+	if end == nil && (r.sole(level) || (level == One || level == LocalOne) && c.readsAlone(&r)) {
 		it, err := c.replica.Read(ctx, q)
 		if err != nil || c.stands(&r) {
 			return it, err
@@ -39,15 +42,23 @@ func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query)
 	return c.newPager(ctx, level, q).open()
 }
 
+// readsAlone reports whether this node's own copy is as good as any for a read of one replica.
+func (c *Coordinator) readsAlone(r *route) bool {
+	return slices.Contains(r.Read, c.self) && c.cluster.Condition(c.self) == 0 && len(c.replica.Incomplete()) == 0
+}
+
 // ReadSettled is a linearizable read of data that is written only by CAS with Commit at
 // QUORUM. It is a quorum read, and writes nothing unless it meets an open round or
 // replicas that differ.
 func (c *Coordinator) ReadSettled(ctx context.Context, q *row.Query) (row.Iterator, error) {
+	if err := c.admit(Quorum, q.Table); err != nil {
+		return nil, err
+	}
 	c.traceRead(ctx, Quorum, q)
 	if r, err := c.route(q.Table, firstToken(q)); err == nil && r.sole(Quorum) {
 		it, ok, err := c.replica.ReadDecided(ctx, q)
 		if err != nil || ok && c.stands(&r) {
-			return it, err
+			return it, soleOutcome(err, Quorum, "")
 		}
 		if ok {
 			it.Close()

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,13 +18,8 @@ import (
 	"github.com/anillodb/anillo/internal/storage"
 )
 
-const (
-	// repairMargin is how much older than a repair a write must be to count as covered by it.
-	// It allows for writes in flight and for clocks that differ.
-	repairMargin = 10 * time.Second
-	// checkpointInterval is how often a repair saves how far it has come.
-	checkpointInterval = 30 * time.Second
-)
+// checkpointInterval is how often a repair saves how far it has come.
+const checkpointInterval = 30 * time.Second
 
 // RepairProgress is how far the repair of a table has come.
 type RepairProgress struct {
@@ -62,7 +58,7 @@ func (c *Coordinator) Repairs() []RepairProgress {
 // whole ring, and so lets its older tombstones be purged. It needs every replica alive. If it
 // is interrupted, it returns how far it came, and the schedule goes on from its last checkpoint.
 func (c *Coordinator) Repair(ctx context.Context, table *schema.Table) (RepairProgress, error) {
-	return c.repairFrom(ctx, table, c.cfg.Now().Unix(), math.MinInt64)
+	return c.repairFrom(ctx, table, c.Now().Unix(), math.MinInt64)
 }
 
 // repairFrom goes on with a repair that began at the time started and has covered the
@@ -102,23 +98,31 @@ func (c *Coordinator) repairFrom(ctx context.Context, table *schema.Table, start
 
 // repairSpan repairs tokens that have the same replicas, and returns the bytes it streamed.
 func (c *Coordinator) repairSpan(ctx context.Context, r *route, span replica.Span) (uint64, error) {
-	if r.Joint != nil {
-		return 0, errors.New("the ring is changing: try again once `anillo status` shows no move")
+	s, err := c.syncerOf(r)
+	if err != nil || len(s.nodes) == 0 {
+		return 0, err
 	}
-	if len(r.Read) == 0 {
-		return 0, nil
-	}
-	for _, id := range r.Read {
-		if !c.alive(id) {
-			return 0, fmt.Errorf("%s is down: start it, or remove it with `anillo removenode`", r.state.Node(id))
-		}
-	}
-	s := &syncer{c: c, epoch: r.state.Epoch, nodes: r.Read, targets: r.Read, bytesPerSecond: c.cfg.RepairRate}
 	if err := c.retireRounds(ctx, s, r.table.Storage, span); err != nil || len(r.Read) == 1 {
 		return s.streamed, err
 	}
-	err := s.syncData(ctx, r.table.Storage, span)
+	err = s.syncData(ctx, r.table.Storage, span)
 	return s.streamed, err
+}
+
+// syncerOf returns a syncer of all the replicas of a route, or why they cannot be synced now.
+func (c *Coordinator) syncerOf(r *route) (*syncer, error) {
+	if !c.fitForDuty(c.self) {
+		return nil, cmp.Or(c.cluster.Health(), errUnchecked)
+	}
+	if r.Joint != nil {
+		return nil, errors.New("the ring is changing: try again once `anillo status` shows no move")
+	}
+	for _, id := range r.Read {
+		if !c.alive(id) {
+			return nil, fmt.Errorf("%s is down: start it, or remove it with `anillo removenode`", r.state.Node(id))
+		}
+	}
+	return &syncer{c: c, epoch: r.state.Epoch, nodes: r.Read, targets: r.Read, bytesPerSecond: c.cfg.RepairRate}, nil
 }
 
 // retireRounds finishes the open Paxos rounds of a span, and deletes the old closed ones.
@@ -127,7 +131,7 @@ func (c *Coordinator) repairSpan(ctx context.Context, r *route, span replica.Spa
 // acceptors' states are merged: otherwise one could be left with a superseded proposal, and
 // nobody with what superseded it.
 func (c *Coordinator) retireRounds(ctx context.Context, s *syncer, table row.TableID, span replica.Span) error {
-	floor := replica.Ballot(c.cfg.Now().Add(-repairMargin).UnixMicro())
+	floor := replica.Ballot(c.Now().Add(-repairMargin).UnixMicro())
 	if _, err := s.raiseFloors(ctx, floor); err != nil {
 		return err
 	}
@@ -167,10 +171,14 @@ func (c *Coordinator) saveRepair(ctx context.Context, table *schema.Table, start
 		if state.Schema.Stored(table.Storage) == nil {
 			return metadata.Change{}, storage.ErrNoTable
 		}
-		mark := markOf(state, table)
-		if mark.started, mark.covered = started, covered; covered == math.MaxInt64 {
+		if len(state.Nodes) == 1 {
+			return metadata.Change{}, nil // a mark is never set from one clock
+		}
+		mark := markOf(state, table, c.Now().Unix())
+		mark.started, mark.covered = started, covered
+		if covered == math.MaxInt64 {
 			mark.repaired = max(mark.repaired, started)
 		}
-		return metadata.Change{Records: []metadata.Record{mark.record(table)}}, nil
+		return metadata.Change{Records: []metadata.Record{mark.record(state, table)}}, nil
 	})
 }

@@ -104,7 +104,7 @@ func TestRepairRunsOnItsOwn(t *testing.T) {
 		w.plant(w.put("k", "v"), "b")
 		time.Sleep(interval)
 		w.expectHeld("k", "", "a", "c")
-		w.Await("the table is repaired", func() bool { return RepairedBefore(w.State(), w.table) > 0 })
+		w.Await("the table is repaired", func() bool { return w.repairedBefore() > 0 })
 		w.expectHeld("k", "v", "a", "c")
 
 		w.Must(w.Alter(schema.Change{DropKeyspaces: []string{simulation.Keyspace}}))
@@ -126,9 +126,9 @@ func TestAThrottledRepairIsTakenUpWhereItStopped(t *testing.T) {
 		}
 		time.Sleep(2 * time.Second)
 		equal(w.T, "repairs running", len(w.via("a").Repairs()), 0)
-		equal(w.T, "repaired before", RepairedBefore(w.State(), w.table), 0)
-		w.Await("the schedule finishes it", func() bool { return RepairedBefore(w.State(), w.table) > 0 })
-		if got := RepairedBefore(w.State(), w.table); got > began.Unix() {
+		equal(w.T, "repaired before", w.repairedBefore(), 0)
+		w.Await("the schedule finishes it", func() bool { return w.repairedBefore() > 0 })
+		if got := w.repairedBefore(); got > began.Unix() {
 			w.T.Errorf("the table counts as repaired up to %d, but the repair began at %d", got, began.Unix())
 		}
 	}, func(c *Config) { c.RepairRate, c.RepairInterval = rate, time.Hour })

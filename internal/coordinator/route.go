@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/row"
@@ -75,7 +76,7 @@ func (r *route) writeQuorum(level Consistency) quorum {
 	return q
 }
 
-func (c *Coordinator) alive(id ring.NodeID) bool { return id == c.self || c.cluster.Alive(id) }
+func (c *Coordinator) alive(id ring.NodeID) bool { return c.cluster.Alive(id) }
 
 // available returns Unavailable unless the live nodes can meet q.
 func (c *Coordinator) available(level Consistency, q quorum) error {
@@ -86,8 +87,8 @@ func (c *Coordinator) available(level Consistency, q quorum) error {
 	return &Unavailable{Consistency: level, Required: required, Alive: alive}
 }
 
-// nearest fills an empty slice with the live nodes that answer reads: this one, then those
-// of its datacenter, then the rest. Equals take turns by spread, which evens the load.
+// nearest fills an empty slice with the live nodes that answer reads, the best first.
+// Equals take turns by spread, which evens the load.
 func (c *Coordinator) nearest(nodes []ring.NodeID, r *route, spread int64) []ring.NodeID {
 	for _, id := range r.Read {
 		if id != c.self && c.alive(id) {
@@ -97,18 +98,27 @@ func (c *Coordinator) nearest(nodes []ring.NodeID, r *route, spread int64) []rin
 	if len(nodes) > 1 {
 		first := uint64(spread) % uint64(len(nodes))
 		nodes[0], nodes[first] = nodes[first], nodes[0]
-		distance := func(id ring.NodeID) int {
-			if r.dcOf(id) == r.self.DC {
-				return 0
-			}
-			return 1
-		}
-		slices.SortStableFunc(nodes, func(a, b ring.NodeID) int { return distance(a) - distance(b) })
 	}
-	if slices.Contains(r.Read, c.self) {
+	if slices.Contains(r.Read, c.self) && c.alive(c.self) {
 		nodes = slices.Insert(nodes, 0, c.self)
 	}
+	slices.SortStableFunc(nodes, func(a, b ring.NodeID) int { return c.distance(r, a) - c.distance(r, b) })
 	return nodes
+}
+
+// distance ranks a replica. One that takes no writes comes last, since it is falling behind.
+func (c *Coordinator) distance(r *route, id ring.NodeID) int {
+	switch {
+	case c.cluster.Condition(id).Has(cluster.Unwritable):
+		return 3
+	case id == c.self:
+		return 0
+	case r.dcOf(id) != r.self.DC:
+		return 2
+	case c.cluster.Transport().Relay(id) != 0:
+		return 1
+	}
+	return 0
 }
 
 // rerouting runs attempt until no replica refuses it as stale. An earlier attempt at a
@@ -120,16 +130,8 @@ func rerouting(level Consistency, kind WriteType, attempt func() error) error {
 			return &Timeout{Consistency: level, Required: 1, Write: kind}
 		}
 		if err = attempt(); kind != "" {
-			err = unknownOutcome(err, kind)
+			err = unknownOutcome(err, level, kind)
 		}
-	}
-	return err
-}
-
-// unknownOutcome turns Unavailable into Timeout, for a request that has already written something.
-func unknownOutcome(err error, kind WriteType) error {
-	if u, ok := errors.AsType[*Unavailable](err); ok {
-		return &Timeout{Consistency: u.Consistency, Required: u.Required, Write: kind}
 	}
 	return err
 }

@@ -78,10 +78,15 @@ func (c *Coordinator) writeAll(ctx context.Context, level Consistency, kind Writ
 		if err != nil {
 			return err
 		}
+		begun := false
 		for window := range slices.Chunk(plan, maxWritesInFlight) {
 			if err := c.writeWindow(ctx, level, kind, window); err != nil {
+				if begun {
+					return unknownOutcome(err, level, kind)
+				}
 				return err
 			}
+			begun = true
 		}
 		return nil
 	})
@@ -100,7 +105,10 @@ func (c *Coordinator) writeWindow(ctx context.Context, level Consistency, kind W
 		}
 		var err error
 		if last, err = c.replica.Apply(ctx, w.mutation); err != nil {
-			return err
+			if i > 0 {
+				err = unknownOutcome(err, level, kind)
+			}
+			return soleOutcome(err, level, kind)
 		}
 		if wroteAlone = true; !c.stands(&w.route) {
 			return errStale
@@ -112,7 +120,7 @@ func (c *Coordinator) writeWindow(ctx context.Context, level Consistency, kind W
 		}
 	}
 	if wroteAlone {
-		return c.replica.Store().Wait(ctx, last)
+		return soleOutcome(c.replica.Store().Wait(ctx, last), level, kind)
 	}
 	return nil
 }
@@ -131,7 +139,7 @@ func (c *Coordinator) await(ctx context.Context, d durability, position storage.
 	case awaitNothing:
 		return nil
 	case awaitSync:
-		return c.replica.Store().Sync(ctx, position)
+		return c.replica.Store().Await(ctx, position)
 	default:
 		return c.replica.Store().Wait(ctx, position)
 	}
@@ -175,5 +183,10 @@ func (c *Coordinator) serveApply(ctx context.Context, request transport.Request,
 			return nil, err
 		}
 	}
-	return reply, c.await(ctx, awaitSync, c.replica.Store().Tail())
+	return reply, c.syncAll(ctx)
+}
+
+// syncAll is for background work, which is more patient with the disk than a client's request.
+func (c *Coordinator) syncAll(ctx context.Context) error {
+	return c.replica.Store().Sync(ctx, c.replica.Store().Tail())
 }

@@ -23,6 +23,9 @@ var roundQueries = sync.Pool{New: func() any { return new(roundQuery) }}
 
 // readRound returns the stored round of a subject, which is zero if there is none.
 func (r *Replica) readRound(ctx context.Context, s *Subject) (round Round, err error) {
+	if err := r.checkReadable(ctx, s.Table, s.Key, row.KeyRange{}); err != nil {
+		return round, err
+	}
 	if r.store.Empty(RoundsTable(s.Table)) { // as it stays on a sole replica
 		return round, nil
 	}
@@ -71,7 +74,7 @@ func (r *Replica) vote(ctx context.Context, s *Subject, cell row.Cell, allows fu
 		return err
 	})
 	if granted && err == nil {
-		err = r.store.Sync(ctx, position)
+		err = r.store.Await(ctx, position)
 	}
 	return round, granted, err
 }

@@ -12,18 +12,27 @@ import (
 
 const (
 	shardName = "counter_shard"
-	// shardLock is the key that is locked while the shard id is loaded.
+	// shardLock is the key that is locked while the shard id changes.
 	shardLock = 0
 )
 
 // A counterShard is the id under which this node keeps its totals.
 //
-// A total may be replicated before this node has synced it, in periodic mode. After a
-// crash the node would add to an older total and overwrite the newer one. So the saved id
-// is erased while it is in use in that mode, and a node that finds none takes a new one.
+// An id is good only while the node has every total that it ever wrote under it: otherwise it
+// would add to an older total and overwrite the newer one. A crash can take a total that a read
+// has already spread. So the saved id is erased while it is in use, and a node that finds none
+// takes a new one.
 type counterShard struct {
-	id      atomic.Pointer[[16]byte]
-	version int64 // the timestamp of the saved state
+	id atomic.Pointer[[16]byte]
+	// These two are guarded by shardLock.
+	saved   []byte // the id that a clean stop left, until it is taken or retired
+	version int64  // the timestamp of the saved state
+}
+
+func (r *Replica) loadShard(ctx context.Context) error {
+	cell, err := r.readState(ctx, shardName)
+	r.shard.saved, r.shard.version = cell.Value, cell.Timestamp
+	return err
 }
 
 func (r *Replica) shardID(ctx context.Context) (*[16]byte, error) {
@@ -37,31 +46,43 @@ func (r *Replica) shardID(ctx context.Context) (*[16]byte, error) {
 	if id := r.shard.id.Load(); id != nil {
 		return id, nil
 	}
-	saved, err := r.readState(ctx, shardName)
-	if err != nil {
-		return nil, err
-	}
 	id := [16]byte(uuid.New())
-	copy(id[:], saved.Value)
-	value := id[:]
-	if r.periodic {
-		value = nil
-	}
-	r.shard.version = saved.Timestamp + 1
-	if err := r.WriteSynced(ctx, r.stateMutation(shardName, value, r.shard.version)); err != nil {
-		return nil, err
+	if len(r.shard.saved) > 0 {
+		copy(id[:], r.shard.saved)
+		if err := r.saveShard(ctx, nil); err != nil {
+			return nil, err
+		}
 	}
 	r.shard.id.Store(&id)
 	return &id, nil
 }
 
-// releaseShard saves the shard id behind every total that was written under it.
-func (r *Replica) releaseShard() error {
-	id := r.shard.id.Load()
-	if id == nil || !r.periodic {
-		return nil
+// saveShard durably saves an id, or erases the saved one.
+func (r *Replica) saveShard(ctx context.Context, id []byte) error {
+	r.shard.version++
+	if err := r.WriteSynced(ctx, r.stateMutation(shardName, id, r.shard.version)); err != nil {
+		return err
 	}
-	return r.WriteSynced(context.Background(), r.stateMutation(shardName, id[:], r.shard.version+1))
+	r.shard.saved = id
+	return nil
+}
+
+// RetireShard makes the node count under a new id from now on. It must come between losing
+// totals and leading increments of their keys again.
+func (r *Replica) RetireShard(ctx context.Context) error {
+	if err := r.locks.Lock(ctx, shardLock, lockPatience); err != nil {
+		return err
+	}
+	defer r.locks.Unlock(shardLock)
+	r.shard.id.Store(nil)
+	return r.saveShard(ctx, nil)
+}
+
+// releaseShard saves the shard id behind every total that was written under it. If that fails, the next start takes a new one.
+func (r *Replica) releaseShard() {
+	if id := r.shard.id.Load(); id != nil {
+		_ = r.saveShard(context.Background(), id[:])
+	}
 }
 
 // Increment adds the changes in u's counter cells to this node's shards, and returns the
@@ -75,9 +96,13 @@ func (r *Replica) Increment(ctx context.Context, u row.Update) (row.Update, erro
 	lock := (&Subject{Table: u.Table, Key: u.Key}).Hash()
 	var position storage.Position
 	err = r.locks.with(ctx, lock, func() (err error) {
-		if u.Entries, err = r.totals(ctx, u, id); err == nil {
-			position, err = r.Apply(ctx, row.Mutation{u})
+		if u.Entries, err = r.totals(ctx, u, id); err != nil {
+			return err
 		}
+		if r.shard.id.Load() != id {
+			return ErrBusy // the id was retired meanwhile, so its totals may be gone
+		}
+		position, err = r.Apply(ctx, row.Mutation{u})
 		return err
 	})
 	if err != nil {

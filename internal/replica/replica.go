@@ -33,10 +33,12 @@ const (
 
 // Replica serves the data that this node holds.
 type Replica struct {
-	store    *storage.Store
-	indexes  *index.Set
-	now      func() time.Time
-	periodic bool // the store acknowledges writes before it has synced them
+	// Replicated reports whether other nodes have copies of a table. It is set before the replica is used.
+	Replicated func(*schema.Table) bool
+
+	store   *storage.Store
+	indexes *index.Set
+	now     func() time.Time
 
 	state, hints, batches *schema.Table
 	catalog               atomic.Pointer[catalog]
@@ -45,6 +47,9 @@ type Replica struct {
 	floor  floor
 	shard  counterShard
 	closed sync.Once
+
+	gaps        atomic.Pointer[[]Gap]
+	gapsVersion int64 // the timestamp of the saved gaps; guarded by gapsLock
 }
 
 // A catalog is the tables of one schema version.
@@ -57,11 +62,11 @@ type catalog struct {
 // place of config.Tables.
 func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot) (*Replica, error) {
 	r := &Replica{
-		now:      config.Now,
-		periodic: config.Sync == storage.SyncPeriodic,
-		state:    schema.LocalTable(stateTableName),
-		hints:    schema.LocalTable(hintsTableName),
-		batches:  schema.LocalTable(batchTableName),
+		now:        config.Now,
+		Replicated: func(*schema.Table) bool { return false },
+		state:      schema.LocalTable(stateTableName),
+		hints:      schema.LocalTable(hintsTableName),
+		batches:    schema.LocalTable(batchTableName),
 	}
 	if r.now == nil {
 		r.now = time.Now
@@ -74,8 +79,9 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 	if r.store, err = storage.Open(config); err != nil {
 		return nil, err
 	}
-	if err := r.loadFloor(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("reading the ballot floor: %w", err), r.store.Close())
+	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx)); err != nil {
+		err = fmt.Errorf("reading the node's own state: %w; rebuild the node from its peers with --replace, or restore it from a backup", err)
+		return nil, errors.Join(err, r.store.Close())
 	}
 	r.indexes = index.New(r.store, r.now, cmp.Or(config.Logger, slog.New(slog.DiscardHandler)))
 	r.indexes.SetSchema(snapshot)
@@ -127,6 +133,9 @@ func (r *Replica) BatchesTable() row.TableID { return r.batches.Storage }
 // Apply logs a mutation and makes it visible, without waiting for the disk.
 // Every write to the store goes through it.
 func (r *Replica) Apply(ctx context.Context, m row.Mutation) (storage.Position, error) {
+	if err := r.checkWritable(m); err != nil {
+		return 0, err
+	}
 	return r.indexes.Apply(ctx, m)
 }
 
@@ -145,11 +154,14 @@ func (r *Replica) WriteSynced(ctx context.Context, m row.Mutation) error {
 	if err != nil {
 		return err
 	}
-	return r.store.Sync(ctx, position)
+	return r.store.Await(ctx, position)
 }
 
 // Read returns what this node has of a query, tombstones included.
 func (r *Replica) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
+	if err := r.checkReadable(ctx, q.Table, q.Key, q.Range); err != nil {
+		return nil, err
+	}
 	return r.indexes.Read(ctx, q)
 }
 
@@ -169,7 +181,8 @@ func (r *Replica) Cleanup(ctx context.Context, table row.TableID, keep []row.Key
 func (r *Replica) Close() (err error) {
 	r.closed.Do(func() {
 		r.indexes.Close()
-		err = errors.Join(r.releaseShard(), r.store.Close())
+		r.releaseShard()
+		err = r.store.Close()
 	})
 	return err
 }

@@ -182,7 +182,8 @@ func TestTheShardChangesOnlyWhenTotalsMayHaveBeenLost(t *testing.T) {
 		stop  func(*node)
 		total int64
 	}{
-		{storage.SyncGroup, (*node).cutPower, 7},
+		{storage.SyncGroup, (*node).restart, 7},
+		{storage.SyncGroup, (*node).cutPower, 2},
 		{storage.SyncPeriodic, (*node).restart, 7},
 		{storage.SyncPeriodic, (*node).cutPower, 2},
 	} {

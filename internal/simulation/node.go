@@ -14,7 +14,6 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/replica"
-	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -86,29 +85,28 @@ func (c *Cluster) Start(name string) (err error) {
 	m := c.machines[name]
 	c.mu.Unlock()
 	c.Note("%s starts", name)
-	n := &Node{Name: name, Now: m.now, Logger: c.logger(name), machine: m, detach: func() {}}
+	n := &Node{Name: name, Logger: c.logger(name), machine: m, detach: func() {}}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 
 	fs := m.disk.mount()
 	config := m.config
-	config.Logger = n.Logger
+	config.Logger, config.WallClock = n.Logger, m.now
 	config.FS, config.Dir, config.Address = fs, MetadataDir, name
 	config.Listener, config.Dial, config.Liveness = c.Network.Listen(name), c.Network.Dialer(name), c.Network.Detector(name)
 	if n.Cluster, err = cluster.Open(ctx, config); err != nil {
 		return err
 	}
-	state := n.Cluster.State()
-	n.Replica, err = replica.Open(ctx, storage.Config{
-		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: c.Memory, Logger: n.Logger, Now: m.now, Epoch: state.Epoch,
-		PurgeBefore: func(t *schema.Table) int64 { return coordinator.RepairedBefore(n.Cluster.State(), t) },
-	}, state.Schema)
+	n.Now = n.Cluster.Now
+	n.Replica, err = coordinator.OpenReplica(ctx, n.Cluster, storage.Config{
+		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: c.Memory, Logger: n.Logger, SyncTimeout: coordinator.DefaultWriteTimeout,
+	})
 	if err != nil {
 		return errors.Join(err, n.Cluster.Close())
 	}
 	settings := c.Coordinator
 	settings.Logger = cmp.Or(settings.Logger, n.Logger)
-	settings.Cluster, settings.Replica, settings.Now, settings.Rand = n.Cluster, n.Replica, m.now, c.int64N
+	settings.Cluster, settings.Replica, settings.Rand = n.Cluster, n.Replica, c.int64N
 	n.Coordinator = coordinator.New(settings)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	if c.Attach != nil {

@@ -122,6 +122,9 @@ func (s *Store) pace(ctx context.Context, size int, pressure float64) error {
 // that there is room left to flush the memtables, and to drop a table.
 func (s *Store) checkDisk() (full bool) {
 	free, err := s.cfg.FS.Free(s.cfg.Dir)
+	if err == nil {
+		s.freeBytes.Store(free)
+	}
 	full = err == nil && free < s.memtableBytes.Load()+2*s.budget.segment
 	switch was := s.diskFull.Swap(full); {
 	case full && !was:
@@ -131,6 +134,9 @@ func (s *Store) checkDisk() (full bool) {
 	}
 	return full
 }
+
+// FreeBytes returns how much room the disk had within the last second.
+func (s *Store) FreeBytes() int64 { return s.freeBytes.Load() }
 
 func (s *Store) errFull() error {
 	if s.cfg.InMemory {

@@ -52,7 +52,7 @@ func (s *Store) startCompactions() {
 		if v := t.view.Load(); v == nil || len(v.files) == 0 {
 			continue
 		}
-		limits := compaction.Limits{Now: s.cfg.Now().Unix(), GCBefore: s.purgeBefore(t.schema.Load())}
+		limits := compaction.Limits{Now: s.ExpiryTime(), GCBefore: s.purgeBefore(t.schema.Load())}
 		s.mu.Lock()
 		if s.jobs < limit {
 			if j, ok := t.pick(limits); ok {

@@ -51,6 +51,7 @@ func (s *Store) recover() error {
 	if err := s.replay(); err != nil {
 		return err
 	}
+	s.replayed = s.log.End()
 	return s.forgetMissingLog()
 }
 
@@ -104,7 +105,7 @@ func (s *Store) openTables(m *manifest) (map[string]bool, error) {
 func (s *Store) replay() (err error) {
 	var r record
 	var flushErr error
-	cfg := commitlog.Config{FS: s.cfg.FS, Dir: s.path(logDir), From: s.replayFrom, SegmentBytes: s.budget.segment}
+	cfg := commitlog.Config{FS: s.cfg.FS, Dir: s.path(logDir), From: s.replayFrom, SegmentBytes: s.budget.segment, SyncTimeout: s.cfg.SyncTimeout}
 	s.log, err = commitlog.Open(cfg, func(end Position, payload []byte) error {
 		if err := r.decode(payload); err != nil {
 			return err

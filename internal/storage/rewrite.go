@@ -25,7 +25,7 @@ const (
 func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, maxBytes int64) error {
 	def := e.table.schema.Load()
 	purge := row.PurgeOptions{
-		Now:             s.cfg.Now().Unix(),
+		Now:             s.ExpiryTime(),
 		Before:          s.purgeBefore(def),
 		OldestElsewhere: s.oldestOutside(e),
 	}
@@ -38,7 +38,7 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, ma
 	defer it.Close()
 
 	options := sstable.OptionsFor(def)
-	options.MaxSize, options.Now = maxBytes, purge.Now
+	options.MaxSize, options.Now = maxBytes, s.cfg.Now().Unix()
 	for {
 		id := s.lastFile.Add(1)
 		name := fileName(def, id)
@@ -73,7 +73,7 @@ func fileName(def *schema.Table, id uint64) string {
 
 // purgeBefore returns the time before which a table's tombstones have served their purpose.
 func (s *Store) purgeBefore(def *schema.Table) int64 {
-	before := s.cfg.Now().Unix() - def.Options.GCGraceSeconds
+	before := s.ExpiryTime() - def.Options.GCGraceSeconds
 	if s.cfg.PurgeBefore != nil {
 		before = min(before, s.cfg.PurgeBefore(def))
 	}

@@ -68,14 +68,15 @@ func (s *Store) inspect(ctx context.Context, f *file, found *Inspection) (*Damag
 }
 
 // Scrub replaces each damaged SSTable of a table with what can be read of it. What is lost may
-// include tombstones, so older data can show again until the table is repaired.
-func (s *Store) Scrub(ctx context.Context, id row.TableID) (found Inspection, err error) {
+// include tombstones, so older data can show again. If losing is not nil, it is told of each
+// file's losses first, and its error keeps the file as it is.
+func (s *Store) Scrub(ctx context.Context, id row.TableID, losing func([]sstable.Loss) error) (found Inspection, err error) {
 	err = s.maintain(ctx, id, func(ctx context.Context, t *table, files []compaction.File) error {
 		return s.withInputs(t, compaction.Job{Inputs: files}, func(j job) error {
 			for _, f := range j.inputs {
 				damaged, err := s.inspect(ctx, f, &found)
 				if damaged != nil {
-					err = s.salvage(ctx, t, f, damaged)
+					err = s.salvage(ctx, t, f, damaged, losing)
 				}
 				if err != nil {
 					return err
@@ -87,7 +88,7 @@ func (s *Store) Scrub(ctx context.Context, id row.TableID) (found Inspection, er
 	return found, err
 }
 
-func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedFile) error {
+func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedFile, losing func([]sstable.Loss) error) error {
 	def, id := t.schema.Load(), s.lastFile.Add(1)
 	name, options := fileName(def, id), sstable.OptionsFor(def)
 	options.Now = s.cfg.Now().Unix()
@@ -103,6 +104,12 @@ func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedF
 			return err // the next start deletes the file
 		}
 		saved.level, e.created = f.level, []*file{saved}
+	}
+	if losing != nil && len(salvaged.Losses) > 0 {
+		if err := losing(salvaged.Losses); err != nil {
+			s.discardFiles(e.created)
+			return err
+		}
 	}
 	if err := s.commit(e); err != nil {
 		return err

@@ -39,7 +39,7 @@ func TestScrubSavesWhatIsReadable(t *testing.T) {
 				if must(t, err); found.Files != 2 || len(found.Damaged) != 1 || found.Damaged[0].Path != path {
 					t.Fatalf("Verify found %+v", found)
 				}
-				found, err = n.Scrub(t.Context(), n.def.Storage)
+				found, err = n.Scrub(t.Context(), n.def.Storage, nil)
 				must(t, err)
 				report := found.Damaged[0]
 				if _, err := n.mem.Open(filepath.Join(dataDir, damagedDir, filepath.Base(path))); err != nil {

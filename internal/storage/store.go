@@ -68,7 +68,13 @@ type Config struct {
 	// quarter; the rest is left for requests and compactions in flight.
 	Memory int64
 	// Now tells the time that expiry, grace periods and log records go by.
-	Now    func() time.Time
+	Now func() time.Time
+	// ClockChecked, if set, reports whether Now can be believed. While it cannot, nothing expires.
+	ClockChecked func() bool
+	// SyncTimeout, if set, is how long an fsync may keep a client's request waiting.
+	SyncTimeout time.Duration
+	// Owner, if set, names the node. A directory that another has written is refused.
+	Owner  string
 	Logger *slog.Logger
 	// Epoch and Tables are the first call of [Store.SetTables].
 	Epoch  uint64
@@ -86,13 +92,14 @@ type Store struct {
 	cache  *sstable.Cache
 
 	log      *commitlog.Log // nil during replay
-	replayed Position       // stands for the log's end during replay
+	replayed Position       // stands for the log's end during replay, and is then where it ended
 
 	catalog       atomic.Pointer[catalog] // written under mu
 	gate          gate
 	shards        memtable.Locks
 	memtableBytes atomic.Int64
 	diskFull      atomic.Bool
+	freeBytes     atomic.Int64
 	lastFile      atomic.Uint64
 	keepLog       atomic.Pointer[Position] // for an archiver, if there is one
 
@@ -140,6 +147,9 @@ func Open(cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.claim(); err != nil {
+		return nil, errors.Join(err, s.lock.Close())
+	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.SetTables(cfg.Epoch, cfg.Tables)
 	if err := s.recover(); err != nil {
@@ -156,6 +166,7 @@ func Open(cfg Config) (*Store, error) {
 // The names in a data directory.
 const (
 	lockName     = "lock"
+	ownerName    = "owner"
 	manifestName = "manifest"
 	logDir       = "log"
 	tablesDir    = "sstables"
@@ -262,6 +273,25 @@ func (s *Store) change(edit func()) {
 	edit()
 	close(s.changed)
 	s.changed = make(chan struct{})
+}
+
+// Health returns why the store takes no writes now, or nil. It never waits for the disk.
+func (s *Store) Health() error {
+	if err := s.log.Health(); err != nil && !vfs.IsFull(err) || errors.Is(err, commitlog.ErrSyncFailed) {
+		return err
+	}
+	if s.diskFull.Load() {
+		return s.errFull()
+	}
+	return nil
+}
+
+// ExpiryTime returns the time, in seconds, up to which data may be taken for expired and dropped for good.
+func (s *Store) ExpiryTime() int64 {
+	if s.cfg.ClockChecked != nil && !s.cfg.ClockChecked() {
+		return 0
+	}
+	return s.cfg.Now().Unix()
 }
 
 // classify marks the errors of a full disk as such.

@@ -159,16 +159,31 @@ func (s *Store) Wait(ctx context.Context, upTo Position) error {
 	if s.Durable(upTo) {
 		return nil
 	}
-	return s.Sync(ctx, upTo)
+	return s.Await(ctx, upTo)
 }
+
+// Await is [Store.Sync] for a client's request: it gives up with commitlog.ErrStalled after the SyncTimeout.
+func (s *Store) Await(ctx context.Context, upTo Position) error {
+	if s.logSynced() >= upTo {
+		return nil
+	}
+	inline.Leave(ctx)
+	return s.log.Await(upTo)
+}
+
+// Recovered returns where the log ended when the store was opened.
+func (s *Store) Recovered() Position { return s.replayed }
+
+// Synced returns the position up to which the log would survive a power cut.
+func (s *Store) Synced() Position { return s.logSynced() }
 
 // Durable reports whether [Store.Wait] would return at once.
 func (s *Store) Durable(upTo Position) bool {
 	return s.cfg.Sync == SyncPeriodic || s.logSynced() >= upTo
 }
 
-// Notify is [Store.Sync] without the wait, for a position that is not Durable. It calls f
-// once, on any goroutine, so f must not block. If f is passed false, Sync gives the reason.
+// Notify is [Store.Await] without the wait. It calls f
+// once, on any goroutine, so f must not block. If f is passed false, Await gives the reason.
 func (s *Store) Notify(upTo Position, f func(synced bool)) { s.log.Notify(upTo, f) }
 
 // Sync returns once the writes up to a position would survive a power cut.

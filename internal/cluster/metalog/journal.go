@@ -2,7 +2,6 @@ package metalog
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -24,13 +23,6 @@ const (
 	// checkpointAfter is how many records may follow a checkpoint before another is written.
 	checkpointAfter = 512
 )
-
-// Local is what a node keeps about itself.
-type Local struct {
-	HostID uuid.UUID `json:"host_id"`
-	// Cleaned is the [metadata.State.Settled] up to which the node has deleted its old copies.
-	Cleaned uint64 `json:"cleaned"`
-}
 
 // A record is a list of sections, written atomically. Peers exchange records too.
 type record []byte
@@ -57,11 +49,6 @@ func (r record) with(s section, data []byte) record {
 func (r record) withProto(s section, m proto.Message) record {
 	data, _ := proto.Marshal(m) // Raft's messages have no field that can be invalid
 	return r.with(s, data)
-}
-
-func (r record) withLocal(local Local) record {
-	data, _ := json.Marshal(local) // its fields cannot fail
-	return r.with(sectionLocal, data)
 }
 
 func (r record) withRaft(entries []*raftpb.Entry, hard *raftpb.HardState) record {
@@ -102,7 +89,8 @@ func (c *contents) read(r record) error {
 		switch s {
 		case sectionCheckpoint:
 		case sectionLocal:
-			err = json.Unmarshal(data, &c.local)
+			c.local = Local{}
+			err = codec.UnmarshalStrict(data, &c.local)
 		case sectionState:
 			c.state, err = metadata.DecodeState(data)
 		case sectionProposal:

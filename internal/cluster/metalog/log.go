@@ -22,6 +22,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/storage/commitlog"
 )
 
 // maxInbox is how many Raft messages may wait. More are dropped, and Raft sends them again.
@@ -56,7 +57,7 @@ type Log struct {
 
 	published atomic.Pointer[version]
 	roles     atomic.Pointer[Roles]
-	cleaned   atomic.Uint64
+	local     atomic.Pointer[Local]
 	trouble   atomic.Pointer[error]
 
 	inbox   chan []byte
@@ -90,7 +91,7 @@ func (j *Journal) Start(cfg Config) (*Log, error) {
 		inbox: make(chan []byte, maxInbox), work: make(chan func()), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	l.published.Store(&version{state: j.state})
-	l.cleaned.Store(j.local.Cleaned)
+	l.local.Store(new(j.local))
 	if err := l.startRaft(); err != nil {
 		return nil, err
 	}
@@ -122,16 +123,15 @@ func (l *Log) State() *metadata.State { return l.published.Load().state }
 // Roles returns the leader and the voters.
 func (l *Log) Roles() Roles { return *l.roles.Load() }
 
-// Cleaned returns [Local.Cleaned].
-func (l *Log) Cleaned() uint64 { return l.cleaned.Load() }
-
-// SetCleaned saves [Local.Cleaned].
-func (l *Log) SetCleaned(ctx context.Context, epoch uint64) error {
-	return l.do(ctx, func() error {
-		l.journal.local.Cleaned = epoch
-		l.cleaned.Store(epoch)
-		return l.journal.append(record{}.withLocal(l.journal.local))
-	})
+// Health returns why the log cannot be written now, or nil. It never waits for the disk.
+func (l *Log) Health() error {
+	if trouble := l.trouble.Load(); trouble != nil {
+		return *trouble
+	}
+	if err := l.journal.file.Health(); errors.Is(err, commitlog.ErrStalled) || errors.Is(err, commitlog.ErrSyncFailed) {
+		return err
+	}
+	return nil
 }
 
 // Propose offers an encoded proposal to the leader. It may be lost: only the state tells what became of it.
@@ -150,7 +150,7 @@ func (l *Log) Step(message []byte) {
 	}
 }
 
-// do runs f on the log's goroutine.
+// do runs f on the log's goroutine. If ctx ends first, f may still run.
 func (l *Log) do(ctx context.Context, f func() error) error {
 	if trouble := l.trouble.Load(); trouble != nil {
 		return *trouble
@@ -158,10 +158,15 @@ func (l *Log) do(ctx context.Context, f func() error) error {
 	result := make(chan error, 1)
 	select {
 	case l.work <- func() { result <- f() }:
-		return <-result
 	case <-l.stopped:
 		return ErrClosed
 	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done(): // the disk may have stalled
 		return ctx.Err()
 	}
 }
@@ -204,12 +209,18 @@ func (l *Log) turn(ticks <-chan time.Time) error {
 	if err == nil && (ticked || l.applied != applied) && l.reconfigure() {
 		err = l.settle()
 	}
+	if err == nil && l.journal.records >= checkpointAfter {
+		err = l.compact()
+	}
 	return err
 }
 
-// halt reports that the log cannot go on. The node still serves from the metadata that it has.
+// ErrHalted means that the log cannot go on until the node is restarted.
+var ErrHalted = errors.New("the metadata log has stopped on this node")
+
+// halt reports that the log cannot go on.
 func (l *Log) halt(err error) {
-	err = fmt.Errorf("the metadata log has stopped on this node: %w", err)
+	err = fmt.Errorf("%w: %w", ErrHalted, err)
 	l.cfg.Logger.Error(err.Error())
 	l.trouble.Store(&err)
 	l.roles.Store(&Roles{Voters: l.Roles().Voters})

@@ -108,7 +108,7 @@ func TestFullDiskHoldsChangesUpUntilThereIsRoom(t *testing.T) {
 			t.Errorf("on a full disk got %v, and the value %q", err, value(l))
 		}
 		full.Store(false)
-		time.Sleep(2 * fullDiskDelay)
+		time.Sleep(2 * writeRetryDelay)
 		if value(l) != "waits" {
 			t.Errorf("with room again the value is %q", value(l))
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
-	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/storage/commitlog"
 )
 
 const (
@@ -27,8 +27,8 @@ const (
 	maxUncommittedBytes = 64 << 20
 	// keptEntries is how many applied entries outlive a checkpoint, to spare a slow node a snapshot.
 	keptEntries = 64
-	// fullDiskDelay is the pause between attempts to write to a full disk.
-	fullDiskDelay = time.Second
+	// writeRetryDelay is the pause between attempts to write to a disk that is full or failing.
+	writeRetryDelay = time.Second
 )
 
 // storage gives Raft a snapshot of the present whenever it asks: an older one might not name a new learner.
@@ -102,9 +102,6 @@ func (l *Log) handle(ready raft.Ready) error {
 		}
 	}
 	l.node.Advance(ready)
-	if l.journal.records >= checkpointAfter && l.running {
-		return l.compact()
-	}
 	return nil
 }
 
@@ -151,17 +148,17 @@ func (l *Log) restore(snapshot []byte) error {
 	return nil
 }
 
-// insist repeats a write for as long as the disk is full, since Raft cannot take a step back.
+// insist repeats a write for as long as the disk refuses it, since Raft cannot take a step back.
 func (l *Log) insist(write func() error) error {
 	defer l.trouble.Store(nil)
 	for {
 		err := write()
-		if !l.running || !vfs.IsFull(err) {
+		if err == nil || !l.running || errors.Is(err, commitlog.ErrSyncFailed) {
 			return err
 		}
 		l.trouble.Store(&err)
 		select {
-		case <-time.After(fullDiskDelay):
+		case <-time.After(writeRetryDelay):
 		case <-l.closing:
 			return ErrClosed
 		}

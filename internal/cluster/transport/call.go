@@ -64,15 +64,15 @@ func (c *conn) request(m Message, timeout time.Duration, r Receiver) error {
 	return nil
 }
 
-// call is request that waits.
-func (c *conn) call(ctx context.Context, m Message) ([]byte, error) {
+// await makes a request, and waits for its reply.
+func await(ctx context.Context, m Message, request func(Message, time.Duration, Receiver) error) ([]byte, error) {
 	timeout := DefaultTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = time.Until(deadline)
 	}
 	var reply []byte
 	done := make(chan error, 1)
-	if err := c.request(m, timeout, ReceiverFunc(func(_ ring.NodeID, payload []byte, err error) {
+	if err := request(m, timeout, ReceiverFunc(func(_ ring.NodeID, payload []byte, err error) {
 		reply = bytes.Clone(payload)
 		done <- err
 	})); err != nil {

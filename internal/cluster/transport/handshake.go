@@ -65,7 +65,7 @@ func (t *Transport) Ask(ctx context.Context, address string, m Message) ([]byte,
 	c := t.startDial(peer.Node, func(context.Context) (net.Conn, error) { return socket, nil })
 	t.mu.Unlock()
 	defer closeNow(socket)
-	return c.call(ctx, m)
+	return await(ctx, m, c.request)
 }
 
 // DialStream opens an authenticated byte stream, which the peer receives from [Transport.Streams].

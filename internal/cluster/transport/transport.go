@@ -27,7 +27,7 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 )
 
-// Verb says what a message is for. It is one of the lanes below plus a number under 64.
+// Verb says what a message is for. It is one of the lanes below plus a number under 62.
 type Verb uint8
 
 // The first verb of each lane.
@@ -57,7 +57,9 @@ func (e RemoteError) Error() string { return string(e) }
 
 // Message is a request on its way out. The payload is copied before Go, Call or Send returns.
 type Message struct {
-	To   ring.NodeID
+	To ring.NodeID
+	// Via, if set, is the node to go through, which may be To, in place of what [Transport.SetRelay] says.
+	Via  ring.NodeID
 	Verb Verb
 	// Epoch is that of the metadata by which the message was routed.
 	Epoch   uint64
@@ -130,6 +132,7 @@ type Transport struct {
 	streams    chan net.Conn
 	sent       [lanes]atomic.Uint64
 	complaints rate.Sometimes
+	relays     atomic.Pointer[map[ring.NodeID]ring.NodeID] // written under mu
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -158,6 +161,11 @@ func New(cfg Config) (*Transport, error) {
 		outbound: map[route]*conn{}, heard: map[ring.NodeID]string{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.relays.Store(new(map[ring.NodeID]ring.NodeID))
+	for _, lane := range []Verb{Control, Requests, Bulk} {
+		t.Handle(lane+verbRelay, t.serveRelay)
+		t.Handle(lane+verbRelayed, t.serveRelayed)
+	}
 	return t, nil
 }
 
@@ -167,20 +175,20 @@ func (t *Transport) Handle(verb Verb, h Handler) { t.handlers[verb] = h }
 // Go sends a request, and tells r of the reply or the failure exactly once, possibly before it
 // returns. It never blocks and, on an open connection, allocates nothing.
 func (t *Transport) Go(m Message, timeout time.Duration, r Receiver) {
-	if err := t.conn(m).request(m, timeout, r); err != nil {
+	if err := t.request(m, timeout, r); err != nil {
 		r.Receive(m.To, nil, err)
 	}
 }
 
 // Send sends a message that gets no reply. A nil error means only that it was queued.
-func (t *Transport) Send(m Message) error { return t.conn(m).request(m, 0, nil) }
+func (t *Transport) Send(m Message) error { return t.request(m, 0, nil) }
 
 // DefaultTimeout bounds a [Transport.Call] whose context has no deadline.
 const DefaultTimeout = time.Minute
 
 // Call sends a request and waits for its reply, which the caller owns.
 func (t *Transport) Call(ctx context.Context, m Message) ([]byte, error) {
-	return t.conn(m).call(ctx, m)
+	return await(ctx, m, t.request)
 }
 
 // Sent returns how many requests and one-way messages this node has sent in a lane.

@@ -12,7 +12,8 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"math"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/anillodb/anillo/internal/coordinator"
@@ -20,6 +21,9 @@ import (
 )
 
 const payloadColumn row.ColumnID = 1
+
+// maxSettling is how many messages may wait in the background for slow replicas. Beyond that their senders wait.
+const maxSettling = 4096
 
 const (
 	subjectMarker = 0x40
@@ -44,7 +48,10 @@ type Outbox struct {
 	Coordinator *coordinator.Coordinator
 	Table       row.TableID
 	Now         func() time.Time
-	Deliver     func(context.Context, *Message) error
+	// Deliver returns the plain writes that it has made, which need only have reached a quorum.
+	Deliver func(context.Context, *Message) ([]coordinator.Pending, error)
+
+	settling atomic.Int64
 }
 
 // Post returns the update that a compare-and-set must include to post m.
@@ -59,11 +66,38 @@ func (o *Outbox) update(m *Message, c row.Cell) row.Update {
 	return row.Update{Table: o.Table, Key: m.Key, Entries: b.Entries()}
 }
 
-// Send delivers a posted message and deletes it. On failure it stays for a sweep.
+// Send delivers a posted message. It is deleted, perhaps later, once every replica of what it
+// wrote has that or a durable hint: until then this node alone knows what they lack. On failure it
+// stays for a sweep.
 func (o *Outbox) Send(ctx context.Context, m *Message) error {
-	if err := o.Deliver(ctx, m); err != nil {
+	writes, err := o.Deliver(ctx, m)
+	if err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(writes, func(w coordinator.Pending) bool { return !w.Settled() }) {
+		return o.delete(ctx, m)
+	}
+	if o.settling.Add(1) > maxSettling {
+		defer o.settling.Add(-1)
+		return o.settle(ctx, m, writes)
+	}
+	o.Coordinator.Background(func(ctx context.Context) {
+		defer o.settling.Add(-1)
+		_ = o.settle(ctx, m, writes) // the message stays for a sweep
+	})
+	return nil
+}
+
+func (o *Outbox) settle(ctx context.Context, m *Message, writes []coordinator.Pending) error {
+	for _, w := range writes {
+		if err := w.Settle(ctx); err != nil {
+			return err
+		}
+	}
+	return o.delete(ctx, m)
+}
+
+func (o *Outbox) delete(ctx context.Context, m *Message) error {
 	delivered := row.NewTombstone(payloadColumn, row.Deletion{Timestamp: m.Version, DeletedAt: o.Now().Unix()})
 	return o.Coordinator.Write(ctx, coordinator.One, row.Mutation{o.update(m, delivered)})
 }
@@ -78,13 +112,11 @@ func (o *Outbox) Earlier(ctx context.Context, m *Message, after int64, visit fun
 // Sweep sends the messages of a range that are at least minAge old, so as not
 // to race their writers. It goes on past those that fail, and returns the first error.
 func (o *Outbox) Sweep(ctx context.Context, keys row.KeyRange, minAge time.Duration) error {
-	newest := int64(math.MaxInt64)
-	if minAge > 0 {
-		newest = o.Now().Add(-minAge).UnixMicro()
-	}
+	now := o.Now()
 	var first error
 	err := o.each(ctx, &row.Query{Range: keys}, func(m *Message) error {
-		if m.Version <= newest {
+		// A message that is dated ahead may be of any age.
+		if now.Sub(time.UnixMicro(m.Version)).Abs() >= minAge {
 			if err := o.Send(ctx, m); first == nil {
 				first = err
 			}

@@ -36,6 +36,11 @@ func readAttempt(r *codec.Reader) attempt {
 	return attempt{token: r.Bytes(), id: r.ID(), deadline: time.UnixMicro(r.Varint())}
 }
 
+// abandoned reports whether the attempt is past its deadline, or has one that only a wrong clock can have set.
+func (a attempt) abandoned(now time.Time) bool {
+	return now.After(a.deadline) || a.deadline.Sub(now) > 2*transactionLifetime
+}
+
 func (a attempt) place() place {
 	return place{catalog.LedgerID(), row.AppendKey(nil, a.token), append(append([]byte{componentMarker}, a.id[:]...), row.At)}
 }
@@ -131,7 +136,7 @@ func (s *Store) retire(ctx context.Context, a attempt) error {
 // verdictOf asks the ledger about an attempt, and aborts one that was abandoned.
 func (s *Store) verdictOf(ctx context.Context, a attempt) (verdict, error) {
 	r, err := s.lookUp(ctx, a)
-	if err == nil && r.verdict == undecided && s.now().After(a.deadline) {
+	if err == nil && r.verdict == undecided && a.abandoned(s.now()) {
 		r, err = s.abort(ctx, a)
 	}
 	return r.verdict, err

@@ -47,28 +47,41 @@ func (s *Store) send(ctx context.Context, m *outbox.Message) {
 	}
 }
 
-func (s *Store) deliver(ctx context.Context, m *outbox.Message) error {
+func (s *Store) deliver(ctx context.Context, m *outbox.Message) ([]coordinator.Pending, error) {
 	switch m.Payload[0] {
 	case sequelMessage:
 		return s.deliverSequel(ctx, m)
 	case finishMessage:
-		return s.deliverFinish(ctx, m)
+		return nil, s.deliverFinish(ctx, m)
 	}
-	return fmt.Errorf("an outbox message of kind %d is from a newer release", m.Payload[0])
+	return nil, fmt.Errorf("an outbox message of kind %d is from a newer release", m.Payload[0])
 }
 
-func (s *Store) deliverSequel(ctx context.Context, m *outbox.Message) error {
+func (s *Store) deliverSequel(ctx context.Context, m *outbox.Message) (writes []coordinator.Pending, err error) {
 	q, err := decodeSequel(m.Payload)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, entry := range q.entries {
-		err = errors.Join(err, unlessDropped(s.coordinator.Write(ctx, coordinator.Quorum, row.Mutation{entry})))
+		write, writeErr := s.writeEntry(ctx, entry)
+		if writeErr == nil {
+			writes = append(writes, write)
+		}
+		err = errors.Join(err, unlessDropped(writeErr))
 	}
 	if q.record != nil {
 		err = errors.Join(err, unlessDropped(s.deliverRecord(ctx, m, q)))
 	}
-	return err
+	return writes, err
+}
+
+// writeEntry writes an entry of a global index to a quorum.
+func (s *Store) writeEntry(ctx context.Context, entry row.Update) (coordinator.Pending, error) {
+	write, err := s.coordinator.Begin(ctx, coordinator.Quorum, row.Mutation{entry})
+	if err == nil {
+		err = write.Wait(ctx)
+	}
+	return write, err
 }
 
 // unlessDropped forgives a failure to write to what no longer exists.

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"math"
-	"sync"
 	"time"
 
-	"github.com/anillodb/anillo/internal/coordinator"
+	"golang.org/x/time/rate"
+
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -36,6 +36,7 @@ const (
 func (s *Store) repeat(ctx context.Context, what string, interval time.Duration, wake <-chan struct{}, job func(context.Context) error) {
 	rest := time.NewTimer(interval)
 	defer rest.Stop()
+	complaints := rate.Sometimes{Interval: time.Minute}
 	for {
 		select {
 		case <-ctx.Done():
@@ -47,7 +48,7 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 		if err := panics.Run(func() error { return job(ctx) }); err == nil {
 			next = min(max(interval, restFactor*time.Since(started)), maxRest)
 		} else if !panics.Log(s.logger, err) && ctx.Err() == nil {
-			s.logger.Warn("could not "+what+"; will retry", "error", err)
+			complaints.Do(func() { s.logger.Warn("could not "+what+"; will retry", "error", err) })
 		}
 		rest.Reset(next)
 	}
@@ -117,14 +118,18 @@ func (s *Store) completeChanges(ctx context.Context) (err error) {
 // backfill indexes the items that are older than an index. Entries carry their
 // item's version, so they lose to those of any write that runs alongside.
 func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index) error {
-	if err := s.coordinator.Outwait(ctx); err != nil {
+	if err := s.coordinator.FinishProposals(ctx, t.ID); err != nil {
 		return err
 	}
 	var batch []row.Update
 	flush := func() error {
 		defer func() { batch = batch[:0] }()
 		return errors.Join(wait.All(len(batch), func(i int) error {
-			return s.coordinator.Write(ctx, coordinator.Quorum, batch[i:i+1])
+			write, err := s.writeEntry(ctx, batch[i])
+			if err != nil {
+				return err
+			}
+			return write.Settle(ctx)
 		})...)
 	}
 	err := s.eachState(ctx, &row.Query{Table: t.ID}, true, func(_ place, current state) (bool, error) {
@@ -150,25 +155,29 @@ func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index
 // endStreams closes each disabled stream once no record can be on its way to
 // it, and drops it once its records have expired.
 func (s *Store) endStreams(ctx context.Context) (err error) {
-	drain := sync.OnceValue(func() error {
-		if err := s.coordinator.Outwait(ctx); err != nil {
-			return err
-		}
-		return s.outbox.Sweep(ctx, row.KeyRange{}, 0)
-	})
 	for _, stream := range s.Catalog.Streams() {
 		switch {
 		case stream.Disabled.IsZero():
 		case s.now().Sub(stream.Disabled) > catalog.StreamRetention:
 			err = s.Catalog.DropStream(ctx, stream)
 		case !stream.Closed:
-			if err = drain(); err == nil {
-				err = s.Catalog.CloseStream(ctx, stream)
-			}
+			err = s.closeStream(ctx, stream)
 		}
 		if err != nil {
 			break
 		}
 	}
 	return err
+}
+
+func (s *Store) closeStream(ctx context.Context, stream *catalog.Stream) error {
+	if t := s.Catalog.Table(stream.Table); t != nil {
+		if err := s.coordinator.FinishProposals(ctx, t.ID); unlessDropped(err) != nil {
+			return err
+		}
+	}
+	if err := s.outbox.Sweep(ctx, row.KeyRange{}, 0); err != nil {
+		return err
+	}
+	return s.Catalog.CloseStream(ctx, stream)
 }

@@ -40,7 +40,7 @@ type checker struct {
 func (s *Set) newChecker(x *index, now int64) checker {
 	c := checker{set: s, index: x, now: now}
 	// What a client sees as expired at some time to come is still alive for others.
-	if now <= s.clock.now().Unix() {
+	if now <= s.store.ExpiryTime() {
 		c.horizon = s.clock.horizon()
 	}
 	return c

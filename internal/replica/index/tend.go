@@ -97,7 +97,7 @@ type builder struct {
 
 // step posts some whole rows, and reports whether it has reached the table's end.
 func (b *builder) step(ctx context.Context) (done bool, err error) {
-	x, now := b.index, b.set.clock.now().Unix()
+	x, now := b.index, b.set.store.ExpiryTime()
 	q := &row.Query{Table: x.table.Storage, Range: row.KeyRange{Start: bytes.Clone(b.key)}, Resume: bytes.Clone(b.clustering), Now: now}
 	if x.column.Kind == schema.StaticColumn {
 		q.Slices = []row.Slice{}
@@ -173,7 +173,7 @@ func (s *Set) sweep(ctx context.Context, x *index) error {
 
 // sweepStep checks the first postings of a slice, and returns them.
 func (s *Set) sweepStep(ctx context.Context, x *index, bucket int, slice row.Slice) (step []candidate, err error) {
-	c := s.newChecker(x, s.clock.now().Unix())
+	c := s.newChecker(x, s.store.ExpiryTime())
 	defer c.flush(ctx)
 	err = s.scan(ctx, x, bucket, slice, func(p posting) bool {
 		p.clustering = bytes.Clone(p.clustering)

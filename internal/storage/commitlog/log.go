@@ -49,6 +49,8 @@ type Config struct {
 	From Position
 	// SegmentBytes is the size of a full-grown segment. Zero means 16 MiB.
 	SegmentBytes int64
+	// SyncTimeout, if set, is how long one fsync may keep Await, Notify and Append waiting.
+	SyncTimeout time.Duration
 }
 
 // Log is an open commit log. It is safe for concurrent use.
@@ -56,6 +58,10 @@ type Log struct {
 	fs           vfs.FS
 	dir          string
 	segmentBytes int64
+	timeout      time.Duration
+
+	syncTime, rollTime stopwatch
+	refusal            atomic.Pointer[error] // written under mu
 
 	end    atomic.Uint64 // written under mu
 	synced atomic.Uint64 // written under mu
@@ -70,6 +76,7 @@ type Log struct {
 	rolling    bool
 	syncing    bool
 	discarding bool
+	overdue    bool // the sync in progress has outlasted the timeout
 	err        error
 	scratch    []byte
 	waiters    []waiter
@@ -95,6 +102,7 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 		dir:          cfg.Dir,
 		segmentBytes: cmp.Or(cfg.SegmentBytes, defaultSegmentBytes),
 		bases:        bases,
+		timeout:      cfg.SyncTimeout,
 		wanted:       make(chan struct{}, 1),
 		stop:         make(chan struct{}),
 	}
@@ -124,13 +132,16 @@ func (l *Log) Append(record []byte) (Position, error) {
 	defer l.mu.Unlock()
 	for l.err == nil && l.room < size {
 		if err := l.roll(size); err != nil {
+			l.noteOutcome(cmp.Or(l.err, err))
 			return 0, err
 		}
 	}
 	if l.err != nil {
 		return 0, l.err
 	}
-	return l.write(record, sum)
+	end, err := l.write(record, sum)
+	l.noteOutcome(err)
+	return end, err
 }
 
 // write is the one file call made under mu: it is a copy into the page cache.
@@ -149,19 +160,21 @@ func (l *Log) write(record []byte, sum uint32) (Position, error) {
 
 // roll takes one step towards a segment with room for size bytes. It releases mu.
 func (l *Log) roll(size int64) error {
-	if l.rolling {
+	if l.rolling || len(l.open) >= maxOpenSegments {
+		if l.overdue {
+			return l.errOverdue()
+		}
+		l.wakeSyncer()
 		l.changed.Wait()
-		return nil
-	}
-	if len(l.open) >= maxOpenSegments {
-		l.syncStep()
 		return nil
 	}
 	base, first := l.End(), len(l.bases) == 0
 	size = max(l.nextBytes, segmentHeaderBytes+size)
 	l.rolling, l.room = true, 0
 	l.mu.Unlock()
+	l.rollTime.start()
 	f, err := l.createSegment(base, size, first)
+	l.rollTime.stop()
 	l.mu.Lock()
 	l.rolling = false
 	l.changed.Broadcast()
@@ -226,6 +239,7 @@ func (l *Log) syncStep() {
 	l.open = l.open[len(files)-1:]
 	if err != nil {
 		l.err = fmt.Errorf("%w: %w", ErrSyncFailed, err)
+		l.noteOutcome(l.err)
 	} else {
 		l.synced.Store(end)
 	}
@@ -257,7 +271,7 @@ func (l *Log) syncInBackground() {
 		case <-l.stop:
 			return
 		}
-		_ = l.Sync(l.End()) // the error is kept, and the next Append returns it
+		l.syncWatched()
 		scratch = l.notifyWaiters(scratch)
 	}
 }

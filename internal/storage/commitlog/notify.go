@@ -8,13 +8,13 @@ type waiter struct {
 	notify func(synced bool)
 }
 
-// Notify is Sync without the wait: the log's own goroutine syncs, and then calls f, which
-// must not block. If f is passed false, Sync gives the reason. It may be called at once.
+// Notify is Await without the wait: the log's own goroutine syncs, and then calls f, which
+// must not block. If f is passed false, Await gives the reason. It may be called at once.
 func (l *Log) Notify(upTo Position, f func(synced bool)) {
 	upTo = min(upTo, l.End())
 	l.mu.Lock()
 	synced := l.Synced() >= upTo
-	if synced || l.err != nil {
+	if synced || l.err != nil || l.overdue {
 		l.mu.Unlock()
 		f(synced)
 		return
@@ -36,7 +36,7 @@ func (l *Log) notifyWaiters(scratch []waiter) []waiter {
 	l.mu.Lock()
 	due, synced := scratch[:0], l.Synced()
 	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool {
-		if w.upTo > synced && l.err == nil {
+		if w.upTo > synced && l.err == nil && !l.overdue {
 			return false
 		}
 		due = append(due, w)

@@ -1,0 +1,161 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/anillodb/anillo/internal/cluster/clock"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/metalog"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+)
+
+// A standing is what requests need to know of a peer.
+type standing struct {
+	up bool
+	// vetted means that this run of the node has checked what the peer has witnessed of it.
+	vetted    bool
+	condition Condition
+}
+
+// A peer is all that gossip and heartbeats have told of another node.
+type peer struct {
+	standing
+	gossipUp bool
+	answered bool // the latest probe was
+	// introduced means that the peer's present run has checked what this node has witnessed of it.
+	introduced bool
+
+	witnessed, vettedWord metalog.Incarnation
+	run, revision         uint64
+	sample                clock.Sample
+	wake                  chan struct{} // has the next probe sent now
+}
+
+func (p *peer) hear(h *heartbeat) {
+	p.vetted, p.vettedWord = true, h.witnessed
+	sameRun := h.run == p.run
+	switch {
+	case sameRun && (h.revision < p.revision || h.incarnation.Synced < p.witnessed.Synced):
+		// It was overtaken.
+	case sameRun, h.vetted == p.witnessed:
+		p.run, p.revision, p.condition = h.run, h.revision, h.condition
+		p.witnessed, p.introduced = h.incarnation, true
+	default:
+		// A run that has not checked yet, or has failed to, must not replace the evidence against it.
+		p.introduced = false
+	}
+}
+
+func (p *peer) probeNow() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// judge decides whether the peer is up. It comes up by a heartbeat. It goes down when it says so,
+// or when gossip and heartbeats have both lost it, as gossip alone is too impatient for a slow link.
+func (p *peer) judge(heartbeats, clockChecked bool) {
+	switch {
+	case !heartbeats:
+		p.up = p.gossipUp
+	case !p.gossipUp && !p.answered, !p.introduced, p.condition.Has(Out):
+		p.up = false
+	case p.answered || clockChecked:
+		p.up = true
+	}
+}
+
+// peer returns what is known of a node. The caller holds mu.
+func (c *Cluster) peer(id ring.NodeID) *peer {
+	p := c.peers[id]
+	if p == nil {
+		p = &peer{witnessed: c.log.Local().Witnessed[id], wake: make(chan struct{}, 1)}
+		c.peers[id] = p
+	}
+	return p
+}
+
+// updatePeer edits what is known of a peer, and tells whoever must know if its standing changes.
+func (c *Cluster) updatePeer(id ring.NodeID, edit func(*peer)) {
+	c.mu.Lock()
+	p := c.peer(id)
+	before := p.standing
+	edit(p)
+	p.judge(c.State().Speaks(metadata.Level2), c.clock.Status().Checked)
+	after := p.standing
+	if after == before || c.ctx.Err() != nil {
+		c.mu.Unlock()
+		return
+	}
+	standings := map[ring.NodeID]standing{}
+	maps.Copy(standings, *c.standings.Load())
+	standings[id] = after
+	c.standings.Store(&standings)
+	watchers := slices.Clip(c.livenessWatchers)
+	lost := !p.gossipUp && !p.answered
+	c.mu.Unlock()
+
+	if after.up == before.up {
+		return
+	}
+	if lost {
+		c.transport.Disconnect(id)
+	}
+	if n := c.State().Node(id); n != nil {
+		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[after.up], "peer", n.Address)
+	}
+	for _, f := range watchers {
+		f(id, after.up)
+	}
+	c.changes.fire()
+}
+
+// dropPeer forgets a node that is no longer a member.
+func (c *Cluster) dropPeer(id ring.NodeID) {
+	c.updatePeer(id, func(p *peer) { p.answered = false })
+	c.transport.SetRelay(id, 0)
+}
+
+// Reachable reports whether a peer seems to be running, even if it is [Out].
+func (c *Cluster) Reachable(id ring.NodeID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.peer(id)
+	return p.gossipUp || p.answered
+}
+
+func (c *Cluster) gossipUp(id ring.NodeID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.peer(id).gossipUp
+}
+
+func (c *Cluster) wakeOf(id ring.NodeID) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.peer(id).wake
+}
+
+// witnessedPeers returns the latest that this node has heard of each member.
+func (c *Cluster) witnessedPeers() map[ring.NodeID]metalog.Incarnation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	witnessed := map[ring.NodeID]metalog.Incarnation{}
+	for _, n := range c.State().Nodes {
+		if p := c.peer(n.ID); p.witnessed.ID != 0 {
+			witnessed[n.ID] = p.witnessed
+		}
+	}
+	return witnessed
+}
+
+// vouchForPeers lets the peers that are up stay so when the level rises and heartbeats begin.
+func (c *Cluster) vouchForPeers() {
+	for _, n := range c.State().Nodes {
+		if c.peerAlive(n.ID) {
+			c.updatePeer(n.ID, func(p *peer) { p.vetted, p.introduced = true, true })
+		}
+	}
+}

@@ -1,0 +1,3 @@
+package coordinator
+
+var RepairedBefore = repairedBefore

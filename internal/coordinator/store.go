@@ -1,0 +1,45 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// OpenReplica opens a member's data. It fills in what config needs of the cluster: the schema, the
+// clock, the owner's name, and how far tombstones have spread.
+func OpenReplica(ctx context.Context, member *cluster.Cluster, config storage.Config) (*replica.Replica, error) {
+	state := member.State()
+	config.Epoch, config.Now = state.Epoch, member.Now
+	config.ClockChecked = func() bool { return member.Clock().Checked }
+	config.PurgeBefore = func(t *schema.Table) int64 { return repairedBefore(member.State(), t, member.Now().Unix()) }
+	if state.Speaks(metadata.Level2) {
+		config.Owner = fmt.Sprintf("host %s of cluster %s", member.Node().HostID, state.ClusterID)
+	}
+	r, err := replica.Open(ctx, config, state.Schema)
+	if err != nil {
+		return nil, err
+	}
+	r.Replicated = func(t *schema.Table) bool { return replicated(member.State(), t) }
+	return r, nil
+}
+
+// LogPositions implements cluster.Store.
+func (c *Coordinator) LogPositions() (opened, synced uint64) {
+	store := c.replica.Store()
+	return uint64(store.Recovered()), uint64(store.Synced())
+}
+
+// StoreHealth implements cluster.Store.
+func (c *Coordinator) StoreHealth() error { return c.replica.Store().Health() }
+
+// AcceptLoss implements cluster.Store.
+func (c *Coordinator) AcceptLoss(ctx context.Context) error {
+	return errors.Join(c.replica.RetireShard(ctx), c.replica.CloseGaps(ctx, c.replica.Incomplete()))
+}

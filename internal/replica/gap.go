@@ -1,0 +1,188 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/storage/sstable"
+)
+
+const (
+	gapsName = "gaps"
+	// gapsLock is the key that is locked while the gaps change.
+	gapsLock = 1
+)
+
+// ErrIncomplete refuses a request for keys that the replica has lost. Nothing was applied.
+var ErrIncomplete = errors.New("this replica has lost some of those keys to disk damage, and is copying them from the others")
+
+// A Gap is tokens of a table in which the replica has lost data or Paxos state. It answers no read
+// and casts no vote there until they have been copied from the other replicas.
+type Gap struct {
+	Table uuid.UUID `json:"table"`
+	Span  Span      `json:"span"`
+	// Emptied means that what was left there has been deleted, since a lost tombstone may have
+	// covered it. Until then writes are refused too.
+	Emptied bool `json:"emptied,omitempty"`
+}
+
+// Incomplete returns the replica's gaps.
+func (r *Replica) Incomplete() []Gap { return *r.gaps.Load() }
+
+type mendingKey struct{}
+
+// Mending returns a context whose reads see into gaps, so that they can be compared with other replicas.
+func Mending(ctx context.Context) context.Context { return context.WithValue(ctx, mendingKey{}, true) }
+
+func (g *Gap) meets(table row.TableID, first, last int64) bool {
+	ours := row.TableID(g.Table)
+	return (table == ours || table == RoundsTable(ours)) && first <= g.Span.Last && g.Span.First <= last
+}
+
+func (r *Replica) checkWritable(m row.Mutation) error {
+	for _, g := range r.Incomplete() {
+		if !g.Emptied && slices.ContainsFunc(m, func(u row.Update) bool { return g.meets(u.Table, u.Key.Token(), u.Key.Token()) }) {
+			return ErrIncomplete
+		}
+	}
+	return nil
+}
+
+func (r *Replica) checkReadable(ctx context.Context, table row.TableID, key row.Key, keys row.KeyRange) error {
+	gaps := r.Incomplete()
+	if len(gaps) == 0 || ctx.Value(mendingKey{}) != nil {
+		return nil
+	}
+	if key != nil {
+		keys = row.KeyRange{Start: key, End: key}
+	}
+	tokens := spanBetween(keys.Start, keys.End)
+	if slices.ContainsFunc(gaps, func(g Gap) bool { return g.meets(table, tokens.First, tokens.Last) }) {
+		return ErrIncomplete
+	}
+	return nil
+}
+
+// spanBetween returns the tokens of two keys, of which an empty one stands for its end of the ring.
+func spanBetween(from, to row.Key) Span {
+	span := Span{math.MinInt64, math.MaxInt64}
+	if len(from) > 0 {
+		span.First = from.Token()
+	}
+	if len(to) > 0 {
+		span.Last = to.Token()
+	}
+	return span
+}
+
+func (r *Replica) loadGaps(ctx context.Context) error {
+	var gaps []Gap
+	cell, err := r.readState(ctx, gapsName)
+	if err == nil && len(cell.Value) > 0 {
+		err = json.Unmarshal(cell.Value, &gaps)
+	}
+	r.gapsVersion = cell.Timestamp
+	r.gaps.Store(&gaps)
+	return err
+}
+
+// editGaps changes the gaps durably.
+func (r *Replica) editGaps(ctx context.Context, edit func([]Gap) []Gap) error {
+	if err := r.locks.Lock(ctx, gapsLock, lockPatience); err != nil {
+		return err
+	}
+	defer r.locks.Unlock(gapsLock)
+	gaps := edit(slices.Clone(r.Incomplete()))
+	value, err := json.Marshal(gaps)
+	if err != nil {
+		return err
+	}
+	r.gapsVersion++
+	if err := r.WriteSynced(ctx, r.stateMutation(gapsName, value, r.gapsVersion)); err != nil {
+		return err
+	}
+	r.gaps.Store(&gaps)
+	return nil
+}
+
+// EmptyGaps deletes a table's data and Paxos state in some spans, which ascend and do not overlap,
+// and lets the given gaps take writes again.
+func (r *Replica) EmptyGaps(ctx context.Context, gaps []Gap, spans []Span) error {
+	keep := []row.KeyRange{{}}
+	for _, span := range spans {
+		keys := span.Keys()
+		keep[len(keep)-1].End = keys.Start
+		if keys.End != nil {
+			keep = append(keep, row.KeyRange{Start: keys.End})
+		}
+	}
+	if err := r.Cleanup(ctx, row.TableID(gaps[0].Table), keep); err != nil {
+		return err
+	}
+	if err := r.RetireShard(ctx); err != nil {
+		return err
+	}
+	return r.editGaps(ctx, func(all []Gap) []Gap {
+		for i := range all {
+			all[i].Emptied = all[i].Emptied || slices.Contains(gaps, all[i])
+		}
+		return all
+	})
+}
+
+// CloseGaps has the replica serve the given gaps again.
+func (r *Replica) CloseGaps(ctx context.Context, gaps []Gap) error {
+	return r.editGaps(ctx, func(all []Gap) []Gap {
+		return slices.DeleteFunc(all, func(g Gap) bool { return slices.Contains(gaps, g) })
+	})
+}
+
+// Scrub replaces the damaged SSTables of anything that the node stores with what can be read of
+// them, and makes sure that the replica does not go on as if it still had the rest.
+func (r *Replica) Scrub(ctx context.Context, id row.TableID) (storage.Inspection, error) {
+	return r.store.Scrub(ctx, id, func(losses []sstable.Loss) error {
+		if err := r.noteLosses(ctx, id, losses); err != nil {
+			return fmt.Errorf("recording what is lost: %w", err)
+		}
+		return nil
+	})
+}
+
+func (r *Replica) noteLosses(ctx context.Context, id row.TableID, losses []sstable.Loss) error {
+	current := r.catalog.Load().schema
+	table := cmp.Or(current.Stored(id), current.Stored(RoundsTable(id)))
+	switch {
+	case id == r.state.Storage:
+		return r.rewriteState(ctx)
+	case table == nil || table.Local || !r.Replicated(table):
+		return nil
+	}
+	err := r.editGaps(ctx, func(gaps []Gap) []Gap {
+		for _, loss := range losses {
+			gaps = append(gaps, Gap{Table: uuid.UUID(table.Storage), Span: spanBetween(loss.From, loss.To)})
+		}
+		return gaps
+	})
+	if err != nil {
+		return err
+	}
+	return r.RetireShard(ctx)
+}
+
+// rewriteState writes the node's own state again, from memory.
+func (r *Replica) rewriteState(ctx context.Context) error {
+	return errors.Join(
+		r.WriteSynced(ctx, r.stateMutation(floorName, nil, r.floor.logged.Load())),
+		r.editGaps(ctx, func(gaps []Gap) []Gap { return gaps }),
+		r.RetireShard(ctx),
+	)
+}

@@ -1,0 +1,104 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// StallAfter is how long the disk may take over one call before the log counts as stalled.
+const StallAfter = 5 * time.Second
+
+// ErrStalled means that the disk is not answering. What was appended may yet become durable.
+var ErrStalled = errors.New("the disk does not answer")
+
+// A stopwatch times one kind of call to the disk, of which one runs at a time.
+type stopwatch struct{ began atomic.Pointer[time.Time] }
+
+func (w *stopwatch) start() { w.began.Store(new(time.Now())) }
+func (w *stopwatch) stop()  { w.began.Store(nil) }
+
+func (w *stopwatch) elapsed() time.Duration {
+	if began := w.began.Load(); began != nil {
+		return time.Since(*began)
+	}
+	return 0
+}
+
+// Health returns why the log takes no records now, or nil. It never waits for the disk.
+func (l *Log) Health() error {
+	refusal := l.refusal.Load()
+	if refusal != nil && errors.Is(*refusal, ErrSyncFailed) {
+		return *refusal
+	}
+	if waited := max(l.syncTime.elapsed(), l.rollTime.elapsed()); waited >= StallAfter {
+		return fmt.Errorf("%w: a write to %s has taken over %v", ErrStalled, l.dir, StallAfter)
+	}
+	if refusal != nil {
+		return *refusal
+	}
+	return nil
+}
+
+// noteOutcome keeps the error of the latest append or sync for Health. The caller holds mu.
+func (l *Log) noteOutcome(err error) {
+	if errors.Is(err, ErrStalled) {
+		return // the stopwatches tell of that, for as long as it lasts
+	}
+	if err != nil {
+		l.refusal.Store(new(err))
+	} else if l.refusal.Load() != nil {
+		l.refusal.Store(nil)
+	}
+}
+
+// syncWatched syncs the whole log. If that outlasts the timeout, nobody is kept waiting for it.
+func (l *Log) syncWatched() {
+	l.syncTime.start()
+	defer l.syncTime.stop()
+	end := l.End()
+	if l.timeout > 0 && l.Synced() < end {
+		watchdog := time.AfterFunc(l.timeout, func() { l.giveUpOn(end) })
+		defer watchdog.Stop()
+	}
+	_ = l.Sync(end) // the error is kept, and the next Append returns it
+
+	// An append that is stuck in the disk holds mu, and so shows as a stall here.
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.overdue = false
+}
+
+func (l *Log) giveUpOn(end Position) {
+	l.mu.Lock()
+	l.overdue = l.Synced() < end
+	l.changed.Broadcast()
+	l.mu.Unlock()
+	l.notifyWaiters(nil)
+}
+
+func (l *Log) errOverdue() error {
+	return fmt.Errorf("%w: syncing %s has taken over %v", ErrStalled, l.dir, l.timeout)
+}
+
+// Await is Sync for a caller that has a client waiting: with a SyncTimeout, it gives up after about that long.
+func (l *Log) Await(upTo Position) error {
+	if l.timeout == 0 {
+		return l.Sync(upTo)
+	}
+	upTo = min(upTo, l.End())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.Synced() < upTo {
+		switch {
+		case l.err != nil:
+			return l.err
+		case l.overdue:
+			return l.errOverdue()
+		}
+		l.wakeSyncer()
+		l.changed.Wait()
+	}
+	return nil
+}
