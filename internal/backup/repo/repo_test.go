@@ -163,6 +163,26 @@ func TestBadDays(t *testing.T) {
 	}
 }
 
+func TestNothingIsWholeWithoutTheKey(t *testing.T) {
+	b := newBench(t)
+	made := b.days(Full)[0]
+	s := b.snapshot()
+	s.Contents = func() (any, error) { return nil, b.bucket.Delete(t.Context(), b.key.name) } // before its summary
+	_, creating := b.Create(t.Context(), Full, s)
+	_, listing := b.List(t.Context())
+	_, verifying := b.Verify(t.Context())
+	_, drilling := b.Drill(t.Context(), made, func(context.Context, *Reader) (Rows, error) { return nil, nil })
+	_, pruning := b.Prune(t.Context(), Policy{}, false)
+	for i, err := range []error{creating, listing, verifying, drilling, pruning} {
+		if err == nil || !strings.Contains(err.Error(), "has lost its key") {
+			t.Errorf("%d: %v", i, err)
+		}
+	}
+	if written := b.objects(backupsDir, notesDir); len(written) != 1 {
+		t.Errorf("the repository has %v", written)
+	}
+}
+
 func TestFramesCannotBeReordered(t *testing.T) {
 	b := newBench(t)
 	b.live["inventory"] = b.noise(2 * chunkBytes)

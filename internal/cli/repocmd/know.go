@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cli/kit"
 )
@@ -87,7 +88,7 @@ func (e Engine) newVerify() *cobra.Command {
 		}
 		archive := ""
 		if !verified.ArchivedTo.IsZero() {
-			archive = " The archived log ends at " + Moment(verified.ArchivedTo) + "."
+			archive = " The last piece of the archived log is of " + Moment(verified.ArchivedTo) + "."
 		}
 		return s.Report(verified, "Verified %s, %s: all intact.%s", kit.Plural(verified.Backups, "backup"), kit.Size(verified.Bytes), archive)
 	}).addDeleted()
@@ -123,6 +124,14 @@ and on a gap in the archived log.`,
 }
 
 func (s *Session) drill(ctx context.Context, b *repo.Backup) error {
+	// A mistake in --scratch must not be recorded as a backup that failed its drill.
+	probe, err := hostfs.NewTemp(s.Scratch())
+	if err == nil {
+		err = probe.Close()
+	}
+	if err != nil {
+		return err
+	}
 	report, err := s.Drill(ctx, b, func(ctx context.Context, b *repo.Reader) (repo.Rows, error) { return s.Rehearse(ctx, b, s.Scratch()) })
 	if report == nil {
 		return err
