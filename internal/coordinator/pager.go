@@ -113,6 +113,9 @@ func (p *pager) request(r *route) readRequest {
 
 // advance reads the page that begins where the last one ended.
 func (p *pager) advance() {
+	if p.err = p.ctx.Err(); p.err != nil { // this node's own pages wait for nothing that would notice
+		return
+	}
 	p.advanced = true
 	if len(p.page.Next.Key.Raw()) > 0 { // the page was full, and not just at the end of a range
 		p.query.Limit = min(2*p.query.Limit, p.c.cfg.PageRows)

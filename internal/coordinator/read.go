@@ -34,8 +34,11 @@ func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query)
 	}
 	if end == nil && (r.sole(level) || (level == One || level == LocalOne) && c.readsAlone(&r)) {
 		it, err := c.replica.Read(ctx, q)
-		if err != nil || c.stands(&r) {
-			return it, err
+		if err != nil {
+			return nil, err
+		}
+		if c.stands(&r) {
+			return c.bounded(ctx, level, q, it), nil
 		}
 		it.Close()
 	}
@@ -57,8 +60,11 @@ func (c *Coordinator) ReadSettled(ctx context.Context, q *row.Query) (row.Iterat
 	c.traceRead(ctx, Quorum, q)
 	if r, err := c.route(q.Table, firstToken(q)); err == nil && r.sole(Quorum) {
 		it, ok, err := c.replica.ReadDecided(ctx, q)
-		if err != nil || ok && c.stands(&r) {
-			return it, soleOutcome(err, Quorum, "")
+		if err != nil {
+			return nil, soleOutcome(err, Quorum, "")
+		}
+		if ok && c.stands(&r) {
+			return c.bounded(ctx, Quorum, q, it), nil
 		}
 		if ok {
 			it.Close()
@@ -107,7 +113,9 @@ func sameNodes(a, b []ring.NodeID) bool {
 // rounds that the replicas reported.
 func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency, request readRequest) (replica.Page, []replica.Subject, error) {
 	if r.sole(level) {
-		return c.readOwnPage(ctx, r, request)
+		request.Patience = c.cfg.ReadTimeout
+		page, open, err := c.readOwnPage(ctx, r, request)
+		return page, open, slowAsTimeout(err, level)
 	}
 	q := r.readQuorum(level)
 	if err := c.available(level, q); err != nil {

@@ -2,6 +2,7 @@ package cql
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -32,6 +33,9 @@ type conn struct {
 	refused       bool // over the limit on connections
 	out           outbox
 	resume        func() // readLoop, bound once
+	// ctx ends when the client has gone.
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	// These belong to whichever goroutine holds the read loop.
 	in       *bufio.Reader
@@ -63,6 +67,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 	c.in = bufio.NewReaderSize(c, readBufferSize)
 	c.out.init(c)
 	c.resume = c.readLoop
+	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	return c
 }
 
@@ -191,8 +196,13 @@ func (c *conn) refuse(w *worker, err error) {
 	w.send()
 }
 
-// close ends the connection once the requests in flight have been answered.
+// close ends the connection once the requests in flight have been answered. Scans are given
+// up, unless it is the server that is closing.
 func (c *conn) close() {
+	defer c.cancel()
+	if !c.server.draining.Load() {
+		c.cancel()
+	}
 	c.out.flush(false)
 	c.inFlight.Wait()
 	c.out.close()

@@ -154,6 +154,9 @@ func (w *worker) run(start measure.Start, p *plan, who *session) error {
 			return err
 		}
 	}
+	if p.Scans {
+		w.endWithClient()
+	}
 	err := w.strike(p)
 	if err == nil {
 		err = w.server.run(p, &w.req, &w.res)

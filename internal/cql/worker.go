@@ -2,6 +2,7 @@ package cql
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -21,6 +22,10 @@ type worker struct {
 	ctx    context.Context
 	conn   *conn
 	resume func(succeeded bool) // unpark, bound once
+	// handOff is leave, bound once.
+	handOff func()
+	// scanCtx is ctx for the scans of the last connection that sent any.
+	scanCtx context.Context
 	// looping is the connection whose read loop the running request holds, if any.
 	looping atomic.Pointer[conn]
 
@@ -38,8 +43,20 @@ type worker struct {
 
 func newWorker(s *Server) *worker {
 	w := &worker{server: s}
-	w.ctx, w.resume = inline.With(s.ctx, w.leave), w.unpark
+	w.handOff, w.resume = w.leave, w.unpark
+	w.ctx = inline.With(s.ctx, w.handOff)
 	return w
+}
+
+// endWithClient makes the request's context end when its client goes.
+func (w *worker) endWithClient() {
+	if gone := w.conn.ctx.Done(); w.scanCtx == nil || w.scanCtx.Done() != gone {
+		w.scanCtx = inline.With(w.conn.ctx, w.handOff)
+	}
+	w.req.Context = w.scanCtx
+	if w.trace != nil {
+		w.req.Context = w.trace.Attach(w.req.Context)
+	}
 }
 
 // leave passes the read loop to another goroutine, if this request still has it.
@@ -189,7 +206,7 @@ const maxWarnings = 64
 
 func (w *worker) replyError(err error) {
 	shown := clientError(err)
-	if shown.Code == cqlerr.CodeServer && !panics.Log(w.server.Logger, err) {
+	if shown.Code == cqlerr.CodeServer && !panics.Log(w.server.Logger, err) && !errors.Is(err, context.Canceled) {
 		w.server.Logger.Error("a CQL request failed", "client", w.conn.remote, "error", err)
 	}
 	w.begin(protocol.OpError)

@@ -56,8 +56,8 @@ type HashRequest struct {
 // Hashes returns, in order, the hashes of the children that are not empty. It reports whether
 // it has stopped early, to keep the request short.
 func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Hash, more bool, err error) {
-	q := &row.Query{Table: request.Table, Range: Span{request.From, request.Span.Last}.Keys(), Now: request.Now}
-	it, err := r.canonical(ctx, q, request.PurgeBefore)
+	q := row.Query{Table: request.Table, Range: Span{request.From, request.Span.Last}.Keys(), Now: request.Now}
+	it, err := r.canonical(ctx, &PageRequest{Query: q, PurgeBefore: request.PurgeBefore})
 	if err != nil {
 		return nil, false, err
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
@@ -65,15 +66,23 @@ type PageRequest struct {
 	// PurgeBefore is the time before which tombstones may be gone from some replicas, and
 	// are therefore left out.
 	PurgeBefore int64
+	// Patience, if set, is that of a Scan. It is not sent: a peer is timed by whoever asked it.
+	Patience time.Duration
 }
 
 // canonical opens a query in the form in which replicas compare their data.
-func (r *Replica) canonical(ctx context.Context, q *row.Query, purgeBefore int64) (row.Iterator, error) {
+func (r *Replica) canonical(ctx context.Context, request *PageRequest) (row.Iterator, error) {
+	q := &request.Query
 	it, err := r.Read(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	options := row.PurgeOptions{Reverse: q.Reverse, Now: q.Now, Before: purgeBefore}
+	if request.Patience > 0 && !q.Point {
+		scan := new(Scan)
+		scan.Reset(ctx, it, request.Patience)
+		it = scan
+	}
+	options := row.PurgeOptions{Reverse: q.Reverse, Now: q.Now, Before: request.PurgeBefore}
 	if t := r.catalog.Load().schema.Stored(q.Table); t != nil && len(t.Dropped) > 0 {
 		options.Dropped = func(id row.ColumnID) bool {
 			return slices.ContainsFunc(t.Dropped, func(c schema.DroppedColumn) bool { return c.ID == id })
@@ -84,7 +93,7 @@ func (r *Replica) canonical(ctx context.Context, q *row.Query, purgeBefore int64
 
 // AppendPage appends an encoded page, and returns where it ends.
 func (r *Replica) AppendPage(ctx context.Context, dst []byte, request *PageRequest) ([]byte, Position, error) {
-	it, err := r.canonical(ctx, &request.Query, request.PurgeBefore)
+	it, err := r.canonical(ctx, request)
 	if err != nil {
 		return dst, Position{}, err
 	}

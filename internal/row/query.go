@@ -52,6 +52,8 @@ type Query struct {
 	Resume []byte
 	Limit  int   // how many live rows the reader expects to want; zero if unknown
 	Now    int64 // the time at which expiry is judged
+	// Point promises that the query names single rows, so that it needs no watch on its progress.
+	Point bool
 	// Lookup, if set, lets a replica leave out the rows that an index rules out.
 	Lookup *Lookup
 }

@@ -37,8 +37,11 @@ type key struct{}
 func Start(ctx context.Context) (context.Context, *Trace) {
 	running.Add(1)
 	t := &Trace{Started: time.Now()}
-	return context.WithValue(ctx, key{}, t), t
+	return t.Attach(ctx), t
 }
+
+// Attach returns a context whose requests add to the trace.
+func (t *Trace) Attach(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, t) }
 
 // From returns the trace of a request, or nil.
 func From(ctx context.Context) *Trace {

@@ -138,7 +138,7 @@ func (x *execution) bindLimits() (err error) {
 // bindRows works out what to read of each partition.
 func (x *execution) bindRows() (err error) {
 	p, req := x.plan, x.req
-	x.query = row.Query{Table: p.table.Storage, Reverse: p.reverse, Now: req.Now}
+	x.query = row.Query{Table: p.table.Storage, Reverse: p.reverse, Now: req.Now, Point: !p.Scans}
 	if p.where.HasClustering() {
 		if x.slices, err = p.where.Slices(req, x.slices[:0]); err != nil {
 			return err

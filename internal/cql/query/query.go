@@ -115,6 +115,7 @@ func (p *plan) planLimits(scope *statement.Scope, stmt *syntax.Select) (err erro
 
 func (p *plan) derive() {
 	p.Columns, p.PartitionKey, p.Reads = p.selection.result, p.where.KeyMarkers(), []*schema.Table{p.table}
+	p.Scans = p.where.IsKeyRange() || p.where.UsesIndex() || !p.where.SelectsRows()
 	p.staticRows = !p.where.RestrictsRows()
 	filtered := p.where.FilteredColumns()
 	for _, c := range filtered {

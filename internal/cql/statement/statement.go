@@ -34,6 +34,8 @@ type Signature struct {
 	// and the MODIFY permission. Statements that need other permissions check
 	// Request.Role themselves.
 	Reads, Writes []*schema.Table
+	// Scans is set for a SELECT that does not name its rows, and is given up when its client goes.
+	Scans bool
 	// Traits are those that every run of a SELECT, INSERT, UPDATE or DELETE has.
 	Traits insight.Traits
 	// Costly is the shape of a SELECT that scans, filters or counts, or else nil.

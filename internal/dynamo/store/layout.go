@@ -59,7 +59,7 @@ func appendComponent(dst []byte, v item.Value) []byte {
 }
 
 func (p place) query() *row.Query {
-	return &row.Query{Table: p.table, Key: p.key, Slices: []row.Slice{row.RowSlice(p.clustering)}, Limit: 1}
+	return &row.Query{Table: p.table, Key: p.key, Slices: []row.Slice{row.RowSlice(p.clustering)}, Limit: 1, Point: true}
 }
 
 func (p place) update(cells ...row.Cell) row.Update {

@@ -64,6 +64,9 @@ func (l *lookup) Next() *row.Entry {
 
 func (l *lookup) peek() (next []candidate) {
 	if l.err == nil {
+		l.err = l.ctx.Err() // a run of stale postings yields nothing that the reader could stop at
+	}
+	if l.err == nil {
 		next, l.err = l.candidates.peek(l.ctx)
 	}
 	return next
