@@ -1,7 +1,6 @@
 package cql
 
 import (
-	"context"
 	"errors"
 
 	"github.com/anillodb/anillo/internal/auth"
@@ -23,11 +22,9 @@ func clientError(err error) *cqlerr.Error {
 	return &cqlerr.Error{Code: codeOf(err), Message: err.Error()}
 }
 
-// replicaError converts the errors that count replicas, and returns nil for others.
+// replicaError converts the errors that count replicas, and returns nil for others. Those that
+// promise nothing come first, in case err holds both kinds.
 func replicaError(err error) *cqlerr.Error {
-	if e, ok := errors.AsType[*coordinator.Unavailable](err); ok {
-		return &cqlerr.Error{Code: cqlerr.CodeUnavailable, Consistency: uint16(e.Consistency), Received: e.Alive, Required: e.Required}
-	}
 	if e, ok := errors.AsType[*coordinator.Timeout](err); ok {
 		code := cqlerr.CodeWriteTimeout
 		if e.Write == "" {
@@ -38,7 +35,7 @@ func replicaError(err error) *cqlerr.Error {
 			WriteType: string(e.Write), DataPresent: e.DataPresent,
 		}
 	}
-	if e, ok := errors.AsType[*coordinator.Failure](err); ok && !errors.Is(err, storage.ErrOverloaded) {
+	if e, ok := errors.AsType[*coordinator.Failure](err); ok {
 		code := cqlerr.CodeWriteFailure
 		if e.Write == "" {
 			code = cqlerr.CodeReadFailure
@@ -47,6 +44,9 @@ func replicaError(err error) *cqlerr.Error {
 			Code: code, Consistency: uint16(e.Consistency), Received: e.Received, Required: e.Required,
 			WriteType: string(e.Write), DataPresent: e.DataPresent, Failed: e.Failed,
 		}
+	}
+	if e, ok := errors.AsType[*coordinator.Unavailable](err); ok {
+		return &cqlerr.Error{Code: cqlerr.CodeUnavailable, Consistency: uint16(e.Consistency), Received: e.Alive, Required: e.Required}
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ func codeOf(err error) cqlerr.Code {
 		return cqlerr.CodeUnauthorized
 	case invalid, errors.Is(err, storage.ErrNoTable):
 		return cqlerr.CodeInvalid
-	case errors.Is(err, storage.ErrOverloaded), errors.Is(err, storage.ErrDiskFull), errors.Is(err, context.Canceled):
+	case errors.Is(err, storage.ErrOverloaded), errors.Is(err, storage.ErrDiskFull):
 		return cqlerr.CodeOverloaded
 	default:
 		return cqlerr.CodeServer

@@ -72,6 +72,18 @@ func (s *Server) runBatch(kind syntax.BatchKind, plans []*plan, values [][][]byt
 // It returns cause if a statement no longer means the same. A request that also
 // wrote elsewhere may have been applied in part, which drivers know as a timeout.
 func (s *Server) afterTruncate(req *statement.Request, cause error, old ...*plan) ([]*plan, error) {
+	written := map[row.TableID]bool{}
+	for _, p := range old {
+		for _, t := range p.Writes {
+			written[t.ID] = true
+		}
+	}
+	if len(written) > 1 {
+		return nil, &cqlerr.Error{
+			Code: cqlerr.CodeWriteTimeout, Consistency: uint16(req.Consistency), Required: 1, WriteType: string(coordinator.WriteUnloggedBatch),
+			Message: "A table was truncated or dropped while the batch ran; its writes to other tables may or may not have been applied",
+		}
+	}
 	inline.Leave(req.Context)
 	ctx, cancel := context.WithTimeout(req.Context, replanTimeout)
 	defer cancel()
@@ -81,22 +93,13 @@ func (s *Server) afterTruncate(req *statement.Request, cause error, old ...*plan
 	if err != nil {
 		return nil, cause
 	}
-	plans, written := make([]*plan, len(old)), map[row.TableID]bool{}
+	plans := make([]*plan, len(old))
 	for i, was := range old {
 		p, err := s.plan(was.text, was.keyspace)
 		if err != nil || !sameTypes(p.variables, was.variables) || !sameTypes(p.Columns, was.Columns) {
 			return nil, cause
 		}
 		plans[i] = p
-		for _, t := range p.Writes {
-			written[t.ID] = true
-		}
-	}
-	if len(written) > 1 {
-		return nil, &cqlerr.Error{
-			Code: cqlerr.CodeWriteTimeout, Consistency: uint16(req.Consistency), Required: 1, WriteType: string(coordinator.WriteUnloggedBatch),
-			Message: "A table was truncated while the batch ran; its writes to other tables may or may not have been applied",
-		}
 	}
 	return plans, nil
 }

@@ -78,8 +78,18 @@ func wholeFailure(errs []error) error {
 	if slices.Contains(errs, nil) {
 		return nil
 	}
-	// Any other error would promise that no member was written.
-	return errs[max(0, slices.IndexFunc(errs, func(err error) bool { return exception(err).Type == fault.Internal }))]
+	return cmp.Or(firstInDoubt(errs), errs[0])
+}
+
+// firstInDoubt returns the error of a member that may have taken effect, if there is one. No
+// other error can stand for its batch, and it cannot be reported as unprocessed.
+func firstInDoubt(errs []error) error {
+	for _, err := range errs {
+		if err != nil && exception(err).Type == fault.Internal {
+			return err
+		}
+	}
+	return nil
 }
 
 type batchRead struct {
@@ -250,7 +260,7 @@ func (c *call) batchWriteItem(in *struct {
 		_, err := in.apply(c, members[i].Write)
 		return err
 	})
-	if err := wholeFailure(errs); err != nil {
+	if err := cmp.Or(firstInDoubt(errs), wholeFailure(errs)); err != nil {
 		return nil, err
 	}
 	unprocessed := map[string][]batchWrite{}

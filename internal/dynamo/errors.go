@@ -17,6 +17,11 @@ import (
 
 // exception returns the AWS exception that stands for any error.
 func exception(err error) *fault.Error {
+	_, timedOut := errors.AsType[*coordinator.Timeout](err)
+	_, failed := errors.AsType[*coordinator.Failure](err)
+	if timedOut || failed { // whatever else err holds, the outcome is unknown
+		return fault.New(fault.Internal, "%v", err)
+	}
 	if errors.Is(err, storage.ErrNoTable) {
 		err = catalog.ErrNoTable
 	}

@@ -3,13 +3,16 @@ package modify
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/where"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
 )
 
 // maxRowWrites bounds the rows that one request writes, which IN multiplies.
@@ -225,20 +228,42 @@ func (e *editor) applyStatic(p *part, stored *partition) error {
 
 // send hands the mutations to the coordinator.
 func (x *execution) send(logged bool) error {
-	coordinator, ctx, level := x.env.Coordinator, x.req.Context, x.req.Consistency
+	c, ctx, level := x.env.Coordinator, x.req.Context, x.req.Consistency
 	switch {
 	case len(x.mutations) == 0:
 		return nil
 	case x.incremented:
-		for _, update := range x.updates {
-			if err := coordinator.Increment(ctx, level, update); err != nil {
-				return err
-			}
-		}
-		return nil
+		return x.increment()
 	case len(x.mutations) == 1:
-		return coordinator.Write(ctx, level, x.mutations[0])
+		return c.Write(ctx, level, x.mutations[0])
 	default:
-		return coordinator.Batch(ctx, level, x.mutations, logged)
+		return c.Batch(ctx, level, x.mutations, logged)
+	}
+}
+
+// increment updates counters a partition at a time.
+func (x *execution) increment() error {
+	for applied, update := range x.updates {
+		err := x.env.Coordinator.Increment(x.req.Context, x.req.Consistency, update)
+		switch {
+		case err == nil:
+		case applied == 0, errors.Is(err, storage.ErrNoTable): // the server knows what went with a table
+			return err
+		default:
+			return partlyApplied(err, x.req.Consistency)
+		}
+	}
+	return nil
+}
+
+// partlyApplied returns the error of a counter request that failed after some of its partitions
+// were counted. A refusal would have the driver send it again.
+func partlyApplied(err error, level coordinator.Consistency) error {
+	if _, failed := errors.AsType[*coordinator.Failure](err); failed {
+		return err
+	}
+	return &cqlerr.Error{
+		Code: cqlerr.CodeWriteTimeout, Consistency: uint16(level), Required: 1, WriteType: string(coordinator.WriteCounter),
+		Message: "Some of the request's counters were updated, and then: " + err.Error(),
 	}
 }
