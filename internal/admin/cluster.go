@@ -120,11 +120,31 @@ func (s *Server) removeNode(r *http.Request) (any, error) {
 }
 
 func (s *Server) awaitDeparture(r *http.Request, ids ...ring.NodeID) error {
-	gone := func(state *metadata.State) bool {
+	return s.awaitMove(r, func(state *metadata.State) bool {
 		return !slices.ContainsFunc(ids, func(id ring.NodeID) bool { return state.Node(id) != nil })
+	})
+}
+
+// Home names the datacenter of the DynamoDB tables.
+type Home struct {
+	Datacenter string `json:"datacenter"`
+}
+
+// setHome answers when the tables have moved. The move goes on if the caller hangs up.
+func (s *Server) setHome(r *http.Request) (any, error) {
+	home, err := decode[Home](r)
+	if err != nil {
+		return nil, err
 	}
+	if err := s.Cluster.SetHome(r.Context(), home.Datacenter); err != nil {
+		return nil, clusterError(err)
+	}
+	return struct{}{}, s.awaitMove(r, (*metadata.State).Steady)
+}
+
+func (s *Server) awaitMove(r *http.Request, done func(*metadata.State) bool) error {
 	// A node that has left begins to close at once, which can end the wait first.
-	if _, err := s.Cluster.Await(r.Context(), gone); err != nil && !gone(s.Cluster.State()) {
+	if _, err := s.Cluster.Await(r.Context(), done); err != nil && !done(s.Cluster.State()) {
 		return refuse(http.StatusServiceUnavailable, "stopped waiting (%v), but the move goes on: see `anillo status`", err)
 	}
 	return nil

@@ -77,6 +77,14 @@ func (s *Server) sampleCluster(all *samples) {
 	for _, n := range state.Nodes {
 		down += oneIf(!s.Cluster.Alive(n.ID))
 	}
+	own := s.Cluster.OwnReport()
+	all.add("build_info", labels{"version": own.Version}, 1, "Always 1. The label is this node's version.")
+	all.add("feature_level", nil, float64(state.Level()), "The cluster's feature level.")
+	all.add("max_feature_level", nil, float64(own.MaxLevel), "The highest feature level that this node speaks.")
+	all.add("unhealthy", nil, oneIf(own.Health != ""), "1 while this node's disk, data or clock is at fault.")
+	all.add("clock_skew_seconds", nil, own.ClockSkew, "How far this node's wall clock is ahead of the cluster's time.")
+	all.add("peers_relayed", nil, float64(len(own.Relayed)), "Peers that this node reaches only through a third.")
+	all.add("replica_gaps", nil, float64(own.Gaps), "Token ranges lost to disk damage, and not yet copied from other replicas.")
 	all.add("nodes", nil, float64(len(state.Nodes)), "Members of the cluster.")
 	all.add("nodes_down", nil, down, "Members that this node cannot reach.")
 	all.add("metadata_epoch", nil, float64(state.Epoch), "Changes of schema and topology that this node has applied.")

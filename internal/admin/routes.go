@@ -47,6 +47,7 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("GET /api/endpoints", s.superuser(s.answer(s.endpoints)))
 	mux.Handle("POST /api/decommission", s.superuser(s.answer(s.decommission)))
 	mux.Handle("POST /api/removenode", s.superuser(s.answer(s.removeNode)))
+	mux.Handle("POST /api/home", s.superuser(s.answer(s.setHome)))
 	mux.Handle("POST /api/recover", s.superuser(s.answer(s.recoverMetadata)))
 	mux.Handle("GET /api/keys", s.loggedIn(s.answer(s.listKeys)))
 	mux.Handle("POST /api/keys/create", s.loggedIn(s.answer(s.createKey)))

@@ -79,11 +79,17 @@ func (s *Server) serveAPI(api http.Handler, w http.ResponseWriter, r *http.Reque
 	}
 }
 
+// health needs no login, so it says only what kind of thing is wrong.
 func (s *Server) health(w http.ResponseWriter) {
-	if s.ready.Load() {
-		writeJSON(w, http.StatusOK, map[string]string{"status": "ready"})
-	} else {
+	switch {
+	case !s.ready.Load():
 		writeJSON(w, http.StatusServiceUnavailable, map[string]string{"status": "not ready"})
+	case s.api.Load() != nil && s.Cluster.Health() != nil:
+		writeJSON(w, http.StatusServiceUnavailable, map[string]string{
+			"status": "unhealthy", "error": "the node's disk, data or clock is at fault: `anillo status` and its log say how",
+		})
+	default:
+		writeJSON(w, http.StatusOK, map[string]string{"status": "ready"})
 	}
 }
 

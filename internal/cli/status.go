@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +20,8 @@ func newStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [KEYSPACE]",
 		Short: "Show each node's state, load and ownership",
-		Long: `Show each node's state, load and ownership, as one node sees them.
+		Long: `Show each node's state, load, ownership and version, as one node sees them, and
+what is wrong with any: its disk, its clock or a link to a peer.
 
 OWNS is a node's share of its datacenter's ring or, given a keyspace, the share
 of that keyspace which it holds a copy of.`,
@@ -52,17 +55,20 @@ func printStatus(w io.Writer, status admin.ClusterStatus) error {
 	voters, votersUp := 0, 0
 	for _, n := range status.Nodes {
 		load := "?"
-		if n.Up {
+		if n.Up || n.Version != "" {
 			load = kit.Size(n.Load)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\n",
-			cmp.Or(n.Address, n.CQLAddress), upOrDown(n.Up), n.State, load, 100*n.Owns, n.DC, n.Rack, n.Role, n.HostID)
+			cmp.Or(n.Address, n.CQLAddress), describeStatus(&n), n.State, load, 100*n.Owns, n.DC, n.Rack, n.Role, n.HostID)
 		if n.Role != "learner" {
-			if voters++; n.Up {
+			if voters++; n.Up || n.Version != "" {
 				votersUp++
 			}
 		}
 	}
+	fmt.Fprintln(table)
+	printVersions(table, status)
+	printTroubles(table, status)
 	if status.Move != "" {
 		fmt.Fprintf(table, "\n%s\n", describeProgress(status))
 	}
@@ -71,6 +77,50 @@ func printStatus(w io.Writer, status admin.ClusterStatus) error {
 			votersUp, voters)
 	}
 	return table.Flush()
+}
+
+// describeStatus tells a node that has taken itself out, and still answers, from one that is down.
+func describeStatus(n *admin.NodeStatus) string {
+	if !n.Up && n.Health != "" {
+		return "out"
+	}
+	return upOrDown(n.Up)
+}
+
+func printVersions(w io.Writer, status admin.ClusterStatus) {
+	fmt.Fprintf(w, "The cluster is at feature level %d.\n", status.FeatureLevel.OrFirst())
+	running := map[string][]string{}
+	for _, n := range status.Nodes {
+		if n.Version == "" {
+			continue
+		}
+		binary := fmt.Sprintf("Version %s, for levels up to %d", n.Version, n.MaxLevel)
+		if n.HoldLevel != 0 {
+			binary += fmt.Sprintf(", holding level %d", n.HoldLevel)
+		}
+		running[binary] = append(running[binary], cmp.Or(n.Address, n.CQLAddress))
+	}
+	for _, binary := range slices.Sorted(maps.Keys(running)) {
+		fmt.Fprintf(w, "%s: %s.\n", binary, strings.Join(running[binary], ", "))
+	}
+	if slices.ContainsFunc(status.Nodes, func(n admin.NodeStatus) bool { return status.Home != "" && n.DC != status.Home }) {
+		fmt.Fprintf(w, "The home of the DynamoDB tables is %s.\n", status.Home)
+	}
+}
+
+func printTroubles(w io.Writer, status admin.ClusterStatus) {
+	for _, n := range status.Nodes {
+		name := cmp.Or(n.Address, n.CQLAddress)
+		for trouble := range strings.Lines(n.Health) {
+			fmt.Fprintf(w, "%s: %s.\n", name, strings.TrimSpace(trouble))
+		}
+		if n.Gaps > 0 {
+			fmt.Fprintf(w, "%s is copying %s, lost to disk damage, from the other replicas.\n", name, kit.Plural(n.Gaps, "token range"))
+		}
+		if len(n.Relayed) > 0 {
+			fmt.Fprintf(w, "%s reaches %s only through other nodes: check the network between them.\n", name, strings.Join(n.Relayed, ", "))
+		}
+	}
 }
 
 func upOrDown(up bool) string {

@@ -32,7 +32,7 @@ func newScrub() *cobra.Command {
 		Short: "Replace damaged SSTables with what can be read of them",
 		Long: `Replace a node's damaged SSTables with what can be read of them, and report what is lost.
 The originals move to storage/damaged in the data folder. Sound files are left alone.`,
-		Example: `  anillo scrub shop orders && anillo repair shop orders`,
+		Example: `  anillo scrub shop orders`,
 	}, func(admin.Inspection) error { return nil })
 }
 
@@ -90,6 +90,7 @@ func printScrubbed(w io.Writer, report admin.Inspection) {
 	}
 	fmt.Fprintf(w, "Scrubbed %s (%s): %d replaced.\n", kit.Plural(report.Files, "SSTable"), kit.Size(report.Bytes), len(report.Damaged))
 	if slices.ContainsFunc(report.Damaged, func(f admin.DamagedFile) bool { return len(f.Lost) > 0 }) {
-		fmt.Fprintln(w, "Lost deletions can bring old data back. Run 'anillo repair' to fetch what is lost from other replicas.")
+		fmt.Fprintln(w, "The node copies those keys from the other replicas by itself, and 'anillo status' shows until when.\n"+
+			"Where it had the only copy, lost deletions can bring old data back: restore from a backup.")
 	}
 }

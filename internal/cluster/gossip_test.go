@@ -1,14 +1,18 @@
 package cluster_test
 
 import (
+	"context"
 	"net"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/gossip"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/simnet"
 	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 func listen(t *testing.T) net.Listener {
@@ -72,4 +76,35 @@ func (offLoopback) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2,
 func TestPeerPortOffLoopbackNeedsASecret(t *testing.T) {
 	_, err := cluster.Open(t.Context(), cluster.Config{FS: vfs.NewMem(), Dir: "metadata", Listener: offLoopback{listen(t)}})
 	wantError(t, err, "only with a cluster secret")
+}
+
+// fickle is gossip on a link whose round trip outlasts its probes: it keeps losing every peer.
+type fickle struct{}
+
+func (fickle) Start(view gossip.View) (func(), error) {
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for up := true; ctx.Err() == nil; up = !up {
+			for _, n := range view.State().Nodes {
+				view.Report(n.ID, up)
+			}
+			_ = wait.Sleep(ctx, 3*time.Second)
+		}
+	}()
+	return stop, nil
+}
+
+func TestAPeerOnASlowLinkStaysUpWhateverGossipSays(t *testing.T) {
+	simulate(t, 1, func(w *world) {
+		w.network.SetFaults(simnet.Faults{MinDelay: 350 * time.Millisecond, MaxDelay: 350 * time.Millisecond})
+		for _, name := range []string{"a", "b"} {
+			w.start(name, func(cfg *cluster.Config) { cfg.Liveness = fickle{} })
+		}
+		w.settle()
+		for range 200 {
+			if time.Sleep(100 * time.Millisecond); !w.nodes["a"].Alive(w.nodes["b"].Self()) {
+				t.Fatal("a peer that answers is taken for down")
+			}
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -58,7 +59,8 @@ func (w *world) open(name string, options ...func(*cluster.Config)) (*node, erro
 	for _, option := range options {
 		option(&cfg)
 	}
-	cfg.Listener, cfg.Dial, cfg.Liveness = w.network.Listen(cfg.Address), w.network.Dialer(cfg.Address), w.network.Detector(cfg.Address)
+	cfg.Listener, cfg.Dial = w.network.Listen(cfg.Address), w.network.Dialer(cfg.Address)
+	cfg.Liveness = cmp.Or(cfg.Liveness, w.network.Detector(cfg.Address))
 	c, err := cluster.Open(w.context(), cfg)
 	if err != nil {
 		return nil, err
@@ -212,3 +214,4 @@ func (m *mover) note(f func()) error {
 func (*mover) LogPositions() (opened, synced uint64) { return 0, 0 }
 func (*mover) StoreHealth() error                    { return nil }
 func (*mover) AcceptLoss(context.Context) error      { return nil }
+func (*mover) Gaps() int                             { return 0 }

@@ -34,6 +34,8 @@ type Store interface {
 	LogPositions() (opened, synced uint64)
 	// StoreHealth returns why the store takes no writes, or nil. It does not block.
 	StoreHealth() error
+	// Gaps counts the token ranges that the store has lost, and must copy from other replicas.
+	Gaps() int
 	// AcceptLoss readies the store to go on from whatever it holds.
 	AcceptLoss(ctx context.Context) error
 }

@@ -56,7 +56,7 @@ func (c *Cluster) Remove(ctx context.Context, id ring.NodeID) error {
 // state that any live node has. It must be run on one node only.
 func (c *Cluster) Recover(ctx context.Context) error {
 	roles := c.log.Roles()
-	if up := len(slices.DeleteFunc(slices.Clone(roles.Voters), func(id ring.NodeID) bool { return !c.Alive(id) })); up > len(roles.Voters)/2 {
+	if up := len(slices.DeleteFunc(slices.Clone(roles.Voters), func(id ring.NodeID) bool { return id != c.Self() && !c.Reachable(id) })); up > len(roles.Voters)/2 {
 		return rejectf("%d of %d voters are up, which is enough: there is nothing to recover from", up, len(roles.Voters))
 	}
 	if me := c.Node(); me.Status != metadata.Normal {

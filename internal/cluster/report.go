@@ -30,6 +30,8 @@ type Report struct {
 	Health string `json:"health,omitempty"`
 	// ClockSkew is how many seconds its wall clock is ahead of the cluster's time.
 	ClockSkew float64 `json:"clock_skew_seconds"`
+	// Gaps counts the token ranges that it has lost to disk damage, and is copying from other replicas.
+	Gaps int `json:"gaps,omitempty"`
 	// Relayed lists the addresses of the peers that it reaches only through a third node.
 	Relayed []string `json:"relayed,omitempty"`
 	// Streamed is the share of its ranges that the node has copied, while a move is streaming.
@@ -41,7 +43,7 @@ type Report struct {
 // Reports returns the report of each node that answers promptly.
 func (c *Cluster) Reports(ctx context.Context) map[ring.NodeID]Report {
 	reports := c.peerReports(ctx)
-	reports[c.Self()] = c.ownReport()
+	reports[c.Self()] = c.OwnReport()
 	return reports
 }
 
@@ -61,13 +63,17 @@ func (c *Cluster) peerReports(ctx context.Context) map[ring.NodeID]Report {
 	return reports
 }
 
-func (c *Cluster) ownReport() Report {
+// OwnReport returns what this node says of itself.
+func (c *Cluster) OwnReport() Report {
 	r := Report{Version: buildinfo.Version(), MaxLevel: c.cfg.maxLevel, HoldLevel: c.cfg.HoldLevel}
 	if c.cfg.Load != nil {
 		r.Load = c.cfg.Load()
 	}
 	if err := c.Health(); err != nil {
 		r.Health = err.Error()
+	}
+	if c.started.Load() {
+		r.Gaps = c.data.Gaps()
 	}
 	r.ClockSkew = c.clock.Status().Skew.Round(time.Millisecond).Seconds()
 	for _, n := range c.State().Nodes {
@@ -87,5 +93,5 @@ func (c *Cluster) ownReport() Report {
 
 func (c *Cluster) handleReport(ctx context.Context, _ transport.Request, _ []byte) ([]byte, error) {
 	inline.Leave(ctx)
-	return json.Marshal(c.ownReport())
+	return json.Marshal(c.OwnReport())
 }

@@ -185,7 +185,9 @@ func (w *world) stop(names ...string) {
 	for _, name := range names {
 		w.Stop(name)
 	}
-	w.Settle()
+	if len(w.Nodes()) > 0 {
+		w.Settle()
+	}
 }
 
 func (w *world) start(names ...string) {

@@ -39,6 +39,9 @@ func (c *Coordinator) LogPositions() (opened, synced uint64) {
 // StoreHealth implements cluster.Store.
 func (c *Coordinator) StoreHealth() error { return c.replica.Store().Health() }
 
+// Gaps implements cluster.Store.
+func (c *Coordinator) Gaps() int { return len(c.replica.Incomplete()) }
+
 // AcceptLoss implements cluster.Store.
 func (c *Coordinator) AcceptLoss(ctx context.Context) error {
 	return errors.Join(c.replica.RetireShard(ctx), c.replica.CloseGaps(ctx, c.replica.Incomplete()))

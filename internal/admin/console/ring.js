@@ -4,8 +4,9 @@ import { bytes, count, percent, plural } from "./format.js";
 
 /**
  * @typedef {{host_id: string, address: string, cql_address: string, dc: string, rack: string, up: boolean,
- *   state: string, role: string, tokens: number, owns: number, load: number, streamed?: number, trouble?: string}} Member
- * @typedef {{epoch: number, nodes: Member[], move?: string}} Cluster
+ *   state: string, role: string, tokens: number, owns: number, load: number, streamed?: number, trouble?: string,
+ *   version: string, max_level: number, hold_level?: number, health?: string, gaps?: number, relayed?: string[]}} Member
+ * @typedef {{epoch: number, feature_level: number, home?: string, nodes: Member[], move?: string}} Cluster
  * @typedef {{self: string, tokens: {token: string, host_id: string}[], keyspaces: string[]}} Ring
  */
 
@@ -41,10 +42,18 @@ const nameOf = (node) => node.address || node.cql_address;
 
 /** @param {Member} node */
 const status = (node) => [
-  node.up ? badge("good", "up") : badge("bad", "down"),
+  node.up ? badge("good", "up") : badge("bad", node.health ? "out" : "down"),
   node.state !== "normal" && badge("warn", node.streamed ? `${node.state} ${percent(node.streamed)}` : node.state),
   node.trouble && note("bad", node.trouble),
+  node.health && note("bad", node.health),
+  node.gaps !== undefined && note("warn", `Copying ${plural(node.gaps, "token range")}, lost to disk damage, from the other replicas.`),
+  node.relayed && note("warn", `Reaches ${node.relayed.join(", ")} only through other nodes.`),
 ];
+
+/** @param {Member} node */
+const version = (node) => (node.version
+  ? [code(node.version), node.hold_level ? ` holds level ${node.hold_level}` : ` level ${node.max_level}`]
+  : "?");
 
 /** @type {import("./main.js").Page} */
 export const ring = {
@@ -53,7 +62,7 @@ export const ring = {
   refreshSeconds: 2,
   async render(keyspace) {
     /** @type {[Ring, Cluster]} */
-    const [ring, { nodes, move, epoch }] = await Promise.all([call("ring"), call(`cluster?keyspace=${keyspace}`)]);
+    const [ring, { nodes, move, epoch, feature_level }] = await Promise.all([call("ring"), call(`cluster?keyspace=${keyspace}`)]);
     const place = (/** @type {Member} */ node) => `${node.dc} ${node.rack} ${nameOf(node)}`;
     nodes.sort((a, b) => place(a).localeCompare(place(b), "en", { numeric: true }));
     const summary = figures({
@@ -62,6 +71,7 @@ export const ring = {
       Racks: count(new Set(nodes.map((node) => `${node.dc}/${node.rack}`)).size),
       "On disk": bytes(nodes.reduce((sum, node) => sum + node.load, 0)),
       Epoch: String(epoch),
+      "Feature level": String(feature_level),
     });
     const choices = html("nav", { "aria-label": "Ownership of" }, ...["", ...ring.keyspaces].map((name) =>
       html("a", { href: `#ring/${name}`, "aria-current": name === keyspace && "true" }, name || "Tokens")));
@@ -70,7 +80,8 @@ export const ring = {
       Status: status,
       Rack: (node) => `${node.dc} / ${node.rack}`,
       Metadata: (node) => node.role,
-      "On disk": (node) => (node.up ? bytes(node.load) : "?"),
+      Version: version,
+      "On disk": (node) => (node.version ? bytes(node.load) : "?"),
       Owns: (node, n) => coloured(n, bar(node.owns, percent(node.owns))),
     }, (node) => !node.up);
     return html("div", { class: "ring" }, card(drawing(ring, nodes)), stack(card(summary, move && note("warn", move)), card(choices, members)));

@@ -95,11 +95,12 @@ var tableRules = []tableRule{
 	{"consistency", consistency},
 }
 
-// Check applies every rule to the CQL keyspaces.
+// Check applies every rule to the CQL keyspaces, and that on racks to the DynamoDB tables too.
 func Check(in *Input) *Report {
 	r := &Report{Findings: []Finding{}, Notes: []string{}}
 	for _, k := range in.State.Schema.Keyspaces() {
 		if k.Internal {
+			r.Findings = append(r.Findings, sharedRack(in, k)...)
 			continue
 		}
 		r.Findings = slices.Concat(r.Findings, simpleStrategy(in, k), sharedRack(in, k))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/syntax"
@@ -143,8 +144,11 @@ func sharedRack(in *Input, k *schema.Keyspace) []Finding {
 		return nil
 	}
 	fix := "-- Start nodes with another --rack, until each datacenter has three racks or more."
-	if k.Replication.Class == schema.SimpleReplication {
+	switch {
+	case k.Replication.Class == schema.SimpleReplication:
 		fix = "-- This strategy puts copies on different racks, as far as there are enough.\n" + byTopology(in, k)
+	case k.Replication.Class == schema.AdaptiveReplication && !in.State.Speaks(metadata.Level2):
+		fix = "-- Upgrade every node, and start none with --hold-level: from feature level 2 on these tables lie by rack."
 	}
 	return []Finding{{
 		Rule: "shared-rack", Subject: k.Name,

@@ -1,0 +1,161 @@
+package coordinator_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/simulation"
+	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/wait"
+)
+
+func (w *world) stallSyncs(node string, length time.Duration) {
+	until := time.Now().Add(length)
+	w.Disk(node).Intercept(func(ctx context.Context, op vfs.Op, _ string) error {
+		if op == vfs.OpSync {
+			_ = wait.Sleep(ctx, time.Until(until))
+		}
+		return nil
+	})
+}
+
+func (w *world) fillDisk(node string) {
+	w.Disk(node).Files().SetCapacity(w.Disk(node).Files().Used())
+	w.Await("the node finds its disk full", func() bool { return errors.Is(w.Node(node).Cluster.Health(), storage.ErrDiskFull) })
+}
+
+// sees reports whether one node takes another to be up.
+func (w *world) sees(node, other string) bool {
+	return w.Node(node).Cluster.Alive(w.Node(other).Cluster.Self())
+}
+
+// within fails the test if f takes longer than limit, in simulated time.
+func (w *world) within(limit time.Duration, what string, f func()) {
+	w.T.Helper()
+	began := time.Now()
+	f()
+	if took := time.Since(began); took > limit {
+		w.T.Fatalf("%s took %v, want at most %v", what, took, limit)
+	}
+}
+
+func TestAStalledDiskHoldsUpNoRequestAndTakesItsNodeOut(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.stallSyncs("a", 2*time.Minute)
+		w.within(time.Second, "a write", func() { w.Must(w.write("a", Quorum, w.put("p", "v"))) })
+		w.within(DefaultWriteTimeout+time.Second, "a compare-and-set", func() { w.mustSwap("a", "k", "", "1") })
+		w.within(5*time.Second, "taking the node out", func() { w.Await("it is out", func() bool { return !w.sees("b", "a") }) })
+		if err := w.Node("a").Cluster.Health(); err == nil || !strings.Contains(err.Error(), "does not answer") {
+			t.Errorf("its health is %v", err)
+		}
+		w.Must(w.write("b", Quorum, w.put("p", "later")))
+		w.expect("a", One, "p", "later")
+
+		w.Await("it is back", func() bool { return w.sees("b", "a") && w.held("a", "p") == "later" })
+		w.Must(w.Node("a").Cluster.Health())
+	})
+}
+
+func TestALoneNodeTimesOutOnAStalledDisk(t *testing.T) {
+	simulate(t, 1, 1, func(w *world) {
+		w.stallSyncs("a", time.Minute)
+		w.within(DefaultWriteTimeout, "three writes", func() {
+			as[*Timeout](t, w.write("a", One, w.put("k", "v")))
+			as[*Timeout](t, w.swap("a", Serial, "c", "", "v").err)
+			as[*Timeout](t, w.increment("a", One, "n", 1))
+		})
+		time.Sleep(time.Minute)
+		w.Must(w.write("a", One, w.put("k", "v")))
+	})
+}
+
+func TestAFailedSyncTakesTheNodeOutUntilItRestarts(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.Disk("a").Intercept(func(_ context.Context, op vfs.Op, name string) error {
+			if op == vfs.OpSync && strings.HasPrefix(name, simulation.StorageDir) {
+				return syscall.EIO
+			}
+			return nil
+		})
+		w.Must(w.write("b", Quorum, w.put("k", "old")))
+		w.Await("it is out", func() bool { return !w.sees("b", "a") })
+		w.Disk("a").Intercept(nil)
+		w.Must(w.write("b", Quorum, w.put("k", "new")))
+		time.Sleep(time.Minute)
+		w.expect("a", One, "k", "new")
+		if report := w.Node("b").Cluster.Reports(w.ctx())[w.Node("a").Cluster.Self()]; !strings.Contains(report.Health, "restart the node") {
+			t.Errorf("its report is %+v", report)
+		}
+		w.CutPower("a")
+		w.start("a")
+		w.expect("a", All, "k", "new")
+	})
+}
+
+func TestANodeWithAFullDiskLeavesCountersAndReadsToOthers(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.fillDisk("a")
+		for k := range 10 {
+			for _, via := range []string{"a", "b"} {
+				w.Must(w.increment(via, Quorum, fmt.Sprint(k), 1))
+			}
+			time.Sleep(300 * time.Millisecond)
+			w.expect("a", One, fmt.Sprint(k), "2")
+		}
+	})
+}
+
+func TestARefusalEscapesOnlyIfNothingWasApplied(t *testing.T) {
+	simulate(t, 2, 2, func(w *world) {
+		w.fillDisk("a")
+		err := w.write("a", Quorum, w.put("k", "v"))
+		if as[*Failure](t, err); errors.Is(err, storage.ErrDiskFull) {
+			t.Errorf("%v passes for a refusal, though the other replica has the write", err)
+		}
+	})
+	simulate(t, 1, 1, func(w *world) {
+		w.fillDisk("a")
+		batch := []row.Mutation{w.put("k", "v"), w.put("l", "v")}
+		for _, err := range []error{w.write("a", One, batch[0]), w.via("a").Batch(w.ctx(), One, batch, true)} {
+			if !errors.Is(err, storage.ErrDiskFull) {
+				t.Errorf("a lone node gave %v", err)
+			}
+		}
+	})
+}
+
+func TestRequestsGoRoundACutLink(t *testing.T) {
+	for _, bothWays := range []bool{true, false} {
+		simulate(t, 5, 3, func(w *world) {
+			leader := w.State().Node(w.Node("a").Cluster.Roles().Leader).Address
+			w.Network.Cut("e", leader)
+			if bothWays {
+				w.Network.Cut(leader, "e")
+			}
+			time.Sleep(3 * time.Second)
+			for k := range 50 {
+				w.within(100*time.Millisecond, "a round of requests", func() {
+					w.Must(w.increment("e", Quorum, fmt.Sprint("n", k), 1))
+					w.mustSwap("e", fmt.Sprint("c", k), "", "v")
+					w.Must(w.write(leader, All, w.put(fmt.Sprint("p", k), "v")))
+					w.Must(w.Node("e").Cluster.Update(w.ctx(), func(*metadata.State) (metadata.Change, error) {
+						return metadata.Change{Records: []metadata.Record{{Kind: "test", Name: "k", Value: []byte{byte(k)}}}}, nil
+					}))
+				})
+				time.Sleep(300 * time.Millisecond)
+			}
+			equal(t, "relayed peers", fmt.Sprint(w.Node("e").Cluster.OwnReport().Relayed), "["+leader+"]")
+			w.Network.Heal()
+			w.Await("the link is used again", func() bool { return len(w.Node("e").Cluster.OwnReport().Relayed) == 0 })
+		})
+	}
+}
