@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/simnet"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/simulation"
 )
@@ -14,6 +15,7 @@ const twoDays = 48 * time.Hour
 func TestConditionalAppendsKeepTheirOrderUnderSkew(t *testing.T) {
 	simulate(t, 3, func(d *doors) {
 		d.define("CREATE TABLE t (k int, c int, ver int, v list<int>, s int static, PRIMARY KEY (k, c))")
+		d.Network.SetFaults(simnet.Faults{MinDelay: time.Millisecond, MaxDelay: time.Millisecond})
 		d.expect("b", "INSERT INTO t (k, c, ver) VALUES (0, 0, 0)", "")
 		d.Node("a").Skew(time.Second)
 		for i := 1; i <= 6; i++ {
