@@ -16,19 +16,20 @@ import (
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 )
 
-// Both hold the same database, as version 1 of the formats has it. The folder is
+// frozenPaths names the fixtures of a feature level. Both hold the same database. The folder is
 // as a crash left it, and zipped because its logs are mostly reserved space.
-const (
-	frozenFolder     = "testdata/v1/folder.zip"
-	frozenRepository = "testdata/v1/repository"
-)
+func frozenPaths(level metadata.Level) (folder, repository string) {
+	dir := fmt.Sprint("testdata/v", level)
+	return dir + "/folder.zip", dir + "/repository"
+}
 
-var freeze = flag.Bool("freeze", false, "rewrite the frozen data folder and repository, which a release must never need")
+var freeze = flag.Bool("freeze", false, "write the frozen data folder and repository of the highest feature level, before it is released")
 
 const sample = `{"id": "00000000-0000-4000-8000-000000000001", "at": "2020-02-29 12:00:00.001Z", "owner": "ñ", ` +
 	`"a": "a", "b": -9007199254740993, "c": "0x00ff", "d": true, "e": "1969-12-31", "f": 1.50, "g": 0.1, "h": "1mo2d3h", "i": 2.5, ` +
@@ -37,6 +38,7 @@ const sample = `{"id": "00000000-0000-4000-8000-000000000001", "at": "2020-02-29
 
 func writeFrozen(t *testing.T) {
 	const year = 365 * 24 * time.Hour
+	frozenFolder, frozenRepository := frozenPaths(metadata.MaxLevel)
 	check(t, errors.Join(os.RemoveAll(filepath.Dir(frozenFolder)), os.MkdirAll(frozenRepository, 0o700)))
 	dir := t.TempDir()
 	n := start(t, anillo.Config{Dir: dir, Auth: true, Superuser: "admin", SuperuserPassword: "root"})
@@ -137,6 +139,13 @@ func TestFrozen(t *testing.T) {
 	if *freeze {
 		writeFrozen(t)
 	}
+	for level := metadata.Level1; level <= metadata.MaxLevel; level++ {
+		t.Run(fmt.Sprint("level=", level), func(t *testing.T) { openFrozen(t, level) })
+	}
+}
+
+func openFrozen(t *testing.T, level metadata.Level) {
+	frozenFolder, frozenRepository := frozenPaths(level)
 	t.Run("folder", func(t *testing.T) {
 		zipped, err := zip.OpenReader(frozenFolder)
 		check(t, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
@@ -174,13 +175,22 @@ func (r *routine) drill(ctx context.Context) error {
 	return errors.Join(err, r.refresh(ctx))
 }
 
+// maxDatedAhead is how far ahead of this node's time a backup or a drill may be dated.
+const maxDatedAhead = 5 * time.Minute
+
 func (r *routine) refresh(ctx context.Context) error {
 	checkedAt := r.cfg.Now()
 	all, notes, err := r.repository.Survey(ctx)
 	if err != nil {
 		return err
 	}
-	r.backups, r.notes = all.Of(r.source()).Whole(), notes.Of(r.source())
+	// What a wrong clock has dated ahead must not pass for fresh, or the schedule would wait for it.
+	horizon := r.cfg.Now().Add(maxDatedAhead)
+	r.backups = all.Of(r.source()).Whole().Where(func(b *repo.Backup) bool { return b.Time.Before(horizon) })
+	r.notes = slices.DeleteFunc(notes.Of(r.source()), func(n *repo.Note) bool { return n.Time.After(horizon) })
+	if r.pruned.After(horizon) {
+		r.pruned = time.Time{}
+	}
 	r.noteFinding("backups", r.inspect(all.Of(r.source())))
 	r.noteFinding(taskDrill, cmp.Or(r.notes.Last(repo.Drill), new(repo.Note)).Failure)
 	r.noteFinding("verify", cmp.Or(notes.Last(repo.Verification), new(repo.Note)).Failure)
@@ -203,6 +213,10 @@ func (r *routine) inspect(own repo.Backups) string {
 		return fmt.Sprintf("backup %s of %s, the newest, is gone from the repository", r.newest.ID, formatTime(r.newest.Time))
 	}
 	r.newest = newest
+	if newest != nil && newest.Time.Sub(r.cfg.Now()) > maxDatedAhead {
+		return fmt.Sprintf("backup %s is dated %s by a wrong clock, and passes for the newest until then: name the backup when you restore",
+			newest.ID, formatTime(newest.Time))
+	}
 	if overwritten := own.Overwritten(); len(overwritten) > 0 {
 		return fmt.Sprintf("%d of %d backups are overwritten or deleted; %s", len(overwritten), len(own), repo.OverwriteAdvice)
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/internal/backup/repo"
@@ -101,4 +102,25 @@ func TestTheArchiveLagGrowsWhileArchivingFails(t *testing.T) {
 	if lag := start(t, inMemory()).report().ArchiveLagSeconds; lag != nil {
 		t.Errorf("a node that does not archive has a lag of %v", *lag)
 	}
+}
+
+func TestABackupThatIsDatedAheadDoesNotHoldUpTheSchedule(t *testing.T) {
+	t.Parallel()
+	place := t.TempDir()
+	config := anillo.Config{Dir: t.TempDir()}
+	n := start(t, config)
+	var status struct {
+		ClusterID string `json:"cluster_id"`
+	}
+	check(t, n.api.Get(t.Context(), "/api/cluster", &status))
+	check(t, n.Close())
+	_, err := openVault(t, place).Create(t.Context(), repo.Full, &repo.Snapshot{
+		Time: time.Now().Add(48 * time.Hour), Source: status.ClusterID, Contents: func() (any, error) { return nil, nil },
+	})
+	check(t, err)
+
+	config.Backup = anillo.BackupConfig{Repo: place, Passphrase: passphrase, Schedule: "full sun 02:00"}
+	n = start(t, config)
+	n.awaitFailure("by a wrong clock")
+	await(t, "a backup of today", func() bool { return len(n.report().Backups) == 2 })
 }

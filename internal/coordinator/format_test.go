@@ -23,13 +23,15 @@ func TestFormatsAreFrozen(t *testing.T) {
 		got  []byte
 		want string
 	}{
-		"write":       {encodeWrite(awaitSync, row.Mutation{{Table: row.TableID{1}, Key: row.Key("k"), Entries: []byte("e")}}), "010101000000000000000000000000000000016b0165"},
-		"read":        {sampleRead.encode(nil), "0106010000000000000000000000000000000001610162017201010120016001020000000000000000000000000000000120016001070a"},
-		"ballot":      {appendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
-		"vote":        {appendVote(nil, true, replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}), "011210016d"},
-		"queue entry": {append(queueKey(2), queueClustering(7, row.At)...), "52e9aeb38ba997900000000240000000000000000738"},
-		"repair mark": {mark{repaired: 1, started: 2, covered: -1}.record(new(metadata.State), &schema.Table{}).Value, "020401"},
-		"last verbs":  {[]byte{byte(verbDropBatch), byte(verbAdopt)}, "4984"},
+		"write":        {encodeWrite(awaitSync, row.Mutation{{Table: row.TableID{1}, Key: row.Key("k"), Entries: []byte("e")}}), "010101000000000000000000000000000000016b0165"},
+		"read":         {sampleRead.encode(nil), "0106010000000000000000000000000000000001610162017201010120016001020000000000000000000000000000000120016001070a"},
+		"ballot":       {appendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
+		"vote":         {appendVote(nil, true, replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}), "011210016d"},
+		"queue entry":  {append(queueKey(2), queueClustering(7, row.At)...), "52e9aeb38ba997900000000240000000000000000738"},
+		"repair mark":  {mark{repaired: 1, started: 2, covered: -1}.record(new(metadata.State), &schema.Table{}).Value, "020401"},
+		"checked mark": {mark{repaired: 1, started: 2, covered: -1}.record(&metadata.State{RaisedTo: metadata.Level2}, &schema.Table{}).Value, "02040101"},
+		"last status":  {[]byte{statusRefused}, "03"},
+		"last verbs":   {[]byte{byte(verbDropBatch), byte(verbAdopt)}, "4984"},
 	} {
 		if got := hex.EncodeToString(test.got); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)

@@ -18,7 +18,10 @@ const (
 )
 
 // A Span is the tokens from First to Last, both included.
-type Span struct{ First, Last int64 }
+type Span struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
 
 // Keys returns the keys that have the span's tokens.
 func (s Span) Keys() row.KeyRange {

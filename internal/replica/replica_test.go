@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -281,6 +282,10 @@ func TestFormatsAreFrozen(t *testing.T) {
 	page, _, err := n.AppendPage(t.Context(), nil, &PageRequest{Query: row.Query{Table: s.Table, Limit: 1}})
 	n.must(err)
 	rounds := RoundsTable(s.Table)
+	gaps, err := json.Marshal([]Gap{{Span: Span{1, 2}, Emptied: true}})
+	if want := `[{"table":"00000000-0000-0000-0000-000000000000","span":{"first":1,"last":2},"emptied":true}]`; string(gaps) != want {
+		t.Errorf("gaps: got %s, %v; want %s", gaps, err, want)
+	}
 	for name, test := range map[string]struct {
 		got  []byte
 		want string
