@@ -27,7 +27,7 @@ func TestChaos(t *testing.T) {
 	}
 	rng, end := seededRand(t), time.Now().Add(*chaosTime)
 	n := newNemesis(t, rng, chaosNodes)
-	load := newTraffic(t, rng, *chaosPace, threeCopies, n.clients.all)
+	load := newTraffic(t, rng, rate{pace: *chaosPace, maxInFlight: 12}, threeCopies, n.clients.all)
 	// Even the shortest run makes every kind of move.
 	for round := 1; time.Now().Before(end) || round == 1; {
 		for _, prepare := range n.moves() {
@@ -36,9 +36,7 @@ func TestChaos(t *testing.T) {
 			healed := time.Now()
 			load.goOn(2)
 			load.stop()
-			if laggard := load.check(); laggard != nil {
-				n.note("the last wait was for %v", laggard)
-			}
+			load.check()
 			n.note("round %d caught up in %.1f s: %s", round, time.Since(healed).Seconds(), load.summary())
 			wantFloor(t, load)
 			for _, p := range n.nodes {

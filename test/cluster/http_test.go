@@ -36,13 +36,15 @@ func (p *process) callDynamo(operation string, out any, body string) error {
 	return json.Unmarshal(reply, out)
 }
 
-// status asks what `anillo status` does, without the cost of a process.
+// status asks what `anillo status` does, without the cost of a process. It is empty while the node starts.
 func (p *process) status() (status admin.ClusterStatus) {
 	p.t.Helper()
 	response, err := httpClient.Get("http://" + p.ip + ":7080/api/cluster")
-	must(p.t, err)
+	if err != nil {
+		return status
+	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK { // a node that is starting knows of no nodes
+	if response.StatusCode == http.StatusOK {
 		must(p.t, json.NewDecoder(response.Body).Decode(&status))
 	}
 	return status

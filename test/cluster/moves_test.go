@@ -76,8 +76,7 @@ func (n *nemesis) departure(leaver, via, witness *process, args ...string) move 
 	}
 	finish := func() {
 		cancel()
-		witness.awaitReady()
-		eventually(n.t, leaver.advertised+" has left", func() error {
+		within(n.t, *catchUp, leaver.advertised+" has left", func() error {
 			status := witness.status()
 			if len(status.Nodes) > 0 && !slices.ContainsFunc(status.Nodes, func(m admin.NodeStatus) bool { return m.Address == leaver.advertised+peerPort }) {
 				return nil

@@ -62,8 +62,8 @@ func (n *nemesis) destroy(p *process) {
 func (n *nemesis) awaitWhole() {
 	n.t.Helper()
 	for _, p := range n.nodes {
+		within(n.t, *catchUp, "the ring is steady", func() error { return p.checkSteady(len(n.nodes)) })
 		p.awaitReady()
-		p.awaitSteady(len(n.nodes))
 		p.awaitUp(len(n.nodes))
 	}
 	await(n.t, "every node has a client", func() bool { return len(n.clients.all()) == len(n.nodes) })

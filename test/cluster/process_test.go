@@ -226,12 +226,14 @@ func (p *process) awaitUp(want int) {
 
 func (p *process) awaitSteady(size int) {
 	p.t.Helper()
-	eventually(p.t, fmt.Sprintf("%s sees a steady ring of %d", p, size), func() error {
-		if status := p.status(); !status.Steady || len(status.Nodes) != size {
-			return fmt.Errorf("its status is %+v", status)
-		}
-		return nil
-	})
+	eventually(p.t, fmt.Sprintf("%s sees a steady ring of %d", p, size), func() error { return p.checkSteady(size) })
+}
+
+func (p *process) checkSteady(size int) error {
+	if status := p.status(); !status.Steady || len(status.Nodes) != size {
+		return fmt.Errorf("the status of %s is %+v", p, status)
+	}
+	return nil
 }
 
 // eventually repeats attempt until it succeeds, and ends the test if that takes too long.

@@ -14,11 +14,14 @@ import (
 
 var (
 	seedFlag = flag.Uint64("seed", 0, "the seed of the faults and requests; 0 picks one")
-	catchUp  = flag.Duration("catch-up", 5*time.Minute, "how long after healing an index, stream or transaction may lag")
+	catchUp  = flag.Duration("catch-up", 5*time.Minute, "how long after healing a move, index, stream or transaction may lag")
 )
 
-// maxInFlight bounds the steps of one workload that wait for an answer.
-const maxInFlight = 32
+// A rate is how hard each workload presses.
+type rate struct {
+	pace        time.Duration // the mean time between steps, whether or not earlier ones have ended
+	maxInFlight int           // a step is skipped while so many wait for an answer
+}
 
 func seededRand(t *testing.T) *rand.Rand {
 	seed := *seedFlag
@@ -71,8 +74,7 @@ type traffic struct {
 	t       *testing.T
 	rng     *rand.Rand
 	clients func() []*client
-	// pace is the mean time between the steps of a workload, whether or not earlier ones have ended.
-	pace time.Duration
+	rate
 	// onFailure, if set, sees every request that fails.
 	onFailure func(workload string, err error)
 
@@ -83,8 +85,8 @@ type traffic struct {
 }
 
 // newTraffic creates the tables.
-func newTraffic(t *testing.T, rng *rand.Rand, pace time.Duration, replication string, clients func() []*client) *traffic {
-	tr := &traffic{t: t, rng: forkRand(rng), pace: pace, clients: clients, workloads: map[string]workload{
+func newTraffic(t *testing.T, rng *rand.Rand, r rate, replication string, clients func() []*client) *traffic {
+	tr := &traffic{t: t, rng: forkRand(rng), rate: r, clients: clients, workloads: map[string]workload{
 		"CQL registers":      newRegisters(t, cqlRegisters{}),
 		"DynamoDB registers": newRegisters(t, dynamoRegisters{}),
 		"lists":              newLists(t),
@@ -118,7 +120,7 @@ func (tr *traffic) start() {
 }
 
 func (tr *traffic) offer(name string, counts *tally, rng *rand.Rand) {
-	inFlight := make(chan struct{}, maxInFlight)
+	inFlight := make(chan struct{}, tr.maxInFlight)
 	for {
 		// Uneven gaps make requests overlap.
 		select {
@@ -177,9 +179,10 @@ func (tr *traffic) stop() {
 }
 
 // check judges the round through every client, since each node may read from other replicas.
-// All must have caught up within one deadline. It returns what was last to do so.
-func (tr *traffic) check() (laggard error) {
+// All must have caught up within one deadline.
+func (tr *traffic) check() {
 	tr.t.Helper()
+	var laggard error
 	passed := map[string]bool{}
 	within(tr.t, *catchUp, "all has caught up", func() error {
 		for _, c := range tr.clients() {
@@ -200,7 +203,9 @@ func (tr *traffic) check() (laggard error) {
 		}
 		return nil
 	})
-	return laggard
+	if laggard != nil {
+		tr.t.Logf("%s the last wait was for %v", clock(time.Now()), laggard)
+	}
 }
 
 // summary describes a round that has stopped.
