@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
@@ -12,10 +13,12 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
+// An LZ4 compressor is a table of 136 KiB, which would outweigh a small file.
+var lz4Matchers = sync.Pool{New: func() any { return new(lz4.Compressor) }}
+
 // compressor compresses the blocks of one file.
 type compressor struct {
 	codec schema.Codec
-	lz4   *lz4.Compressor
 	zstd  *zstd.Encoder
 }
 
@@ -23,12 +26,10 @@ func newCompressor(codec schema.Codec) (compressor, error) {
 	c := compressor{codec: codec}
 	var err error
 	switch codec {
-	case schema.LZ4:
-		c.lz4 = new(lz4.Compressor)
 	case schema.Zstd:
 		c.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
 			zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true))
-	case schema.Snappy, schema.Uncompressed:
+	case schema.LZ4, schema.Snappy, schema.Uncompressed:
 	default:
 		err = fmt.Errorf("unknown compression codec %d", codec)
 	}
@@ -45,8 +46,10 @@ func (c compressor) append(dst, raw []byte) ([]byte, schema.Codec) {
 	switch c.codec {
 	case schema.LZ4:
 		out = slices.Grow(out, lz4.CompressBlockBound(len(raw)))
+		matcher := lz4Matchers.Get().(*lz4.Compressor)
 		// With that much room it cannot fail.
-		n, _ := c.lz4.CompressBlock(raw, out[len(out):cap(out)])
+		n, _ := matcher.CompressBlock(raw, out[len(out):cap(out)])
+		lz4Matchers.Put(matcher)
 		out = out[:len(out)+n]
 	case schema.Snappy:
 		out = slices.Grow(out, s2.MaxEncodedLen(len(raw)))
