@@ -2,8 +2,8 @@
 // real coordinators, replicas, stores and metadata logs, over a simulated network and disks
 // that forget what was not synced.
 //
-// Test gives a test a cluster to script. Run plays workloads against one while a seeded
-// nemesis breaks things, then heals it and has the workloads check their histories. A seed
+// Test gives a test a cluster to script. This package's own test, the storm, plays workloads
+// against one while a seeded nemesis breaks things, and judges their histories. A seed
 // fixes the faults but not the order of goroutines, so a failing run prints what happened.
 package simulation
 

@@ -42,6 +42,9 @@ func (c *Cluster) Disk(name string) *Disk {
 	return c.machines[name].disk
 }
 
+// Disk returns the node's disk.
+func (n *Node) Disk() *Disk { return n.machine.disk }
+
 // Files returns what is on the disk, with no hook in the way. A power cut replaces it.
 func (d *Disk) Files() *vfs.Mem {
 	d.mu.Lock()

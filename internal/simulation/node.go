@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/vfs"
 )
 
 // nodeMemory is each node's memory budget, unless a test sets another.
@@ -40,6 +41,7 @@ type Node struct {
 	Coordinator *coordinator.Coordinator
 	Now         func() time.Time
 	Logger      *slog.Logger
+	FS          vfs.FS
 
 	machine *machine
 	detach  func()
@@ -90,6 +92,7 @@ func (c *Cluster) Start(name string) (err error) {
 	defer cancel()
 
 	fs := m.disk.mount()
+	n.FS = fs
 	config := m.config
 	config.Logger, config.WallClock = n.Logger, m.now
 	config.FS, config.Dir, config.Address = fs, MetadataDir, name

@@ -2,12 +2,11 @@ package simulation_test
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,76 +21,89 @@ const registerCount = 3
 
 // registers checks that conditional writes and serial reads are linearizable. Each register
 // is a partition, as in CQL; or, with items, one row of a shared partition that is read by
-// ReadSettled, as in DynamoDB.
+// ReadSettled, as in DynamoDB. They lie beneath the doors, where a write that times out still tells
+// what it saw.
 type registers struct {
+	*storm
 	items bool
 	table row.TableID
 
-	clock    atomic.Int64 // orders calls and returns, and makes values unique
-	lastSeen [registerCount]atomic.Int64
-
-	mu      sync.Mutex
-	history [registerCount][]access
+	lastValue atomic.Int64
+	lastSeen  [registerCount]atomic.Int64
+	history   [registerCount]history[access]
 }
 
 // An access saw one value and, unless wrote is zero, replaced it.
 type access struct {
-	call, ret  int64
+	request
 	saw, wrote int64
-	unknown    bool // it may not have happened
-	story      string
 }
 
-func (w *registers) Setup(c *simulation.Cluster) []simulation.Client {
-	w.table = c.CreateTable(fmt.Sprint("registers_", w.items), time.Hour).Storage
-	client := func(n *simulation.Node, rng *rand.Rand) {
-		_ = w.access(c, n, rng.IntN(registerCount), rng.IntN(4) == 0)
-	}
-	return slices.Repeat([]simulation.Client{client}, 4)
+func (a access) String() string {
+	return fmt.Sprintf("%v: saw %d, wrote %d", a.request, a.saw, a.wrote)
 }
 
-func (w *registers) access(c *simulation.Cluster, n *simulation.Node, register int, write bool) error {
-	a, began := access{call: w.clock.Add(1)}, c.Elapsed()
+func (w *registers) setUp() []client {
+	w.table = w.CreateTable(fmt.Sprint("registers_", w.items), time.Hour).Storage
+	step := func(n *simulation.Node, rng *rand.Rand) { _ = w.access(n, rng.IntN(registerCount), oneIn(rng, 3)) }
+	return slices.Repeat([]client{{step: step, think: 800 * time.Millisecond}}, 3)
+}
+
+func (w *registers) access(n *simulation.Node, register int, write bool) error {
 	key, item := register, 0
 	if w.items {
 		key, item = 0, register
 	}
-	q := &row.Query{Table: w.table, Key: keyOf(key), Slices: []row.Slice{row.RowSlice(clusteringOf(item))}}
-	look := func(it row.Iterator) error {
-		found, err := values(it, false)
-		a.saw = found[placeOf(key, item)]
+	clustering := []byte{0x40, byte(item), row.At}
+	q := &row.Query{Table: w.table, Key: row.AppendKey(nil, fmt.Append(nil, "key", key)), Slices: []row.Slice{row.RowSlice(clustering)}}
+	var a access
+	look := func(it row.Iterator) (err error) {
+		a.saw, err = valueIn(it)
 		return err
 	}
-	err := n.Do(func(ctx context.Context) error {
+	a.request = w.do(n, request{class: simple, what: fmt.Sprint("register ", register)}, func(ctx context.Context) error {
 		if !write {
 			return w.read(ctx, n, q, look)
 		}
 		expected := w.lastSeen[register].Load()
 		op := coordinator.CAS{Table: w.table, Key: q.Key, Read: q, Serial: coordinator.Serial, Commit: coordinator.Quorum}
 		if w.items {
-			op.Item = clusteringOf(item)
+			op.Item = clustering
 		}
 		op.Decide = func(current row.Iterator, timestamp int64) (row.Mutation, error) {
 			a.wrote = 0
 			if err := look(current); err != nil || a.saw != expected {
 				return nil, err
 			}
-			a.wrote = a.call
-			return put(w.table, key, item, a.wrote, timestamp), nil
+			a.wrote = w.lastValue.Add(1)
+			var b row.Builder
+			b.Row(clustering)
+			b.Cell(row.Cell{Column: valueColumn, Timestamp: timestamp, Value: binary.AppendVarint(nil, a.wrote)})
+			return row.Mutation{{Table: w.table, Key: q.Key, Entries: b.Entries()}}, nil
 		}
 		return n.Coordinator.CAS(ctx, op)
 	})
-	a.ret, a.unknown = w.clock.Add(1), err != nil
-	a.story = fmt.Sprintf("%9.3fs-%.3fs  %s saw %d, wrote %d: %v", began.Seconds(), c.Elapsed().Seconds(), n.Name, a.saw, a.wrote, err)
-	if err == nil {
+	if a.err == nil {
 		w.lastSeen[register].Store(max(a.saw, a.wrote))
 	}
-	if err == nil || a.wrote != 0 && !refused(err) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.history[register] = append(w.history[register], a)
+	if a.err == nil || a.wrote != 0 && !a.refused() {
+		w.history[register].add(a)
 	}
-	return err
+	return a.err
+}
+
+const valueColumn row.ColumnID = 1
+
+// valueIn returns the value of the one row that an iterator may have, or zero.
+func valueIn(it row.Iterator) (value int64, err error) {
+	var reader row.Reader
+	reader.Reset(it, row.ReadOptions{})
+	if reader.NextPartition() != nil {
+		if r := reader.Next(); r != nil {
+			value, _ = binary.Varint(r.Cell(valueColumn).Value)
+		}
+	}
+	return value, reader.Err()
 }
 
 func (w *registers) read(ctx context.Context, n *simulation.Node, q *row.Query, look func(row.Iterator) error) (err error) {
@@ -119,18 +131,18 @@ var registerModel = porcupine.Model{
 	},
 }
 
-func (w *registers) Check(c *simulation.Cluster) {
+func (w *registers) observe() {
 	for register := range registerCount {
-		finally(c, func(n *simulation.Node) error { return w.access(c, n, register, false) })
-		history := w.history[register]
-		if porcupine.CheckOperations(registerModel, w.operations(history)) {
-			continue
+		w.finally("a read of a register", func(n *simulation.Node) error { return w.access(n, register, false) })
+	}
+}
+
+func (w *registers) check() {
+	for register := range registerCount {
+		history := w.history[register].all()
+		if !porcupine.CheckOperations(registerModel, w.operations(history)) {
+			w.T.Errorf("register %d (items: %v) is not linearizable:%s", register, w.items, tell(history))
 		}
-		var story []string
-		for _, a := range history {
-			story = append(story, a.story)
-		}
-		c.T.Errorf("register %d (items: %v) is not linearizable:\n%s", register, w.items, strings.Join(story, "\n"))
 	}
 }
 
@@ -142,16 +154,16 @@ func (w *registers) Check(c *simulation.Cluster) {
 func (w *registers) operations(history []access) (operations []porcupine.Operation) {
 	writes := map[int64]access{}
 	for _, a := range history {
-		if a.unknown {
+		if a.err != nil {
 			writes[a.wrote] = a
 		}
 	}
 	for _, a := range history {
-		for happened := !a.unknown; happened; {
-			if a.unknown && w.items {
+		for happened := a.err == nil; happened; {
+			if a.err != nil && w.items {
 				a.ret = math.MaxInt64
 			}
-			operations = append(operations, porcupine.Operation{Input: a, Call: a.call, Return: a.ret})
+			operations = append(operations, porcupine.Operation{Input: a, Call: int64(a.call), Return: int64(a.ret)})
 			saw := a.saw
 			a, happened = writes[saw]
 			delete(writes, saw)

@@ -1,0 +1,56 @@
+package simulation_test
+
+import (
+	"time"
+
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/cql"
+	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/system"
+	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/simulation"
+)
+
+// doors are what one run of a node has above its coordinator.
+type doors struct {
+	cql     *cqlPort
+	dynamo  *dynamo.Server
+	backups *backup.Service
+}
+
+// openDoors wires a node as the root package does.
+func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
+	const plenty = 1 << 20
+	d := &doors{cql: newCQLPort()}
+	d.backups = backup.New(backup.Config{
+		Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
+		FS: n.FS, Scratch: "scratch", Local: "backups", Now: n.Now, Logger: n.Logger,
+	})
+
+	env := &statement.Env{
+		Coordinator: n.Coordinator, Cluster: n.Cluster, Now: n.Now, TombstoneWarn: plenty, TombstoneFail: plenty,
+		Virtual: system.New(system.Config{Cluster: n.Cluster}),
+	}
+	server := cql.NewServer(cql.Config{Env: env, Logger: n.Logger, Limits: cql.Limits{
+		Connections: plenty, InFlight: plenty, RequestBytes: plenty, PreparedBytes: plenty,
+		IdleTimeout: time.Hour, StallTimeout: time.Hour, DrainTimeout: time.Millisecond,
+	}})
+	server.Serve(d.cql)
+
+	items := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Gate: &d.backups.Gate, Now: n.Now, Logger: n.Logger})
+	d.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: d.backups, RequestBytes: plenty, Now: n.Now, Logger: n.Logger})
+
+	s.doors.Store(n, d)
+	return func() {
+		s.work.add(n)
+		server.Close()
+		items.Close()
+		d.backups.Close()
+	}
+}
+
+func (s *storm) doorsOf(n *simulation.Node) *doors {
+	d, _ := s.doors.Load(n)
+	return d.(*doors)
+}

@@ -1,0 +1,164 @@
+package simulation_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/simulation"
+)
+
+// grow takes a lone node a step towards three nodes with three copies.
+func (s *storm) grow(rng *rand.Rand) {
+	if s.named.Load() == 1 {
+		s.linger(rng)
+	}
+	s.with(func() {
+		switch size := int(s.named.Load()); {
+		case s.copies() < size:
+			s.setFactor(rng, size)
+		case size < 3:
+			s.mustJoin(cluster.Config{DC: east, Rack: racks[0]})
+		}
+	}, theRing)
+}
+
+// joinAndLeave adds a node and decommissions one, so that ranges leave the others and return.
+func (s *storm) joinAndLeave(rng *rand.Rand) {
+	s.with(func() {
+		nodes := s.serving()
+		if len(nodes) == 0 {
+			return
+		}
+		neighbour := oneOf(rng, nodes...).Cluster.Node()
+		mended := s.disturb(&disturbance{what: "a node joins", spares: everyRequest})
+		s.mustJoin(cluster.Config{DC: neighbour.DC, Rack: neighbour.Rack})
+		mended()
+		s.pause(recoveryTime + below(rng, recoveryTime))
+		spare := slices.DeleteFunc(s.serving(), func(n *simulation.Node) bool { return !s.canSpare(n) })
+		if len(spare) > 0 && s.raging.Err() == nil {
+			s.decommission(oneOf(rng, spare...))
+		}
+	}, theRing)
+}
+
+// canSpare reports whether the cluster keeps its racks, three nodes and all its copies without a node.
+func (s *storm) canSpare(n *simulation.Node) bool {
+	state, it := s.State(), n.Cluster.Node()
+	if state == nil {
+		return false
+	}
+	alike := 0
+	for _, other := range state.Nodes {
+		if other.ID != it.ID && other.DC == it.DC && other.Rack == it.Rack {
+			alike++
+		}
+	}
+	switch s.plan.shape {
+	case threeRacks:
+		return alike > 0
+	case twoDatacenters:
+		return alike >= s.plan.replication().Datacenters[it.DC]
+	}
+	return alike >= max(3, s.copies())
+}
+
+// join starts an empty node, and waits until it has its data.
+func (s *storm) join(config cluster.Config) error {
+	name := s.nextName(config)
+	// Nothing may stop it before it has told at which epoch it was admitted.
+	release, _ := s.claims.try(part{"power", name})
+	err := s.Add(name, config)
+	if err != nil {
+		release()
+		s.Note("%s cannot join: %v", name, err)
+		s.Retire(name)
+		return err
+	}
+	admitted := s.Node(name).Cluster.State().Epoch
+	release()
+	s.awaitMoves(admitted)
+	return nil
+}
+
+func (s *storm) mustJoin(config cluster.Config) {
+	if err := s.join(config); err != nil {
+		s.T.Errorf("adding a node: %v", err)
+	}
+}
+
+func (s *storm) decommission(leaver *simulation.Node) {
+	defer s.disturb(&disturbance{what: leaver.Name + " leaves", spares: func(r request) bool { return r.node != leaver.Name }})()
+	s.await("the decommission of "+leaver.Name, time.Second, func() error {
+		state := s.State()
+		if state != nil && state.Node(leaver.Cluster.Self()) == nil {
+			return nil
+		}
+		n := s.Node(leaver.Name)
+		if n == nil {
+			return simulation.ErrStopped
+		}
+		return errors.Join(n.Do(n.Cluster.Decommission), errors.New("it is still a member"))
+	})
+	s.await("the power of "+leaver.Name, claimInterval, func() error {
+		release, ok := s.claims.try(powerOf(leaver))
+		if !ok {
+			return errors.New("another fault holds it")
+		}
+		defer release()
+		s.Retire(leaver.Name)
+		return nil
+	})
+	s.awaitMoves(0)
+}
+
+// changeReplication goes to another number of copies, and back to three.
+func (s *storm) changeReplication(rng *rand.Rand) {
+	s.with(func() {
+		state := s.State()
+		if state == nil {
+			return
+		}
+		factors := slices.DeleteFunc([]int{1, 2, 4, 5}, func(factor int) bool {
+			return factor > len(state.Nodes) || factor == 1 && s.plan.periodicSync
+		})
+		factor := oneOf(rng, factors...)
+		defer s.disturb(&disturbance{what: fmt.Sprintf("there are %d copies", factor), spares: everyRequest})()
+		s.setFactor(rng, factor)
+		s.linger(rng)
+		s.setFactor(rng, 3)
+	}, theRing)
+}
+
+func (s *storm) setFactor(rng *rand.Rand, factor int) {
+	keyspace := &schema.Keyspace{Name: simulation.Keyspace, Replication: schema.Replication{Factor: factor}}
+	s.changeRing(rng, fmt.Sprint("a replication factor of ", factor), func(ctx context.Context, n *simulation.Node) error {
+		return n.Cluster.Update(ctx, func(*metadata.State) (metadata.Change, error) {
+			return metadata.Change{Schema: []schema.Change{{Keyspaces: []*schema.Keyspace{keyspace}}}}, nil
+		})
+	})
+}
+
+// changeRing asks any node for a change until one confirms it, and waits for the moves that follow.
+// A change whose outcome were left unknown might land in the middle of the next fault.
+func (s *storm) changeRing(rng *rand.Rand, what string, change func(context.Context, *simulation.Node) error) {
+	var epoch uint64
+	s.await(what, time.Second, func() error {
+		nodes := s.serving()
+		if len(nodes) == 0 {
+			return simulation.ErrStopped
+		}
+		n := oneOf(rng, nodes...)
+		err := n.Do(func(ctx context.Context) error { return change(ctx, n) })
+		s.Note("%s is asked for %s: %v", n.Name, what, err)
+		epoch = n.Cluster.State().Epoch
+		return err
+	})
+	s.awaitMoves(epoch)
+}

@@ -1,0 +1,133 @@
+package simulation_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/simulation"
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+// maxBackups bounds the cost of a seed.
+const maxBackups = 2
+
+// A restorable workload has a table whose restored copy it can judge.
+type restorable interface {
+	backedUp() schema.QualifiedName
+	// observeRestored adds a copy to the history, as what the request for its backup read.
+	observeRestored(table string, taken request)
+}
+
+// backups takes backups during the storm, and afterwards restores each beside the live tables.
+type backups struct {
+	*storm
+	repository *repo.Repository
+	taken      []takenBackup
+}
+
+type takenBackup struct {
+	request
+	backup *repo.Backup
+}
+
+func newRepository(ctx context.Context) (*repo.Repository, error) {
+	return repo.Open(ctx, repo.Folder{FS: vfs.NewMem(), Dir: "repository"}, repo.Options{Passphrase: "simulated", Create: true})
+}
+
+// warmUpBackups has the compressors that repositories share make their channels outside any
+// simulation, since no other could use them after that.
+func warmUpBackups(t *testing.T) {
+	r, err := newRepository(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	empty := &repo.Snapshot{Time: time.Now(), Contents: func() (any, error) { return nil, nil }}
+	b, err := r.Create(t.Context(), repo.Full, empty)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.Read(t.Context(), b); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (w *backups) setUp() client {
+	var err error
+	w.repository, err = newRepository(w.T.Context())
+	w.Must(err)
+	return client{step: w.step, think: stormLength / maxBackups}
+}
+
+func (w *backups) step(n *simulation.Node, _ *rand.Rand) {
+	if w.Elapsed() > w.began+time.Duration(len(w.taken))*stormLength/maxBackups {
+		_ = w.take(n)
+	}
+}
+
+func (w *backups) take(n *simulation.Node) error {
+	kind := repo.Full
+	if len(w.taken) > 0 {
+		kind = repo.Incremental
+	}
+	var b takenBackup
+	b.request = w.do(n, request{class: bulk, what: "a backup"}, func(ctx context.Context) (err error) {
+		b.backup, err = backup.Take(ctx, w.doorsOf(n).backups.Do, w.repository, kind)
+		return err
+	})
+	w.Note("%v", b.request)
+	if b.err == nil {
+		w.taken = append(w.taken, b)
+	}
+	return b.err
+}
+
+// restore has the workloads observe every backup.
+func (w *backups) restore() {
+	if len(w.taken) == 0 {
+		w.finally("a backup", w.take)
+	}
+	for i, b := range w.taken {
+		names := map[restorable]string{}
+		for _, other := range w.workloads {
+			if r, ok := other.(restorable); ok {
+				names[r] = fmt.Sprintf("%s_restored_%d", r.backedUp().Name, i)
+			}
+		}
+		n := w.Nodes()[0]
+		if err := n.Do(func(ctx context.Context) error { return w.restoreTables(ctx, n, b.backup, names) }); err != nil {
+			w.T.Errorf("a backup cannot be restored: %v\n%v", err, b.request)
+			continue
+		}
+		for r, name := range names {
+			r.observeRestored(name, b.request)
+		}
+	}
+}
+
+func (w *backups) restoreTables(ctx context.Context, n *simulation.Node, b *repo.Backup, names map[restorable]string) error {
+	reader, err := w.repository.Read(ctx, b)
+	if err != nil {
+		return err
+	}
+	point, err := backup.At(reader)
+	if err != nil {
+		return err
+	}
+	var copies []*backup.Copy
+	for r, name := range names {
+		from := r.backedUp()
+		c, err := point.Plan(store.Rebuilder{}, from, schema.QualifiedName{Keyspace: from.Keyspace, Name: name})
+		if err != nil {
+			return err
+		}
+		copies = append(copies, c)
+	}
+	return point.RestoreTables(ctx, w.doorsOf(n).backups.Do, backup.Scratch{FS: vfs.NewMem(), Dir: "scratch"}, copies...)
+}
