@@ -106,15 +106,17 @@ func (o *Outbox) delete(ctx context.Context, m *Message) error {
 // later than version after and earlier than m.
 func (o *Outbox) Earlier(ctx context.Context, m *Message, after int64, visit func(*Message) error) error {
 	between := row.Slice{Start: m.clustering(after, row.After), End: m.clustering(m.Version, row.Before)}
-	return o.each(ctx, &row.Query{Key: m.Key, Slices: row.Coalesce([]row.Slice{between})}, visit)
+	_, err := o.each(ctx, &row.Query{Key: m.Key, Slices: row.Coalesce([]row.Slice{between})}, visit)
+	return err
 }
 
 // Sweep sends the messages of a range that are at least minAge old, so as not
 // to race their writers. It goes on past those that fail, and returns the first error.
-func (o *Outbox) Sweep(ctx context.Context, keys row.KeyRange, minAge time.Duration) error {
+// It also returns how many delivered messages it had to pass over.
+func (o *Outbox) Sweep(ctx context.Context, keys row.KeyRange, minAge time.Duration) (passed int, err error) {
 	now := o.Now()
 	var first error
-	err := o.each(ctx, &row.Query{Range: keys}, func(m *Message) error {
+	passed, err = o.each(ctx, &row.Query{Range: keys}, func(m *Message) error {
 		// A message that is dated ahead may be of any age.
 		if now.Sub(time.UnixMicro(m.Version)).Abs() >= minAge {
 			if err := o.Send(ctx, m); first == nil {
@@ -123,14 +125,14 @@ func (o *Outbox) Sweep(ctx context.Context, keys row.KeyRange, minAge time.Durat
 		}
 		return ctx.Err()
 	})
-	return errors.Join(first, err)
+	return passed, errors.Join(first, err)
 }
 
-func (o *Outbox) each(ctx context.Context, q *row.Query, visit func(*Message) error) error {
+func (o *Outbox) each(ctx context.Context, q *row.Query, visit func(*Message) error) (tombstones int, err error) {
 	q.Table, q.Now = o.Table, o.Now().Unix()
 	it, err := o.Coordinator.Read(ctx, coordinator.Quorum, q)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer it.Close()
 	var rows row.Reader
@@ -140,9 +142,9 @@ func (o *Outbox) each(ctx context.Context, q *row.Query, visit func(*Message) er
 			c, subject := r.Cell(payloadColumn), r.Clustering[1:len(r.Clustering)-versionSize-1]
 			m := &Message{Key: bytes.Clone(key), Subject: bytes.Clone(subject), Version: c.Timestamp, Payload: bytes.Clone(c.Value)}
 			if err := visit(m); err != nil {
-				return err
+				return rows.Tombstones, err
 			}
 		}
 	}
-	return rows.Err()
+	return rows.Tombstones, rows.Err()
 }

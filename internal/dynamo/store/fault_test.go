@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
@@ -182,6 +183,22 @@ func TestTablesMoveToTheRacksOfTheirHome(t *testing.T) {
 		r.expect("with a rack down", 1)
 		for i := range 200 {
 			r.Must(r.put("b", fmt.Sprint(i), "v", i))
+		}
+	})
+}
+
+func TestAJobThatWasKeptWaitingComesRoundAsSoonAsEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		rounds := 0
+		new(Store).repeat(ctx, "wait", 2*time.Second, nil, func(context.Context) (int, error) {
+			rounds++
+			time.Sleep(7 * time.Second)
+			return 100, nil
+		})
+		if rounds != 7 {
+			t.Errorf("it ran %d times in a minute, want 7", rounds)
 		}
 	})
 }

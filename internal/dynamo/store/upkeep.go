@@ -26,14 +26,19 @@ const (
 	// of large tables take a small share of the node.
 	restFactor = 20
 	maxRest    = time.Hour
+	// No more than this counts for each row that it passed: the rest was spent waiting for a sick peer.
+	maxRowTime = 20 * time.Microsecond
 	// maxExpiryAge is AWS's guard against a TTL attribute that is not a time at all.
 	maxExpiryAge = 5 * 365 * 24 * time.Hour
 	// backfillBatch is how many index entries are written at once.
 	backfillBatch = 64
 )
 
+// A job returns how many rows it has passed.
+type job func(context.Context) (rows int, err error)
+
 // repeat runs a job until ctx ends: after each rest, and whenever it is woken.
-func (s *Store) repeat(ctx context.Context, what string, interval time.Duration, wake <-chan struct{}, job func(context.Context) error) {
+func (s *Store) repeat(ctx context.Context, what string, interval time.Duration, wake <-chan struct{}, run job) {
 	rest := time.NewTimer(interval)
 	defer rest.Stop()
 	complaints := rate.Sometimes{Interval: time.Minute}
@@ -45,8 +50,14 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 		case <-rest.C:
 		}
 		started, next := time.Now(), interval
-		if err := panics.Run(func() error { return job(ctx) }); err == nil {
-			next = min(max(interval, restFactor*time.Since(started)), maxRest)
+		var rows int
+		err := panics.Run(func() (err error) {
+			rows, err = run(ctx)
+			return err
+		})
+		if err == nil {
+			worked := min(time.Since(started), time.Duration(rows)*maxRowTime)
+			next = min(max(interval, restFactor*worked), maxRest)
 		} else if !panics.Log(s.logger, err) && ctx.Err() == nil {
 			complaints.Do(func() { s.logger.Warn("could not "+what+"; will retry", "error", err) })
 		}
@@ -54,11 +65,13 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 	}
 }
 
-func (s *Store) sweep(ctx context.Context) (err error) {
+func (s *Store) sweep(ctx context.Context) (rows int, err error) {
 	for _, keys := range s.coordinator.Led(catalog.Keyspace) {
-		err = cmp.Or(err, unlessDropped(s.outbox.Sweep(ctx, keys, sweepInterval)))
+		passed, sweepErr := s.outbox.Sweep(ctx, keys, sweepInterval)
+		rows += passed
+		err = cmp.Or(err, unlessDropped(sweepErr))
 	}
-	return err
+	return rows, err
 }
 
 func (s *Store) tables(keep func(*catalog.Table) bool) (tables []*catalog.Table) {
@@ -70,21 +83,24 @@ func (s *Store) tables(keep func(*catalog.Table) bool) (tables []*catalog.Table)
 	return tables
 }
 
-func (s *Store) expire(ctx context.Context) (err error) {
+func (s *Store) expire(ctx context.Context) (rows int, err error) {
 	for _, t := range s.tables(func(t *catalog.Table) bool { return t.TTL != "" }) {
 		for _, keys := range s.coordinator.Led(catalog.Keyspace) {
-			err = cmp.Or(err, unlessDropped(s.expireRange(ctx, t, keys)))
+			passed, expiryErr := s.expireRange(ctx, t, keys)
+			rows += passed
+			err = cmp.Or(err, unlessDropped(expiryErr))
 		}
 	}
-	return err
+	return rows, err
 }
 
 // expireRange deletes each item on the condition that it is still expired.
-func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyRange) error {
+func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyRange) (rows int, err error) {
 	now := s.now()
 	seconds := func(t time.Time) expr.Operand { return expr.Literal(item.Int(int(t.Unix()))) }
 	expired := expr.Test(expr.Between, expr.Attribute(t.TTL), seconds(now.Add(-maxExpiryAge)), seconds(now))
-	return s.eachState(ctx, &row.Query{Table: t.ID, Range: keys}, false, func(_ place, current state) (bool, error) {
+	err = s.eachState(ctx, &row.Query{Table: t.ID, Range: keys}, false, func(_ place, current state) (bool, error) {
+		rows++
 		it, err := current.item.Item()
 		if err != nil || !expired.Holds(it) {
 			return true, err
@@ -98,12 +114,13 @@ func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyR
 		}
 		return true, err
 	})
+	return rows, err
 }
 
 // completeChanges does what new indexes and disabled streams still need, on one node of the cluster.
-func (s *Store) completeChanges(ctx context.Context) (err error) {
+func (s *Store) completeChanges(ctx context.Context) (_ int, err error) {
 	if led := s.coordinator.Led(catalog.Keyspace); len(led) == 0 || !led[0].Contains(row.TokenKey(math.MinInt64+1)) {
-		return nil
+		return 0, nil
 	}
 	for _, t := range s.tables(func(t *catalog.Table) bool { return len(t.Indexes) > 0 }) {
 		for _, x := range t.Indexes {
@@ -112,7 +129,7 @@ func (s *Store) completeChanges(ctx context.Context) (err error) {
 			}
 		}
 	}
-	return cmp.Or(err, s.endStreams(ctx))
+	return 0, cmp.Or(err, s.endStreams(ctx))
 }
 
 // backfill indexes the items that are older than an index. Entries carry their
@@ -176,7 +193,7 @@ func (s *Store) closeStream(ctx context.Context, stream *catalog.Stream) error {
 			return err
 		}
 	}
-	if err := s.outbox.Sweep(ctx, row.KeyRange{}, 0); err != nil {
+	if _, err := s.outbox.Sweep(ctx, row.KeyRange{}, 0); err != nil {
 		return err
 	}
 	return s.Catalog.CloseStream(ctx, stream)
