@@ -62,6 +62,8 @@ type Config struct {
 	RepairRate int
 	// PageRows is the most rows that a replica is asked for at once. Only tests lower it.
 	PageRows int
+	// PageRowBytes is how much of one row a page holds before it ends inside it.
+	PageRowBytes int
 }
 
 func (cfg Config) withDefaults() Config {
@@ -76,6 +78,7 @@ func (cfg Config) withDefaults() Config {
 	cfg.RepairInterval = cmp.Or(cfg.RepairInterval, DefaultRepairInterval)
 	cfg.RepairRate = cmp.Or(cfg.RepairRate, DefaultRepairRate)
 	cfg.PageRows = cmp.Or(cfg.PageRows, maxPageRows)
+	cfg.PageRowBytes = cmp.Or(cfg.PageRowBytes, defaultPageRowBytes)
 	return cfg
 }
 

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"encoding/hex"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -15,6 +16,8 @@ var sampleRead = readRequest{digest: true, PageRequest: replica.PageRequest{Purg
 	Table: row.TableID{1}, Range: row.KeyRange{Start: row.Key("a"), End: row.Key("b")}, Slices: []row.Slice{row.Whole},
 	Reverse: true, Resume: []byte("r"), Limit: 7, Now: 5, Lookup: &row.Lookup{Index: row.TableID{2}, Terms: row.Whole},
 }}}
+
+var splitRead = readRequest{PageRequest: replica.PageRequest{RowBytes: 9, Query: row.Query{From: row.Entry{Clustering: []byte("c"), Path: []byte("p")}}}}
 
 // These bytes are on disks and between nodes: see docs/formats/replication.md.
 func TestFormatsAreFrozen(t *testing.T) {
@@ -32,6 +35,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"checked mark": {mark{repaired: 1, started: 2, covered: -1}.record(&metadata.State{RaisedTo: metadata.Level2}, &schema.Table{}).Value, "02040101"},
 		"last status":  {[]byte{statusRefused}, "03"},
 		"last verbs":   {[]byte{byte(verbDropBatch), byte(verbAdopt)}, "4984"},
+		"split read":   {splitRead.encode(nil), "0400" + strings.Repeat("00", 26) + "0901630170"},
 	} {
 		if got := hex.EncodeToString(test.got); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
@@ -41,7 +45,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 
 func TestAReadRequestSurvivesTheWireOrIsRefused(t *testing.T) {
 	headOnly := readRequest{rounds: true, PageRequest: replica.PageRequest{Query: row.Query{Key: row.Key("k"), Slices: []row.Slice{}}}}
-	for _, want := range []readRequest{sampleRead, headOnly, {}} {
+	for _, want := range []readRequest{sampleRead, splitRead, headOnly, {}} {
 		encoded := want.encode(nil)
 		var got readRequest
 		if err := got.decode(encoded); err != nil || !reflect.DeepEqual(got, want) {
@@ -52,5 +56,15 @@ func TestAReadRequestSurvivesTheWireOrIsRefused(t *testing.T) {
 				t.Errorf("the first %d bytes of %x were accepted", size, encoded)
 			}
 		}
+	}
+}
+
+func TestBelowLevel2AReadIsAsTheFirstReleaseKnowsIt(t *testing.T) {
+	c, q := &Coordinator{cfg: Config{}.withDefaults()}, sampleRead.Query
+	q.From = splitRead.Query.From
+	request := c.newReadRequest(new(metadata.State), &q, sampleRead.PurgeBefore)
+	request.digest = true
+	if !reflect.DeepEqual(request, sampleRead) {
+		t.Errorf("got %+v, want %+v", request, sampleRead)
 	}
 }

@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"bytes"
 	"context"
 	"slices"
 
@@ -43,12 +42,12 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, 
 			page.Partitions = append(page.Partitions, u)
 			continue
 		}
-		request := readRequest{PageRequest: replica.PageRequest{Query: candidateQuery(r.table, q, u), PurgeBefore: purgeBefore(r.state, r.table, q.Now)}}
-		again, _, err := c.readPage(ctx, r, level, request)
+		candidates := candidateQuery(r.table, q, u)
+		again, _, err := c.readPage(ctx, r, level, c.newReadRequest(r.state, &candidates, purgeBefore(r.state, r.table, q.Now)))
 		if err != nil {
 			return replica.Page{}, err
 		}
-		endsEarly := !again.Next.End() && page.Next.Beyond(again.Next.Key, again.Next.Bound, q.Reverse)
+		endsEarly := !again.Next.End() && page.Next.Beyond(again.Next, q.Reverse)
 		if !endsEarly {
 			again.Cut(page.Next, q.Reverse)
 		}
@@ -64,8 +63,8 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, 
 // candidateQuery returns the ordinary read of what a lookup found in one partition.
 func candidateQuery(table *schema.Table, q *row.Query, found row.Update) row.Query {
 	read := row.Query{Table: q.Table, Key: found.Key, Slices: q.Slices, Reverse: q.Reverse, Limit: q.Limit, Now: q.Now}
-	if q.Key != nil || bytes.Equal(found.Key, q.Range.Start) {
-		read.Resume = q.Resume
+	if q.Resumes(found.Key) {
+		read.Resume, read.From = q.Resume, q.From
 	}
 	// A match on a column of the partition brings all its rows, also those that only the silent
 	// replicas have.

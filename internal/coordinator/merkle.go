@@ -173,34 +173,47 @@ func (c *Coordinator) serveHash(ctx context.Context, message transport.Request, 
 // exchange gives each target the partitions of a span that it lacks.
 func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
 	return s.scan(ctx, s.nodes, span, func(merged *reconciled) error {
-		payloads := make([][]byte, len(s.targets))
-		for i, u := range merged.Partitions {
-			for j, target := range s.targets {
-				if slices.Contains(merged.lacking[i], target) {
-					payloads[j] = row.AppendMutation(payloads[j], row.Mutation{u})
+		messages := make([][][]byte, len(s.targets))
+		for i, target := range s.targets {
+			messages[i] = merged.lackedBy(target)
+			for _, payload := range messages[i] {
+				s.streamed += uint64(len(payload))
+				s.c.counts.streamedBytes.Add(uint64(len(payload)))
+			}
+		}
+		return s.each(s.targets, func(i int, target ring.NodeID) error {
+			for _, payload := range messages[i] {
+				if _, err := s.step(ctx, target, verbApply, payload); err != nil {
+					return err
 				}
 			}
-		}
-		for _, payload := range payloads {
-			s.streamed += uint64(len(payload))
-			s.c.counts.streamedBytes.Add(uint64(len(payload)))
-		}
-		return s.each(s.targets, func(i int, target ring.NodeID) (err error) {
-			if len(payloads[i]) > 0 {
-				_, err = s.step(ctx, target, verbApply, payloads[i])
-			}
-			return err
+			return nil
 		})
 	})
 }
 
+// lackedBy returns the payloads of verbApply that give a node the partitions that it lacks.
+func (r *reconciled) lackedBy(node ring.NodeID) (payloads [][]byte) {
+	for i, u := range r.Partitions {
+		if !slices.Contains(r.lacking[i], node) {
+			continue
+		}
+		for _, m := range writeBack(u) {
+			if len(payloads) == 0 || len(payloads[len(payloads)-1]) >= maxWriteBackBytes {
+				payloads = append(payloads, nil)
+			}
+			last := &payloads[len(payloads)-1]
+			*last = row.AppendMutation(*last, m)
+		}
+	}
+	return payloads
+}
+
 // scan reads a span from some nodes, and calls visit with each merged page.
 func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Span, visit func(*reconciled) error) error {
-	request := readRequest{PageRequest: replica.PageRequest{
-		Query:       row.Query{Table: s.table, Range: span.Keys(), Limit: s.c.cfg.PageRows, Now: s.now},
-		PurgeBefore: s.purgeBefore,
-	}}
+	q := row.Query{Table: s.table, Range: span.Keys(), Limit: s.c.cfg.PageRows, Now: s.now}
 	for {
+		request := s.c.newReadRequest(s.c.cluster.State(), &q, s.purgeBefore)
 		payload, replies := request.encode(nil), make([]readReply, len(nodes))
 		err := s.each(nodes, func(i int, node ring.NodeID) error {
 			body, err := s.step(ctx, node, verbFetch, payload)
@@ -220,7 +233,7 @@ func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Spa
 		if err := visit(&merged); err != nil || merged.Next.End() {
 			return err
 		}
-		request.Query.Range.Start, request.Query.Resume = merged.Next.Key, merged.Next.Bound
+		merged.Next.Continue(&q)
 	}
 }
 

@@ -18,6 +18,9 @@ const (
 	lookaheadRows = 2
 )
 
+// defaultPageRowBytes is how much of one row's elements a page holds. Smaller rows are read at one moment.
+const defaultPageRowBytes = 8 << 20
+
 // A pager is the row.Iterator of a replicated read: pages, each read from enough replicas,
 // joined so that a partition which spans several appears once.
 type pager struct {
@@ -34,6 +37,9 @@ type pager struct {
 	entries []byte // what the page has left of the partition at key
 	entry   row.Entry
 	err     error
+
+	split splitRow
+	held  row.Deletion // the range tombstone whose closing was taken off this page
 
 	buffer   *[]byte // for the first page: the query of a later one points into the page before
 	advanced bool
@@ -94,8 +100,12 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 		if end != nil {
 			request.Query.Range.End = end
 		}
+		after := replica.Position{Key: end}
+		if p.query.Lookup != nil && len(p.query.From.Path) > 0 {
+			request.Query, after = restOfRow(&p.query)
+		}
 		if p.page, open, err = p.c.readPage(p.ctx, &r, p.level, request); p.page.Next.End() {
-			p.page.Next.Key = end
+			p.page.Next = after
 		}
 		return err
 	})
@@ -104,7 +114,7 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 
 // request asks the replicas of a route for the page at which the query begins.
 func (p *pager) request(r *route) readRequest {
-	request := readRequest{PageRequest: replica.PageRequest{Query: p.query}}
+	request := p.c.newReadRequest(r.state, &p.query, 0)
 	if !p.allTombstones && !r.sole(p.level) {
 		request.PurgeBefore = purgeBefore(r.state, r.table, p.query.Now)
 	}
@@ -121,9 +131,7 @@ func (p *pager) advance() {
 		p.query.Limit = min(2*p.query.Limit, p.c.cfg.PageRows)
 		p.c.counts.fullPages.Add(1)
 	}
-	if p.query.Resume = p.page.Next.Bound; p.query.Key == nil {
-		p.query.Range.Start = p.page.Next.Key
-	}
+	p.page.Next.Continue(&p.query)
 	p.fetch()
 }
 
@@ -139,7 +147,7 @@ func (p *pager) NextPartition() row.Key {
 			p.page.Next.Key = p.key.Next()
 		}
 	}
-	p.key, p.entries = nil, nil
+	p.key, p.entries, p.split = nil, nil, splitRow{}
 	for p.err == nil && len(p.page.Partitions) == 0 && !p.page.Next.End() {
 		p.advance()
 	}
@@ -152,31 +160,64 @@ func (p *pager) NextPartition() row.Key {
 func (p *pager) enter() {
 	first := &p.page.Partitions[0]
 	p.key, p.entries, p.page.Partitions = first.Key, first.Entries, p.page.Partitions[1:]
+	p.held = row.Deletion{}
+	p.holdClosing()
 }
 
 func (p *pager) Next() *row.Entry {
-	for len(p.entries) == 0 {
+	for {
+		if p.split.clustering != nil && !p.inSplitRow() {
+			if e := p.leaveSplitRow(); e != nil {
+				return e
+			}
+		}
+		if len(p.entries) > 0 {
+			p.entries = p.entry.Decode(p.entries)
+			return &p.entry
+		}
 		if !p.continues() {
 			return nil
 		}
-		if p.advance(); p.err == nil && len(p.page.Partitions) > 0 && bytes.Equal(p.page.Partitions[0].Key, p.key) {
-			p.enter()
-			p.skipHead()
-		}
+		p.join()
 	}
-	p.entries = p.entry.Decode(p.entries)
-	return &p.entry
 }
 
-// skipHead drops the head, which every page of a partition repeats.
-func (p *pager) skipHead() {
+// join goes on with the current partition in the next page.
+func (p *pager) join() {
+	if next := p.page.Next; next.InRow() && p.split.clustering == nil {
+		p.split = splitRow{clustering: next.Bound, told: p.held}
+	}
+	p.split.stored, p.held = row.Deletion{}, row.Deletion{}
+	if p.advance(); p.err == nil && len(p.page.Partitions) > 0 && bytes.Equal(p.page.Partitions[0].Key, p.key) {
+		p.enter()
+		p.skipRepeated()
+	}
+}
+
+// skipRepeated drops what every page of a partition repeats: its head and, inside a split row,
+// the range tombstone's opening and the row's cells.
+func (p *pager) skipRepeated() {
+	var e row.Entry
 	for len(p.entries) > 0 {
-		rest := p.entry.Decode(p.entries)
-		if !row.IsHead(p.entry.Clustering) {
+		rest := e.Decode(p.entries)
+		if e.Kind() == row.BoundaryEntry {
+			if row.Compare(&e, &row.Entry{Clustering: p.split.clustering}, p.query.Reverse) > 0 {
+				return
+			}
+			p.split.stored = row.DecodeBoundary(e.Body).Beyond(p.query.Reverse)
+		} else if !p.repeats(&e) {
 			return
 		}
 		p.entries = rest
 	}
+}
+
+// repeats reports whether the reader is past an entry. Static elements can be new only in a split static row.
+func (p *pager) repeats(e *row.Entry) bool {
+	if row.IsHead(e.Clustering) && !bytes.Equal(p.split.clustering, row.Static) {
+		return true
+	}
+	return row.Compare(e, &p.entry, p.query.Reverse) <= 0
 }
 
 func (p *pager) Err() error { return p.err }

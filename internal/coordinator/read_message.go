@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
@@ -28,6 +29,7 @@ const (
 const (
 	readDigest byte = 1 << iota
 	readRounds
+	readSplit // from feature level 2 on
 )
 
 // A readRequest asks a replica for one page.
@@ -47,8 +49,27 @@ func (r *readRequest) encode(dst []byte) []byte {
 	if r.rounds {
 		flags |= readRounds
 	}
+	if r.RowBytes > 0 {
+		flags |= readSplit
+	}
 	const usualSize = 96
-	return row.AppendQuery(binary.AppendVarint(append(slices.Grow(dst, usualSize), flags), r.PurgeBefore), &r.Query)
+	dst = row.AppendQuery(binary.AppendVarint(append(slices.Grow(dst, usualSize), flags), r.PurgeBefore), &r.Query)
+	if r.RowBytes > 0 {
+		dst = binary.AppendUvarint(dst, uint64(r.RowBytes))
+		dst = codec.AppendBytes(codec.AppendBytes(dst, r.Query.From.Clustering), r.Query.From.Path)
+	}
+	return dst
+}
+
+// newReadRequest asks for the page at which a query begins, in terms that every member understands.
+func (c *Coordinator) newReadRequest(state *metadata.State, q *row.Query, purgeBefore int64) readRequest {
+	r := readRequest{PageRequest: replica.PageRequest{Query: *q, PurgeBefore: purgeBefore}}
+	if state.Speaks(metadata.Level2) {
+		r.RowBytes = c.cfg.PageRowBytes
+	} else {
+		r.Query.From = row.Entry{}
+	}
+	return r
 }
 
 func (r *readRequest) decode(payload []byte) error {
@@ -56,6 +77,10 @@ func (r *readRequest) decode(payload []byte) error {
 	flags := in.Byte()
 	r.digest, r.rounds, r.PurgeBefore = flags&readDigest != 0, flags&readRounds != 0, in.Varint()
 	row.ReadQuery(&r.Query, in)
+	if flags&readSplit != 0 {
+		r.RowBytes = int(in.Uvarint())
+		r.Query.From = row.Entry{Clustering: in.Bytes(), Path: in.Bytes()}
+	}
 	return in.Err()
 }
 

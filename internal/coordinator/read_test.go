@@ -105,7 +105,14 @@ func randomWrite(b *row.Builder, rng *rand.Rand) {
 		b.DeleteRow(deletion)
 	case choice < 22:
 		cell.Column++
-		b.Element([]byte{byte(rng.IntN(3))}, cell)
+		if choice < 16 {
+			b.Row(row.Static)
+		}
+		for range 1 + rng.IntN(3) {
+			b.Element([]byte{byte(rng.IntN(6))}, cell)
+		}
+	case choice < 24:
+		b.Cell(row.NewTombstone(valueColumn+1, deletion))
 	default:
 		b.Cell(cell)
 	}
@@ -127,7 +134,7 @@ func describe(it row.Iterator, reverse bool, rowsEach int) (string, error) {
 	reader.Reset(it, row.ReadOptions{Reverse: reverse})
 	for key := reader.NextPartition(); key != nil; key = reader.NextPartition() {
 		if static := reader.Static(); static != nil {
-			fmt.Fprintf(&out, "%s static %v\n", key.Raw(), static.Cells)
+			fmt.Fprintf(&out, "%s static %v %v\n", key.Raw(), static.Cells, static.Elements)
 		}
 		for range rowsEach {
 			if r := reader.Next(); r != nil {
@@ -138,9 +145,11 @@ func describe(it row.Iterator, reverse bool, rowsEach int) (string, error) {
 	return out.String(), reader.Err()
 }
 
-// Pages are a few rows long, so that they end inside range tombstones and at other places on each replica.
+// Pages are a few rows long and hold two elements of a row, so that they end inside range tombstones
+// and rows, and at other places on each replica.
 func TestReadsOfReplicasThatDifferMatchTheirMerge(t *testing.T) {
 	simulate(t, 5, 3, func(w *world) {
+		w.awaitLevel2()
 		for seed := range uint64(100) {
 			rng := rand.New(rand.NewPCG(seed, 0))
 			w.table = w.CreateTable(fmt.Sprint("seed", seed), grace)
@@ -169,7 +178,7 @@ func TestReadsOfReplicasThatDifferMatchTheirMerge(t *testing.T) {
 			}
 			w.healAndCompare(seed, merged)
 		}
-	})
+	}, func(c *Config) { c.PageRowBytes = 60 })
 }
 
 // healAndCompare heals by a reverse read or by a repair, and then requires every replica to have the merge.

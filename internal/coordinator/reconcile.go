@@ -11,6 +11,10 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
+// maxWriteBackBytes is the size past which a repaired partition is written in parts, and past which
+// a stream begins another message. It is above an ordinary page, so only a huge row is ever cut.
+const maxWriteBackBytes = 4 * replica.MaxPageBytes
+
 // A reconciled is the merge of several replicas' pages.
 type reconciled struct {
 	replica.Page
@@ -27,7 +31,7 @@ func reconcile(request *replica.PageRequest, replies []readReply) (merged reconc
 		if pages[i], err = replica.DecodePage(q, reply.page); err != nil {
 			return merged, err
 		}
-		if next := pages[i].Next; !next.End() && merged.Next.Beyond(next.Key, next.Bound, q.Reverse) {
+		if next := pages[i].Next; !next.End() && merged.Next.Beyond(next, q.Reverse) {
 			merged.Next = next
 		}
 	}
@@ -70,14 +74,26 @@ func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged 
 		if reverse {
 			u.Entries = ascending(u.Entries)
 		}
-		repairs = append(repairs, row.Mutation{u})
+		repairs = append(repairs, writeBack(u)...)
+		c.counts.readRepairs.Add(1)
 	}
-	c.counts.readRepairs.Add(uint64(len(repairs)))
 	err := c.writeAll(ctx, level, "", repairs...)
 	if timeout, ok := errors.AsType[*Timeout](err); ok {
 		timeout.DataPresent = true
 	}
 	return err
+}
+
+// writeBack returns the mutations that write a merged partition, none of them much over maxWriteBackBytes.
+func writeBack(u row.Update) (parts []row.Mutation) {
+	if len(u.Entries) <= maxWriteBackBytes {
+		return []row.Mutation{{u}}
+	}
+	for part := range row.Chunks(row.NewCursor(u.Key, u.Entries), u.Table, maxWriteBackBytes) {
+		part.Entries = bytes.Clone(part.Entries)
+		parts = append(parts, row.Mutation{part})
+	}
+	return parts
 }
 
 // ascending puts the entries of a reverse scan in stored order.

@@ -50,7 +50,8 @@ func (p *port) Addr() net.Addr { return &net.TCPAddr{} }
 func simulate(t *testing.T, nodes int, test func(*doors)) {
 	t.Helper()
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
-		c.Coordinator.RepairInterval = -1
+		c.Coordinator.RepairInterval, c.Coordinator.HintWindow = -1, -1
+		c.Coordinator.PageRowBytes = 60 // a few elements
 		d := &doors{Cluster: c, ports: map[string]*port{}, conns: map[string]*client.Conn{}}
 		c.Attach = func(n *simulation.Node) func() {
 			env := &statement.Env{Coordinator: n.Coordinator, Cluster: n.Cluster, Now: n.Now, Virtual: system.New(system.Config{Cluster: n.Cluster})}

@@ -177,7 +177,7 @@ func (r *Replica) OpenRounds(ctx context.Context, q *row.Query, end Position, li
 	var open []Subject
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
 		for e := it.Next(); e != nil; e = it.Next() {
-			if len(open) == limit || !end.Beyond(key, e.Clustering, q.Reverse) {
+			if len(open) == limit || !end.Beyond(PositionOf(key, e), q.Reverse) {
 				return open, nil
 			}
 			if e.Kind() != row.RowEntry {

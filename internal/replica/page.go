@@ -22,38 +22,10 @@ const (
 	maxInlineRows = 256
 )
 
-// A Position is a gap in a scan: before the partition Key or, if Bound is set, at that
-// bound inside it. The zero Position is the scan's end.
-type Position struct {
-	Key   row.Key
-	Bound []byte
-}
-
-// End reports whether p is the end of the scan.
-func (p Position) End() bool { return len(p.Key) == 0 }
-
-func (p Position) valid() bool {
-	if len(p.Bound) == 0 {
-		return p.End() || p.Key.Valid()
-	}
-	return p.Key.Valid() && row.ValidClustering(p.Bound) && row.IsBound(p.Bound)
-}
-
-// Beyond reports whether a scan reaches p only after the entries at key and clustering.
-func (p Position) Beyond(key row.Key, clustering []byte, reverse bool) bool {
-	if p.End() {
-		return true
-	}
-	if order := bytes.Compare(key, p.Key); order != 0 || len(p.Bound) == 0 {
-		return order < 0
-	}
-	return row.Compare(&row.Entry{Clustering: clustering}, &row.Entry{Clustering: p.Bound}, reverse) < 0
-}
-
 // A Page is the beginning of what a replica has of a query, in canonical form.
 type Page struct {
 	// Partitions have their entries in the order of the scan. One that the page ends in
-	// has its range tombstone, if any, closed at Next.
+	// has its range tombstone, if any, closed at Next, or after the row that Next is in.
 	Partitions []row.Update
 	// Next is where the page ends: the replica has nothing else before it.
 	Next Position
@@ -66,6 +38,9 @@ type PageRequest struct {
 	// PurgeBefore is the time before which tombstones may be gone from some replicas, and
 	// are therefore left out.
 	PurgeBefore int64
+	// RowBytes, if set, ends the page inside a row once it has so much of its elements. It
+	// belongs to feature level 2, as does Query.From.
+	RowBytes int
 	// Patience, if set, is that of a Scan. It is not sent: a peer is timed by whoever asked it.
 	Patience time.Duration
 }
@@ -93,24 +68,29 @@ func (r *Replica) canonical(ctx context.Context, request *PageRequest) (row.Iter
 
 // AppendPage appends an encoded page, and returns where it ends.
 func (r *Replica) AppendPage(ctx context.Context, dst []byte, request *PageRequest) ([]byte, Position, error) {
+	if len(request.Query.From.Path) > 0 {
+		inline.Leave(ctx)
+	}
 	it, err := r.canonical(ctx, request)
 	if err != nil {
 		return dst, Position{}, err
 	}
 	defer it.Close()
-	w := pageWriter{page: dst, maxSize: len(dst) + MaxPageBytes, maxRows: request.Query.Limit, reverse: request.Query.Reverse}
+	w := pageWriter{page: dst, maxSize: len(dst) + MaxPageBytes, maxRows: request.Query.Limit, reverse: request.Query.Reverse, maxRowBytes: request.RowBytes}
 	var next Position
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
 		if w.full() {
 			next.Key = bytes.Clone(key)
 			break
 		}
-		if next.Bound = w.addPartition(ctx, key, it); next.Bound != nil {
-			next.Key = bytes.Clone(key)
+		if next = w.addPartition(ctx, key, it); !next.End() {
 			break
 		}
 	}
 	page := codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(w.page, nil), next.Key), next.Bound)
+	if next.InRow() {
+		page = codec.AppendBytes(page, next.Path)
+	}
 	return page, next, it.Err()
 }
 
@@ -119,26 +99,33 @@ type pageWriter struct {
 	rows             int
 	maxRows, maxSize int
 	reverse          bool
+	maxRowBytes      int // zero for no limit
 }
 
 func (w *pageWriter) full() bool { return w.rows >= w.maxRows || len(w.page) >= w.maxSize }
 
-// addPartition returns the bound at which it had to stop, or nil at the partition's end.
-func (w *pageWriter) addPartition(ctx context.Context, key row.Key, it row.Iterator) (bound []byte) {
+// addPartition returns where it had to stop, or the zero Position at the partition's end.
+func (w *pageWriter) addPartition(ctx context.Context, key row.Key, it row.Iterator) (next Position) {
 	w.page = append(codec.AppendBytes(w.page, key), 0, 0, 0, 0)
 	start, rowsBefore := len(w.page), w.rows
 	var last row.Entry // aliases the page
 	var open row.Deletion
+	var elementBytes int // of the last row
 	for e := it.Next(); e != nil; e = it.Next() {
-		if !row.IsHead(e.Clustering) && !bytes.Equal(e.Clustering, last.Clustering) {
+		if bytes.Equal(e.Clustering, last.Clustering) {
+			if w.maxRowBytes > 0 && elementBytes >= w.maxRowBytes {
+				next = Position{Key: bytes.Clone(key), Bound: bytes.Clone(e.Clustering), Path: bytes.Clone(e.Path)}
+				break
+			}
+		} else if !row.IsHead(e.Clustering) {
 			if w.full() && !row.IsHead(last.Clustering) {
 				// A bound that the last entry stands on would not be past it.
-				if bound = nearBound(e.Clustering, w.reverse); !bytes.Equal(bound, last.Clustering) {
-					w.page = appendClosing(w.page, bound, open, w.reverse)
+				if bound := nearBound(e.Clustering, w.reverse); !bytes.Equal(bound, last.Clustering) {
+					next = Position{Key: bytes.Clone(key), Bound: bound}
 					break
 				}
-				bound = nil
 			}
+			elementBytes = 0
 			if w.rows++; w.rows%maxInlineRows == 0 {
 				inline.Leave(ctx)
 			}
@@ -149,27 +136,24 @@ func (w *pageWriter) addPartition(ctx context.Context, key row.Key, it row.Itera
 		end := len(w.page)
 		w.page = row.AppendEntry(w.page, e)
 		last.Decode(w.page[end:])
+		if len(e.Path) > 0 {
+			elementBytes += len(w.page) - end
+		}
 	}
+	w.page = appendClosing(w.page, next, open, w.reverse)
 	w.rows = max(w.rows, rowsBefore+1)
 	binary.BigEndian.PutUint32(w.page[start-4:], uint32(len(w.page)-start))
-	return bound
+	return next
 }
 
-// nearBound returns the last bound that a scan passes before it reaches a clustering.
-func nearBound(clustering []byte, reverse bool) []byte {
-	switch {
-	case row.IsBound(clustering):
-		return bytes.Clone(clustering)
-	case reverse:
-		return row.AppendBound(nil, clustering, row.After)
-	}
-	return row.AppendBound(nil, clustering, row.Before)
-}
-
-// appendClosing appends the boundary that ends the open range tombstone, if any, at bound.
-func appendClosing(entries, bound []byte, open row.Deletion, reverse bool) []byte {
-	if !open.Exists() {
+// appendClosing appends the boundary that ends the open range tombstone, if any, where a page ends.
+func appendClosing(entries []byte, at Position, open row.Deletion, reverse bool) []byte {
+	if !open.Exists() || at.End() {
 		return entries
+	}
+	bound := at.Bound
+	if at.InRow() {
+		bound = FarBound(at.Bound, reverse)
 	}
 	closing := row.Boundary{Before: open}
 	if reverse {
@@ -185,6 +169,9 @@ func DecodePage(q *row.Query, encoded []byte) (p Page, err error) {
 		p.Partitions = append(p.Partitions, row.Update{Table: q.Table, Key: key, Entries: r.Fixed(int(r.Uint32()))})
 	}
 	p.Next = Position{Key: r.Bytes(), Bound: r.Bytes()}
+	if r.Len() > 0 {
+		p.Next.Path = r.Bytes()
+	}
 	if err := cmp.Or(r.Err(), p.validate(q.Reverse)); err != nil {
 		return Page{}, fmt.Errorf("a replica's page: %w", err)
 	}
@@ -226,13 +213,13 @@ func cutEntries(u *row.Update, at Position, reverse bool) bool {
 	var open row.Deletion
 	kept := 0
 	for rest := u.Entries; len(rest) > 0; kept = len(u.Entries) - len(rest) {
-		if rest = e.Decode(rest); !at.Beyond(u.Key, e.Clustering, reverse) {
+		if rest = e.Decode(rest); !at.Beyond(PositionOf(u.Key, &e), reverse) {
 			break
 		}
 		if e.Kind() == row.BoundaryEntry {
 			open = row.DecodeBoundary(e.Body).Beyond(reverse)
 		}
 	}
-	u.Entries = appendClosing(u.Entries[:kept:kept], at.Bound, open, reverse)
+	u.Entries = appendClosing(u.Entries[:kept:kept], at, open, reverse)
 	return kept > 0
 }

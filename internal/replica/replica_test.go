@@ -128,7 +128,7 @@ func TestItemsOfAPartitionHaveRoundsOfTheirOwn(t *testing.T) {
 		}
 	}
 	q := &row.Query{Table: testTable.Storage, Key: keyOf("k")}
-	open, err := n.OpenRounds(t.Context(), q, Position{keyOf("k"), []byte{0x40, 2, row.Before}}, 10)
+	open, err := n.OpenRounds(t.Context(), q, Position{Key: keyOf("k"), Bound: []byte{0x40, 2, row.Before}}, 10)
 	if err != nil || len(open) != 2 || open[0].Item != nil || open[1].Item[1] != 1 {
 		t.Errorf("open before the second item: %v, %v", open, err)
 	}

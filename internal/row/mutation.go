@@ -89,6 +89,8 @@ func (c *updateCursor) HasHead() bool { return true }
 func (c *updateCursor) Err() error    { return nil }
 func (c *updateCursor) Close()        {}
 
+func (c *updateCursor) SkipElements(_, _ []byte) {}
+
 func (c *updateCursor) Next() *Entry {
 	if len(c.rest) == 0 {
 		return nil

@@ -50,13 +50,19 @@ type Query struct {
 	// Resume is a clustering to continue after, in the partition that Key or
 	// Range.Start names.
 	Resume []byte
-	Limit  int   // how many live rows the reader expects to want; zero if unknown
-	Now    int64 // the time at which expiry is judged
+	// From, if it has a clustering, is where an earlier page ended in that partition. The
+	// elements before it are left out: those of its own row, and static ones.
+	From  Entry
+	Limit int   // how many live rows the reader expects to want; zero if unknown
+	Now   int64 // the time at which expiry is judged
 	// Point promises that the query names single rows, so that it needs no watch on its progress.
 	Point bool
 	// Lookup, if set, lets a replica leave out the rows that an index rules out.
 	Lookup *Lookup
 }
+
+// Resumes reports whether Resume and From apply to a partition.
+func (q *Query) Resumes(key Key) bool { return q.Key != nil || bytes.Equal(key, q.Range.Start) }
 
 // A Lookup asks for the rows that have a term of a secondary index within bounds.
 // Other rows may come too, so the reader filters what it gets.
@@ -77,6 +83,9 @@ type Cursor interface {
 	// Seek moves to before the first entry whose clustering is not less than the
 	// given one, and returns the range tombstone in force at that gap.
 	Seek(clustering []byte) Deletion
+	// SkipElements, after Next has returned an element of a row, may step over more of that row's
+	// elements: those whose path is less than before, or any if that is nil.
+	SkipElements(clustering, before []byte)
 	// Next steps over the following entry, or returns nil at the partition's end.
 	Next() *Entry
 	// Prev steps back over the preceding entry, or returns nil at the

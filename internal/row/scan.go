@@ -9,6 +9,9 @@ import (
 // the query's partitions. Range tombstones are cut at the edges of each slice.
 // The iterator keeps q, and closes the cursor.
 func Scan(c Cursor, q *Query) Iterator {
+	if len(q.From.Clustering) > 0 {
+		c = &continued{Cursor: c, query: q}
+	}
 	s := scans.Get().(*scan)
 	s.Cursor, s.query, s.phase = c, q, scanDone
 	return s
@@ -50,7 +53,7 @@ func (s *scan) NextPartition() Key {
 	if s.slices == nil {
 		s.slices = allRows
 	}
-	if !IsHead(q.Resume) && (q.Key != nil || bytes.Equal(key, q.Range.Start)) {
+	if !IsHead(q.Resume) && q.Resumes(key) {
 		s.resume = appendResumeBound(s.resume, q)
 	}
 	switch {

@@ -126,6 +126,9 @@ func (q *Query) Validate() error {
 			return errSlice
 		}
 	}
+	if len(q.From.Clustering) > 0 && !ValidClustering(q.From.Clustering) {
+		return errClustering
+	}
 	if q.Lookup != nil && !q.Lookup.Terms.valid() {
 		return errSlice
 	}

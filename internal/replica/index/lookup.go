@@ -98,8 +98,11 @@ func (l *lookup) openRows(group []candidate) bool {
 	l.read = row.Query{Table: q.Table, Key: l.key, Slices: q.Slices, Limit: q.Limit, Now: q.Now}
 	if !l.checker.index.column.OfPartition() {
 		l.read.Slices = rowSlices(group, func(c *candidate) bool { return c.matches })
-	} else if q.Key != nil || bytes.Equal(l.key, q.Range.Start) {
+	} else if q.Resumes(l.key) {
 		l.read.Resume = q.Resume
+	}
+	if q.Resumes(l.key) {
+		l.read.From = q.From
 	}
 	rows, err := l.checker.set.store.Read(l.ctx, &l.read)
 	if l.err = err; err != nil {

@@ -101,6 +101,9 @@ func (c *cursor) advance() bool {
 
 func (c *cursor) HasHead() bool { return c.hasHead }
 
+// SkipElements skips none, since a step reads no value.
+func (c *cursor) SkipElements(_, _ []byte) {}
+
 func (c *cursor) Seek(clustering []byte) row.Deletion {
 	c.pending[left], c.pending[right], c.placed = c.pending[left][:0], c.pending[right][:0], true
 	for r := c.entries; r != 0; {
