@@ -32,8 +32,11 @@ func (w *counters) create(c *client) error {
 }
 
 func (w *counters) step(c *client, rng *rand.Rand) error {
-	n := pick(rng, w.counters)
-	if rng.IntN(4) == 0 {
+	n := pick(rng, w.counters[len(w.counters)-newCountersPerRound:])
+	if rng.IntN(3) == 0 {
+		n = pick(rng, w.counters)
+	}
+	if rng.IntN(3) == 0 {
 		return w.read(c, n)
 	}
 	n.attempted.Add(1)

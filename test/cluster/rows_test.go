@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -40,6 +41,8 @@ func (r *plainRow) allows(value int64) bool {
 type rows struct {
 	t    *testing.T
 	rows [rowCount]plainRow
+	// lastWritten is the row to read, since a replica is most likely to lack its write.
+	lastWritten atomic.Int64
 }
 
 func newRows(t *testing.T) *rows { return &rows{t: t} }
@@ -50,31 +53,35 @@ func (w *rows) create(c *client) error {
 }
 
 func (w *rows) step(c *client, rng *rand.Rand) error {
-	key := rng.IntN(rowCount)
+	key, read := rng.IntN(rowCount), rng.IntN(2) == 0
+	if read {
+		key = int(w.lastWritten.Load())
+	}
 	for !w.rows[key].TryLock() {
 		key = rng.IntN(rowCount)
 	}
 	row := &w.rows[key]
 	defer row.Unlock()
 
-	write := rowWrite{at: time.Now()}
-	switch rng.IntN(4) {
-	case 0:
+	if read {
 		var value int64
 		err := readRow(c.cql.Query(`SELECT v FROM ks.rows WHERE k = ?`, key), &value)
 		if err == nil {
 			w.judge(c, key, value)
 		}
 		return err
-	case 1:
+	}
+	write := rowWrite{at: time.Now()}
+	if rng.IntN(3) == 0 {
 		write.err = c.cql.Query(`DELETE FROM ks.rows WHERE k = ?`, key).Idempotent(true).Exec()
-	default:
+	} else {
 		write.value = lastKey.Add(1)
 		write.err = c.cql.Query(`INSERT INTO ks.rows (k, v, padding) VALUES (?, ?, ?)`, key, write.value, padding(1000)).Idempotent(true).Exec()
 	}
 	if write.err == nil {
 		row.acknowledged = write
 		row.failedSince = nil
+		w.lastWritten.Store(int64(key))
 	} else {
 		row.failedSince = append(row.failedSince, write)
 	}
