@@ -18,7 +18,7 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("internal error: %v", e.Value) }
 
-// Catch, when deferred, stops a panic and stores it in err. Whoever handles err calls [Log].
+// Catch must be deferred. It stops a panic and stores it in err. Whoever handles err calls [Log].
 func Catch(err *error) {
 	if value := recover(); value != nil {
 		*err = &Error{Value: value, Stack: debug.Stack()}
