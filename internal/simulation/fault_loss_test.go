@@ -171,6 +171,7 @@ func (s *storm) corrupt(rng *rand.Rand) {
 
 func (s *storm) scrub(n *simulation.Node) error {
 	s.Note("%s is scrubbed", n.Name)
+	s.scrubbed.Store(n, true)
 	return n.Do(func(ctx context.Context) (err error) {
 		for _, id := range n.Replica.Store().Tables() {
 			_, failure := n.Replica.Scrub(ctx, id)

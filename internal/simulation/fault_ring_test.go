@@ -74,7 +74,7 @@ func (s *storm) join(config cluster.Config) error {
 	name := s.nextName(config)
 	// Nothing may stop it before it has told at which epoch it was admitted.
 	release, _ := s.claims.try(part{"power", name})
-	err := s.Add(name, config)
+	err := s.add(name, config)
 	if err != nil {
 		release()
 		s.Note("%s cannot join: %v", name, err)

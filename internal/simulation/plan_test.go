@@ -128,7 +128,7 @@ func (s *storm) build() {
 		case p.shape == twoDatacenters && i >= 3:
 			place.DC = west
 		}
-		s.Must(s.Add(s.nextName(place), place))
+		s.Must(s.add(s.nextName(place), place))
 	}
 	s.Settle()
 	s.Must(s.Replicate(p.replication()))
@@ -144,6 +144,12 @@ func (s *storm) build() {
 // nextName returns a name for a new node, which begins as that of its datacenter does.
 func (s *storm) nextName(place cluster.Config) string {
 	return fmt.Sprintf("%.1s%02d", place.DC, s.named.Add(1))
+}
+
+// add gives a node an address to tell CQL clients of, at which nothing listens.
+func (s *storm) add(name string, config cluster.Config) error {
+	config.CQLAddress = fmt.Sprintf("127.0.0.%d:9042", s.named.Load())
+	return s.Add(name, config)
 }
 
 func (p *plan) replication() schema.Replication {

@@ -86,6 +86,7 @@ type storm struct {
 	plan      *plan
 	workloads []workload
 	doors     sync.Map // by *simulation.Node
+	scrubbed  sync.Map // the runs of nodes, by *simulation.Node
 	claims    claims
 	record    record
 	work      backgroundWork
