@@ -44,6 +44,8 @@ type Store struct {
 
 	stop   context.CancelFunc
 	upkeep sync.WaitGroup
+	// expiryPasses belongs to the goroutine that expires items.
+	expiryPasses int
 }
 
 // Open returns a store and starts its upkeep.

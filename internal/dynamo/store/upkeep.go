@@ -28,6 +28,8 @@ const (
 	maxRest    = time.Hour
 	// No more than this counts for each row that it passed: the rest was spent waiting for a sick peer.
 	maxRowTime = 20 * time.Microsecond
+	// Expiry scans this node's own replica, which may have missed an item. So one pass in this many asks a quorum.
+	consistentExpiryEvery = 20
 	// maxExpiryAge is AWS's guard against a TTL attribute that is not a time at all.
 	maxExpiryAge = 5 * 365 * 24 * time.Hour
 	// backfillBatch is how many index entries are written at once.
@@ -84,9 +86,11 @@ func (s *Store) tables(keep func(*catalog.Table) bool) (tables []*catalog.Table)
 }
 
 func (s *Store) expire(ctx context.Context) (rows int, err error) {
+	s.expiryPasses++
+	consistent := s.expiryPasses%consistentExpiryEvery == 0
 	for _, t := range s.tables(func(t *catalog.Table) bool { return t.TTL != "" }) {
 		for _, keys := range s.coordinator.Led(catalog.Keyspace) {
-			passed, expiryErr := s.expireRange(ctx, t, keys)
+			passed, expiryErr := s.expireRange(ctx, t, keys, consistent)
 			rows += passed
 			err = cmp.Or(err, unlessDropped(expiryErr))
 		}
@@ -95,11 +99,11 @@ func (s *Store) expire(ctx context.Context) (rows int, err error) {
 }
 
 // expireRange deletes each item on the condition that it is still expired.
-func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyRange) (rows int, err error) {
+func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyRange, consistent bool) (rows int, err error) {
 	now := s.now()
 	seconds := func(t time.Time) expr.Operand { return expr.Literal(item.Int(int(t.Unix()))) }
 	expired := expr.Test(expr.Between, expr.Attribute(t.TTL), seconds(now.Add(-maxExpiryAge)), seconds(now))
-	err = s.eachState(ctx, &row.Query{Table: t.ID, Range: keys}, false, func(_ place, current state) (bool, error) {
+	err = s.eachState(ctx, &row.Query{Table: t.ID, Range: keys}, consistent, func(_ place, current state) (bool, error) {
 		rows++
 		it, err := current.item.Item()
 		if err != nil || !expired.Holds(it) {
