@@ -255,7 +255,7 @@ func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, 
 func (p *proposer) propose(ctx context.Context, r *route, ballot replica.Ballot, m row.Mutation) error {
 	proposal := row.AppendMutation(nil, m)
 	clean, err := p.accept(ctx, r, ballot, proposal)
-	for routings := 1; errors.Is(err, errStale) && routings < maxRoutings; routings++ {
+	for retries := (reroutings{}); errors.Is(err, errStale) && retries.allow(); {
 		// Promises move with their range, so the ballot is as good among the new replicas.
 		// But a fence may be there to shut out what was decided under an earlier schema.
 		decidedUnder := r.state.Schema.Version

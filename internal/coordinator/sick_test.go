@@ -12,6 +12,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/vfs"
@@ -62,6 +63,15 @@ func TestAStalledDiskHoldsUpNoRequestAndTakesItsNodeOut(t *testing.T) {
 
 		w.Await("it is back", func() bool { return w.sees("b", "a") && w.held("a", "p") == "later" })
 		w.Must(w.Node("a").Cluster.Health())
+	})
+}
+
+func TestANodeThatCannotStoreNewMetadataSoonGivesUpARequest(t *testing.T) {
+	simulate(t, 4, 3, func(w *world) {
+		w.stallSyncs("d", 2*time.Minute)
+		w.Must(w.Replicate(schema.Replication{Factor: 2}))
+		time.Sleep(10 * time.Second)
+		w.within(10*time.Second, "a write", func() { as[*Timeout](t, w.write("d", One, w.put("p", "v"))) })
 	})
 }
 
