@@ -14,7 +14,7 @@ import (
 const (
 	// maxFaultGap is the longest that a kind of fault rests before it strikes again.
 	maxFaultGap = 12 * time.Second
-	// longestFault is twice the bound of a simple request, so that one which waits for a fault to end shows.
+	// longestFault is well over the bound of a simple request, so that one which waits for a fault to end shows.
 	longestFault = 25 * time.Second
 	// detectionTime is how long the cluster may take to route round a node or a link that is gone.
 	detectionTime = 4 * time.Second

@@ -15,8 +15,13 @@ import (
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
-// maxBackups bounds the cost of a seed.
-const maxBackups = 2
+const (
+	// maxBackups bounds the cost of a seed.
+	maxBackups = 2
+	// backupPatience is when a backup is interrupted. Its steps may take hours, and trust the connection
+	// to deliver or break, where the simulated network loses single messages.
+	backupPatience = time.Minute
+)
 
 // A restorable workload has a table whose restored copy it can judge.
 type restorable interface {
@@ -78,6 +83,8 @@ func (w *backups) take(n *simulation.Node) error {
 	}
 	var b takenBackup
 	b.request = w.do(n, request{class: bulk, what: "a backup"}, func(ctx context.Context) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, backupPatience)
+		defer cancel()
 		b.backup, err = backup.Take(ctx, w.doorsOf(n).backups.Do, w.repository, kind)
 		return err
 	})
