@@ -92,7 +92,7 @@ func TestANodeThatStartsAloneWithAWrongClockHarmsNothing(t *testing.T) {
 			w.start("a")
 			w.compact()
 			if skew < 0 {
-				as[*Unavailable](t, w.write("a", One, w.deletionBy("a", "k")))
+				_ = as[*Unavailable](t, w.write("a", One, w.deletionBy("a", "k")))
 			}
 		}
 		w.start("b", "c")

@@ -208,9 +208,9 @@ func TestAnOldCopyTakesItselfOutWhenItsWitnessReturns(t *testing.T) {
 		w.Must(w.Start("a"))
 		<-w.Node("c").Cluster.Failed()
 		_, err := w.read("c", One, "k")
-		as[*Unavailable](t, err)
+		_ = as[*Unavailable](t, err)
 		_, err = w.read("a", Quorum, "k")
-		as[*Unavailable](t, err)
+		_ = as[*Unavailable](t, err)
 	})
 }
 

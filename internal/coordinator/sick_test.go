@@ -79,9 +79,9 @@ func TestALoneNodeTimesOutOnAStalledDisk(t *testing.T) {
 	simulate(t, 1, 1, func(w *world) {
 		w.stallSyncs("a", time.Minute)
 		w.within(DefaultWriteTimeout, "three writes", func() {
-			as[*Timeout](t, w.write("a", One, w.put("k", "v")))
-			as[*Timeout](t, w.swap("a", Serial, "c", "", "v").err)
-			as[*Timeout](t, w.increment("a", One, "n", 1))
+			_ = as[*Timeout](t, w.write("a", One, w.put("k", "v")))
+			_ = as[*Timeout](t, w.swap("a", Serial, "c", "", "v").err)
+			_ = as[*Timeout](t, w.increment("a", One, "n", 1))
 		})
 		time.Sleep(time.Minute)
 		w.Must(w.write("a", One, w.put("k", "v")))
@@ -128,7 +128,7 @@ func TestARefusalEscapesOnlyIfNothingWasApplied(t *testing.T) {
 	simulate(t, 2, 2, func(w *world) {
 		w.fillDisk("a")
 		err := w.write("a", Quorum, w.put("k", "v"))
-		if as[*Failure](t, err); errors.Is(err, storage.ErrDiskFull) {
+		if _ = as[*Failure](t, err); errors.Is(err, storage.ErrDiskFull) {
 			t.Errorf("%v passes for a refusal, though the other replica has the write", err)
 		}
 	})
