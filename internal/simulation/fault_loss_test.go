@@ -62,15 +62,19 @@ func (s *storm) emptyStorage(rng *rand.Rand) {
 	})
 }
 
-// damageLog moves a stopped node's commit log away, or flips a bit in it.
+// damageLog flips a bit in a stopped node's commit log, or moves its end or all of it away.
 func (s *storm) damageLog(rng *rand.Rand) {
 	s.withExpendable(rng, func(n *simulation.Node) {
 		defer s.disturbBy(n, "'s commit log is damaged")()
 		s.Stop(n.Name)
 		segments := n.Disk().Find(commitLogDir, logSuffix)
-		if len(segments) > 0 && oneIn(rng, 2) {
+		switch {
+		case len(segments) > 0 && oneIn(rng, 2):
 			s.flipBit(rng, n, segments)
-		} else {
+		case len(segments) > 0 && oneIn(rng, 2):
+			last := segments[len(segments)-1]
+			s.Note("%s loses %s: %v", n.Name, last, n.Disk().Files().Remove(last))
+		default:
 			s.Note("%s loses its commit log", n.Name)
 			n.Disk().Empty(commitLogDir)
 		}

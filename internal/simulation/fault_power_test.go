@@ -51,6 +51,9 @@ func (s *storm) claimPower(nodes []*simulation.Node) (claimed []*simulation.Node
 }
 
 func (s *storm) outage(rng *rand.Rand, victims []*simulation.Node, spares func(request) bool) {
+	if len(victims) == 0 {
+		return
+	}
 	defer s.disturb(&disturbance{what: fmt.Sprintf("%v are down", namesOf(victims)), notice: detectionTime, spares: spares})()
 	stop := oneOf(rng, s.cutPower, s.cutPower, s.cutPower, s.Stop)
 	together(victims, func(n *simulation.Node) { stop(n.Name) })

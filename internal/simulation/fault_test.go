@@ -93,9 +93,8 @@ func (s *storm) inflictFaults() {
 	kinds := s.plan.faults
 	if s.plan.oneAtATime && len(kinds) > 0 {
 		rng := s.NewRand()
-		// The first is any that -fault asks for.
 		next := kinds[0]
-		if *forced == "" {
+		if !s.plan.firstRequired {
 			next = oneOf(rng, kinds...)
 		}
 		for rest := time.Second; s.pause(rest); rest = recoveryTime {

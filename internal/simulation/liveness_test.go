@@ -98,12 +98,9 @@ func (s *storm) stormRequests() []request {
 // checkFloors requires that the cluster served what it could.
 func (s *storm) checkFloors() {
 	requests := s.stormRequests()
-	served := 0
+	served := countOf(requests, request.served)
 	spared := map[string][]request{}
 	for _, r := range requests {
-		if r.served() {
-			served++
-		}
 		if what, excused := s.circumstances(r); !excused {
 			spared[what] = append(spared[what], r)
 		}
@@ -116,7 +113,8 @@ func (s *storm) checkFloors() {
 			s.T.Errorf("%d of %d requests failed that should be served while %s:%s", len(failed), len(requests), what, tell(failed[:min(len(failed), 20)]))
 		}
 	}
-	s.T.Logf("%d of %d requests were served; no fault excused %d", served, len(requests), owed)
+	s.T.Logf("%d of %d requests were served; no fault excused %d; %d were refused, %d of them as overloaded",
+		served, len(requests), owed, countOf(requests, request.refused), countOf(requests, request.overloaded))
 	if float64(served) <= minServedShare*float64(len(requests)) {
 		s.T.Errorf("only %d of %d requests were served", served, len(requests))
 	}

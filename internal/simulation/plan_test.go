@@ -41,6 +41,8 @@ type plan struct {
 	shape  shape
 	nodes  int
 	faults []*faultKind
+	// firstRequired means that the first of the faults was asked for, and so must get a turn.
+	firstRequired bool
 	// oneAtATime has faults take turns, which leaves the cluster few excuses for failing a request.
 	oneAtATime   bool
 	distant      bool
@@ -70,6 +72,7 @@ func drawPlan(rng *rand.Rand, required []*faultKind, alone bool) (*plan, error) 
 			continue
 		}
 		p.faults = slices.Clone(required)
+		p.firstRequired = len(required) > 0
 		for _, f := range faults {
 			// A few kinds in each seed get further than all of them in every one.
 			if !alone && f.fits(p) && !slices.Contains(required, f) && rng.Float64() < f.chance {

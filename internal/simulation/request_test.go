@@ -52,8 +52,11 @@ func (r request) String() string {
 // refused reports whether the error promises that nothing was or will be applied.
 func (r request) refused() bool {
 	_, unavailable := errors.AsType[*coordinator.Unavailable](r.err)
-	return unavailable || r.conflicted() || cqlerr.Is(r.err, cqlerr.CodeUnavailable) || cqlerr.Is(r.err, cqlerr.CodeOverloaded) ||
-		fault.Is(r.err, fault.ServiceUnavailable) || fault.Is(r.err, fault.Throttling)
+	return unavailable || r.overloaded() || r.conflicted() || cqlerr.Is(r.err, cqlerr.CodeUnavailable) || fault.Is(r.err, fault.ServiceUnavailable)
+}
+
+func (r request) overloaded() bool {
+	return cqlerr.Is(r.err, cqlerr.CodeOverloaded) || fault.Is(r.err, fault.Throttling)
 }
 
 // conflicted reports whether the request lost to a transaction, as it may in a healthy cluster.
@@ -86,6 +89,15 @@ func (h *history[T]) all() []T {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Clip(h.events)
+}
+
+func countOf[T any](events []T, counts func(T) bool) (n int) {
+	for _, e := range events {
+		if counts(e) {
+			n++
+		}
+	}
+	return n
 }
 
 // tell returns events a line each.

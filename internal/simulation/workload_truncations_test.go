@@ -63,7 +63,7 @@ func (w *truncations) check() {
 			}
 		}
 	}
-	if allowed := slices.DeleteFunc(slices.Clone(w.truncates), request.refused); len(storages)-1 > len(allowed) {
+	if len(storages)-1 > len(w.truncates)-countOf(w.truncates, request.refused) {
 		w.T.Errorf("the table was truncated %d times by%s", len(storages)-1, tell(w.truncates))
 	}
 }
