@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -78,6 +79,22 @@ func TestCountersOutliveAScrub(t *testing.T) {
 		for k := range keys {
 			w.expect("c", One, fmt.Sprint(k), "102")
 		}
+	})
+}
+
+func TestAGapIsFilledWhileOtherJobsRaiseFences(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		for k := range 200 {
+			w.Must(w.write("a", All, w.put(fmt.Sprint(k), "v")))
+		}
+		w.Network.SetLatency(func(_, _ string) time.Duration { return 25 * time.Millisecond })
+		w.scrub("c", w.table.Storage, w.sstables("c", w.table.Storage)[0])
+		w.Await("the gap is filled", func() bool {
+			time.Sleep(500 * time.Millisecond)
+			w.Must(w.Node("a").Cluster.Update(w.ctx(), func(*metadata.State) (metadata.Change, error) { return metadata.Change{Fence: true}, nil }))
+			return len(w.Node("c").Replica.Incomplete()) == 0
+		})
+		w.Must(w.Divergence(w.table))
 	})
 }
 

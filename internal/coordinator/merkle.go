@@ -257,14 +257,27 @@ func (c *Coordinator) serveRaiseFloor(ctx context.Context, request transport.Req
 // each attempt is given longer.
 func (s *syncer) step(ctx context.Context, node ring.NodeID, v verb, payload []byte) ([]byte, error) {
 	for attempt, timeout := 1, s.c.cfg.ReadTimeout; ; attempt, timeout = attempt+1, 8*timeout {
-		reply, err := s.c.call(ctx, transport.Message{To: node, Verb: v, Epoch: s.epoch, Payload: payload}, timeout)
+		reply, err := s.c.call(ctx, transport.Message{To: node, Verb: v, Epoch: s.stepEpoch(), Payload: payload}, timeout)
 		if err == nil {
 			return reply, nil
 		}
-		if attempt == maxStepAttempts || !silent(err) || !s.c.alive(node) || wait.Sleep(ctx, stepRetryDelay) != nil {
+		if attempt == maxStepAttempts || !s.mayRepeat(err) || !s.c.alive(node) || wait.Sleep(ctx, stepRetryDelay) != nil {
 			return nil, fmt.Errorf("node %d: %w", node, err)
 		}
 	}
+}
+
+// stepEpoch passes the fences that have not changed the placement. Otherwise two long jobs
+// that each begin with one, such as a backfill and the filling of a gap, restart each other for ever.
+func (s *syncer) stepEpoch() uint64 {
+	if state := s.c.cluster.State(); state.PlacesAsAt(s.epoch) {
+		return max(s.epoch, state.Fence)
+	}
+	return s.epoch
+}
+
+func (s *syncer) mayRepeat(err error) bool {
+	return silent(err) || errors.Is(err, errStale) && s.c.cluster.State().PlacesAsAt(s.epoch)
 }
 
 // each runs f for the nodes side by side.

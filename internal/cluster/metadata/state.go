@@ -128,6 +128,14 @@ func (s *State) Placement(keyspace string) *ring.Placement { return s.placements
 // refuse may have left out a range's new owner, or be reading from an old one.
 func (s *State) Admits(epoch uint64) bool { return epoch >= s.Fence }
 
+// PlacesAsAt reports whether no move has taken a step since an earlier epoch.
+func (s *State) PlacesAsAt(epoch uint64) bool {
+	if s.Move != nil {
+		return s.Move.Since <= epoch
+	}
+	return s.Settled <= epoch
+}
+
 // Record returns the value of a record, or nil. The caller must not change it.
 func (s *State) Record(kind, name string) []byte { return s.records[kind][name] }
 
