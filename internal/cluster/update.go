@@ -12,6 +12,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/storage/commitlog"
 )
 
 const (
@@ -160,6 +161,10 @@ func (d directory) Address(id ring.NodeID) string {
 }
 
 func (d directory) CatchUp(ctx context.Context, peer ring.NodeID, epoch uint64) error {
+	// Every reply from a later epoch comes this way, and its request must not wait for a stalled disk.
+	if err := d.log.Health(); errors.Is(err, commitlog.ErrStalled) {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
 	// Raft usually brings the epoch first, and the fetch is then given up.

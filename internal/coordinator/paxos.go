@@ -67,7 +67,11 @@ func (p *proposer) run(ctx context.Context) error {
 				}
 			}
 			backoff = min(max(2*backoff, minBackoff), maxBackoff)
-		case !errors.Is(err, errHelped) && !errors.Is(err, errStale):
+		case errors.Is(err, errStale):
+			if p.c.cluster.State().Epoch == r.state.Epoch {
+				return p.unknown(&r) // this node cannot catch up
+			}
+		case !errors.Is(err, errHelped):
 			return err
 		}
 		if time.Now().After(deadline) {
@@ -255,7 +259,7 @@ func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, 
 func (p *proposer) propose(ctx context.Context, r *route, ballot replica.Ballot, m row.Mutation) error {
 	proposal := row.AppendMutation(nil, m)
 	clean, err := p.accept(ctx, r, ballot, proposal)
-	for retries := (reroutings{}); errors.Is(err, errStale) && retries.allow(); {
+	for routings := 1; errors.Is(err, errStale) && routings < maxRoutings; routings++ {
 		// Promises move with their range, so the ballot is as good among the new replicas.
 		// But a fence may be there to shut out what was decided under an earlier schema.
 		decidedUnder := r.state.Schema.Version

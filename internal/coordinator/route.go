@@ -3,7 +3,6 @@ package coordinator
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -13,13 +12,8 @@ import (
 	"github.com/anillodb/anillo/internal/storage"
 )
 
-const (
-	// maxRoutings is how often one request is routed while the ring keeps changing under it.
-	maxRoutings = 5
-	// maxReroutingTime ends that sooner on a node that cannot catch up, as with a stalled disk:
-	// each of its attempts waits in vain for the metadata.
-	maxReroutingTime = time.Second
-)
+// maxRoutings is how often one request is routed while the ring keeps changing under it.
+const maxRoutings = 5
 
 // errStale is a replica's refusal of a request that was routed by a placement since given up.
 // By the time it is seen, this node has the replica's metadata.
@@ -127,27 +121,12 @@ func (c *Coordinator) distance(r *route, id ring.NodeID) int {
 	return 0
 }
 
-// reroutings counts the further attempts at a request that was refused as stale.
-type reroutings struct {
-	count int
-	first time.Time
-}
-
-// allow reports whether there may be one more.
-func (r *reroutings) allow() bool {
-	if r.count == 0 {
-		r.first = time.Now()
-	}
-	r.count++
-	return r.count < maxRoutings && time.Since(r.first) < maxReroutingTime
-}
-
 // rerouting runs attempt until no replica refuses it as stale. An earlier attempt at a
 // write may have been applied, so a later one must not report Unavailable.
 func rerouting(level Consistency, kind WriteType, attempt func() error) error {
 	err := attempt()
-	for retries := (reroutings{}); errors.Is(err, errStale); {
-		if !retries.allow() {
+	for routings := 1; errors.Is(err, errStale); routings++ {
+		if routings == maxRoutings {
 			return &Timeout{Consistency: level, Required: 1, Write: kind}
 		}
 		if err = attempt(); kind != "" {
