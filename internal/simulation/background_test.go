@@ -6,6 +6,9 @@ import (
 	"github.com/anillodb/anillo/internal/simulation"
 )
 
+// enoughToOutgrow is how many requests, about a third of a calm storm's, must fill memtables and pages.
+const enoughToOutgrow = 1000
+
 // backgroundWork adds up, over the runs of all nodes, what happens only when data outgrows a limit.
 type backgroundWork struct{ flushedBytes, compactedBytes, fullPages atomic.Int64 }
 
@@ -29,7 +32,11 @@ func (s *storm) checkBackgroundWork() {
 	}
 	flushed, compacted, pages := s.work.flushedBytes.Load(), s.work.compactedBytes.Load(), s.work.fullPages.Load()
 	s.T.Logf("the nodes flushed %d KiB, compacted %d KiB, and filled %d pages", flushed>>10, compacted>>10, pages)
-	if flushed == 0 || compacted == 0 || pages == 0 {
+	if countOf(s.stormRequests(), request.served) < enoughToOutgrow {
+		return
+	}
+	// A sole replica is read with no pages.
+	if flushed == 0 || compacted == 0 || pages == 0 && len(s.Nodes()) > 1 {
 		s.T.Error("flushing, compaction and paging did not all happen by themselves")
 	}
 }

@@ -135,9 +135,9 @@ func (s *storm) define(format string, args ...any) {
 }
 
 // scan reads a table of the healed cluster.
-func (s *storm) scan(columns, table string) (rows []cqlRow, r request) {
+func (s *storm) scan(o cqlOptions, columns, table string) (rows []cqlRow, r request) {
 	s.finally("a scan of "+table, func(n *simulation.Node) error {
-		rows, r = s.cql(n, asScan, "SELECT %s FROM %s", columns, table)
+		rows, r = s.cql(n, o, "SELECT %s FROM %s", columns, table)
 		return r.err
 	})
 	return rows, r
@@ -145,7 +145,11 @@ func (s *storm) scan(columns, table string) (rows []cqlRow, r request) {
 
 // scanValues returns the column v of a table by its key k.
 func (s *storm) scanValues(table string) (map[int]int64, request) {
-	rows, r := s.scan("k, v", table)
+	return s.scanValuesAt(asScan, table)
+}
+
+func (s *storm) scanValuesAt(o cqlOptions, table string) (map[int]int64, request) {
+	rows, r := s.scan(o, "k, v", table)
 	values := map[int]int64{}
 	for _, row := range rows {
 		values[int(row.number(0))] = row.number(1)

@@ -14,8 +14,10 @@ import (
 const (
 	// maxFaultGap is the longest that a kind of fault rests before it strikes again.
 	maxFaultGap = 12 * time.Second
-	// longestFault is well over the bound of a simple request, so that one which waits for a fault to end shows.
-	longestFault = 25 * time.Second
+	// longFault is the most that a fault lasts, except for a stall: longestFault is so far over the
+	// bound of a simple request that one which waits for the disk shows.
+	longFault    = 25 * time.Second
+	longestFault = 30 * time.Second
 	// detectionTime is how long the cluster may take to route round a node or a link that is gone.
 	detectionTime = 4 * time.Second
 )
@@ -121,7 +123,7 @@ func (s *storm) faultLength(rng *rand.Rand) time.Duration {
 	case s.plan.oneAtATime:
 		return 2*detectionTime + below(rng, 2*detectionTime)
 	case oneIn(rng, 5):
-		return below(rng, longestFault)
+		return below(rng, longFault)
 	}
 	return below(rng, 5*time.Second)
 }

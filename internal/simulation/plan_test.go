@@ -94,7 +94,7 @@ func drawCluster(rng *rand.Rand) *plan {
 		distant:        oneIn(rng, 8),
 		backups:        oneIn(rng, 3),
 		memory:         oneOf[int64](rng, 192<<10, 256<<10, 384<<10),
-		pageRows:       oneOf(rng, 2, 4, 8),
+		pageRows:       oneOf(rng, 2, 4, 6),
 		blockBytes:     oneOf(rng, 64, 256, 1024),
 		hintWindow:     oneOf(rng, coordinator.DefaultHintWindow, coordinator.DefaultHintWindow, 2*time.Second),
 		repairInterval: oneOf(rng, stormLength/3, never, never, never, never, never),

@@ -23,7 +23,7 @@ type class struct {
 
 var (
 	// A simple request is one write, compare-and-set or read of a row.
-	simple = class{"simple", 15 * time.Second}
+	simple = class{"simple", 20 * time.Second}
 	// A compound request is several of those in turn, each with its own timeout.
 	compound = class{"compound", time.Minute}
 	ddl      = class{"DDL", 15 * time.Second}

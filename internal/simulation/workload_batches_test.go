@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/simulation"
 )
 
@@ -33,7 +34,12 @@ func (w *batches) step(n *simulation.Node, _ *rand.Rand) {
 }
 
 func (w *batches) observe() {
-	values, _ := w.scanValues("batches")
+	options := asScan
+	if w.plan.shape == twoDatacenters {
+		// A batch is replayed to a quorum of one datacenter, and left to hints and repair in the other.
+		options.level = coordinator.All
+	}
+	values, _ := w.scanValuesAt(options, "batches")
 	w.readings = append(w.readings, values)
 }
 

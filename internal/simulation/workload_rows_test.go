@@ -137,7 +137,7 @@ func (o *owner) possible(at place, read request) []int64 {
 }
 
 func (w *rows) observe() {
-	found, r := w.scan("k, c, v", rowsTable)
+	found, r := w.scan(asScan, "k, c, v", rowsTable)
 	for _, o := range w.owners {
 		if o.level == coordinator.Quorum {
 			o.saw(r, o.keys(), found)
@@ -155,7 +155,7 @@ func (w *rows) backedUp() schema.QualifiedName {
 }
 
 func (w *rows) observeRestored(table string, taken request) {
-	found, _ := w.scan("k, c, v", table)
+	found, _ := w.scan(asScan, "k, c, v", table)
 	for _, o := range w.owners {
 		// A backup answers only for what a quorum of all had.
 		if o.level == coordinator.Quorum {
