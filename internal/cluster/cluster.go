@@ -120,6 +120,7 @@ type Cluster struct {
 	changes  pulse
 	updating turn
 	fetching turn
+	missed   atomic.Uint64 // the latest epoch that could not be fetched
 	progress atomic.Pointer[progress]
 	// news pulses when this node's condition changes.
 	news pulse

@@ -160,7 +160,18 @@ func (d directory) Address(id ring.NodeID) string {
 	return ""
 }
 
+// Behind reports whether this node has failed to fetch metadata that it knows a peer to have.
+func (c *Cluster) Behind() bool { return c.State().Epoch < c.missed.Load() }
+
 func (d directory) CatchUp(ctx context.Context, peer ring.NodeID, epoch uint64) error {
+	err := d.catchUp(ctx, peer, epoch)
+	for missed := d.missed.Load(); err != nil && missed < epoch; missed = d.missed.Load() {
+		d.missed.CompareAndSwap(missed, epoch)
+	}
+	return err
+}
+
+func (d directory) catchUp(ctx context.Context, peer ring.NodeID, epoch uint64) error {
 	// Every reply from a later epoch comes this way, and its request must not wait for a stalled disk.
 	if err := d.log.Health(); errors.Is(err, commitlog.ErrStalled) {
 		return err

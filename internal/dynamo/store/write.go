@@ -136,6 +136,10 @@ func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, decide func
 	var e edit
 	err := s.agree(ctx, p.query(), p.clustering, func(current row.Iterator, timestamp int64) (m row.Mutation, err error) {
 		e = edit{store: s, place: p, timestamp: timestamp}
+		// A node that has missed a new index would leave in it the entry of the item that it replaces.
+		if err = s.coordinator.CheckSchema(); err != nil {
+			return nil, err
+		}
 		// A backfill counts on every later decision knowing of its index.
 		if e.table, err = s.Catalog.Current(t.Name, t.ID); err != nil {
 			return nil, err
