@@ -23,7 +23,7 @@ const (
 
 	// Of the requests that no fault excuses, so many may fail, and so large a share besides.
 	sparedFailures     = 1
-	sparedFailureShare = 0.02
+	sparedFailureShare = 0.002
 	// minServedShare of all requests must be served in the worst of storms.
 	minServedShare = 0.05
 )
