@@ -17,6 +17,8 @@ import (
 const (
 	// minCopyAge is how much a node must have lived after a copy of it for its peers to tell them apart.
 	minCopyAge = 4 * time.Second
+	// minStoreAge is how long a new node must have run for its metadata to tell that its store was not always empty.
+	minStoreAge = 6 * time.Second
 	// confessionTime is how long a node that has forgotten, and has started, may take to find that out.
 	confessionTime = 10 * time.Second
 )
@@ -55,6 +57,7 @@ func (s *storm) lose(rng *rand.Rand) {
 
 func (s *storm) emptyStorage(rng *rand.Rand) {
 	s.withExpendable(rng, func(n *simulation.Node) {
+		time.Sleep(minStoreAge)
 		defer s.disturbBy(n, "'s storage is emptied")()
 		s.cutPower(n.Name)
 		n.Disk().Empty(simulation.StorageDir)
