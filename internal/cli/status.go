@@ -117,6 +117,9 @@ func printTroubles(w io.Writer, status admin.ClusterStatus) {
 		if n.Gaps > 0 {
 			fmt.Fprintf(w, "%s is copying %s, lost to disk damage, from the other replicas.\n", name, kit.Plural(n.Gaps, "token range"))
 		}
+		if n.GapTrouble != "" {
+			fmt.Fprintf(w, "%s cannot copy them all yet: %s.\n", name, strings.ReplaceAll(n.GapTrouble, "\n", "; "))
+		}
 		if len(n.Relayed) > 0 {
 			fmt.Fprintf(w, "%s reaches %s only through other nodes: check the network between them.\n", name, strings.Join(n.Relayed, ", "))
 		}

@@ -111,6 +111,9 @@ type Cluster struct {
 	failure context.Context
 	fail    context.CancelCauseFunc
 
+	openedEpoch uint64
+	recorded    atomic.Bool // whether this run is among the node's incarnations
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	tasks   sync.WaitGroup
@@ -127,6 +130,9 @@ type Cluster struct {
 	// These two are written under mu.
 	standings atomic.Pointer[map[ring.NodeID]standing]
 	condition atomic.Uint32
+
+	// announcing orders the calls of livenessWatchers. It is taken before mu.
+	announcing sync.Mutex
 
 	mu               sync.Mutex
 	peers            map[ring.NodeID]*peer

@@ -194,9 +194,9 @@ func TestNodeStartedFromAnOldCopySaysSo(t *testing.T) {
 		time.Sleep(time.Second)
 		w.stop("c")
 		w.disks["c"] = old
-		w.start("c")
-		time.Sleep(time.Second)
-		wantError(w.t, w.put("c", "k", "x"), "is an old copy")
+		c, err := w.open("c")
+		w.must(err)
+		wantError(w.t, c.Start(c.mover), "is an old copy")
 		w.must(w.put("a", "k", "the others go on"))
 	})
 }

@@ -93,6 +93,9 @@ func (c *Cluster) watchHealth() {
 func (c *Cluster) checkHealth() {
 	c.mu.Lock()
 	condition, err := c.diagnose()
+	if len(c.State().Nodes) == 1 && c.Err() == nil {
+		condition = 0 // there is nobody to stand aside for
+	}
 	if !c.serving {
 		condition |= Out
 	}

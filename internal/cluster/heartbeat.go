@@ -25,9 +25,8 @@ const (
 	// introductionTimeout is how long a node that starts waits for its peers, and farewellTimeout one that stops.
 	introductionTimeout = time.Second
 	farewellTimeout     = 250 * time.Millisecond
-	// A clock's sample is used for sampleLifetime, unless its round trip took longer than maxSampleDelay.
+	// sampleLifetime is how long a sample of a peer's clock is used.
 	sampleLifetime = 5 * time.Second
-	maxSampleDelay = time.Second
 )
 
 // A heartbeat is what two nodes tell each other every second, in a request and in its reply.
@@ -46,6 +45,7 @@ func (h *heartbeat) append(dst []byte) []byte {
 	for _, i := range []metalog.Incarnation{h.incarnation, h.witnessed, h.vetted} {
 		dst = binary.AppendUvarint(dst, i.ID)
 		dst = binary.AppendUvarint(dst, i.Synced)
+		dst = binary.AppendUvarint(dst, i.Epoch)
 	}
 	dst = binary.BigEndian.AppendUint64(dst, h.run)
 	dst = append(binary.AppendUvarint(dst, h.revision), byte(h.condition))
@@ -57,7 +57,7 @@ func (h *heartbeat) append(dst []byte) []byte {
 func decodeHeartbeat(payload []byte) (h heartbeat, err error) {
 	r := codec.NewReader(payload)
 	for _, i := range []*metalog.Incarnation{&h.incarnation, &h.witnessed, &h.vetted} {
-		*i = metalog.Incarnation{ID: r.Uvarint(), Synced: r.Uvarint()}
+		*i = metalog.Incarnation{ID: r.Uvarint(), Synced: r.Uvarint(), Epoch: r.Uvarint()}
 	}
 	h.run, h.revision, h.condition = r.Uint64(), r.Uvarint(), Condition(r.Byte())
 	h.clock = clock.Reading{Wall: time.UnixMicro(r.Varint()), Now: time.UnixMicro(r.Varint()), Checked: r.Bool()}
@@ -111,13 +111,11 @@ func (c *Cluster) beat(ctx context.Context, id, via ring.NodeID) bool {
 	}
 	delay := time.Since(sent)
 	h, err := c.hear(c.ctx, id, reply)
-	if err != nil {
+	if err != nil || delay > heartbeatTimeout { // this process may have been stopped meanwhile
 		return false
 	}
 	// The clock comes first, so that the peer is not counted with on the word of an unchecked one.
-	if delay <= maxSampleDelay {
-		c.updatePeer(id, func(p *peer) { p.sample = clock.Sample{Reading: h.clock, At: sent.Add(delay / 2)} })
-	}
+	c.updatePeer(id, func(p *peer) { p.sample = clock.Sample{Reading: h.clock, At: sent.Add(delay / 2)} })
 	if !c.clock.Status().Checked {
 		c.compareClocks()
 	}
@@ -227,12 +225,23 @@ func (c *Cluster) beatAll(timeout time.Duration, chosen func(ring.NodeID) bool) 
 	c.eachPeer(c.State(), chosen, func(id ring.NodeID) { c.beat(ctx, id, 0) })
 }
 
+// trustClock has the clock follow the wall clock, and reports so, if there is no comparing it with others.
+func (c *Cluster) trustClock(s *metadata.State) bool {
+	switch {
+	case len(s.Nodes) == 1:
+		c.clock.Trust()
+	case !s.Speaks(metadata.Level2):
+		c.clock.TrustForNow()
+	default:
+		return false
+	}
+	return true
+}
+
 // compareClocks sets the node's clock by the peers that have answered lately.
 func (c *Cluster) compareClocks() {
 	c.mu.Lock()
-	if s := c.State(); len(s.Nodes) == 1 || !s.Speaks(metadata.Level2) {
-		c.clock.Trust()
-	} else {
+	if s := c.State(); !c.trustClock(s) {
 		var samples []clock.Sample
 		for _, p := range c.peers {
 			if time.Since(p.sample.At) < sampleLifetime {

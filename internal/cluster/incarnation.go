@@ -15,14 +15,14 @@ import (
 
 // A node that has lost what it acknowledged cannot tell from its own disk, so others are its
 // witnesses. Each start is an incarnation. The metadata log beside the store, and every peer,
-// remember the latest that they know of, and how far it had synced its commit log. A node whose
+// remember the latest that they know of, and how far it had come in both logs. A node whose
 // own history does not include that has gone back in time.
 
 const (
 	// keptIncarnations is how many starts a node remembers. A witness of an earlier one proves nothing.
 	keptIncarnations = 64
 	// witnessInterval is how often what has been witnessed is saved, if it has changed.
-	witnessInterval = 5 * time.Second
+	witnessInterval = 2 * time.Second
 )
 
 // ErrForgotten means that a node lacks data that it once had, and so must not serve.
@@ -34,19 +34,25 @@ type Store interface {
 	LogPositions() (opened, synced uint64)
 	// StoreHealth returns why the store takes no writes, or nil. It does not block.
 	StoreHealth() error
-	// Gaps counts the token ranges that the store has lost, and must copy from other replicas.
-	Gaps() int
+	// Gaps counts the token ranges that the store has lost and must copy from other replicas, and says what holds that up.
+	Gaps() (count int, trouble error)
 	// AcceptLoss readies the store to go on from whatever it holds.
 	AcceptLoss(ctx context.Context) error
 }
 
-// incarnation returns this run, or zero if it has not been recorded.
-func (c *Cluster) incarnation() (current metalog.Incarnation) {
-	if history := c.log.Local().Incarnations; len(history) > 0 {
-		current.ID = history[len(history)-1].ID
-		_, current.Synced = c.data.LogPositions()
+// incarnation returns how far this run has come. Until it has been recorded, it returns where the run before ended.
+func (c *Cluster) incarnation() metalog.Incarnation {
+	recorded := c.recorded.Load()
+	history := c.log.Local().Incarnations
+	if len(history) == 0 {
+		return metalog.Incarnation{}
 	}
-	return current
+	id := history[len(history)-1].ID
+	opened, synced := c.data.LogPositions()
+	if !recorded {
+		return metalog.Incarnation{ID: id, Synced: opened, Epoch: c.openedEpoch}
+	}
+	return metalog.Incarnation{ID: id, Synced: synced, Epoch: c.State().Epoch}
 }
 
 // checkStore makes sure that the store has all that the metadata log remembers it to have had.
@@ -78,52 +84,58 @@ func (c *Cluster) errForgotten(evidence string) error {
 		"If there is no better copy, start it once with --accept-data-loss", ErrForgotten, evidence, remedy)
 }
 
-// incarnate records this run. Until that succeeds the run counts as part of the one before, which is as true.
+// incarnate records this run, unless that has been done.
 func (c *Cluster) incarnate(ctx context.Context) error {
-	opened, synced := c.data.LogPositions()
-	return c.log.EditLocal(ctx, func(local *metalog.Local) {
-		var previous uint64
+	if c.recorded.Load() {
+		return nil
+	}
+	err := c.log.EditLocal(ctx, func(local *metalog.Local) {
+		previous := c.incarnation()
 		if last := len(local.Incarnations) - 1; last >= 0 {
-			local.Incarnations[last].Synced = max(opened, synced)
-			previous = local.Incarnations[last].ID
+			local.Incarnations[last] = previous
 		}
-		kept := local.Incarnations[max(0, len(local.Incarnations)-keptIncarnations+1):]
-		local.Incarnations = append(kept, metalog.Incarnation{ID: c.incarnationAfter(previous), Synced: synced})
+		if len(local.Incarnations) == keptIncarnations {
+			local.Incarnations = local.Incarnations[1:]
+			local.Disowned = local.Incarnations[0].ID
+		}
+		local.Incarnations = append(local.Incarnations, c.incarnationAfter(previous.ID))
 	})
+	if err == nil {
+		c.recorded.Store(true)
+	}
+	return err
 }
 
 // disown begins a new history, after every incarnation up to the given one.
 func (c *Cluster) disown(ctx context.Context, witnessed uint64) error {
-	_, synced := c.data.LogPositions()
-	return c.log.EditLocal(ctx, func(local *metalog.Local) {
-		for _, past := range local.Incarnations {
-			witnessed = max(witnessed, past.ID)
-		}
-		local.Incarnations = []metalog.Incarnation{{ID: c.incarnationAfter(witnessed), Synced: synced}}
-		local.Forgotten = ""
+	err := c.log.EditLocal(ctx, func(local *metalog.Local) {
+		next := c.incarnationAfter(max(witnessed, c.incarnation().ID))
+		local.Incarnations, local.Disowned, local.Forgotten = []metalog.Incarnation{next}, next.ID, ""
 	})
+	if err == nil {
+		c.recorded.Store(true)
+	}
+	return err
 }
 
-// incarnationAfter returns an id above previous. The time only makes it likely that a history which
-// begins with disown lies above all that absent peers have witnessed.
-func (c *Cluster) incarnationAfter(previous uint64) uint64 {
+// incarnationAfter returns a new incarnation, with an id above previous. The time only makes it likely
+// that a history which begins with disown lies above all that absent peers have witnessed.
+func (c *Cluster) incarnationAfter(previous uint64) metalog.Incarnation {
 	const randomBits = 20
-	return max(previous, uint64(c.Now().UnixMicro())) + 1 + c.random()%(1<<randomBits)
+	_, synced := c.data.LogPositions()
+	id := max(previous, uint64(c.Now().UnixMicro())) + 1 + c.random()%(1<<randomBits)
+	return metalog.Incarnation{ID: id, Synced: synced, Epoch: c.State().Epoch}
 }
 
 // remembers reports whether this node's history includes what a peer has witnessed of it.
 func (c *Cluster) remembers(witnessed metalog.Incarnation) bool {
-	history := c.log.Local().Incarnations
-	i := slices.IndexFunc(history, func(past metalog.Incarnation) bool { return past.ID == witnessed.ID })
-	switch {
-	case witnessed.ID == 0 || len(history) > 0 && witnessed.ID < history[0].ID:
-		return true
-	case i < 0:
-		return false
-	case i == len(history)-1:
-		return witnessed.Synced <= c.incarnation().Synced
+	if current := c.incarnation(); witnessed.ID == current.ID {
+		return current.Reaches(witnessed)
 	}
-	return witnessed.Synced <= history[i].Synced
+	local := c.log.Local()
+	return witnessed.ID == 0 || witnessed.ID < local.Disowned || slices.ContainsFunc(local.Incarnations, func(past metalog.Incarnation) bool {
+		return past.ID == witnessed.ID && past.Reaches(witnessed)
+	})
 }
 
 // hearWitness checks what a peer has witnessed of this node, and takes the node out for good if it has forgotten that.
@@ -146,25 +158,26 @@ func (c *Cluster) hearWitness(ctx context.Context, peer ring.NodeID, witnessed m
 }
 
 // keepWitnessing saves what this node has witnessed, of its own store and of its peers.
-func (c *Cluster) keepWitnessing(incarnated bool) {
+func (c *Cluster) keepWitnessing() {
 	if _, err := c.Await(c.ctx, func(s *metadata.State) bool { return s.Speaks(metadata.Level2) }); err != nil {
 		return
 	}
 	for running := true; running; running = pause(c.ctx, witnessInterval, nil) {
 		// Failures show in the node's health, and the next round tries again.
-		incarnated = incarnated || c.incarnate(c.ctx) == nil
-		_ = c.saveWitnessed(c.ctx)
+		if c.incarnate(c.ctx) == nil {
+			_ = c.saveWitnessed(c.ctx)
+		}
 	}
 }
 
 func (c *Cluster) saveWitnessed(ctx context.Context) error {
 	local, current, witnessed := c.log.Local(), c.incarnation(), c.witnessedPeers()
 	last := len(local.Incarnations) - 1
-	if last < 0 || c.Err() != nil || local.Incarnations[last] == current && maps.Equal(local.Witnessed, witnessed) {
+	if last < 0 || !c.recorded.Load() || c.Err() != nil || local.Incarnations[last] == current && maps.Equal(local.Witnessed, witnessed) {
 		return nil
 	}
 	return c.log.EditLocal(ctx, func(local *metalog.Local) {
-		local.Incarnations[len(local.Incarnations)-1].Synced = current.Synced
+		local.Incarnations[len(local.Incarnations)-1] = c.incarnation()
 		local.Witnessed = witnessed
 	})
 }

@@ -154,7 +154,7 @@ func (p *part) stream(ctx context.Context) error {
 			p.streamed[key] = true
 		}
 		done += t.Range.Share()
-		p.setProgress(func(p *progress) { p.streamed = done / total })
+		p.setProgress(func(p *progress) { p.streamed, p.trouble = done/total, nil })
 	}
 	return nil
 }

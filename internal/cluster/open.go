@@ -145,6 +145,7 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 	s := c.State()
 	me := s.Node(c.Self())
 	c.me.Store(me)
+	c.openedEpoch = s.Epoch
 	if cmp.Or(c.cfg.DC, me.DC) != me.DC || cmp.Or(c.cfg.Rack, me.Rack) != me.Rack {
 		return fmt.Errorf("a node cannot move to another datacenter or rack: start it with --dc %s --rack %s", me.DC, me.Rack)
 	}
@@ -168,9 +169,7 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 	if c.cfg.Liveness == nil {
 		c.cfg.Liveness = gossip.NewSWIM(c.transport, verbGossip, c.cfg.Logger)
 	}
-	if len(s.Nodes) == 1 || !s.Speaks(metadata.Level2) {
-		c.clock.Trust()
-	}
+	c.trustClock(s)
 	if len(s.Nodes) > 1 {
 		c.condition.Store(uint32(Out))
 	}
@@ -194,7 +193,9 @@ func (c *Cluster) Start(data Data) error {
 	if err := c.checkStore(c.ctx); err != nil {
 		return err
 	}
-	incarnated := c.State().Speaks(metadata.Level2) && c.incarnate(c.ctx) == nil
+	if c.State().Speaks(metadata.Level2) {
+		_ = c.incarnate(c.ctx) // a node with a full disk must still start, and tries again later
+	}
 	c.started.Store(true)
 	if c.cfg.Listener != nil {
 		if err := c.meetPeers(); err != nil {
@@ -206,7 +207,7 @@ func (c *Cluster) Start(data Data) error {
 		// When Start returns, the peers that answer have this node as up.
 		c.beatAll(introductionTimeout, c.peerAlive)
 	}
-	c.tasks.Go(func() { c.keepWitnessing(incarnated) })
+	c.tasks.Go(c.keepWitnessing)
 	c.tasks.Go(func() { c.takePart(data) })
 	c.tasks.Go(c.drive)
 	c.tasks.Go(c.keepRaisingLevel)

@@ -21,8 +21,9 @@ type standing struct {
 // A peer is all that gossip and heartbeats have told of another node.
 type peer struct {
 	standing
-	gossipUp bool
-	answered bool // the latest probe was
+	gossipUp  bool
+	announced bool // what the watchers were last told
+	answered  bool // the latest probe was
 	// introduced means that the peer's present run has checked what this node has witnessed of it.
 	introduced bool
 
@@ -36,7 +37,7 @@ func (p *peer) hear(h *heartbeat) {
 	p.vetted, p.vettedWord = true, h.witnessed
 	sameRun := h.run == p.run
 	switch {
-	case sameRun && (h.revision < p.revision || h.incarnation.Synced < p.witnessed.Synced):
+	case sameRun && (h.revision < p.revision || !h.incarnation.Reaches(p.witnessed)):
 		// It was overtaken.
 	case sameRun, h.vetted == p.witnessed:
 		p.run, p.revision, p.condition = h.run, h.revision, h.condition
@@ -60,12 +61,14 @@ func (p *peer) judge(heartbeats, clockChecked bool) {
 	switch {
 	case !heartbeats:
 		p.up = p.gossipUp
-	case !p.gossipUp && !p.answered, !p.introduced, p.condition.Has(Out):
+	case p.lost(), !p.introduced, p.condition.Has(Out):
 		p.up = false
 	case p.answered || clockChecked:
 		p.up = true
 	}
 }
+
+func (p *peer) lost() bool { return !p.gossipUp && !p.answered }
 
 // peer returns what is known of a node. The caller holds mu.
 func (c *Cluster) peer(id ring.NodeID) *peer {
@@ -81,33 +84,48 @@ func (c *Cluster) peer(id ring.NodeID) *peer {
 func (c *Cluster) updatePeer(id ring.NodeID, edit func(*peer)) {
 	c.mu.Lock()
 	p := c.peer(id)
-	before := p.standing
+	before, wasLost := p.standing, p.lost()
 	edit(p)
-	p.judge(c.State().Speaks(metadata.Level2), c.clock.Status().Checked)
-	after := p.standing
-	if after == before || c.ctx.Err() != nil {
-		c.mu.Unlock()
-		return
+	lost := p.lost() && !wasLost
+	if lost {
+		p.vetted = false // it may come back as an old copy, too old to send heartbeats
 	}
-	standings := map[ring.NodeID]standing{}
-	maps.Copy(standings, *c.standings.Load())
-	standings[id] = after
-	c.standings.Store(&standings)
-	watchers := slices.Clip(c.livenessWatchers)
-	lost := !p.gossipUp && !p.answered
+	p.judge(c.State().Speaks(metadata.Level2), c.clock.Status().Checked)
+	after, closed := p.standing, c.ctx.Err() != nil
+	if after != before && !closed {
+		standings := map[ring.NodeID]standing{}
+		maps.Copy(standings, *c.standings.Load())
+		standings[id] = after
+		c.standings.Store(&standings)
+	}
 	c.mu.Unlock()
 
-	if after.up == before.up {
-		return
-	}
-	if lost {
+	if lost && !closed {
 		c.transport.Disconnect(id)
 	}
+	if after.up != before.up && !closed {
+		c.announceLiveness(id)
+	}
+}
+
+// announceLiveness tells the watchers how a peer stands now, so that the last word that they get is the true one.
+func (c *Cluster) announceLiveness(id ring.NodeID) {
+	c.announcing.Lock()
+	defer c.announcing.Unlock()
+	c.mu.Lock()
+	p := c.peer(id)
+	up, news := p.up, p.up != p.announced
+	p.announced = up
+	watchers := slices.Clip(c.livenessWatchers)
+	c.mu.Unlock()
+	if !news {
+		return
+	}
 	if n := c.State().Node(id); n != nil {
-		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[after.up], "peer", n.Address)
+		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[up], "peer", n.Address)
 	}
 	for _, f := range watchers {
-		f(id, after.up)
+		f(id, up)
 	}
 	c.changes.fire()
 }
@@ -122,8 +140,7 @@ func (c *Cluster) dropPeer(id ring.NodeID) {
 func (c *Cluster) Reachable(id ring.NodeID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := c.peer(id)
-	return p.gossipUp || p.answered
+	return !c.peer(id).lost()
 }
 
 func (c *Cluster) gossipUp(id ring.NodeID) bool {

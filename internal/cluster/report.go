@@ -32,6 +32,8 @@ type Report struct {
 	ClockSkew float64 `json:"clock_skew_seconds"`
 	// Gaps counts the token ranges that it has lost to disk damage, and is copying from other replicas.
 	Gaps int `json:"gaps,omitempty"`
+	// GapTrouble is why it cannot copy some of them yet.
+	GapTrouble string `json:"gap_trouble,omitempty"`
 	// Relayed lists the addresses of the peers that it reaches only through a third node.
 	Relayed []string `json:"relayed,omitempty"`
 	// Streamed is the share of its ranges that the node has copied, while a move is streaming.
@@ -73,7 +75,10 @@ func (c *Cluster) OwnReport() Report {
 		r.Health = err.Error()
 	}
 	if c.started.Load() {
-		r.Gaps = c.data.Gaps()
+		var trouble error
+		if r.Gaps, trouble = c.data.Gaps(); r.Gaps > 0 && trouble != nil {
+			r.GapTrouble = trouble.Error()
+		}
 	}
 	r.ClockSkew = c.clock.Status().Skew.Round(time.Millisecond).Seconds()
 	for _, n := range c.State().Nodes {

@@ -101,7 +101,8 @@ type Coordinator struct {
 	lastID     atomic.Int64
 	counts     counts
 	// gaining is the phase of a move in which this node last began to copy counters.
-	gaining atomic.Uint64
+	gaining     atomic.Uint64
+	mendTrouble atomic.Pointer[error]
 
 	// ctx ends with Close, which waits for tasks. Both are guarded by closing.
 	ctx     context.Context

@@ -3,6 +3,7 @@ package coordinator_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -179,9 +181,6 @@ func TestANodeThatHasLostPartOfItsFolderDoesNotStart(t *testing.T) {
 func TestAnOldCopyOfANodeDoesNotStartAndIsReplaced(t *testing.T) {
 	for _, dir := range []string{simulation.WholeDisk, simulation.StorageDir, simulation.MetadataDir} {
 		for _, live := range []bool{false, true} {
-			if live && dir == simulation.MetadataDir {
-				continue // it has missed nothing
-			}
 			t.Run(fmt.Sprint(dir, " live=", live), func(t *testing.T) {
 				simulate(t, 3, 3, func(w *world) { w.putBackAnOldCopy(dir, live) })
 			})
@@ -199,6 +198,7 @@ func (w *world) putBackAnOldCopy(dir string, live bool) {
 		w.start("c")
 	}
 	w.Must(w.write("c", All, w.deletion("k")))
+	w.CreateTable("later", grace)
 	// The witnesses remember across their own restarts.
 	w.stop("c", "a", "b")
 	w.start("a", "b")
@@ -259,5 +259,52 @@ func TestALossCanBeAccepted(t *testing.T) {
 		w.Configure("c", func(cfg *cluster.Config) { cfg.AcceptLoss = false })
 		w.start("c")
 		w.expect("c", All, "k", "160")
+	})
+}
+
+func TestAGapIsEmptiedOnlyWhereTheOthersCanFillIt(t *testing.T) {
+	const keys = 2000
+	simulate(t, 3, 3, func(w *world) {
+		for k := range keys {
+			w.plant(w.put(fmt.Sprint(k), "v"), "a", "b", "c")
+		}
+		// One block of b's is damaged, and nobody knows. A whole file of c's is.
+		w.Must(w.Disk("b").FlipBit(w.sstables("b", w.table.Storage)[0], 0.5))
+		w.Must(w.Disk("c").Files().Damage(w.sstables("c", w.table.Storage)[0], func(data []byte) []byte { return data[:20] }))
+		for k := range keys {
+			w.plant(w.put(fmt.Sprint(k), "only on c"), "c")
+		}
+		_, err := w.Node("c").Replica.Scrub(w.ctx(), w.table.Storage)
+		w.Must(err)
+		time.Sleep(time.Minute)
+
+		left, report := w.Node("c").Replica.Incomplete(), w.Node("c").Cluster.OwnReport()
+		if len(left) == 0 || len(left) > 5 || slices.ContainsFunc(left, func(g replica.Gap) bool { return g.Emptied }) {
+			t.Errorf("the gaps left are %+v", left)
+		}
+		if !strings.Contains(report.GapTrouble, "damaged") {
+			t.Errorf("the report is %+v", report)
+		}
+		fence := w.State().Fence
+		time.Sleep(time.Minute)
+		equal(t, "the fence after more attempts", w.State().Fence, fence)
+	})
+}
+
+func TestACopyFromBeforeTheLevelRoseIsFoundOut(t *testing.T) {
+	simulation.Test(t, 1, func(c *simulation.Cluster) {
+		c.Must(c.Add("a", cluster.Config{HoldLevel: metadata.Level1}))
+		c.Grow("", "b", "c")
+		old := c.Disk("c").Copy()
+		c.Stop("a")
+		c.Configure("a", func(cfg *cluster.Config) { cfg.HoldLevel = 0 })
+		c.Must(c.Start("a"))
+		time.Sleep(10 * time.Second)
+		c.Stop("c")
+		c.Disk("c").PutBack(old, simulation.WholeDisk)
+		c.Network.Partition([]string{"c"}, []string{"a", "b"})
+		c.Must(c.Start("c"))
+		c.Network.Heal()
+		c.Await("the copy is found out", func() bool { return errors.Is(c.Node("c").Cluster.Err(), cluster.ErrForgotten) })
 	})
 }

@@ -19,112 +19,163 @@ import (
 	"github.com/anillodb/anillo/internal/wait"
 )
 
-// mendInterval is how often the replica's gaps are looked at.
-const mendInterval = time.Second
+// The replica's gaps are looked at after a pause that doubles from the first of these to the second while they stay.
+const (
+	minMendDelay = time.Second
+	maxMendDelay = 8 * time.Second
+)
 
-// mendForever fills the gaps that scrubs leave in this replica, from the other replicas.
+// A mender fills the gaps that scrubs leave in this replica. It deletes what is left in each, and
+// copies it afresh from all other replicas. A gap whose replicas cannot do that holds up no other.
+type mender struct {
+	*Coordinator
+	// fenced means that there has been a fence since a gap was last emptied.
+	fenced bool
+}
+
 func (c *Coordinator) mendForever() {
+	m := mender{Coordinator: c}
 	complaints := rate.Sometimes{Interval: time.Minute}
-	for wait.Sleep(c.ctx, mendInterval) == nil {
+	for delay := minMendDelay; wait.Sleep(c.ctx, delay) == nil; {
 		byTable := map[row.TableID][]replica.Gap{}
 		for _, gap := range c.replica.Incomplete() {
 			byTable[row.TableID(gap.Table)] = append(byTable[row.TableID(gap.Table)], gap)
 		}
+		var trouble error
 		for table, gaps := range byTable {
-			if err := c.mend(c.ctx, table, gaps); err != nil && c.ctx.Err() == nil {
-				complaints.Do(func() {
-					c.cfg.Logger.Warn("keys that were lost to disk damage cannot be copied from the other replicas yet. "+
-						"If those have lost them too, restart one of the nodes with --accept-data-loss", "error", err)
-				})
-			}
+			trouble = cmp.Or(trouble, m.mend(c.ctx, table, gaps))
 		}
+		if trouble == nil || c.ctx.Err() != nil {
+			c.mendTrouble.Store(nil)
+			delay = minMendDelay
+			continue
+		}
+		c.mendTrouble.Store(&trouble)
+		delay = min(2*delay, maxMendDelay)
+		complaints.Do(func() {
+			c.cfg.Logger.Warn("some keys that were lost to disk damage cannot be copied from the other replicas yet", "error", trouble)
+		})
 	}
 }
 
-// mend deletes what is left in a table's gaps, and copies them afresh from all other replicas.
-func (c *Coordinator) mend(ctx context.Context, id row.TableID, gaps []replica.Gap) error {
-	state := c.cluster.State()
+func (m *mender) mend(ctx context.Context, id row.TableID, gaps []replica.Gap) error {
+	state := m.cluster.State()
 	table := state.Schema.Stored(id)
 	if table == nil {
-		return c.replica.CloseGaps(ctx, gaps)
+		return m.replica.ReplaceGaps(ctx, gaps)
 	}
-	// Nothing is deleted before it is known that the others can make up for it.
-	var spans []replica.Span
-	for _, t := range c.transfersFor(state, table, gaps) {
-		if err := c.checkSources(ctx, state, table, t); err != nil {
-			return fmt.Errorf("%s: %w", table, err)
-		}
-		spans = append(spans, spanOf(t.Range))
-	}
-	if slices.ContainsFunc(gaps, func(g replica.Gap) bool { return !g.Emptied }) {
-		if err := c.replica.EmptyGaps(ctx, gaps, spans); err != nil {
-			return err
-		}
-		for i := range gaps {
-			gaps[i].Emptied = true
-		}
-	}
-	// What this node acknowledged before is then either on another replica of its quorum, or refused there.
-	if err := c.fence(ctx); err != nil {
-		return err
-	}
-	state = c.cluster.State()
-	for _, t := range c.transfersFor(state, table, gaps) {
-		if err := c.copyRange(replica.Mending(ctx), state, t, table); err != nil {
+	parts := m.cutByRange(state, table, gaps)
+	if !slices.Equal(parts, gaps) {
+		if err := m.replica.ReplaceGaps(ctx, gaps, parts...); err != nil {
 			return err
 		}
 	}
-	if err := c.replica.CloseGaps(ctx, gaps); err != nil {
-		return err
+	trouble := m.empty(ctx, table, parts)
+	for _, gap := range parts {
+		if gap.Emptied {
+			trouble = cmp.Or(trouble, m.fill(ctx, table, gap))
+		}
 	}
-	c.cfg.Logger.Info("copied the keys that were lost to disk damage from the other replicas", "table", table.String())
+	if trouble != nil {
+		return fmt.Errorf("%s: %w", table, trouble)
+	}
+	m.cfg.Logger.Info("copied the keys that were lost to disk damage from the other replicas", "table", table.String())
 	return nil
 }
 
-// transfersFor returns, in order, the ranges that cover the gaps and have other replicas to copy from.
-func (c *Coordinator) transfersFor(state *metadata.State, table *schema.Table, gaps []replica.Gap) (transfers []cluster.Transfer) {
-	placement := state.Placement(table.Keyspace)
-	if placement == nil {
-		return nil
-	}
-	for _, span := range joinSpans(gaps) {
-		for _, r := range placement.Ranges() {
-			first, last := max(span.First, r.Range.Start+1), min(span.Last, r.Range.End)
-			from := slices.DeleteFunc(slices.Clone(r.Read), func(id ring.NodeID) bool { return id == c.self || state.Node(id).Lost() })
-			if first <= last && len(from) > 0 && slices.Contains(r.Write, c.self) {
-				transfers = append(transfers, cluster.Transfer{Keyspace: table.Keyspace, Range: ring.Range{Start: first - 1, End: last}, From: from})
+// cutByRange cuts gaps at the ends of ranges. It leaves out the parts that there is no other copy of, or no use for.
+func (m *mender) cutByRange(state *metadata.State, table *schema.Table, gaps []replica.Gap) (parts []replica.Gap) {
+	for _, gap := range gaps {
+		for _, r := range state.Placement(table.Keyspace).Ranges() {
+			part := gap
+			part.Span = replica.Span{First: max(gap.Span.First, r.Range.Start+1), Last: min(gap.Span.Last, r.Range.End)}
+			if part.Span.First <= part.Span.Last && len(m.sources(state, &r)) > 0 && slices.Contains(r.Write, m.self) {
+				parts = append(parts, part)
 			}
 		}
 	}
-	return transfers
+	return parts
 }
 
-// joinSpans returns the tokens of the gaps in order, with those that overlap joined.
-func joinSpans(gaps []replica.Gap) (spans []replica.Span) {
-	for _, g := range slices.SortedFunc(slices.Values(gaps), func(a, b replica.Gap) int { return cmp.Compare(a.Span.First, b.Span.First) }) {
-		if last := len(spans) - 1; last >= 0 && g.Span.First <= spans[last].Last {
-			spans[last].Last = max(spans[last].Last, g.Span.Last)
+func (m *mender) sources(state *metadata.State, r *ring.Replicas) []ring.NodeID {
+	return slices.DeleteFunc(slices.Clone(r.Read), func(id ring.NodeID) bool { return id == m.self || state.Node(id).Lost() })
+}
+
+// transferOf returns what must be copied to fill a gap, if all its sources are up.
+func (m *mender) transferOf(state *metadata.State, table *schema.Table, gap replica.Gap) (cluster.Transfer, error) {
+	t := cluster.Transfer{Keyspace: table.Keyspace, Range: ring.Range{Start: gap.Span.First - 1, End: gap.Span.Last}}
+	placement := state.Placement(table.Keyspace)
+	if placement == nil || !placement.For(gap.Span.First).Range.Contains(gap.Span.Last) {
+		return t, errStale
+	}
+	t.From = m.sources(state, placement.For(gap.Span.First))
+	for _, id := range t.From {
+		if !m.alive(id) {
+			return t, fmt.Errorf("%s is down", state.Node(id))
+		}
+	}
+	return t, nil
+}
+
+// empty empties, and marks so, the gaps whose other replicas have shown that they can read all of them.
+func (m *mender) empty(ctx context.Context, table *schema.Table, gaps []replica.Gap) (trouble error) {
+	var ready []replica.Gap
+	for _, gap := range gaps {
+		if gap.Emptied {
+			continue
+		}
+		if err := m.checkSources(ctx, table, gap); err != nil {
+			trouble = cmp.Or(trouble, err)
 		} else {
-			spans = append(spans, g.Span)
+			ready = append(ready, gap)
 		}
 	}
-	return spans
+	if len(ready) == 0 {
+		return trouble
+	}
+	m.fenced = false
+	if err := m.replica.EmptyGaps(ctx, ready); err != nil {
+		return err
+	}
+	for i := range gaps {
+		gaps[i].Emptied = gaps[i].Emptied || slices.Contains(ready, gaps[i])
+	}
+	return trouble
 }
 
-// checkSources has every source of a transfer show that it is up, and has no gap there itself.
-func (c *Coordinator) checkSources(ctx context.Context, state *metadata.State, table *schema.Table, t cluster.Transfer) error {
-	if !c.cluster.Clock().Checked {
-		return errUnchecked
-	}
-	s := &syncer{c: c, epoch: state.Epoch}
-	request := readRequest{PageRequest: replica.PageRequest{Query: row.Query{Table: table.Storage, Range: spanOf(t.Range).Keys(), Limit: 1}}, digest: true}
-	return s.each(t.From, func(_ int, node ring.NodeID) error {
-		if !c.alive(node) {
-			return fmt.Errorf("%s is down", state.Node(node))
+func (m *mender) checkSources(ctx context.Context, table *schema.Table, gap replica.Gap) error {
+	state := m.cluster.State()
+	t, err := m.transferOf(state, table, gap)
+	for _, id := range []row.TableID{replica.RoundsTable(table.Storage), table.Storage} {
+		if err != nil {
+			break
 		}
-		_, err := s.step(ctx, node, verbFetch, request.encode(nil))
+		s := &syncer{c: m.Coordinator, epoch: state.Epoch, table: id}
+		err = s.each(t.From, func(_ int, node ring.NodeID) error {
+			_, err := s.hashes(ctx, node, gap.Span)
+			return err
+		})
+	}
+	return err
+}
+
+func (m *mender) fill(ctx context.Context, table *schema.Table, gap replica.Gap) error {
+	// What this node acknowledged before is then either on another replica of its quorum, or refused there.
+	if !m.fenced {
+		if err := m.fence(ctx); err != nil {
+			return err
+		}
+		m.fenced = true
+	}
+	state := m.cluster.State()
+	t, err := m.transferOf(state, table, gap)
+	if err == nil {
+		err = m.copyRange(replica.Mending(ctx), state, t, table)
+	}
+	if err != nil {
 		return err
-	})
+	}
+	return m.replica.ReplaceGaps(ctx, []replica.Gap{gap})
 }
 
 // errUnchecked holds back work that would make lasting changes by the time.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -167,6 +169,37 @@ func TestRequestsGoRoundACutLink(t *testing.T) {
 			equal(t, "relayed peers", fmt.Sprint(w.Node("e").Cluster.OwnReport().Relayed), "["+leader+"]")
 			w.Network.Heal()
 			w.Await("the link is used again", func() bool { return len(w.Node("e").Cluster.OwnReport().Relayed) == 0 })
+		})
+	}
+}
+
+func TestANodeThatStartsOnAFullDiskIsSoundOnceThereIsRoom(t *testing.T) {
+	for _, nodes := range []int{1, 3} {
+		simulate(t, nodes, nodes, func(w *world) {
+			w.stop("a")
+			var full atomic.Bool
+			full.Store(nodes > 1) // a sole voter must write to start
+			w.Disk("a").Files().SetCapacity(w.Disk("a").Files().Used() + 1<<20)
+			w.Disk("a").Intercept(func(ctx context.Context, op vfs.Op, name string) error {
+				switch {
+				case !strings.HasPrefix(name, simulation.MetadataDir):
+				case op == vfs.OpCreate && full.Load():
+					return syscall.ENOSPC
+				case op == vfs.OpSync:
+					_ = wait.Sleep(ctx, 1100*time.Millisecond)
+				}
+				return nil
+			})
+			w.Must(w.Start("a"))
+			time.Sleep(time.Second)
+			full.Store(false)
+			w.Disk("a").Files().SetCapacity(math.MaxInt64)
+			time.Sleep(1500 * time.Millisecond)
+			for range 100 {
+				w.Must(w.via("a").Batch(w.ctx(), All, []row.Mutation{w.put("k", "v"), w.put("l", "v")}, true))
+				time.Sleep(100 * time.Millisecond)
+			}
+			w.Must(w.Node("a").Cluster.Health())
 		})
 	}
 }

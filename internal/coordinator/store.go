@@ -40,9 +40,14 @@ func (c *Coordinator) LogPositions() (opened, synced uint64) {
 func (c *Coordinator) StoreHealth() error { return c.replica.Store().Health() }
 
 // Gaps implements cluster.Store.
-func (c *Coordinator) Gaps() int { return len(c.replica.Incomplete()) }
+func (c *Coordinator) Gaps() (count int, trouble error) {
+	if latest := c.mendTrouble.Load(); latest != nil {
+		trouble = *latest
+	}
+	return len(c.replica.Incomplete()), trouble
+}
 
 // AcceptLoss implements cluster.Store.
 func (c *Coordinator) AcceptLoss(ctx context.Context) error {
-	return errors.Join(c.replica.RetireShard(ctx), c.replica.CloseGaps(ctx, c.replica.Incomplete()))
+	return errors.Join(c.replica.RetireShard(ctx), c.replica.ReplaceGaps(ctx, c.replica.Incomplete()))
 }

@@ -3,7 +3,6 @@ package coordinator
 import (
 	"context"
 	"encoding/binary"
-	"slices"
 	"sync"
 	"time"
 
@@ -51,17 +50,20 @@ func (c *Coordinator) takeTurn(ctx context.Context, r *route, level Consistency,
 	if r.placement == nil {
 		return turn{}
 	}
-	i := slices.IndexFunc(r.Read, func(id ring.NodeID) bool {
-		return c.alive(id) && (level == Serial || r.dcOf(id) == r.self.DC)
-	})
-	if i < 0 {
-		return turn{}
+	for _, keeper := range r.Read {
+		if !c.alive(keeper) || level != Serial && r.dcOf(keeper) != r.self.DC {
+			continue
+		}
+		t := turn{keeper: keeper, id: c.nextID()}
+		payload := binary.BigEndian.AppendUint64(binary.AppendVarint(nil, t.id), subject.Hash())
+		asked := time.Now()
+		_, err := c.call(ctx, transport.Message{To: keeper, Verb: verbTakeTurn, Payload: payload}, turnPatience)
+		// A keeper that stops sends its whole queue away at once. They queue at the next, or they would outbid each other.
+		if err == nil || time.Since(asked) >= turnPatience/2 {
+			return t // it is ended even after a failure: only the reply may have been lost
+		}
 	}
-	t := turn{keeper: r.Read[i], id: c.nextID()}
-	payload := binary.BigEndian.AppendUint64(binary.AppendVarint(nil, t.id), subject.Hash())
-	// The turn is ended even if this fails: only the reply may have been lost.
-	_, _ = c.call(ctx, transport.Message{To: t.keeper, Verb: verbTakeTurn, Payload: payload}, turnPatience)
-	return t
+	return turn{}
 }
 
 func (c *Coordinator) endTurn(ctx context.Context, t turn) {

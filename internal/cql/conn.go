@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,9 @@ const (
 	// smallRequest is the most that a client may send before it has logged in,
 	// and the most that is run without leaving the read loop.
 	smallRequest = 64 << 10
+	// lull is how long a connection is silent before a server that is closing ends it, and closingGrace how long that is waited for.
+	lull         = 10 * time.Millisecond
+	closingGrace = 2 * time.Second
 )
 
 // conn is one client's connection.
@@ -48,11 +52,12 @@ type conn struct {
 	version     protocol.Version
 	compression protocol.Compression // of frames; in version 5, segments have it instead
 
-	session  atomic.Pointer[session]       // nil until the client may run statements
-	events   atomic.Uint32                 // the eventKinds that the client registered for
-	greeting atomic.Pointer[system.Client] // what STARTUP told of the client
-	requests atomic.Int64
-	inFlight sync.WaitGroup // the requests that left the read loop or are parked
+	session    atomic.Pointer[session]       // nil until the client may run statements
+	events     atomic.Uint32                 // the eventKinds that the client registered for
+	greeting   atomic.Pointer[system.Client] // what STARTUP told of the client
+	requests   atomic.Int64
+	unanswered atomic.Int32   // as inFlight counts
+	inFlight   sync.WaitGroup // the requests that left the read loop or are parked
 }
 
 // session is who runs a connection's statements, and where.
@@ -92,16 +97,38 @@ func (c *conn) Read(p []byte) (int, error) {
 	if err := c.socket.SetReadDeadline(deadline); err != nil {
 		return 0, err
 	}
+	var n int
+	var err error
 	// Checked after setting the deadline, which could otherwise undo Close's.
-	if c.server.draining.Load() {
-		return 0, net.ErrClosed
+	if !c.server.draining.Load() {
+		if c.midFrame && c.drained {
+			acknowledge(c.socket)
+		}
+		n, err = c.stream.Read(p)
 	}
-	if c.midFrame && c.drained {
-		acknowledge(c.socket)
+	if n == 0 && c.server.draining.Load() {
+		n, err = c.readUntilLull(p)
 	}
-	n, err := c.stream.Read(p)
 	c.midFrame, c.drained, c.arrived = true, n < len(p), c.server.gate.Now()
 	return n, err
+}
+
+// readUntilLull is Read on a server that is closing. A driver cannot be told to stop sending, and
+// loses whatever it has sent when the connection ends. So that waits for a lull, within the grace period.
+func (c *conn) readUntilLull(p []byte) (int, error) {
+	for time.Now().Before(c.server.graceEnds) {
+		if err := c.socket.SetReadDeadline(time.Now().Add(lull)); err != nil {
+			return 0, err
+		}
+		busy := c.midFrame || c.unanswered.Load() > 0
+		if n, err := c.stream.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		if !busy {
+			break
+		}
+	}
+	return 0, net.ErrClosed
 }
 
 // readLoop reads and runs requests until one of them takes this goroutine out of
@@ -140,7 +167,13 @@ func (c *conn) takeWorker() *worker {
 	return w
 }
 
+func (c *conn) started() {
+	c.unanswered.Add(1)
+	c.inFlight.Add(1)
+}
+
 func (c *conn) finished() {
+	c.unanswered.Add(-1)
 	c.server.inFlight.Add(-1)
 	c.inFlight.Done()
 }

@@ -25,7 +25,7 @@ func (w *worker) mayPark() bool {
 // park gives up the worker until its pending write ends.
 func (w *worker) park() {
 	w.conn.out.keepPace()
-	w.conn.inFlight.Add(1)
+	w.conn.started()
 	w.server.inFlight.Add(1)
 	w.res.Pending.Notify(w.resume)
 }

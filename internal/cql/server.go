@@ -79,6 +79,7 @@ type Server struct {
 	gate       *admission.Gate
 	bodies     admission.Budget
 	draining   atomic.Bool
+	graceEnds  time.Time // set before draining
 
 	mu       sync.Mutex
 	listener net.Listener
@@ -167,8 +168,12 @@ func (s *Server) Clients() []system.Client {
 }
 
 // Close stops reading requests, answers those in flight, and closes every
-// connection. Requests that outlast the drain timeout are cancelled.
+// connection. Requests that outlast the drain timeout are cancelled. While there
+// are other nodes for drivers to go on with, each connection is served until a lull.
 func (s *Server) Close() {
+	if len(s.Env.Cluster.State().Nodes) > 1 {
+		s.graceEnds = time.Now().Add(min(closingGrace, s.Limits.DrainTimeout/2))
+	}
 	s.draining.Store(true)
 	s.mu.Lock()
 	if s.listener != nil {

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -21,8 +22,9 @@ import (
 // doors is a simulated cluster whose nodes, named a, b and c, each have every row and serve CQL.
 type doors struct {
 	*simulation.Cluster
-	ports map[string]*port
-	conns map[string]*client.Conn
+	ports   map[string]*port
+	closers map[string]func()
+	conns   map[string]*client.Conn
 }
 
 // port is a listener for in-memory connections.
@@ -52,7 +54,7 @@ func simulate(t *testing.T, nodes int, test func(*doors)) {
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
 		c.Coordinator.RepairInterval, c.Coordinator.HintWindow = -1, -1
 		c.Coordinator.PageRowBytes = 60 // a few elements
-		d := &doors{Cluster: c, ports: map[string]*port{}, conns: map[string]*client.Conn{}}
+		d := &doors{Cluster: c, ports: map[string]*port{}, closers: map[string]func(){}, conns: map[string]*client.Conn{}}
 		c.Attach = func(n *simulation.Node) func() {
 			env := &statement.Env{Coordinator: n.Coordinator, Cluster: n.Cluster, Now: n.Now, Virtual: system.New(system.Config{Cluster: n.Cluster})}
 			server := cql.NewServer(cql.Config{Env: env, Logger: slog.New(slog.DiscardHandler), Limits: cql.Limits{
@@ -61,7 +63,8 @@ func simulate(t *testing.T, nodes int, test func(*doors)) {
 			}})
 			d.ports[n.Name] = &port{make(chan net.Conn), make(chan struct{})}
 			server.Serve(d.ports[n.Name])
-			return server.Close
+			d.closers[n.Name] = sync.OnceFunc(server.Close)
+			return d.closers[n.Name]
 		}
 		c.Grow("east", strings.Split("abc"[:nodes], "")...)
 		c.Must(c.Replicate(schema.Replication{Factor: nodes}))

@@ -65,7 +65,7 @@ func (w *worker) leave() {
 	if c == nil {
 		return
 	}
-	c.inFlight.Add(1)
+	c.started()
 	if w.server.inFlight.Add(1) > w.server.Limits.InFlight || !w.looping.CompareAndSwap(c, nil) {
 		c.finished()
 		c.out.flush(false)

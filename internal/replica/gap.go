@@ -114,16 +114,18 @@ func (r *Replica) editGaps(ctx context.Context, edit func([]Gap) []Gap) error {
 	return nil
 }
 
-// EmptyGaps deletes a table's data and Paxos state in some spans, which ascend and do not overlap,
-// and lets the given gaps take writes again.
-func (r *Replica) EmptyGaps(ctx context.Context, gaps []Gap, spans []Span) error {
-	keep := []row.KeyRange{{}}
-	for _, span := range spans {
-		keys := span.Keys()
-		keep[len(keep)-1].End = keys.Start
-		if keys.End != nil {
-			keep = append(keep, row.KeyRange{Start: keys.End})
+// EmptyGaps deletes the data and the Paxos state in some gaps of one table, and lets them take writes again.
+func (r *Replica) EmptyGaps(ctx context.Context, gaps []Gap) error {
+	var keep []row.KeyRange
+	covered := int64(math.MinInt64) // no key has this token
+	for _, g := range slices.SortedFunc(slices.Values(gaps), func(a, b Gap) int { return cmp.Compare(a.Span.First, b.Span.First) }) {
+		if g.Span.First > covered {
+			keep = append(keep, Span{covered + 1, g.Span.First - 1}.Keys())
 		}
+		covered = max(covered, g.Span.Last)
+	}
+	if covered < math.MaxInt64 {
+		keep = append(keep, Span{covered + 1, math.MaxInt64}.Keys())
 	}
 	if err := r.Cleanup(ctx, row.TableID(gaps[0].Table), keep); err != nil {
 		return err
@@ -139,10 +141,10 @@ func (r *Replica) EmptyGaps(ctx context.Context, gaps []Gap, spans []Span) error
 	})
 }
 
-// CloseGaps has the replica serve the given gaps again.
-func (r *Replica) CloseGaps(ctx context.Context, gaps []Gap) error {
+// ReplaceGaps puts other gaps, such as their parts, in place of some. The replica serves again what is left over.
+func (r *Replica) ReplaceGaps(ctx context.Context, old []Gap, others ...Gap) error {
 	return r.editGaps(ctx, func(all []Gap) []Gap {
-		return slices.DeleteFunc(all, func(g Gap) bool { return slices.Contains(gaps, g) })
+		return append(slices.DeleteFunc(all, func(g Gap) bool { return slices.Contains(old, g) }), others...)
 	})
 }
 

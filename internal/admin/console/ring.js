@@ -5,7 +5,7 @@ import { bytes, count, percent, plural } from "./format.js";
 /**
  * @typedef {{host_id: string, address: string, cql_address: string, dc: string, rack: string, up: boolean,
  *   state: string, role: string, tokens: number, owns: number, load: number, streamed?: number, trouble?: string,
- *   version: string, max_level: number, hold_level?: number, health?: string, gaps?: number, relayed?: string[]}} Member
+ *   version: string, max_level: number, hold_level?: number, health?: string, gaps?: number, gap_trouble?: string, relayed?: string[]}} Member
  * @typedef {{epoch: number, feature_level: number, home?: string, nodes: Member[], move?: string}} Cluster
  * @typedef {{self: string, tokens: {token: string, host_id: string}[], keyspaces: string[]}} Ring
  */
@@ -47,6 +47,7 @@ const status = (node) => [
   node.trouble && note("bad", node.trouble),
   node.health && note("bad", node.health),
   node.gaps !== undefined && note("warn", `Copying ${plural(node.gaps, "token range")}, lost to disk damage, from the other replicas.`),
+  node.gap_trouble && note("bad", node.gap_trouble),
   node.relayed && note("warn", `Reaches ${node.relayed.join(", ")} only through other nodes.`),
 ];
 

@@ -6,6 +6,7 @@
 package clock
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,14 @@ import (
 
 // MaxSkew is how far a wall clock may be from the median and still be right.
 const MaxSkew = 3 * time.Second
+
+const (
+	// maxDrift is how far apart the clocks of a cluster that has no majority may be, for it to go on by their median.
+	maxDrift = time.Minute
+	// maxUnconfirmed is how long a wall clock counts as wrong while no peer says so. Monotonic time
+	// stands still while a machine is suspended, so it too can be what is wrong.
+	maxUnconfirmed = 30 * time.Second
+)
 
 // A Reading is what a node tells its peers of its time.
 type Reading struct {
@@ -37,7 +46,7 @@ type Status struct {
 // Wrong reports whether the wall clock is too far from the others.
 func (s Status) Wrong() bool { return s.Skew.Abs() > MaxSkew }
 
-// Clock is safe for concurrent use, except that calls of Compare and Trust must not overlap.
+// Clock is safe for concurrent use, except that the calls that set it must not overlap.
 type Clock struct {
 	wall   func() time.Time
 	anchor atomic.Pointer[anchor]
@@ -47,7 +56,14 @@ type Clock struct {
 type anchor struct {
 	Status
 	now, at time.Time
+	// provisional means that the time passes for checked only until it can be compared.
+	provisional bool
+	// doubtedAt is since when the wall clock has been wrong by this node's own time alone.
+	doubtedAt time.Time
 }
+
+// established reports whether the time stands against a peer that differs.
+func (a *anchor) established() bool { return a.Checked && !a.provisional }
 
 // New returns a clock that follows wall, unchecked.
 func New(wall func() time.Time) *Clock {
@@ -58,6 +74,11 @@ func New(wall func() time.Time) *Clock {
 
 // Trust makes the clock follow the wall clock, as that of a node which has no peer to ask must.
 func (c *Clock) Trust() { c.anchor.Store(&anchor{Status: Status{Checked: true}}) }
+
+// TrustForNow is Trust for a node whose peers cannot be asked yet. Its time counts for nothing in the first comparison.
+func (c *Clock) TrustForNow() {
+	c.anchor.Store(&anchor{Status: Status{Checked: true}, provisional: true})
+}
 
 // Now returns the node's time.
 func (c *Clock) Now() time.Time {
@@ -72,34 +93,46 @@ func (c *Clock) Now() time.Time {
 func (c *Clock) Status() Status { return c.anchor.Load().Status }
 
 // Read returns what to tell a peer.
-func (c *Clock) Read() Reading { return Reading{c.wall(), c.Now(), c.Status().Checked} }
+func (c *Clock) Read() Reading { return Reading{c.wall(), c.Now(), c.anchor.Load().established()} }
 
 // Compare sets the clock by recent samples of some of the peers, in a cluster of so many members.
 func (c *Clock) Compare(samples []Sample, members int) {
-	at, wall := time.Now(), c.wall().Round(0)
-	own, checked := c.Now().Round(0), c.Status().Checked
-	walls := []time.Time{wall}
+	last := c.anchor.Load()
+	at, wall, own := time.Now(), c.wall().Round(0), c.Now().Round(0)
+	walls, vouched := []time.Time{wall}, []time.Time{}
 	for _, s := range samples {
 		walls = append(walls, s.Wall.Add(at.Sub(s.At)))
+		if s.Checked {
+			vouched = append(vouched, s.Now.Add(at.Sub(s.At)))
+		}
 	}
-	median, votes := medianOf(walls, own)
+	slices.SortFunc(walls, time.Time.Compare)
+	median := medianOf(walls)
+	votes := countWithin(walls, median, MaxSkew)
 	agreed := votes >= 2 && votes > len(walls)/2
-	// A time that has been checked is overruled only by most of the whole cluster.
-	overruled := !checked || near(median, own) || votes > members/2
-	vouching := slices.IndexFunc(samples, func(s Sample) bool { return s.Checked })
+	// An established time stands unless every other established one has drifted away from it.
+	stands := last.established() && (len(vouched) == 0 || countWithin(vouched, own, MaxSkew) > 0)
 
 	next := &anchor{Status: Status{Checked: true}, at: at}
 	switch {
-	case agreed && overruled:
-		next.now, next.Skew = median, wall.Sub(median)
-		if !next.Wrong() {
-			next.now = wall
+	case agreed && (!stands || near(median, own) || votes > members/2):
+		next.follow(median, wall)
+		// Of an even number, the skew is from midway between the two in the middle.
+		if upper := walls[len(walls)/2]; !next.Wrong() && near(upper, median) {
+			next.Skew -= upper.Sub(median) / 2
 		}
-	case checked:
+	case stands:
 		next.now, next.Skew = own, wall.Sub(own)
-	case vouching >= 0:
-		next.now = samples[vouching].Now.Add(at.Sub(samples[vouching].At))
-		next.Skew = wall.Sub(next.now)
+		if next.Wrong() && countWithin(walls, wall, MaxSkew) == len(walls) {
+			next.doubtedAt = cmp.Or(last.doubtedAt, at)
+		}
+		if !next.doubtedAt.IsZero() && at.Sub(next.doubtedAt) >= maxUnconfirmed {
+			next = new(anchor)
+		}
+	case len(vouched) > 0 && !last.established():
+		next.now, next.Skew = vouched[0], wall.Sub(vouched[0])
+	case len(walls) == members && countWithin(walls, median, maxDrift) > members/2:
+		next.now, next.Skew = median, wall.Sub(median)
 	default:
 		// Nothing tells who is right, so any peer that differs puts this clock in doubt.
 		next.Checked = false
@@ -112,19 +145,24 @@ func (c *Clock) Compare(samples []Sample, members int) {
 	c.anchor.Store(next)
 }
 
-// medianOf returns the median time, or of two the one nearer own, and how many of the times are near it.
-func medianOf(times []time.Time, own time.Time) (median time.Time, votes int) {
-	slices.SortFunc(times, time.Time.Compare)
-	median = times[len(times)/2]
-	if lower := times[(len(times)-1)/2]; lower.Sub(own).Abs() < median.Sub(own).Abs() {
-		median = lower
+// follow takes the wall clock's time if that is near the reference, and the reference if not.
+func (a *anchor) follow(reference, wall time.Time) {
+	a.now, a.Skew = reference, wall.Sub(reference)
+	if !a.Wrong() {
+		a.now = wall
 	}
+}
+
+// medianOf returns the middle one of sorted times, or of two the earlier, so that all nodes pick the same.
+func medianOf(sorted []time.Time) time.Time { return sorted[(len(sorted)-1)/2] }
+
+func countWithin(times []time.Time, of time.Time, limit time.Duration) (count int) {
 	for _, t := range times {
-		if near(t, median) {
-			votes++
+		if t.Sub(of).Abs() <= limit {
+			count++
 		}
 	}
-	return median, votes
+	return count
 }
 
 func near(a, b time.Time) bool { return a.Sub(b).Abs() <= MaxSkew }

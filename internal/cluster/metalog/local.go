@@ -18,6 +18,8 @@ type Local struct {
 	Cleaned uint64 `json:"cleaned"`
 	// Incarnations is the node's latest starts, the oldest first.
 	Incarnations []Incarnation `json:"incarnations,omitempty"`
+	// Disowned is the id below which incarnations have been given up, or are too old to be kept.
+	Disowned uint64 `json:"disowned,omitempty"`
 	// Witnessed is the latest that the node has heard of each peer.
 	Witnessed map[ring.NodeID]Incarnation `json:"witnessed,omitempty"`
 	// Forgotten, once set, says how the node was found to have lost data that it once had.
@@ -30,6 +32,13 @@ type Incarnation struct {
 	ID uint64 `json:"id"`
 	// Synced is how far the node's commit log is known to have been durable in that run.
 	Synced uint64 `json:"synced"`
+	// Epoch is how far its metadata log is known to have come.
+	Epoch uint64 `json:"epoch"`
+}
+
+// Reaches reports whether i has come at least as far as other, on both logs.
+func (i Incarnation) Reaches(other Incarnation) bool {
+	return i.Synced >= other.Synced && i.Epoch >= other.Epoch
 }
 
 func (r record) withLocal(local Local) record {

@@ -61,7 +61,7 @@ type Log struct {
 	timeout      time.Duration
 
 	syncTime, rollTime stopwatch
-	refusal            atomic.Pointer[error] // written under mu
+	refusal            atomic.Pointer[refusal] // written under mu
 
 	end    atomic.Uint64 // written under mu
 	synced atomic.Uint64 // written under mu
@@ -72,8 +72,8 @@ type Log struct {
 	open       []vfs.File // segments not yet wholly synced; the last takes appends
 	room       int64      // bytes left in the last segment
 	nextBytes  int64
-	newNames   bool // the directory has changed since the last sync
-	rolling    bool
+	newNames   bool         // the directory has changed since the last sync
+	rolling    *rollAttempt // or nil
 	syncing    bool
 	discarding bool
 	overdue    bool // the sync in progress has outlasted the timeout
@@ -160,27 +160,50 @@ func (l *Log) write(record []byte, sum uint32) (Position, error) {
 
 // roll takes one step towards a segment with room for size bytes. It releases mu.
 func (l *Log) roll(size int64) error {
-	if l.rolling || len(l.open) >= maxOpenSegments {
-		if l.overdue {
-			return l.errOverdue()
-		}
+	if l.rolling == nil && len(l.open) < maxOpenSegments {
+		l.rolling, l.room = new(rollAttempt), 0
+		go l.addSegment(l.rolling, l.End(), max(l.nextBytes, segmentHeaderBytes+size), len(l.bases) == 0)
+	}
+	attempt := l.rolling
+	switch {
+	case attempt == nil && l.overdue, attempt != nil && attempt.overdue:
+		return l.errOverdue()
+	case attempt == nil:
 		l.wakeSyncer()
 		l.changed.Wait()
 		return nil
 	}
-	base, first := l.End(), len(l.bases) == 0
-	size = max(l.nextBytes, segmentHeaderBytes+size)
-	l.rolling, l.room = true, 0
-	l.mu.Unlock()
+	l.changed.Wait()
+	return attempt.err
+}
+
+// A rollAttempt is the making of one segment, on a goroutine of its own so that appenders can give up on it.
+type rollAttempt struct {
+	overdue bool
+	err     error
+}
+
+func (l *Log) addSegment(attempt *rollAttempt, base Position, size int64, first bool) {
+	if l.timeout > 0 {
+		watchdog := time.AfterFunc(l.timeout, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			attempt.overdue = true
+			l.changed.Broadcast()
+		})
+		defer watchdog.Stop()
+	}
 	l.rollTime.start()
 	f, err := l.createSegment(base, size, first)
 	l.rollTime.stop()
+
 	l.mu.Lock()
-	l.rolling = false
+	defer l.mu.Unlock()
+	l.rolling, attempt.err = nil, err
 	l.changed.Broadcast()
 	if err != nil {
 		l.nextBytes = min(firstSegmentBytes, l.segmentBytes) // a nearly full disk may take a small one
-		return err
+		return
 	}
 	l.bases, l.open = append(l.bases, base), append(l.open, f)
 	l.room, l.nextBytes, l.newNames = size-segmentHeaderBytes, min(2*l.nextBytes, l.segmentBytes), !first
@@ -188,7 +211,6 @@ func (l *Log) roll(size int64) error {
 	if len(l.open) > 1 {
 		l.wakeSyncer()
 	}
-	return nil
 }
 
 func (l *Log) createSegment(base Position, size int64, first bool) (vfs.File, error) {
@@ -306,7 +328,7 @@ func (l *Log) Close() error {
 	l.syncer.Wait()
 	err := l.Sync(l.End())
 	l.mu.Lock()
-	for l.rolling || l.syncing {
+	for l.rolling != nil || l.syncing {
 		l.changed.Wait()
 	}
 	if l.err == nil && l.room >= recordHeaderBytes {

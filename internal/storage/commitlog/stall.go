@@ -26,29 +26,36 @@ func (w *stopwatch) elapsed() time.Duration {
 	return 0
 }
 
+// A refusal is the error of the latest append or sync.
+type refusal struct {
+	err error
+	at  time.Time
+}
+
+// refusalLifetime is how long a failed append counts against a log that nobody has tried since.
+const refusalLifetime = 5 * time.Second
+
 // Health returns why the log takes no records now, or nil. It never waits for the disk.
 func (l *Log) Health() error {
-	refusal := l.refusal.Load()
-	if refusal != nil && errors.Is(*refusal, ErrSyncFailed) {
-		return *refusal
-	}
-	if waited := max(l.syncTime.elapsed(), l.rollTime.elapsed()); waited >= StallAfter {
+	latest := l.refusal.Load()
+	switch {
+	case latest != nil && errors.Is(latest.err, ErrSyncFailed):
+		return latest.err
+	case max(l.syncTime.elapsed(), l.rollTime.elapsed()) >= StallAfter:
 		return fmt.Errorf("%w: a write to %s has taken over %v", ErrStalled, l.dir, StallAfter)
-	}
-	if refusal != nil {
-		return *refusal
+	case latest != nil && time.Since(latest.at) < refusalLifetime:
+		return latest.err
 	}
 	return nil
 }
 
-// noteOutcome keeps the error of the latest append or sync for Health. The caller holds mu.
+// noteOutcome keeps the error of an append or a sync for Health. The caller holds mu.
 func (l *Log) noteOutcome(err error) {
-	if errors.Is(err, ErrStalled) {
-		return // the stopwatches tell of that, for as long as it lasts
-	}
-	if err != nil {
-		l.refusal.Store(new(err))
-	} else if l.refusal.Load() != nil {
+	switch {
+	case errors.Is(err, ErrStalled): // the stopwatches tell of that, for as long as it lasts
+	case err != nil:
+		l.refusal.Store(&refusal{err, time.Now()})
+	case l.refusal.Load() != nil:
 		l.refusal.Store(nil)
 	}
 }
@@ -79,7 +86,7 @@ func (l *Log) giveUpOn(end Position) {
 }
 
 func (l *Log) errOverdue() error {
-	return fmt.Errorf("%w: syncing %s has taken over %v", ErrStalled, l.dir, l.timeout)
+	return fmt.Errorf("%w: a write to %s has taken over %v", ErrStalled, l.dir, l.timeout)
 }
 
 // Await is Sync for a caller that has a client waiting: with a SyncTimeout, it gives up after about that long.

@@ -1,0 +1,62 @@
+package commitlog
+
+import (
+	"errors"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/anillodb/anillo/internal/vfs"
+)
+
+func TestAStallKeepsNobodyWaitingAndPasses(t *testing.T) {
+	for _, stalled := range []vfs.Op{vfs.OpCreate, vfs.OpSync} {
+		synctest.Test(t, func(t *testing.T) {
+			ends := time.Now().Add(time.Minute)
+			fs := vfs.Intercept(vfs.NewMem(), func(op vfs.Op, _ string) error {
+				if op == stalled {
+					time.Sleep(time.Until(ends))
+				}
+				return nil
+			})
+			l, err := Open(Config{FS: fs, Dir: testDir, SyncTimeout: time.Second}, nil)
+			must(t, err)
+			defer l.Close()
+			write := func() error {
+				end, err := l.Append([]byte("record"))
+				if err != nil {
+					return err
+				}
+				return l.Await(end)
+			}
+			if err := write(); !errors.Is(err, ErrStalled) || time.Until(ends) != 59*time.Second {
+				t.Errorf("%s: %v, with %v of the stall to go", stalled, err, time.Until(ends))
+			}
+			if time.Sleep(StallAfter); !errors.Is(l.Health(), ErrStalled) {
+				t.Errorf("%s: the log's health is %v", stalled, l.Health())
+			}
+			time.Sleep(time.Minute)
+			must(t, errors.Join(l.Health(), write()))
+		})
+	}
+}
+
+func TestOneFailedAppendDoesNotCountAgainstAnIdleLogForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var failed atomic.Bool
+		l, _ := open(t, vfs.Intercept(vfs.NewMem(), func(op vfs.Op, _ string) error {
+			if op == vfs.OpCreate && !failed.Swap(true) {
+				return syscall.EMFILE
+			}
+			return nil
+		}), 0)
+		defer l.Close()
+		if _, err := l.Append([]byte("record")); err == nil || l.Health() == nil {
+			t.Errorf("the append gave %v, and the health is %v", err, l.Health())
+		}
+		time.Sleep(refusalLifetime)
+		must(t, l.Health())
+	})
+}
