@@ -44,11 +44,11 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 	rest := time.NewTimer(interval)
 	defer rest.Stop()
 	complaints := rate.Sometimes{Interval: time.Minute}
-	for {
+	for woken := wake; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-wake:
+		case <-woken:
 		case <-rest.C:
 		}
 		started, next := time.Now(), interval
@@ -62,6 +62,11 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 			next = min(max(interval, restFactor*worked), maxRest)
 		} else if !panics.Log(s.logger, err) && ctx.Err() == nil {
 			complaints.Do(func() { s.logger.Warn("could not "+what+"; will retry", "error", err) })
+		}
+		// A backfill that fails has woken itself with its fence, and another at once would starve requests.
+		woken = wake
+		if err != nil {
+			woken = nil
 		}
 		rest.Reset(next)
 	}
