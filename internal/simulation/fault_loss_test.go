@@ -102,7 +102,9 @@ func (s *storm) putBackOldCopy(rng *rand.Rand) {
 			time.Sleep(detectionTime)
 			snapshot := n.Disk().Copy()
 			s.Note("%s is copied", n.Name)
-			time.Sleep(minCopyAge + below(rng, minCopyAge))
+			if !s.pause(minCopyAge + below(rng, minCopyAge)) {
+				return // without clients the copy may lack nothing
+			}
 			dir := oneOf(rng, simulation.WholeDisk, simulation.StorageDir)
 			defer s.disturbBy(n, fmt.Sprintf("'s folder %q is an old copy", dir))()
 			oneOf(rng, s.cutPower, s.Stop)(n.Name)
