@@ -175,7 +175,7 @@ func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
 	return s.scan(ctx, s.nodes, span, func(merged *reconciled) error {
 		messages := make([][][]byte, len(s.targets))
 		for i, target := range s.targets {
-			messages[i] = merged.lackedBy(target)
+			messages[i] = merged.lackedBy(target, s.c.writeBackBytes())
 			for _, payload := range messages[i] {
 				s.streamed += uint64(len(payload))
 				s.c.counts.streamedBytes.Add(uint64(len(payload)))
@@ -193,13 +193,13 @@ func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
 }
 
 // lackedBy returns the payloads of verbApply that give a node the partitions that it lacks.
-func (r *reconciled) lackedBy(node ring.NodeID) (payloads [][]byte) {
+func (r *reconciled) lackedBy(node ring.NodeID, maxBytes int) (payloads [][]byte) {
 	for i, u := range r.Partitions {
 		if !slices.Contains(r.lacking[i], node) {
 			continue
 		}
-		for _, m := range writeBack(u) {
-			if len(payloads) == 0 || len(payloads[len(payloads)-1]) >= maxWriteBackBytes {
+		for _, m := range writeBack(u, maxBytes) {
+			if len(payloads) == 0 || len(payloads[len(payloads)-1]) >= maxBytes {
 				payloads = append(payloads, nil)
 			}
 			last := &payloads[len(payloads)-1]

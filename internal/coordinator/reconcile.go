@@ -11,9 +11,9 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
-// maxWriteBackBytes is the size past which a repaired partition is written in parts, and past which
+// writeBackBytes is the size past which a repaired partition is written in parts, and past which
 // a stream begins another message. It is above an ordinary page, so only a huge row is ever cut.
-const maxWriteBackBytes = 4 * replica.MaxPageBytes
+func (c *Coordinator) writeBackBytes() int { return c.cfg.PageRowBytes / 2 }
 
 // A reconciled is the merge of several replicas' pages.
 type reconciled struct {
@@ -74,7 +74,7 @@ func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged 
 		if reverse {
 			u.Entries = ascending(u.Entries)
 		}
-		repairs = append(repairs, writeBack(u)...)
+		repairs = append(repairs, writeBack(u, c.writeBackBytes())...)
 		c.counts.readRepairs.Add(1)
 	}
 	err := c.writeAll(ctx, level, "", repairs...)
@@ -84,12 +84,12 @@ func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged 
 	return err
 }
 
-// writeBack returns the mutations that write a merged partition, none of them much over maxWriteBackBytes.
-func writeBack(u row.Update) (parts []row.Mutation) {
-	if len(u.Entries) <= maxWriteBackBytes {
+// writeBack returns the mutations that write a merged partition, none of them much over maxBytes.
+func writeBack(u row.Update, maxBytes int) (parts []row.Mutation) {
+	if len(u.Entries) <= maxBytes {
 		return []row.Mutation{{u}}
 	}
-	for part := range row.Chunks(row.NewCursor(u.Key, u.Entries), u.Table, maxWriteBackBytes) {
+	for part := range row.Chunks(row.NewCursor(u.Key, u.Entries), u.Table, maxBytes) {
 		part.Entries = bytes.Clone(part.Entries)
 		parts = append(parts, row.Mutation{part})
 	}

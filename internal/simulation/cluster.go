@@ -41,6 +41,7 @@ type Cluster struct {
 	// These apply to the nodes that start after they are set.
 	Sync        storage.SyncMode
 	Memory      int64
+	RecordBytes int
 	Coordinator coordinator.Config
 	// LogLevel, if set, has the nodes' logs from that level up told in the story.
 	LogLevel slog.Leveler

@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
@@ -43,7 +44,8 @@ func (n *Node) Holds(table *schema.Table, tokens ring.Range) (data []byte, err e
 	if err != nil {
 		return nil, err
 	}
-	it = row.Purge(it, row.PurgeOptions{Now: time.Now().Unix(), Before: math.MaxInt64})
+	// A node whose clock is a little ahead has already expired what the others are about to.
+	it = row.Purge(it, row.PurgeOptions{Now: time.Now().Add(clock.MaxSkew).Unix(), Before: math.MaxInt64})
 	defer it.Close()
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
 		data = row.AppendEntries(append(data, key...), it)

@@ -51,6 +51,9 @@ var faults = []*faultKind{
 	{"failing-disk", 0.15, always, (*storm).failDisk},
 	{"upkeep", 0.6, always, (*storm).upkeep},
 
+	{"malformed", 0.15, always, (*storm).sendMalformedRow},
+	{"panic", 0.2, always, (*storm).panicInCondition},
+
 	{"corrupt", 0.15, hasPeers, (*storm).corrupt},
 	{"empty", 0.1, hasPeers, (*storm).emptyStorage},
 	{"damage-log", 0.08, hasPeers, (*storm).damageLog},

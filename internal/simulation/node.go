@@ -102,7 +102,8 @@ func (c *Cluster) Start(name string) (err error) {
 	}
 	n.Now = n.Cluster.Now
 	n.Replica, err = coordinator.OpenReplica(ctx, n.Cluster, storage.Config{
-		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: c.Memory, Logger: n.Logger, SyncTimeout: coordinator.DefaultWriteTimeout,
+		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: c.Memory, RecordBytes: c.RecordBytes,
+		Logger: n.Logger, SyncTimeout: coordinator.DefaultWriteTimeout,
 	})
 	if err != nil {
 		return errors.Join(err, n.Cluster.Close())

@@ -48,6 +48,7 @@ type plan struct {
 	distant      bool
 	periodicSync bool
 	backups      bool
+	wideRow      bool
 
 	memory         int64
 	pageRows       int
@@ -57,9 +58,9 @@ type plan struct {
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t; "+
+	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t, wide row: %t; "+
 		"memory: %d KiB, pages: %d rows, blocks: %d bytes, hint window: %v, repair interval: %v",
-		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups,
+		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups, p.wideRow,
 		p.memory>>10, p.pageRows, p.blockBytes, p.hintWindow, p.repairInterval)
 }
 
@@ -93,6 +94,7 @@ func drawCluster(rng *rand.Rand) *plan {
 		oneAtATime:     oneIn(rng, 3),
 		distant:        oneIn(rng, 8),
 		backups:        oneIn(rng, 3),
+		wideRow:        oneIn(rng, 3),
 		memory:         oneOf[int64](rng, 192<<10, 256<<10, 384<<10),
 		pageRows:       oneOf(rng, 2, 4, 6),
 		blockBytes:     oneOf(rng, 64, 256, 1024),
@@ -119,6 +121,10 @@ func (s *storm) build() {
 	p := s.plan
 	s.Memory = p.memory
 	s.Coordinator = coordinator.Config{PageRows: p.pageRows, HintWindow: p.hintWindow, RepairInterval: p.repairInterval}
+	if p.wideRow {
+		s.RecordBytes = smallRecordBytes
+		s.Coordinator.PageRowBytes = smallPageRowBytes
+	}
 	s.hintsLost.Store(p.hintWindow < stormLength)
 	if p.periodicSync {
 		s.Sync = storage.SyncPeriodic

@@ -112,6 +112,9 @@ func newStorm(c *simulation.Cluster, p *plan) *storm {
 		&leases{storm: s}, &lifetimes{storm: s}, &truncations{storm: s},
 		&item{storm: s}, &bank{storm: s}, &sessions{storm: s},
 	}
+	if p.wideRow {
+		s.workloads = append(s.workloads, &wideRow{storm: s})
+	}
 	return s
 }
 

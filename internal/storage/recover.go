@@ -105,7 +105,10 @@ func (s *Store) openTables(m *manifest) (map[string]bool, error) {
 func (s *Store) replay() (err error) {
 	var r record
 	var flushErr error
-	cfg := commitlog.Config{FS: s.cfg.FS, Dir: s.path(logDir), From: s.replayFrom, SegmentBytes: s.budget.segment, SyncTimeout: s.cfg.SyncTimeout}
+	cfg := commitlog.Config{
+		FS: s.cfg.FS, Dir: s.path(logDir), From: s.replayFrom,
+		SegmentBytes: s.budget.segment, RecordBytes: s.cfg.RecordBytes, SyncTimeout: s.cfg.SyncTimeout,
+	}
 	s.log, err = commitlog.Open(cfg, func(end Position, payload []byte) error {
 		if err := r.decode(payload); err != nil {
 			return err

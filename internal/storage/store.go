@@ -73,6 +73,8 @@ type Config struct {
 	ClockChecked func() bool
 	// SyncTimeout, if set, is how long an fsync may keep a client's request waiting.
 	SyncTimeout time.Duration
+	// RecordBytes, if set, lowers the limit on a log record, and so on one mutation.
+	RecordBytes int
 	// Owner, if set, names the node. A directory that another has written is refused.
 	Owner  string
 	Logger *slog.Logger

@@ -49,6 +49,8 @@ type Config struct {
 	From Position
 	// SegmentBytes is the size of a full-grown segment. Zero means 16 MiB.
 	SegmentBytes int64
+	// RecordBytes is the size of the largest record that Append takes. Zero means MaxRecordBytes.
+	RecordBytes int
 	// SyncTimeout, if set, is how long one fsync may keep Await, Notify and Append waiting.
 	SyncTimeout time.Duration
 }
@@ -58,6 +60,7 @@ type Log struct {
 	fs           vfs.FS
 	dir          string
 	segmentBytes int64
+	recordBytes  int
 	timeout      time.Duration
 
 	syncTime, rollTime stopwatch
@@ -101,6 +104,7 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 		fs:           cfg.FS,
 		dir:          cfg.Dir,
 		segmentBytes: cmp.Or(cfg.SegmentBytes, defaultSegmentBytes),
+		recordBytes:  cmp.Or(cfg.RecordBytes, MaxRecordBytes),
 		bases:        bases,
 		timeout:      cfg.SyncTimeout,
 		wanted:       make(chan struct{}, 1),
@@ -124,8 +128,8 @@ func (l *Log) Synced() Position { return Position(l.synced.Load()) }
 // end. The record survives the process at once, and a power cut once synced.
 // After an error other than [ErrSyncFailed], such as a full disk, a later call may succeed.
 func (l *Log) Append(record []byte) (Position, error) {
-	if len(record) == 0 || len(record) > MaxRecordBytes {
-		return 0, fmt.Errorf("a commit log record holds 1 to %d bytes, not %d", MaxRecordBytes, len(record))
+	if len(record) == 0 || len(record) > l.recordBytes {
+		return 0, fmt.Errorf("a commit log record holds 1 to %d bytes, not %d", l.recordBytes, len(record))
 	}
 	sum, size := checksum(record), int64(recordHeaderBytes+len(record))
 	l.mu.Lock()
