@@ -32,54 +32,85 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 	if !logged || len(mutations) <= 1 {
 		return c.writeAll(ctx, level, WriteUnloggedBatch, mutations...)
 	}
-	if _, err := c.planWrites(level, mutations); err != nil {
+	plan, err := c.planWrites(level, mutations)
+	if err != nil {
 		return err
 	}
-	id := binary.AppendVarint(nil, c.nextID())
-	payload := slices.Clone(id)
+	e := entry{id: c.nextID()}
 	for _, m := range mutations {
-		payload = row.AppendMutation(payload, m)
+		e.mutations = row.AppendMutation(e.mutations, m)
 	}
-	state := c.cluster.State()
-	keepers := c.batchKeepers(state)
-	q := quorum{{keepers, majority(len(keepers))}}
-	if err := c.available(level, q); err != nil {
-		return err
-	}
-	p := c.newPoll(state, level, q, c.cfg.WriteTimeout)
-	p.askAll(ctx, keepers, verbLogBatch, func(ring.NodeID) []byte { return payload })
-	if err := p.collect(ctx, WriteBatchLog); err != nil {
-		if len(state.Nodes) == 1 && len(p.failed) == 1 {
-			return soleOutcome(p.failed[0].err, level, WriteBatchLog)
-		}
+	keepers, err := c.logBatch(ctx, level, e, slices.ContainsFunc(plan, plannedWrite.outlastsANode))
+	if err != nil {
 		return err
 	}
 	if err := c.writeAll(ctx, level, WriteBatch, mutations...); err != nil {
 		return unknownOutcome(err, level, WriteBatch)
 	}
-	c.tell(ctx, keepers, transport.Message{Verb: verbDropBatch, Payload: id})
+	c.dropBatch(ctx, keepers, e)
 	return nil
 }
 
+// outlastsANode reports whether the write, once acknowledged, survives the loss of any one node.
+func (w plannedWrite) outlastsANode() bool {
+	return slices.ContainsFunc(w.quorum, func(g group) bool { return g.need > 1 })
+}
+
+// logBatch has a majority of some keepers store a batch, and returns them all. A log that must
+// outlast a node is never left to one.
+func (c *Coordinator) logBatch(ctx context.Context, level Consistency, e entry, outlastANode bool) ([]ring.NodeID, error) {
+	state := c.cluster.State()
+	least := 1
+	if outlastANode && countNormal(state) > 1 {
+		least = 2
+	}
+	keepers := c.batchKeepers(state, least)
+	q := quorum{{keepers, max(majority(len(keepers)), least)}}
+	if err := c.available(level, q); err != nil {
+		return nil, err
+	}
+	payload := append(binary.AppendVarint(nil, e.id), e.mutations...)
+	p := c.newPoll(state, level, q, c.cfg.WriteTimeout)
+	p.askAll(ctx, keepers, verbLogBatch, func(ring.NodeID) []byte { return payload })
+	err := p.collect(ctx, WriteBatchLog)
+	if err != nil && len(state.Nodes) == 1 && len(p.failed) == 1 {
+		err = soleOutcome(p.failed[0].err, level, WriteBatchLog)
+	}
+	return keepers, err
+}
+
+func (c *Coordinator) dropBatch(ctx context.Context, keepers []ring.NodeID, e entry) {
+	c.tell(ctx, keepers, transport.Message{Verb: verbDropBatch, Payload: binary.AppendVarint(nil, e.id)})
+}
+
+func countNormal(state *metadata.State) (count int) {
+	for _, n := range state.Nodes {
+		if n.Status == metadata.Normal {
+			count++
+		}
+	}
+	return count
+}
+
 // batchKeepers returns live nodes of this datacenter: this one, and others in other racks if
-// possible. A node that is joining or leaving is no keeper, since it may go with its log.
-func (c *Coordinator) batchKeepers(state *metadata.State) (keepers []ring.NodeID) {
+// possible. It goes to other datacenters only to make up the least number. A node that is joining
+// or leaving is no keeper, since it may go with its log.
+func (c *Coordinator) batchKeepers(state *metadata.State, least int) (keepers []ring.NodeID) {
 	home := c.cluster.Node()
-	fit := func(n *metadata.Node) bool {
-		return n != nil && n.Status == metadata.Normal && n.DC == home.DC &&
-			c.alive(n.ID) && !c.cluster.Condition(n.ID).Has(cluster.Unwritable)
-	}
-	if fit(state.Node(c.self)) {
-		keepers = append(keepers, c.self)
-	}
 	first := int(c.cfg.Rand(int64(len(state.Nodes))))
-	for _, sameRack := range []bool{false, true} {
-		for i := 0; i < len(state.Nodes) && len(keepers) < batchLogCopies; i++ {
-			if n := state.Nodes[(first+i)%len(state.Nodes)]; n.ID != c.self && fit(n) && (n.Rack == home.Rack) == sameRack {
+	fill := func(count int, wanted func(*metadata.Node) bool) {
+		for i := 0; i < len(state.Nodes) && len(keepers) < count; i++ {
+			n := state.Nodes[(first+i)%len(state.Nodes)]
+			fit := n.Status == metadata.Normal && c.alive(n.ID) && !c.cluster.Condition(n.ID).Has(cluster.Unwritable)
+			if fit && wanted(n) && !slices.Contains(keepers, n.ID) {
 				keepers = append(keepers, n.ID)
 			}
 		}
 	}
+	fill(1, func(n *metadata.Node) bool { return n.ID == c.self })
+	fill(batchLogCopies, func(n *metadata.Node) bool { return n.DC == home.DC && n.Rack != home.Rack })
+	fill(batchLogCopies, func(n *metadata.Node) bool { return n.DC == home.DC })
+	fill(least, func(*metadata.Node) bool { return true })
 	return keepers
 }
 
@@ -120,14 +151,35 @@ func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []en
 	return done, ctx.Err()
 }
 
-func (c *Coordinator) replayBatch(ctx context.Context, e entry) error {
+// replayBatch logs the batch again before it writes any of it. Its coordinator may have reached
+// no other keeper, and this node may be lost halfway.
+func (c *Coordinator) replayBatch(ctx context.Context, e entry) (err error) {
+	var plan []plannedWrite
 	for r := codec.NewReader(e.mutations); r.Len() > 0 && r.Err() == nil; {
 		if m := c.replayable(c.cluster.State(), row.ReadMutation(nil, r), e.id); len(m) > 0 {
-			if err := c.Write(ctx, c.lastingLevel(m), m); err != nil {
+			var w plannedWrite
+			if err := c.planWrite(&w, c.lastingLevel(m), m); err != nil {
 				return err
 			}
+			plan = append(plan, w)
 		}
 	}
+	var keepers []ring.NodeID
+	if slices.ContainsFunc(plan, plannedWrite.outlastsANode) {
+		lasting := entry{id: e.id}
+		for _, w := range plan {
+			lasting.mutations = row.AppendMutation(lasting.mutations, w.mutation)
+		}
+		if keepers, err = c.logBatch(ctx, Quorum, lasting, true); err != nil {
+			return err
+		}
+	}
+	for _, w := range plan {
+		if err := c.Write(ctx, c.lastingLevel(w.mutation), w.mutation); err != nil {
+			return err
+		}
+	}
+	c.dropBatch(ctx, keepers, e)
 	return nil
 }
 

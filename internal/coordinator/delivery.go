@@ -182,6 +182,9 @@ func (d *delivery) settle(ctx context.Context) error {
 			return err
 		}
 	}
+	if d.c.handingOver() {
+		return errHandingOver
+	}
 	return d.c.await(ctx, awaitSync, d.c.replica.Store().Tail())
 }
 

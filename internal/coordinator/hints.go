@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -26,6 +27,8 @@ var errHintsFull = errors.New("the replica has missed more than hints may hold")
 // hints holds the writes that replicas have missed.
 type hints struct {
 	queue
+	// adopting keeps an id free between its choice and its use.
+	adopting replica.Locks
 
 	// The backlog is for writes that fail on the transport's goroutines, which must not block.
 	backlogMu    sync.Mutex
@@ -105,15 +108,22 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 	var payload []byte
 	var moved []row.Mutation
 	var dropped uint64
+	inherited := map[ring.NodeID][]entry{}
 	for _, e := range run {
 		m := c.replayable(state, row.ReadMutation(nil, codec.NewReader(e.mutations)), e.id)
-		switch {
-		case len(m) == 0:
+		if len(m) == 0 {
 			dropped++
-		case slices.Contains(state.Placement(state.Schema.Stored(m[0].Table).Keyspace).For(m.Token()).Write, target):
-			payload = row.AppendMutation(payload, m)
-		default:
+			continue
+		}
+		replicas := state.Placement(state.Schema.Stored(m[0].Table).Keyspace).For(m.Token())
+		if !slices.Contains(replicas.Write, target) {
 			moved = append(moved, m)
+			continue
+		}
+		payload = row.AppendMutation(payload, m)
+		// They may have copied the range from the target already.
+		for _, heir := range state.Heirs(replicas, target) {
+			inherited[heir] = append(inherited[heir], entry{e.id, row.AppendMutation(nil, m)})
 		}
 	}
 	if len(payload) > 0 {
@@ -121,10 +131,51 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 			return nil, err
 		}
 	}
-	if err := c.writeAll(ctx, One, WriteSimple, moved...); err != nil {
+	if err := c.writeSettled(ctx, moved); err != nil {
 		return nil, err
+	}
+	for heir, entries := range inherited {
+		for _, e := range entries {
+			if err := c.hints.adopt(ctx, heir, e); err != nil {
+				return nil, err
+			}
+		}
 	}
 	c.counts.hintsDropped.Add(dropped)
 	c.counts.hintsDelivered.Add(uint64(len(run)) - dropped)
 	return run, nil
+}
+
+// writeSettled returns once every replica of each mutation has it, or a durable hint.
+func (c *Coordinator) writeSettled(ctx context.Context, mutations []row.Mutation) error {
+	for window := range slices.Chunk(mutations, maxWritesInFlight) {
+		writes := make([]Pending, len(window))
+		for i, m := range window {
+			var err error
+			if writes[i], err = c.Begin(ctx, One, m); err != nil {
+				return err
+			}
+		}
+		for _, w := range writes {
+			if err := w.Wait(ctx); err != nil {
+				return err
+			}
+			if err := w.Settle(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// adopt stores a hint that was made for another node or by another keeper, at about its own age.
+func (h *hints) adopt(ctx context.Context, target ring.NodeID, e entry) (err error) {
+	if err := h.adopting.Lock(ctx, uint64(target), bulkTimeout); err != nil {
+		return err
+	}
+	defer h.adopting.Unlock(uint64(target))
+	if e.id, err = h.freeID(ctx, target, e.id); err == nil {
+		_, err = h.put(ctx, target, e)
+	}
+	return err
 }

@@ -102,6 +102,14 @@ func (c *Coordinator) Handover(ctx context.Context) error {
 	return nil
 }
 
+var errHandingOver = errors.New("this node is leaving, and its hints may have been handed over already")
+
+// handingOver reports whether a hint that is stored now may leave with this node.
+func (c *Coordinator) handingOver() bool {
+	state := c.cluster.State()
+	return state.Node(c.self) == nil || state.Move != nil && state.Move.Leaving == c.self && state.Move.Phase == metadata.Cleanup
+}
+
 // queues lists the queues in the order that numbers them on the wire.
 func (c *Coordinator) queues() []*queue { return []*queue{&c.hints.queue, &c.batches} }
 
@@ -132,9 +140,8 @@ func (c *Coordinator) serveAdopt(ctx context.Context, request transport.Request,
 		q, err := c.queues()[queueNumber], error(nil)
 		// A batch's id is its coordinator's, and the same wherever it is kept. A hint's is its keeper's.
 		if q == &c.hints.queue {
-			e.id, err = q.freeID(ctx, node, e.id)
-		}
-		if err == nil {
+			err = c.hints.adopt(ctx, node, e)
+		} else {
 			_, err = q.put(ctx, node, e)
 		}
 		if err != nil {

@@ -2,12 +2,14 @@ package coordinator_test
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/simnet"
+	"github.com/anillodb/anillo/internal/cluster/transport"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -83,5 +85,62 @@ func TestABatchThatCannotBeReplayedHoldsUpNoLaterOne(t *testing.T) {
 		w.expectHeld(keysOn["c"][0], "v", "c")
 		w.start("d")
 		w.Await("the first batch is replayed", func() bool { return w.held("d", keysOn["d"][0]) == "v" })
+	})
+}
+
+func TestAHintForANodeThatIsLeavingReachesItsHeir(t *testing.T) {
+	const keys = 20
+	simulate(t, 4, 3, func(w *world) {
+		w.stop("d")
+		for k := range keys {
+			w.Must(w.write("a", Quorum, w.put(fmt.Sprint(k), "v")))
+		}
+		// While the hints' keeper is away, the others copy their ranges from d. It is slow to copy its own.
+		w.stop("a")
+		w.start("d")
+		d := w.Node("d")
+		go func() { _ = d.Do(d.Cluster.Decommission) }()
+		time.Sleep(10 * time.Second)
+		w.Network.SetFaults(simnet.Faults{MinDelay: 100 * time.Millisecond, MaxDelay: 100 * time.Millisecond})
+		w.Must(w.Start("a"))
+		w.Await("d has left", func() bool { return len(w.State().Nodes) == 3 })
+		time.Sleep(5 * time.Second)
+		for k := range keys {
+			w.expectHeld(fmt.Sprint(k), "v", "a", "b", "c")
+		}
+	})
+}
+
+func TestABatchAtQuorumIsNeverLoggedOnOneNodeAlone(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		batch := []row.Mutation{w.put("j", "v"), w.put("k", "v")}
+		w.stop("c")
+		w.fillDisk("b")
+		_ = w.write("a", Quorum, w.put("probe", strings.Repeat("v", 1<<20))) // b learns that it is full
+		w.Await("a hears of it", func() bool { return w.Node("a").Cluster.Condition(w.Node("b").Cluster.Self()) != 0 })
+		as[*Unavailable](t, w.via("a").Batch(w.ctx(), Quorum, batch, true))
+		w.expectHeld("j", "", "a")
+		w.Must(w.via("a").Batch(w.ctx(), One, batch, true))
+	})
+}
+
+func TestABatchOutlivesTheOnlyKeeperThatHadBegunToReplayIt(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.Must(w.write("a", All, w.put("opens the connections", "v")))
+		a, b := w.Node("a"), w.Node("b")
+		// The verb and its payload are those of docs/formats/replication.md.
+		payload := binary.AppendVarint(nil, time.Now().UnixMicro())
+		for _, key := range []string{"j", "k"} {
+			payload = row.AppendMutation(payload, w.put(key, "v"))
+		}
+		_, err := a.Cluster.Transport().Call(w.ctx(), transport.Message{To: b.Cluster.Self(), Verb: 72, Payload: payload})
+		w.Must(err)
+		w.Network.SetFaults(simnet.Faults{MinDelay: 50 * time.Millisecond, MaxDelay: 50 * time.Millisecond})
+		for w.held("c", "j") == "" {
+			time.Sleep(10 * time.Millisecond)
+		}
+		w.Retire("b")
+		time.Sleep(5 * DefaultWriteTimeout)
+		w.expect("a", Quorum, "k", "v")
 	})
 }

@@ -68,6 +68,21 @@ func (s *State) sources(keyspace string, r *ring.Replicas, self ring.NodeID, usa
 	return from, s.meetsEveryQuorum(keyspace, r.Read, usable)
 }
 
+// Heirs returns the nodes that are gaining a range, if the given one is losing it.
+func (s *State) Heirs(r *ring.Replicas, of ring.NodeID) []ring.NodeID {
+	if r.Joint == nil {
+		return nil
+	}
+	before, after := r.Read, r.Joint
+	if s.Move.Phase >= ReadNew {
+		before, after = after, before
+	}
+	if slices.Contains(after, of) {
+		return nil
+	}
+	return filter(after, func(id ring.NodeID) bool { return !slices.Contains(before, id) })
+}
+
 // Covered reports whether the nodes that have done their part of a phase include one from every
 // quorum, old or new, of every moving range. The rest can then be left behind: any request of
 // theirs that would do harm needs a replica that refuses it.
