@@ -5,14 +5,33 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/simulation"
 )
 
 // restart takes one node down for a while.
 func (s *storm) restart(rng *rand.Rand) {
 	s.withNode(rng, func(n *simulation.Node) { s.outage(rng, []*simulation.Node{n}, notThrough(n)) }, powerOf)
+}
+
+// muteAndCrash loses what a node sends to one peer, and cuts its power before it can notice.
+func (s *storm) muteAndCrash(rng *rand.Rand) {
+	const longestMute = coordinator.DefaultWriteTimeout
+	s.with(func() {
+		s.withNode(rng, func(n *simulation.Node) {
+			peer := oneOf(rng, s.Nodes()...)
+			what := fmt.Sprintf("%s is not heard by %s, and crashes", n.Name, peer.Name)
+			defer s.disturb(&disturbance{what: what, notice: longestMute + detectionTime, spares: notThrough(n)})()
+			s.Network.Cut(n.Name, peer.Name)
+			time.Sleep(below(rng, longestMute))
+			s.cutPower(n.Name)
+			s.Network.Heal()
+			s.startAgain(n)
+		}, powerOf)
+	}, theLinks)
 }
 
 // blackout takes down, at one moment, every node that no other fault holds.

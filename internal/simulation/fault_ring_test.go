@@ -29,19 +29,24 @@ func (s *storm) grow(rng *rand.Rand) {
 	}, theRing)
 }
 
-// joinAndLeave adds a node and decommissions one, so that ranges leave the others and return.
+// joinAndLeave adds a node and decommissions one, so that ranges leave the others and return. At
+// times the one that leaves has been away first, so they return from a node that has missed writes.
 func (s *storm) joinAndLeave(rng *rand.Rand) {
 	s.with(func() {
 		nodes := s.serving()
 		if len(nodes) == 0 {
 			return
 		}
-		neighbour := oneOf(rng, nodes...).Cluster.Node()
+		chosen := oneOf(rng, nodes...)
+		away := oneIn(rng, 2) && s.tryNode(chosen, func(n *simulation.Node) { s.outage(rng, []*simulation.Node{n}, notThrough(n)) }, powerOf)
+		neighbour := chosen.Cluster.Node()
 		mended := s.disturb(&disturbance{what: "a node joins", spares: everyRequest})
 		s.mustJoin(cluster.Config{DC: neighbour.DC, Rack: neighbour.Rack})
 		mended()
-		s.pause(recoveryTime + below(rng, recoveryTime))
-		spare := slices.DeleteFunc(s.serving(), func(n *simulation.Node) bool { return !s.canSpare(n) })
+		if !away {
+			s.pause(recoveryTime + below(rng, recoveryTime))
+		}
+		spare := slices.DeleteFunc(s.serving(), func(n *simulation.Node) bool { return !s.canSpare(n) || away && n.Name != chosen.Name })
 		if len(spare) > 0 && s.raging.Err() == nil {
 			s.decommission(oneOf(rng, spare...))
 		}

@@ -39,6 +39,7 @@ var faults = []*faultKind{
 	{"cut-datacenter", 0.5, is(twoDatacenters), (*storm).cutDatacenter},
 
 	{"restart", 0.5, always, (*storm).restart},
+	{"mute-and-crash", 0.2, hasPeers, (*storm).muteAndCrash},
 	{"blackout", 0.2, always, (*storm).blackout},
 	{"stop-rack", 0.5, is(threeRacks), (*storm).stopRack},
 
