@@ -1,6 +1,7 @@
 package simulation_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -62,30 +63,58 @@ func (w *item) observe() {
 	w.finally("a read of the item", func(n *simulation.Node) error { return w.access(n, "GetItem") })
 }
 
+type itemState struct {
+	value int64
+	// lateDeletes counts those of unknown outcome that have taken effect.
+	lateDeletes int
+}
+
+// An itemStep is a swap. If it is a delete of unknown outcome, turn numbers it among those, from 1.
+type itemStep struct {
+	swap
+	turn int
+}
+
 var itemModel = porcupine.Model{
-	Init: func() any { return int64(0) },
+	Init: func() any { return itemState{} },
 	Step: func(state, input, _ any) (bool, any) {
-		s := input.(swap)
-		if s.read {
-			s.left = state.(int64)
+		was, s := state.(itemState), input.(itemStep)
+		switch {
+		case s.read:
+			return s.saw == was.value, was
+		case s.turn > 0:
+			return s.turn == was.lateDeletes+1, itemState{0, s.turn}
 		}
-		return s.err != nil || s.saw == state, s.left
+		return s.err != nil || s.saw == was.value, itemState{s.left, was.lateDeletes}
 	},
 }
 
+// check keeps the search small. A write of unknown outcome may take effect at any time, or never.
+// But a put did so before it was first seen, if it matters at all; and deletes are alike, so they can go in order.
 func (w *item) check() {
-	swaps := w.swaps.all()
-	var operations []porcupine.Operation
+	swaps := slices.SortedFunc(slices.Values(w.swaps.all()), func(a, b swap) int { return cmp.Compare(a.call, b.call) })
+	firstSeen := map[int64]time.Duration{}
 	for _, s := range swaps {
-		op := porcupine.Operation{Input: s, Call: int64(s.call), Return: int64(s.ret)}
-		if s.err != nil {
-			// It may take effect at any time, or never. One that nothing saw is left out, which keeps the search small.
-			op.Return = math.MaxInt64
-			if !slices.ContainsFunc(swaps, func(other swap) bool { return other.err == nil && other.saw == s.left && other.ret > s.call }) {
-				continue
-			}
+		if at, seen := firstSeen[s.saw]; s.err == nil && (!seen || s.ret < at) {
+			firstSeen[s.saw] = s.ret
 		}
-		operations = append(operations, op)
+	}
+	var operations []porcupine.Operation
+	var lateDeletes int
+	for _, s := range swaps {
+		step, ended := itemStep{swap: s}, s.ret
+		switch at, seen := firstSeen[s.left]; {
+		case s.err == nil:
+		case s.left == 0:
+			lateDeletes++
+			step.turn = lateDeletes
+			ended = math.MaxInt64
+		case seen:
+			ended = max(at, s.call+1)
+		default:
+			continue
+		}
+		operations = append(operations, porcupine.Operation{Input: step, Call: int64(s.call), Return: int64(ended)})
 	}
 	if !porcupine.CheckOperations(itemModel, operations) {
 		w.T.Errorf("the item is not linearizable:%s", tell(swaps))
