@@ -105,7 +105,7 @@ func TestAnyNodeReportsOnTheCluster(t *testing.T) {
 	for _, f := range get[advice.Report](t, nodes[2], "/api/advice").Findings {
 		found = append(found, f.Subject+" "+f.Rule)
 	}
-	if want := []string{"crowded shared-rack", "spread.jobs null-writes", "spread.jobs queue", "spread.jobs count", "spread.jobs consistency"}; !slices.Equal(found, want) {
+	if want := []string{"crowded shared-rack", "dynamodb shared-rack", "spread.jobs null-writes", "spread.jobs queue", "spread.jobs count", "spread.jobs consistency"}; !slices.Equal(found, want) {
 		t.Errorf("got %q, want %q", found, want)
 	}
 
