@@ -113,14 +113,19 @@ func (s *storm) stallDisk(rng *rand.Rand) {
 	}, powerOf, diskOf)
 }
 
-// checkTakenOut requires that a node whose disk is sick soon looks down to all its peers.
+// checkTakenOut requires that a node whose disk is sick soon looks down to all its peers, if they can hear it.
 func (s *storm) checkTakenOut(sick *simulation.Node) {
+	began := s.now()
 	var trusting []*simulation.Node
 	for deadline := time.Now().Add(selfCheckTime); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		trusting = slices.DeleteFunc(s.Nodes(), func(n *simulation.Node) bool { return n == sick || !n.Cluster.Alive(sick.Cluster.Self()) })
 		if len(trusting) == 0 {
 			return
 		}
+	}
+	muffled := func(d *disturbance) bool { return d.lossy && d.overlaps(began, s.now()) }
+	if slices.ContainsFunc(s.record.disturbances.all(), muffled) {
+		return
 	}
 	s.T.Errorf("at %v the disk of %s is sick, and %v still take it for up", s.Elapsed(), sick.Name, namesOf(trusting))
 }

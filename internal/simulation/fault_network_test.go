@@ -17,7 +17,7 @@ func (s *storm) garble(rng *rand.Rand) {
 			Drop: rng.Float64() * rng.Float64() / 5, Duplicate: rng.Float64() / 10, Misjudge: rng.Float64() / 50,
 			MaxDelay: time.Millisecond << rng.IntN(9),
 		}
-		defer s.disturb(&disturbance{what: fmt.Sprintf("the network has %+v", weather)})()
+		defer s.disturb(&disturbance{what: fmt.Sprintf("the network has %+v", weather), lossy: true})()
 		s.Network.SetFaults(weather)
 		s.linger(rng)
 		s.Network.SetFaults(soundNetwork)

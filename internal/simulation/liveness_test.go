@@ -39,6 +39,8 @@ type disturbance struct {
 	badDisk string
 	// stuck names the node, if any, whose goroutines may hang in reads and writes of files.
 	stuck string
+	// lossy means that any message may be lost, however often it is sent.
+	lossy bool
 
 	from time.Duration
 	to   atomic.Int64
