@@ -58,7 +58,8 @@ func TestAdoptedHintsDoNotReplaceThoseOfTheSameMoment(t *testing.T) {
 }
 
 func TestABatchThatCannotBeReplayedHoldsUpNoLaterOne(t *testing.T) {
-	simulate(t, 4, 1, func(w *world) {
+	// With three nodes every keeper has both batches.
+	simulate(t, 3, 1, func(w *world) {
 		keysOn := map[string][]string{}
 		for k := range 100 {
 			replicas, _ := w.replicasOf(fmt.Sprint(k))
@@ -69,7 +70,7 @@ func TestABatchThatCannotBeReplayedHoldsUpNoLaterOne(t *testing.T) {
 		const delay = 10 * time.Millisecond
 		w.Network.SetFaults(simnet.Faults{MinDelay: delay, MaxDelay: delay})
 		a := w.Node("a")
-		for _, node := range []string{"d", "c"} {
+		for _, node := range []string{"b", "c"} {
 			batch := []row.Mutation{w.put(keysOn[node][0], "v"), w.put(keysOn[node][1], "v")}
 			go func() {
 				_ = a.Do(func(ctx context.Context) error { return a.Coordinator.Batch(ctx, One, batch, true) })
@@ -79,12 +80,13 @@ func TestABatchThatCannotBeReplayedHoldsUpNoLaterOne(t *testing.T) {
 		time.Sleep(delay)
 		w.CutPower("a")
 		w.Network.SetFaults(simnet.Faults{})
-		w.Stop("d")
+		w.Stop("b")
+		w.expectHeld(keysOn["c"][0], "", "c")
 		w.start("a")
 		time.Sleep(5 * DefaultWriteTimeout)
 		w.expectHeld(keysOn["c"][0], "v", "c")
-		w.start("d")
-		w.Await("the first batch is replayed", func() bool { return w.held("d", keysOn["d"][0]) == "v" })
+		w.start("b")
+		w.Await("the first batch is replayed", func() bool { return w.held("b", keysOn["b"][0]) == "v" })
 	})
 }
 
