@@ -103,6 +103,9 @@ func (c *Cluster) updatePeer(id ring.NodeID, edit func(*peer)) {
 	if lost && !closed {
 		c.transport.Disconnect(id)
 	}
+	if after.up && !before.up && !closed {
+		c.transport.Redial(id)
+	}
 	if after.up != before.up && !closed {
 		c.announceLiveness(id)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/transport"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -202,4 +203,19 @@ func TestANodeThatStartsOnAFullDiskIsSoundOnceThereIsRoom(t *testing.T) {
 			w.Must(w.Node("a").Cluster.Health())
 		})
 	}
+}
+
+func TestANodeThatReturnsIsReachedAtOnce(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		a, c := w.Node("a").Cluster, w.Node("c").Cluster.Self()
+		w.CutPower("c")
+		w.Await("it is down", func() bool { return !a.Alive(c) })
+		time.Sleep(time.Second)
+		// The dial for this message goes unanswered, and outlasts the outage.
+		w.Must(a.Transport().Send(transport.Message{To: c, Verb: transport.Requests}))
+		time.Sleep(time.Millisecond)
+		w.Must(w.Start("c"))
+		w.Await("it is up", func() bool { return a.Alive(c) })
+		w.within(100*time.Millisecond, "a write to all", func() { w.Must(w.write("a", All, w.put("k", "v"))) })
+	})
 }

@@ -23,12 +23,17 @@ type calls struct {
 // startDial returns a connection that queues messages until dial has returned. The caller holds t.mu.
 func (t *Transport) startDial(peer ring.NodeID, dial func(context.Context) (net.Conn, error)) *conn {
 	c := t.newConn(peer)
+	firstDial, abandon := context.WithCancel(c.ctx)
+	c.redial = abandon
 	if t.ctx.Err() != nil {
 		c.err = ErrClosed
 		return c
 	}
 	t.tasks.Go(func() {
-		socket, err := dial(c.ctx)
+		socket, err := dial(firstDial)
+		if err != nil && firstDial.Err() != nil {
+			socket, err = dial(c.ctx)
+		}
 		if err == nil {
 			c.attach(socket)
 			err = c.readReplies(&frameReader{from: socket})

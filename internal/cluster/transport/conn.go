@@ -30,6 +30,8 @@ type conn struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	wake   chan struct{}
+	// redial has a dial that is under way begin again, once. What is queued stays.
+	redial func()
 	// failedAt is when the connection failed, or nil.
 	failedAt atomic.Pointer[time.Time]
 

@@ -226,6 +226,22 @@ func (t *Transport) Disconnect(node ring.NodeID) {
 	}
 }
 
+// Redial is for a peer that has come back: messages no longer wait for a dial that began, or fail
+// for one that ended, while it was away.
+func (t *Transport) Redial(node ring.NodeID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for lane := range Verb(lanes) {
+		switch c := t.outbound[route{node, lane}]; {
+		case c == nil:
+		case c.failedAt.Load() != nil:
+			delete(t.outbound, route{node, lane})
+		default:
+			c.redial()
+		}
+	}
+}
+
 // Close fails every call, closes every connection and waits for the handlers.
 func (t *Transport) Close() {
 	t.mu.Lock()
