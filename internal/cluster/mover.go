@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/panics"
 )
 
 const (
@@ -84,7 +85,7 @@ func (c *Cluster) setProgress(edit func(*progress)) {
 // persist repeats attempt until it succeeds, and reports false if ctx ended first.
 func (c *Cluster) persist(ctx context.Context, attempt func() error) bool {
 	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
-		err := attempt()
+		err := panics.Survive(c.cfg.Logger, attempt)
 		if ctx.Err() != nil {
 			return false
 		}

@@ -40,14 +40,15 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 	for _, m := range mutations {
 		e.mutations = row.AppendMutation(e.mutations, m)
 	}
-	keepers, err := c.logBatch(ctx, level, e, slices.ContainsFunc(plan, plannedWrite.outlastsANode))
+	payload := append(binary.AppendVarint(nil, e.id), e.mutations...)
+	keepers, err := c.logBatch(ctx, level, verbLogBatch, payload, slices.ContainsFunc(plan, plannedWrite.outlastsANode))
 	if err != nil {
 		return err
 	}
 	if err := c.writeAll(ctx, level, WriteBatch, mutations...); err != nil {
 		return unknownOutcome(err, level, WriteBatch)
 	}
-	c.dropBatch(ctx, keepers, e)
+	c.dropBatch(ctx, keepers, c.self, e.id)
 	return nil
 }
 
@@ -58,7 +59,7 @@ func (w plannedWrite) outlastsANode() bool {
 
 // logBatch has a majority of some keepers store a batch, and returns them all. A log that must
 // outlast a node is never left to one.
-func (c *Coordinator) logBatch(ctx context.Context, level Consistency, e entry, outlastANode bool) ([]ring.NodeID, error) {
+func (c *Coordinator) logBatch(ctx context.Context, level Consistency, v verb, payload []byte, outlastANode bool) ([]ring.NodeID, error) {
 	state := c.cluster.State()
 	least := 1
 	if outlastANode && countNormal(state) > 1 {
@@ -69,9 +70,8 @@ func (c *Coordinator) logBatch(ctx context.Context, level Consistency, e entry, 
 	if err := c.available(level, q); err != nil {
 		return nil, err
 	}
-	payload := append(binary.AppendVarint(nil, e.id), e.mutations...)
 	p := c.newPoll(state, level, q, c.cfg.WriteTimeout)
-	p.askAll(ctx, keepers, verbLogBatch, func(ring.NodeID) []byte { return payload })
+	p.askAll(ctx, keepers, v, func(ring.NodeID) []byte { return payload })
 	err := p.collect(ctx, WriteBatchLog)
 	if err != nil && len(state.Nodes) == 1 && len(p.failed) == 1 {
 		err = soleOutcome(p.failed[0].err, level, WriteBatchLog)
@@ -79,8 +79,12 @@ func (c *Coordinator) logBatch(ctx context.Context, level Consistency, e entry, 
 	return keepers, err
 }
 
-func (c *Coordinator) dropBatch(ctx context.Context, keepers []ring.NodeID, e entry) {
-	c.tell(ctx, keepers, transport.Message{Verb: verbDropBatch, Payload: binary.AppendVarint(nil, e.id)})
+func (c *Coordinator) dropBatch(ctx context.Context, keepers []ring.NodeID, coordinator ring.NodeID, id int64) {
+	payload := binary.AppendVarint(nil, id)
+	if coordinator != c.self {
+		payload = binary.AppendUvarint(payload, uint64(coordinator))
+	}
+	c.tell(ctx, keepers, transport.Message{Verb: verbDropBatch, Payload: payload})
 }
 
 func countNormal(state *metadata.State) (count int) {
@@ -129,19 +133,27 @@ func (c *Coordinator) serveLogBatch(ctx context.Context, request transport.Reque
 }
 
 func (c *Coordinator) serveDropBatch(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
-	return reply, c.batches.remove(ctx, request.From, entry{id: codec.NewReader(request.Payload).Varint()})
+	r := codec.NewReader(request.Payload)
+	id, coordinator := r.Varint(), request.From
+	if r.Len() > 0 {
+		coordinator = ring.NodeID(r.Uvarint())
+	}
+	if r.Err() != nil {
+		return nil, r.Err()
+	}
+	return reply, c.batches.remove(ctx, coordinator, entry{id: id})
 }
 
 // replayBatches applies the batches that their coordinator has had time to finish and has not.
 // It goes on past those whose replicas are down.
-func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []entry) (done []entry, err error) {
+func (c *Coordinator) replayBatches(ctx context.Context, coordinator ring.NodeID, run []entry) (done []entry, err error) {
 	for _, e := range run {
 		// A batch that is dated further ahead than clocks can differ was logged by a wrong one.
 		age := c.Now().Sub(time.UnixMicro(e.id))
 		if -maxClockGap <= age && age < 2*c.cfg.WriteTimeout {
 			continue
 		}
-		if err := c.replayBatch(ctx, e); err != nil {
+		if err := c.replayBatch(ctx, coordinator, e); err != nil {
 			c.cfg.Logger.Debug("a logged batch cannot be replayed yet", "error", err)
 			continue
 		}
@@ -152,8 +164,9 @@ func (c *Coordinator) replayBatches(ctx context.Context, _ ring.NodeID, run []en
 }
 
 // replayBatch logs the batch again before it writes any of it. Its coordinator may have reached
-// no other keeper, and this node may be lost halfway.
-func (c *Coordinator) replayBatch(ctx context.Context, e entry) (err error) {
+// no other keeper, and this node may be lost halfway. The copies go under that coordinator, for
+// whom alone the id is unique, and which a node of level 1 cannot be told when they are dropped.
+func (c *Coordinator) replayBatch(ctx context.Context, coordinator ring.NodeID, e entry) (err error) {
 	var plan []plannedWrite
 	for r := codec.NewReader(e.mutations); r.Len() > 0 && r.Err() == nil; {
 		if m := c.replayable(c.cluster.State(), row.ReadMutation(nil, r), e.id); len(m) > 0 {
@@ -165,12 +178,12 @@ func (c *Coordinator) replayBatch(ctx context.Context, e entry) (err error) {
 		}
 	}
 	var keepers []ring.NodeID
-	if slices.ContainsFunc(plan, plannedWrite.outlastsANode) {
+	if slices.ContainsFunc(plan, plannedWrite.outlastsANode) && c.cluster.State().Speaks(metadata.Level2) {
 		lasting := entry{id: e.id}
 		for _, w := range plan {
 			lasting.mutations = row.AppendMutation(lasting.mutations, w.mutation)
 		}
-		if keepers, err = c.logBatch(ctx, Quorum, lasting, true); err != nil {
+		if keepers, err = c.logBatch(ctx, Quorum, verbAdopt, encodeAdopt(batchesQueue, coordinator, lasting), true); err != nil {
 			return err
 		}
 	}
@@ -179,7 +192,7 @@ func (c *Coordinator) replayBatch(ctx context.Context, e entry) (err error) {
 			return err
 		}
 	}
-	c.dropBatch(ctx, keepers, e)
+	c.dropBatch(ctx, keepers, coordinator, e.id)
 	return nil
 }
 

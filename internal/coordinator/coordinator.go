@@ -28,6 +28,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 )
 
@@ -150,8 +151,11 @@ func (c *Coordinator) background(f func()) {
 	}
 }
 
-// Background runs f beside the caller, until Close ends its context. Once Close has begun it does nothing.
-func (c *Coordinator) Background(f func(context.Context)) { c.background(func() { f(c.ctx) }) }
+// Background runs f beside the caller, until Close ends its context. Once Close has begun it does
+// nothing. Of the ways in which f may fail, only a panic is logged.
+func (c *Coordinator) Background(f func(context.Context) error) {
+	c.background(func() { panics.Log(c.cfg.Logger, panics.Run(func() error { return f(c.ctx) })) })
+}
 
 // Now reads the clock that ballots come from.
 func (c *Coordinator) Now() time.Time { return c.cluster.Now() }

@@ -103,7 +103,7 @@ func (d *delivery) storeHint(ctx context.Context, target ring.NodeID) {
 
 func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
 	d.waiting = append(d.waiting, d.c.self)
-	position, err := d.c.replica.Apply(ctx, m)
+	position, err := d.c.replica.ApplyShared(ctx, m)
 	if err == nil && !d.c.cluster.State().Admits(d.state.Epoch) {
 		err = errStale
 	}

@@ -20,7 +20,7 @@ func (c *Coordinator) fence(ctx context.Context) error {
 }
 
 // FinishProposals returns once every compare-and-set on a table that was decided under an earlier
-// schema than the present one has been committed, or never can be. It needs every replica up,
+// definition of it has been committed, or never can be. It needs every replica up,
 // since one alone may hold such a proposal.
 func (c *Coordinator) FinishProposals(ctx context.Context, table row.TableID) error {
 	if len(c.cluster.State().Nodes) == 1 {

@@ -106,7 +106,7 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 		return nil, errTargetDown
 	}
 	var payload []byte
-	var moved []row.Mutation
+	var moved []movedHint
 	var dropped uint64
 	inherited := map[ring.NodeID][]entry{}
 	for _, e := range run {
@@ -117,7 +117,7 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 		}
 		replicas := state.Placement(state.Schema.Stored(m[0].Table).Keyspace).For(m.Token())
 		if !slices.Contains(replicas.Write, target) {
-			moved = append(moved, m)
+			moved = append(moved, movedHint{e.id, m})
 			continue
 		}
 		payload = row.AppendMutation(payload, m)
@@ -131,9 +131,6 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 			return nil, err
 		}
 	}
-	if err := c.writeSettled(ctx, moved); err != nil {
-		return nil, err
-	}
 	for heir, entries := range inherited {
 		for _, e := range entries {
 			if err := c.hints.adopt(ctx, heir, e); err != nil {
@@ -141,31 +138,35 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 			}
 		}
 	}
+	unsettled := c.writeMoved(ctx, moved)
+	done := slices.DeleteFunc(slices.Clone(run), func(e entry) bool { return slices.Contains(unsettled, e.id) })
 	c.counts.hintsDropped.Add(dropped)
-	c.counts.hintsDelivered.Add(uint64(len(run)) - dropped)
-	return run, nil
+	c.counts.hintsDelivered.Add(uint64(len(done)) - dropped)
+	return done, nil
 }
 
-// writeSettled returns once every replica of each mutation has it, or a durable hint.
-func (c *Coordinator) writeSettled(ctx context.Context, mutations []row.Mutation) error {
-	for window := range slices.Chunk(mutations, maxWritesInFlight) {
-		writes := make([]Pending, len(window))
-		for i, m := range window {
-			var err error
-			if writes[i], err = c.Begin(ctx, One, m); err != nil {
-				return err
-			}
+// A movedHint is one whose target no longer holds its key.
+type movedHint struct {
+	id       int64
+	mutation row.Mutation
+}
+
+// writeMoved writes hints to their keys' replicas, and returns the ids of those that some replica
+// still has neither applied nor got a durable hint for. Each write may store new hints, so one
+// that fails must not have the others repeated.
+func (c *Coordinator) writeMoved(ctx context.Context, moved []movedHint) (unsettled []int64) {
+	for window := range slices.Chunk(moved, maxWritesInFlight) {
+		writes, errs := make([]Pending, len(window)), make([]error, len(window))
+		for i, h := range window {
+			writes[i], errs[i] = c.Begin(ctx, One, h.mutation)
 		}
-		for _, w := range writes {
-			if err := w.Wait(ctx); err != nil {
-				return err
-			}
-			if err := w.Settle(ctx); err != nil {
-				return err
+		for i, w := range writes {
+			if errs[i] != nil || w.Wait(ctx) != nil || w.Settle(ctx) != nil {
+				unsettled = append(unsettled, window[i].id)
 			}
 		}
 	}
-	return nil
+	return unsettled
 }
 
 // adopt stores a hint that was made for another node or by another keeper, at about its own age.

@@ -49,6 +49,33 @@ func TestAPeersMalformedRowsAreRefused(t *testing.T) {
 	})
 }
 
+func TestAPeerCannotWriteToANodesOwnTables(t *testing.T) {
+	simulate(t, 2, 2, func(w *world) {
+		b := w.Node("b")
+		stray := w.put("k", "v")
+		stray[0].Table = b.Replica.HintsTable()
+		encoded := row.AppendMutation(nil, stray)
+		for name, m := range map[string]transport.Message{
+			"write":   {Verb: 64, Payload: slices.Concat([]byte{0}, encoded)},
+			"forward": {Verb: 65, Payload: slices.Concat([]byte{1, 1, byte(b.Cluster.Self()), 0}, encoded)},
+			"apply":   {Verb: 128, Payload: encoded},
+		} {
+			m.To, m.Epoch = b.Cluster.Self(), w.State().Epoch
+			if _, err := w.Node("a").Cluster.Transport().Call(w.ctx(), m); err == nil || !strings.Contains(err.Error(), "keeps for itself") {
+				t.Errorf("%s: got %v", name, err)
+			}
+		}
+
+		// An earlier release would have stored it.
+		_, err := b.Replica.Apply(w.ctx(), stray)
+		w.Must(err)
+		w.Stop("b")
+		w.start("b")
+		time.Sleep(10 * time.Second)
+		w.mustSwap("b", "k", "", "v")
+	})
+}
+
 func TestAMalformedProposalThatWasAcceptedWritesNothing(t *testing.T) {
 	for _, nodes := range []int{1, 3} {
 		simulate(t, nodes, nodes, func(w *world) {

@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -43,7 +44,7 @@ func (c *Coordinator) mendForever() {
 		}
 		var trouble error
 		for table, gaps := range byTable {
-			trouble = cmp.Or(trouble, m.mend(c.ctx, table, gaps))
+			trouble = cmp.Or(trouble, panics.Survive(c.cfg.Logger, func() error { return m.mend(c.ctx, table, gaps) }))
 		}
 		if trouble == nil || c.ctx.Err() != nil {
 			c.mendTrouble.Store(nil)

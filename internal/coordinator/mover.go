@@ -110,6 +110,8 @@ func (c *Coordinator) handingOver() bool {
 	return state.Node(c.self) == nil || state.Move != nil && state.Move.Leaving == c.self && state.Move.Phase == metadata.Cleanup
 }
 
+const batchesQueue = 1
+
 // queues lists the queues in the order that numbers them on the wire.
 func (c *Coordinator) queues() []*queue { return []*queue{&c.hints.queue, &c.batches} }
 
@@ -121,12 +123,17 @@ func (c *Coordinator) bequeath(ctx context.Context, queueNumber byte, node ring.
 	if heir < 0 {
 		return errors.New("no node is up to take over this one's hints")
 	}
-	payload := binary.AppendUvarint([]byte{queueNumber}, uint64(node))
-	for _, e := range run {
-		payload = codec.AppendBytes(binary.AppendVarint(payload, e.id), e.mutations)
-	}
+	payload := encodeAdopt(queueNumber, node, run...)
 	_, err := c.call(ctx, transport.Message{To: state.Nodes[heir].ID, Verb: verbAdopt, Epoch: state.Epoch, Payload: payload}, bulkTimeout)
 	return err
+}
+
+func encodeAdopt(queueNumber byte, node ring.NodeID, entries ...entry) []byte {
+	payload := binary.AppendUvarint([]byte{queueNumber}, uint64(node))
+	for _, e := range entries {
+		payload = codec.AppendBytes(binary.AppendVarint(payload, e.id), e.mutations)
+	}
+	return payload
 }
 
 func (c *Coordinator) serveAdopt(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {

@@ -261,9 +261,9 @@ func (p *proposer) propose(ctx context.Context, r *route, ballot replica.Ballot,
 	clean, err := p.accept(ctx, r, ballot, proposal)
 	for routings := 1; errors.Is(err, errStale) && routings < maxRoutings; routings++ {
 		// Promises move with their range, so the ballot is as good among the new replicas.
-		// But a fence may be there to shut out what was decided under an earlier schema.
-		decidedUnder := r.state.Schema.Version
-		if *r, err = p.route(); err != nil || r.state.Schema.Version != decidedUnder {
+		// But a fence may be there to shut out what was decided under the table's earlier definition.
+		decidedUnder := r.state.Schema.Stored(p.op.Table)
+		if *r, err = p.route(); err != nil || r.state.Schema.Stored(p.op.Table) != decidedUnder {
 			return p.unknown(r)
 		}
 		_, err = p.accept(ctx, r, ballot, proposal)

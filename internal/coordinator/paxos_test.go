@@ -167,6 +167,26 @@ func TestAProposerThatMayHaveBeenAcceptedDoesNotDecideAgain(t *testing.T) {
 	})
 }
 
+func TestAFenceShutsOutOnlyProposalsWhoseTableHasChanged(t *testing.T) {
+	for _, changed := range []bool{false, true} {
+		simulate(t, 3, 3, func(w *world) {
+			w.awaitLevel2()
+			other := w.CreateTable("other", time.Hour)
+			result := w.update("a", Serial, "k", func(string) string {
+				altered := other.Clone()
+				if changed {
+					altered = w.table.Clone()
+				}
+				altered.Options.GCGraceSeconds++
+				w.Must(w.Alter(schema.Change{Tables: []*schema.Table{altered}}))
+				w.Must(w.via("b").FinishProposals(w.ctx(), other.Storage))
+				return "v"
+			})
+			equal(w.T, "shut out", result.err != nil, changed)
+		})
+	}
+}
+
 func TestDecidesErrorIsReturnedAndWritesNothing(t *testing.T) {
 	for _, nodes := range []int{1, 3} {
 		simulate(t, nodes, nodes, func(w *world) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
@@ -50,6 +51,8 @@ type entry struct {
 
 // A replayer is handed some of a node's entries, and returns those that are done with. After an error none is.
 type replayer func(ctx context.Context, node ring.NodeID, run []entry) (done []entry, err error)
+
+const nodeIDBytes = 4
 
 func queueKey(node ring.NodeID) row.Key {
 	return row.AppendKey(nil, binary.BigEndian.AppendUint32(nil, uint32(node)))
@@ -148,6 +151,9 @@ func (q *queue) discover(ctx context.Context) (map[ring.NodeID]int, error) {
 	defer it.Close()
 	nodes := map[ring.NodeID]int{}
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
+		if len(key.Raw()) != nodeIDBytes {
+			continue // an earlier release let peers write here
+		}
 		node := ring.NodeID(binary.BigEndian.Uint32(key.Raw()))
 		for e := it.Next(); e != nil && ctx.Err() == nil; e = it.Next() {
 			nodes[node] += len(e.Body)
@@ -188,7 +194,10 @@ func (q *queue) drain(ctx context.Context, node ring.NodeID, from int64, replay 
 		}
 		var done []entry
 		if err == nil {
-			done, err = replay(ctx, node, run)
+			err = panics.Run(func() (err error) {
+				done, err = replay(ctx, node, run)
+				return err
+			})
 		}
 		if err == nil && len(done) > 0 {
 			err = q.remove(ctx, node, done...)
@@ -225,7 +234,7 @@ func (c *Coordinator) replayForever(q *queue, replay replayer) {
 		var drains sync.WaitGroup
 		for node, cursor := range q.takeCursors() {
 			drains.Go(func() {
-				if err := q.drain(c.ctx, node, cursor, replay); err != nil {
+				if err := q.drain(c.ctx, node, cursor, replay); err != nil && !panics.Log(c.cfg.Logger, err) {
 					c.cfg.Logger.Debug("replay interrupted", "node", node, "error", err)
 				}
 			})

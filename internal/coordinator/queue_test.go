@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/simnet"
 	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -144,5 +146,62 @@ func TestABatchOutlivesTheOnlyKeeperThatHadBegunToReplayIt(t *testing.T) {
 		w.Retire("b")
 		time.Sleep(5 * DefaultWriteTimeout)
 		w.expect("a", Quorum, "k", "v")
+	})
+}
+
+// keysBy sorts keys by how many of their replicas are among some nodes.
+func (w *world) keysBy(nodes ...string) map[int][]string {
+	keys := map[int][]string{}
+	for k := range 1000 {
+		replicas, _ := w.replicasOf(fmt.Sprint(k))
+		among := slices.DeleteFunc(replicas, func(name string) bool { return !slices.Contains(nodes, name) })
+		keys[len(among)] = append(keys[len(among)], fmt.Sprint(k))
+	}
+	return keys
+}
+
+// send hands a node a message of docs/formats/replication.md.
+func (w *world) send(from, to string, verb transport.Verb, payload []byte) {
+	_, err := w.Node(from).Cluster.Transport().Call(w.ctx(), transport.Message{To: w.Node(to).Cluster.Self(), Verb: verb, Payload: payload})
+	w.Must(err)
+}
+
+func TestReplayingABatchSparesAnotherCoordinatorsOfTheSameMoment(t *testing.T) {
+	const verbLogBatch = 72
+	simulate(t, 5, 3, func(w *world) {
+		w.awaitLevel2()
+		keys := w.keysBy("d", "e")
+		stuck, free := keys[2][0], keys[1]
+		w.stop("d", "e")
+		id := binary.AppendVarint(nil, time.Now().UnixMicro())
+		ofA := row.AppendMutation(row.AppendMutation(slices.Clone(id), w.put(free[0], "v")), w.put(stuck, "v"))
+		ofB := row.AppendMutation(row.AppendMutation(slices.Clone(id), w.put(free[1], "v")), w.put(free[2], "v"))
+		w.send("a", "b", verbLogBatch, ofA)
+		w.send("a", "c", verbLogBatch, ofA)
+		w.send("b", "a", verbLogBatch, ofB)
+		time.Sleep(5 * DefaultWriteTimeout)
+		w.expect("a", Quorum, free[1], "v")
+		w.start("d", "e")
+		time.Sleep(5 * DefaultWriteTimeout)
+		w.expect("a", All, stuck, "v")
+	})
+}
+
+func TestAMovedHintThatCannotBeWrittenHasNoOtherRepeated(t *testing.T) {
+	const verbAdopt, formerMember, writable = 132, 99, 20
+	simulate(t, 5, 2, func(w *world) {
+		keys := w.keysBy("d", "e")
+		stuck := keys[2][0]
+		w.stop("d", "e")
+		payload := []byte{0, formerMember}
+		for i, key := range append(keys[1][:writable], stuck) {
+			payload = binary.AppendVarint(payload, time.Now().UnixMicro()+int64(2*i))
+			payload = codec.AppendBytes(payload, row.AppendMutation(nil, w.put(key, "v")))
+		}
+		w.send("b", "a", verbAdopt, payload)
+		time.Sleep(time.Minute)
+		equal(t, "hints stored", w.via("a").Stats().HintsStored, writable)
+		w.start("d", "e")
+		w.Await("the last hint is written", func() bool { return w.held("d", stuck) == "v" && w.held("e", stuck) == "v" })
 	})
 }

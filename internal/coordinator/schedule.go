@@ -9,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -38,9 +39,11 @@ func (c *Coordinator) repairOnSchedule() {
 		}
 		var failures []error
 		for _, table := range c.cluster.State().Schema.Tables() {
-			if err := c.repairIfDue(c.ctx, table); c.ctx.Err() != nil {
+			err := panics.Survive(c.cfg.Logger, func() error { return c.repairIfDue(c.ctx, table) })
+			if c.ctx.Err() != nil {
 				return
-			} else if err != nil {
+			}
+			if err != nil {
 				failures = append(failures, err)
 			}
 		}

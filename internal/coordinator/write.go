@@ -165,7 +165,7 @@ func (c *Coordinator) serveWrite(ctx context.Context, request transport.Request,
 	if err != nil {
 		return nil, err
 	}
-	position, err := c.replica.Apply(ctx, m)
+	position, err := c.replica.ApplyShared(ctx, m)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func (c *Coordinator) serveApply(ctx context.Context, request transport.Request,
 		if m = row.ReadMutation(m[:0], r); r.Err() != nil {
 			return nil, r.Err()
 		}
-		if _, err := c.replica.Apply(ctx, m); err != nil && !errors.Is(err, storage.ErrNoTable) {
+		if _, err := c.replica.ApplyShared(ctx, m); err != nil && !errors.Is(err, storage.ErrNoTable) {
 			return nil, err
 		}
 	}

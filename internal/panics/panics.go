@@ -31,6 +31,13 @@ func Run(f func() error) (err error) {
 	return f()
 }
 
+// Survive is [Run] for work that no request waits for: it logs the panic too.
+func Survive(logger *slog.Logger, f func() error) error {
+	err := Run(f)
+	Log(logger, err)
+	return err
+}
+
 // Log logs the panic in err with its stack, and reports whether there is one.
 func Log(logger *slog.Logger, err error) bool {
 	e, ok := errors.AsType[*Error](err)

@@ -130,6 +130,19 @@ func (r *Replica) HintsTable() row.TableID { return r.hints.Storage }
 // BatchesTable returns the id of the local table in which the coordinator keeps the batch log.
 func (r *Replica) BatchesTable() row.TableID { return r.batches.Storage }
 
+var errPrivateTable = fmt.Errorf("%w: it is for a table that each node keeps for itself", row.ErrMalformed)
+
+// ApplyShared is [Replica.Apply] for what a coordinator sends. It refuses the tables from which
+// this node reads its own state when it starts.
+func (r *Replica) ApplyShared(ctx context.Context, m row.Mutation) (storage.Position, error) {
+	for i := range m {
+		if table := m[i].Table; table == r.state.Storage || table == r.hints.Storage || table == r.batches.Storage {
+			return 0, errPrivateTable
+		}
+	}
+	return r.Apply(ctx, m)
+}
+
 // Apply logs a mutation and makes it visible, without waiting for the disk.
 // Every write to the store goes through it.
 func (r *Replica) Apply(ctx context.Context, m row.Mutation) (storage.Position, error) {

@@ -81,9 +81,9 @@ func (o *Outbox) Send(ctx context.Context, m *Message) error {
 		defer o.settling.Add(-1)
 		return o.settle(ctx, m, writes)
 	}
-	o.Coordinator.Background(func(ctx context.Context) {
+	o.Coordinator.Background(func(ctx context.Context) error {
 		defer o.settling.Add(-1)
-		_ = o.settle(ctx, m, writes) // the message stays for a sweep
+		return o.settle(ctx, m, writes) // after a failure the message stays for a sweep
 	})
 	return nil
 }
