@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/wait"
@@ -166,7 +167,8 @@ func (a *archiver) tryRound(ctx context.Context) {
 	if err != nil {
 		return // Repository has reported it
 	}
-	if err := a.round(ctx, r); ctx.Err() == nil {
+	err = panics.Survive(a.cfg.Logger, func() error { return a.round(ctx, r) })
+	if ctx.Err() == nil {
 		a.noteOutcome(work, err)
 	}
 }

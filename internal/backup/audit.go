@@ -95,30 +95,28 @@ func (p *piece) check() (err error) {
 	return err
 }
 
-// Verify is [repo.Repository.Verify], with an audit of each cluster's archive.
-func Verify(ctx context.Context, r *repo.Repository) (repo.Verified, error) {
+// Audits returns an audit, good for one use, of each cluster's archive.
+func Audits(ctx context.Context, r *repo.Repository) ([]repo.LogAudit, error) {
 	all, err := r.List(ctx)
 	if err != nil {
-		return repo.Verified{}, err
+		return nil, err
 	}
-	var audits []*audit
-	var visitors []repo.LogAudit
+	var audits []repo.LogAudit
 	for _, b := range all {
-		if b.Engine != Engine || slices.ContainsFunc(visitors, func(v repo.LogAudit) bool { return v.Source == b.Source }) {
+		if b.Engine != Engine || slices.ContainsFunc(audits, func(a repo.LogAudit) bool { return a.Source == b.Source }) {
 			continue
 		}
 		a, err := newAudit(ctx, r, all.Of(b.Source))
 		if err != nil {
-			return repo.Verified{}, err
+			return nil, err
 		}
-		audits = append(audits, a)
-		visitors = append(visitors, repo.LogAudit{Source: b.Source, Visit: a.visit})
+		audits = append(audits, a.of(b.Source))
 	}
-	verified, err := r.Verify(ctx, visitors...)
-	for _, a := range audits {
-		verified.Warnings = append(verified.Warnings, a.warnings...)
-	}
-	return verified, err
+	return audits, nil
+}
+
+func (a *audit) of(source string) repo.LogAudit {
+	return repo.LogAudit{Source: source, Visit: a.visit, Warnings: func() []string { return a.warnings }}
 }
 
 // auditArchive audits the part of the archive that leads on from the point's backup.

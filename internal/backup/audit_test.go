@@ -57,11 +57,18 @@ func archiveAround(t *testing.T, config anillo.Config, v vault, work func(*node)
 	return logs
 }
 
+func (v vault) audits() []repo.LogAudit {
+	audits, err := backup.Audits(v.t.Context(), v.Repository)
+	check(v.t, err)
+	return audits
+}
+
 func TestTheStartOfTheArchiveIsMissed(t *testing.T) {
 	t.Parallel()
 	place := t.TempDir()
-	v := openVault(t, place)
-	logs := archiveAround(t, archiving(place), v, func(n *node) {
+	v, config := openVault(t, place), archiving(place)
+	config.Dir = t.TempDir()
+	logs := archiveAround(t, config, v, func(n *node) {
 		n.createShop(1)
 		n.trade(0)
 		n.awaitArchive()
@@ -71,13 +78,17 @@ func TestTheStartOfTheArchiveIsMissed(t *testing.T) {
 	}
 	all, err := v.List(t.Context())
 	check(t, err)
-	_, verifying := backup.Verify(t.Context(), v.Repository)
+	_, verifying := v.Verify(t.Context(), v.audits()...)
 	_, drilling := v.Drill(t.Context(), all[0], rehearse)
-	for _, err := range []error{verifying, drilling} {
+	for _, err := range []error{verifying, drilling, v.CheckLogs(t.Context(), "", v.audits()...)} {
 		if _, ok := errors.AsType[*repo.Gap](err); !ok {
 			t.Errorf("got %v", err)
 		}
 	}
+
+	n := start(t, config)
+	n.awaitFailure("has a gap")
+	await(t, "a backup to bridge the gap", func() bool { return len(n.report().Backups) == 2 })
 }
 
 func TestAPauseInArchivingIsNoDamage(t *testing.T) {
@@ -97,7 +108,8 @@ func TestAPauseInArchivingIsNoDamage(t *testing.T) {
 		await(t, "a backup to bridge the pause", func() bool { return len(n.report().Backups) == 2 })
 		bridge = n.report().Backups[1]
 	})
-	verified, err := backup.Verify(t.Context(), v.Repository)
+	check(t, v.CheckLogs(t.Context(), "", v.audits()...))
+	verified, err := v.Verify(t.Context(), v.audits()...)
 	if err != nil || len(verified.Warnings) != 1 || !strings.Contains(verified.Warnings[0], "before it was archived") {
 		t.Errorf("%+v, %v", verified, err)
 	}

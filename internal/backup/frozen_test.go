@@ -156,7 +156,7 @@ func openFrozen(t *testing.T, level metadata.Level) {
 	})
 	t.Run("repository", func(t *testing.T) {
 		v := openVault(t, frozenRepository)
-		_, err := backup.Verify(t.Context(), v.Repository)
+		_, err := v.Verify(t.Context(), v.audits()...)
 		check(t, err)
 		all, err := v.List(t.Context())
 		if err != nil || len(all) != 2 || all[1].Parent() != all[0].ID {

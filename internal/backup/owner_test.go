@@ -52,7 +52,11 @@ func TestARestoreFollowsALinkAndKeepsTheOwner(t *testing.T) {
 			t.Fatalf("the link is replaced: %v", err)
 		}
 	}
+	check(t, os.Mkdir(filepath.Dir(target), 0o755))
+	parentsOwner := giveAway(t, filepath.Dir(target))
 	restore() // to a target that is missing
+	expectOwner(t, target, parentsOwner)
+	check(t, os.Chown(filepath.Dir(target), os.Geteuid(), os.Getegid()))
 	check(t, os.Chmod(target, 0o750))
 	owner := giveAway(t, target)
 	restore()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/panics"
 )
 
 const (
@@ -86,7 +87,7 @@ func (r *routine) round(ctx context.Context) {
 	if err != nil || r.resting != nil {
 		return
 	}
-	err = r.runTasks(ctx)
+	err = panics.Survive(r.cfg.Logger, func() error { return r.runTasks(ctx) })
 	if ctx.Err() != nil {
 		return
 	}
@@ -103,10 +104,13 @@ func (r *routine) checkArchive(ctx context.Context) error {
 	}
 	var err error
 	if r.leads(ctx, func(d duties) bool { return d.Archive }) {
-		err = r.repository.CheckLogs(ctx, r.source())
+		err = r.findGap(ctx)
 	}
 	if gap, ok := errors.AsType[*repo.Gap](err); ok {
 		r.noteFinding("archive", gap.Error())
+		if newest := r.backups.Newest(); newest != nil && newest.Time.Before(gap.To) && gap.To.Before(r.cfg.Now()) {
+			r.bridge = true
+		}
 		return nil
 	} else if err != nil {
 		return err
@@ -114,6 +118,14 @@ func (r *routine) checkArchive(ctx context.Context) error {
 	r.noteFinding("archive", "")
 	r.archiveIsGood = time.After(archiveCheckInterval)
 	return nil
+}
+
+func (r *routine) findGap(ctx context.Context) error {
+	audit, err := newAudit(ctx, r.repository, r.backups)
+	if err != nil {
+		return err
+	}
+	return r.repository.CheckLogs(ctx, r.source(), audit.of(r.source()))
 }
 
 func (r *routine) runTasks(ctx context.Context) (err error) {
@@ -211,6 +223,9 @@ func (r *routine) inspect(own repo.Backups) string {
 	// No prune removes the newest backup.
 	if r.newest != nil && (newest == nil || newest.Time.Before(r.newest.Time)) {
 		return fmt.Sprintf("backup %s of %s, the newest, is gone from the repository", r.newest.ID, formatTime(r.newest.Time))
+	}
+	if drill := r.notes.LastGood(repo.Drill); drill != nil && newest == nil {
+		return fmt.Sprintf("the backup that was drilled at %s is gone from the repository, with all others", formatTime(drill.Time))
 	}
 	r.newest = newest
 	if newest != nil && newest.Time.Sub(r.cfg.Now()) > maxDatedAhead {

@@ -90,6 +90,18 @@ func TestANodeNoticesThatItsBackupsAreGone(t *testing.T) {
 	n.awaitFailure("backup " + b.ID)
 }
 
+func TestANodeThatStartsMissesTheBackupThatWasDrilled(t *testing.T) {
+	t.Parallel()
+	place := t.TempDir()
+	config := anillo.Config{Dir: t.TempDir(), Backup: anillo.BackupConfig{Repo: place, Passphrase: passphrase}}
+	v, n := openVault(t, place), start(t, config)
+	_, err := v.Drill(t.Context(), v.take(n, repo.Full), rehearse)
+	check(t, err)
+	check(t, n.Close())
+	check(t, os.RemoveAll(filepath.Join(place, "backups")))
+	start(t, config).awaitFailure("is gone from the repository, with all others")
+}
+
 func TestTheArchiveLagGrowsWhileArchivingFails(t *testing.T) {
 	t.Parallel()
 	place := t.TempDir()

@@ -19,7 +19,7 @@ import (
 func newBackup() *cobra.Command {
 	engine := repocmd.Engine{
 		Name: backup.Engine, Program: "anillo backup",
-		Audit: backup.Verify,
+		Audits: backup.Audits,
 		Rehearse: func(ctx context.Context, b *repo.Reader, scratch string) (repo.Rows, error) {
 			files := hostfs.NewScratch(scratch)
 			defer files.Close()

@@ -11,23 +11,38 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/anillodb/anillo/anillotest"
 )
 
+func backupCommand(t *testing.T, place string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), "anillo", append([]string{"backup", "--repo", place}, args...)...)
+	cmd.Env = append(os.Environ(), "ANILLO_PASSPHRASE=secret")
+	return cmd
+}
+
+func TestVerifyFailsWhenEveryBackupIsGone(t *testing.T) {
+	place := t.TempDir()
+	if out, err := backupCommand(t, place, "create", "--host", anillotest.New(t).AdminAddr()).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	if err := os.RemoveAll(filepath.Join(place, "backups")); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := backupCommand(t, place, "verify").CombinedOutput(); err == nil || !bytes.Contains(out, []byte("holds no backup")) {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
 func TestAKilledRestoreLeavesNothingInScratch(t *testing.T) {
 	node := anillotest.New(t, anillotest.CQL(`CREATE KEYSPACE shop WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1};
 		CREATE TABLE shop.cards (number text PRIMARY KEY, scan text);
 		INSERT INTO shop.cards (number, scan) VALUES ('1', '`+strings.Repeat("secret", 1<<18)+`')`))
 	place, scratch := t.TempDir(), t.TempDir()
-	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), "anillo", append([]string{"backup", "--repo", place}, args...)...)
-		cmd.Env = append(os.Environ(), "ANILLO_PASSPHRASE=secret")
-		return cmd
-	}
-	if out, err := command("create", "--host", node.AdminAddr()).CombinedOutput(); err != nil {
+	if out, err := backupCommand(t, place, "create", "--host", node.AdminAddr()).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 
@@ -45,7 +60,7 @@ func TestAKilledRestoreLeavesNothingInScratch(t *testing.T) {
 		proxy.ServeHTTP(w, r)
 	}))
 	defer front.Close()
-	restore := command("restore", "--table", "shop.cards=again", "--scratch", scratch, "--host", front.Listener.Addr().String())
+	restore := backupCommand(t, place, "restore", "--table", "shop.cards=again", "--scratch", scratch, "--host", front.Listener.Addr().String())
 	if err := restore.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -46,27 +46,28 @@ func Resolve(path string) (string, error) {
 }
 
 // Inherit gives a file, or a folder with all that is in it, the owner and the mode
-// of the one at old, which it is to replace. If there is none, it does nothing.
+// of the one at old, which it is to replace. If there is none, root gives it to the owner of old's folder.
 func Inherit(replacement, old string) error {
-	model, err := os.Stat(old)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
 	var paths []string
-	err = filepath.WalkDir(replacement, func(path string, _ fs.DirEntry, err error) error {
+	err := filepath.WalkDir(replacement, func(path string, _ fs.DirEntry, err error) error {
 		paths = append(paths, path)
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	// A folder goes last, so that its new owner cannot swap what is still to be changed.
+	slices.Reverse(paths)
+	model, err := os.Stat(old)
+	if errors.Is(err, fs.ErrNotExist) {
+		return HandOver(filepath.Dir(old), paths...)
+	} else if err != nil {
+		return err
+	}
 	if err := os.Chmod(replacement, model.Mode()&(fs.ModePerm|fs.ModeSetgid)); err != nil {
 		return err
 	}
-	// A folder goes last, so that its new owner cannot swap what is still to be changed.
-	for _, path := range slices.Backward(paths) {
+	for _, path := range paths {
 		if err := chownLike(path, model); err != nil {
 			return fmt.Errorf("cannot keep the owner of %s: %w; restore as that user, or as root", old, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -74,6 +75,8 @@ func (r *Repository) unseal(name string, offset int64, sealed []byte) ([]byte, e
 	return decoder().DecodeAll(compressed, nil)
 }
 
+var errLaterFormat = errors.New("upgrade Anillo")
+
 func errVersion(name string, version byte) error {
-	return fmt.Errorf("%s has format version %d and this release reads version %d: upgrade Anillo", name, version, formatVersion)
+	return fmt.Errorf("%s has format version %d and this release reads version %d: %w", name, version, formatVersion, errLaterFormat)
 }

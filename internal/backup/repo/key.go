@@ -2,6 +2,7 @@ package repo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/cipher"
 	"crypto/pbkdf2"
@@ -77,13 +78,15 @@ func decryptKey(name string, data []byte, passphrase string) ([]byte, error) {
 func (r *Repository) openKey(ctx context.Context, name string) error {
 	view, seen := r.tracking()
 	var refused []byte
+	var refusal error
 	err := view.fetch(ctx, name, 0, 0, func(data []byte) error {
 		if refused != nil && bytes.Equal(data, refused) { // as each renewal of its lock has written it
 			return &Damage{Object: name}
 		}
 		master, err := decryptKey(name, data, r.options.Passphrase)
-		if errors.Is(err, ErrWrongPassphrase) {
-			refused = data
+		// Anyone can write a key of a later format, or for another passphrase, over a good one.
+		if err != nil && damageOf(err) == nil {
+			refused, refusal = data, cmp.Or(refusal, err)
 			return &Damage{Object: name}
 		}
 		if err == nil {
@@ -91,8 +94,8 @@ func (r *Repository) openKey(ctx context.Context, name string) error {
 		}
 		return err
 	})
-	if damageOf(err) != nil && refused != nil {
-		return ErrWrongPassphrase
+	if damageOf(err) != nil && refusal != nil {
+		return refusal
 	}
 	r.key.overwritten = len(seen.sorted()) > 0
 	return err
@@ -111,6 +114,8 @@ func (r *Repository) unlock(ctx context.Context) error {
 	for _, base := range names {
 		switch err := r.openKey(ctx, keysDir+"/"+base); {
 		case errors.Is(err, ErrWrongPassphrase):
+		case errors.Is(err, errLaterFormat):
+			failure = err
 		case damageOf(err) != nil:
 			failure = fmt.Errorf("%w; no backup can be read until that file is put back from a mirror", err)
 		case err != nil || !r.options.Deleted:

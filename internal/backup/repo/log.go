@@ -137,7 +137,25 @@ func FindGap(logs []Log) *Gap {
 }
 
 // CheckLogs returns a *[Gap] if the names of the pieces show one in the log of a source, or of any if that is empty.
-func (r *Repository) CheckLogs(ctx context.Context, source string) error {
+// Names cannot tell a lost start from a pruned one, so each audit is shown the first piece of its log.
+func (r *Repository) CheckLogs(ctx context.Context, source string, audits ...LogAudit) error {
+	if err := r.checkNumbers(ctx, source); err != nil {
+		return err
+	}
+	for _, audit := range audits {
+		logs, err := r.Logs(ctx, audit.Source, time.Time{})
+		if err != nil {
+			return err
+		}
+		err = r.ReadLogs(ctx, "", logs[:min(len(logs), 1)], func(l Log, data []byte, _ *Damage) error { return audit.Visit(l, data) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Repository) checkNumbers(ctx context.Context, source string) error {
 	find := func() (*Gap, error) {
 		logs, err := r.logsByTag(ctx)
 		for _, tag := range slices.Sorted(maps.Keys(logs)) {

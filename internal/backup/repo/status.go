@@ -69,7 +69,7 @@ func (r *Repository) visitMirror(ctx context.Context, name string) (place, error
 
 // Status checks the 3-2-1-1-0 rule. Notes only tell it where to look: it lists
 // each mirror, and asks the stores for their locks.
-func (r *Repository) Status(ctx context.Context) ([]Check, error) {
+func (r *Repository) Status(ctx context.Context, audits ...LogAudit) ([]Check, error) {
 	all, notes, err := r.Survey(ctx)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (r *Repository) Status(ctx context.Context) ([]Check, error) {
 		remote("2 kinds of storage", " is object storage", "every copy is in a folder, perhaps on one disk: copy to an S3 bucket"),
 		remote("1 off site", ", provided that its server is elsewhere", "no copy is known to be elsewhere: copy to an S3 bucket"),
 		checkImmutable(ctx, places),
-		r.checkErrors(ctx, all, notes),
+		r.checkErrors(ctx, all, notes, audits),
 	}
 	for i := range checks {
 		checks[i].CheckedAt = r.now()
@@ -130,10 +130,10 @@ func checkImmutable(ctx context.Context, places []place) Check {
 	return Check{Rule: rule, Detail: lack + advice}
 }
 
-func (r *Repository) checkErrors(ctx context.Context, all Backups, notes Notes) Check {
+func (r *Repository) checkErrors(ctx context.Context, all Backups, notes Notes, audits []LogAudit) Check {
 	c := Check{Rule: "0 errors"}
 	verified, drilled := notes.Last(Verification), notes.Last(Drill)
-	archive := r.CheckLogs(ctx, "")
+	archive := r.CheckLogs(ctx, "", audits...)
 	switch broken := len(all) - len(all.Whole()); {
 	case broken > 0:
 		c.Detail = fmt.Sprintf("%d of %d backups cannot be restored: run verify", broken, len(all))

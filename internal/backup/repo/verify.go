@@ -78,6 +78,8 @@ type LogAudit struct {
 	Source string
 	// Visit is given each piece in order, with nil for one that cannot be read. It may return a *[Gap].
 	Visit func(Log, []byte) error
+	// Warnings returns the limits on restores that the visits have shown.
+	Warnings func() []string
 }
 
 // Verify reads and authenticates every object that a restore may need. What it
@@ -114,7 +116,11 @@ func (r *Repository) Verify(ctx context.Context, audits ...LogAudit) (Verified, 
 	if err == nil && len(overwritten) > 0 {
 		err = &Overwrite{overwritten}
 	}
-	return Verified{Backups: len(all), Bytes: progress.done + archive.bytes, ArchivedTo: archive.end}, err
+	verified := Verified{Backups: len(all), Bytes: progress.done + archive.bytes, ArchivedTo: archive.end}
+	for _, audit := range audits {
+		verified.Warnings = append(verified.Warnings, audit.Warnings()...)
+	}
+	return verified, err
 }
 
 // IsFinding reports whether an error of Verify tells of the repository's state, and not of a failure to read it.

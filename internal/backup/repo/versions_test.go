@@ -3,6 +3,7 @@ package repo
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"io/fs"
 	"slices"
@@ -159,6 +160,22 @@ func TestAPruneIsNoOverwrite(t *testing.T) {
 	if b.restoreAll(); len(b.all()) != 6 {
 		t.Errorf("with what is deleted, there are %d backups", len(b.all()))
 	}
+}
+
+func TestAKeyOfALaterFormatHidesNoGoodOne(t *testing.T) {
+	t.Parallel()
+	b, _ := newLockedBench(t)
+	b.useRealKey()
+	later := slices.Clone(b.key.data[:len(b.key.data)-sha256.Size])
+	later[len(keyMagic)]++
+	sum := sha256.Sum256(later)
+	for _, name := range []string{b.key.name, keysDir + "/0"} {
+		b.overwrite(name, append(later, sum[:]...))
+	}
+	var err error
+	b.Repository, err = Open(t.Context(), b.bucket, b.options)
+	b.must(err)
+	b.restoreAll()
 }
 
 func TestAnIntruderWithThePassphrase(t *testing.T) {

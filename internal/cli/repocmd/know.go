@@ -3,6 +3,7 @@ package repocmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -75,7 +76,8 @@ func (e Engine) newVerify() *cobra.Command {
 	}
 	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
 		verified, err := s.verify(ctx)
-		if err == nil || repo.IsFinding(err) {
+		// What has been deleted says nothing of the repository as it stands.
+		if !s.deleted && (err == nil || repo.IsFinding(err)) {
 			if err := s.Record(ctx, repo.Note{Event: repo.Verification}, err); err != nil {
 				s.Notify("The outcome could not be recorded: %v", err)
 			}
@@ -96,10 +98,27 @@ func (e Engine) newVerify() *cobra.Command {
 }
 
 func (s *Session) verify(ctx context.Context) (repo.Verified, error) {
-	if s.Audit != nil {
-		return s.Audit(ctx, s.Repository)
+	audits, err := s.audits(ctx)
+	if err != nil {
+		return repo.Verified{}, err
 	}
-	return s.Verify(ctx)
+	verified, err := s.Verify(ctx, audits...)
+	if overwrite, ok := errors.AsType[*repo.Overwrite](err); ok && s.deleted {
+		count := kit.Plural(len(overwrite.Objects), "object")
+		verified.Warnings = append(verified.Warnings, "earlier versions stood in for "+count+", pruned or else deleted or overwritten")
+		err = nil
+	}
+	if err == nil && verified.Backups == 0 {
+		err = fmt.Errorf("%s holds no backup%s", s.place, s.deletedHint())
+	}
+	return verified, err
+}
+
+func (s *Session) audits(ctx context.Context) ([]repo.LogAudit, error) {
+	if s.Audits == nil {
+		return nil, nil
+	}
+	return s.Audits(ctx, s.Repository)
 }
 
 func (e Engine) newDrill() *cobra.Command {
@@ -160,7 +179,11 @@ for its locks.`,
 		Example: "  PROGRAM status --repo /backups",
 	}
 	e.NewCommand(cmd, func(ctx context.Context, s *Session, _ []string) error {
-		checks, err := s.Status(ctx)
+		audits, err := s.audits(ctx)
+		if err != nil {
+			return err
+		}
+		checks, err := s.Status(ctx, audits...)
 		if err != nil {
 			return err
 		}

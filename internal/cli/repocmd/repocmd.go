@@ -33,8 +33,8 @@ type Engine struct {
 	Program string
 	// Rehearse is its drill, which may use the volume of a folder.
 	Rehearse func(ctx context.Context, b *repo.Reader, scratch string) (repo.Rows, error)
-	// Audit, if set, stands in for [repo.Repository.Verify], to check more than that can.
-	Audit func(context.Context, *repo.Repository) (repo.Verified, error)
+	// Audits, if set, returns the checks of what the archived logs hold.
+	Audits func(context.Context, *repo.Repository) ([]repo.LogAudit, error)
 }
 
 // Commands returns the commands that all engines share.
@@ -179,6 +179,14 @@ func (s *Session) addDeleted() {
 	s.cmd.Flags().BoolVar(&s.deleted, "deleted", false, "also read what a deletion has hidden in an S3 bucket with versions")
 }
 
+// deletedHint ends a complaint that there is no backup.
+func (s *Session) deletedHint() string {
+	if s.deleted || !strings.Contains(s.place, "://") {
+		return ""
+	}
+	return "; if its bucket keeps versions, try list, verify or restore with --deleted"
+}
+
 // Choose returns the backup that the user has named, or else the newest of those
 // that narrow leaves. That may be a broken one: no older one silently stands in.
 func (s *Session) Choose(ctx context.Context, narrow func(repo.Backups) (repo.Backups, error)) (*repo.Backup, error) {
@@ -201,7 +209,7 @@ func (s *Session) Choose(ctx context.Context, narrow func(repo.Backups) (repo.Ba
 	}
 	own := all.Where(func(b *repo.Backup) bool { return b.Engine == s.Name && b.Label == nil })
 	if len(own) == 0 {
-		return nil, fmt.Errorf("%s holds no backup made by %s", s.place, s.Program)
+		return nil, fmt.Errorf("%s holds no backup made by %s%s", s.place, s.Program, s.deletedHint())
 	}
 	if narrow != nil {
 		if own, err = narrow(own); err != nil {
