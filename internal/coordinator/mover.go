@@ -144,9 +144,9 @@ func (c *Coordinator) serveAdopt(ctx context.Context, request transport.Request,
 		if r.Err() != nil || queueNumber >= len(c.queues()) {
 			return nil, codec.ErrMalformed
 		}
-		q, err := c.queues()[queueNumber], error(nil)
+		var err error
 		// A batch's id is its coordinator's, and the same wherever it is kept. A hint's is its keeper's.
-		if q == &c.hints.queue {
+		if q := c.queues()[queueNumber]; q == &c.hints.queue {
 			err = c.hints.adopt(ctx, node, e)
 		} else {
 			_, err = q.put(ctx, node, e)

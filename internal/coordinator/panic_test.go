@@ -35,8 +35,8 @@ func TestAPanicInAReplicaFailsOnlyItsRequest(t *testing.T) {
 		})
 		for _, via := range []string{"a", "b"} {
 			_, err := w.read(via, All, "k")
-			as[*Failure](t, err)
-			as[*Failure](t, w.swap(via, Serial, "k", "v", "lost").err)
+			_ = as[*Failure](t, err)
+			_ = as[*Failure](t, w.swap(via, Serial, "k", "v", "lost").err)
 		}
 		_ = w.increment("b", All, "n", 1) // it fails unless a leads it
 		w.Disk("b").Intercept(nil)

@@ -122,7 +122,7 @@ func TestABatchAtQuorumIsNeverLoggedOnOneNodeAlone(t *testing.T) {
 		w.fillDisk("b")
 		_ = w.write("a", Quorum, w.put("probe", strings.Repeat("v", 1<<20))) // b learns that it is full
 		w.Await("a hears of it", func() bool { return w.Node("a").Cluster.Condition(w.Node("b").Cluster.Self()) != 0 })
-		as[*Unavailable](t, w.via("a").Batch(w.ctx(), Quorum, batch, true))
+		_ = as[*Unavailable](t, w.via("a").Batch(w.ctx(), Quorum, batch, true))
 		w.expectHeld("j", "", "a")
 		w.Must(w.via("a").Batch(w.ctx(), One, batch, true))
 	})

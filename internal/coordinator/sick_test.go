@@ -74,8 +74,8 @@ func TestANodeThatCannotStoreNewMetadataSoonGivesUpARequest(t *testing.T) {
 		w.stallSyncs("d", 2*time.Minute)
 		w.Must(w.Replicate(schema.Replication{Factor: 2}))
 		time.Sleep(10 * time.Second)
-		w.within(time.Second, "a write", func() { as[*Timeout](t, w.write("d", One, w.put("p", "v"))) })
-		w.within(time.Second, "a compare-and-set", func() { as[*Timeout](t, w.swap("d", Serial, "c", "", "v").err) })
+		w.within(time.Second, "a write", func() { _ = as[*Timeout](t, w.write("d", One, w.put("p", "v"))) })
+		w.within(time.Second, "a compare-and-set", func() { _ = as[*Timeout](t, w.swap("d", Serial, "c", "", "v").err) })
 	})
 }
 

@@ -266,7 +266,7 @@ func TestCountersCountOnceOnANetworkThatRepeatsItself(t *testing.T) {
 			for _, delta := range []int64{10, -3} {
 				// The refusal of the repeat may overtake the answer. The leader alone then has the total.
 				if err := w.increment(n.Name, Quorum, "k", delta); err != nil {
-					as[*Timeout](w.T, err)
+					_ = as[*Timeout](w.T, err)
 				}
 			}
 		}
