@@ -20,10 +20,15 @@ func (s *storm) grow(rng *rand.Rand) {
 		s.linger(rng)
 	}
 	s.with(func() {
-		switch size := int(s.named.Load()); {
-		case s.copies() < size:
+		size := int(s.named.Load())
+		if size >= 3 && s.copies() >= size {
+			return
+		}
+		// A node that takes a range raises its ballot floor, and so refuses the proposals under way.
+		defer s.disturb(&disturbance{what: "ranges move, and a quorum needs every replica"})()
+		if s.copies() < size {
 			s.setFactor(rng, size)
-		case size < 3:
+		} else {
 			s.mustJoin(cluster.Config{DC: east, Rack: racks[0]})
 		}
 	}, theRing)
