@@ -261,7 +261,10 @@ func TestRepairRetiresClosedRounds(t *testing.T) {
 		for _, n := range w.Nodes() {
 			equal(w.T, "Paxos rows on "+n.Name, w.rounds(n.Name), 0)
 		}
-		w.Node("c").Skew(-time.Hour)
+		for _, n := range w.Nodes() {
+			n.Skew(-time.Hour)
+		}
+		time.Sleep(5 * time.Second)
 		w.mustSwap("c", "k", "1", "2")
 	})
 }

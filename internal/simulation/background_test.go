@@ -6,8 +6,9 @@ import (
 	"github.com/anillodb/anillo/internal/simulation"
 )
 
-// enoughToOutgrow is how many requests, about a third of a calm storm's, must fill memtables and pages.
-const enoughToOutgrow = 1000
+// enoughToOutgrow is how many requests, about half of a calm storm's, must fill memtables and pages.
+// Fewer may be nearly all reads, which a node with a failed disk still serves.
+const enoughToOutgrow = 1500
 
 // backgroundWork adds up, over the runs of all nodes, what happens only when data outgrows a limit.
 type backgroundWork struct{ flushedBytes, compactedBytes, fullPages atomic.Int64 }

@@ -40,6 +40,9 @@ type node struct {
 	table  *schema.Table
 	skew   time.Duration
 	ids    byte
+
+	ttl  int64         // of some random cells, in seconds
+	jump time.Duration // of the clock, at some random crashes
 }
 
 func newNode(t testing.TB) *node {
@@ -188,7 +191,7 @@ func (n *node) writeAtRandom(r *rand.Rand, partitions, width int) {
 		if r.IntN(8) == 0 {
 			return row.NewTombstone(n.table.Column(column).ID, d)
 		}
-		return row.NewCell(n.table.Column(column).ID, number(r.IntN(values)), timestamp, r.Int64N(4)/3*20, now)
+		return row.NewCell(n.table.Column(column).ID, number(r.IntN(values)), timestamp, r.Int64N(4)/3*n.ttl, now)
 	}
 	n.write(r.IntN(partitions), func(b *row.Builder) {
 		b.Row(n.clustering(c, row.At))
@@ -249,6 +252,12 @@ func TestLookupsMatchScans(t *testing.T) {
 	for _, shape := range [][2]int{{3, 3}, {40, 6}, {2, 1500}, {1500, 2}} {
 		synctest.Test(t, func(t *testing.T) {
 			n, partitions, width := newNode(t), shape[0], shape[1]
+			// Not both: a clock that goes back revives expired cells, whose postings may be gone.
+			if r.IntN(2) == 0 {
+				n.ttl = 2
+			} else {
+				n.jump = -time.Hour
+			}
 			for range partitions * width {
 				n.writeAtRandom(r, partitions, width)
 			}
@@ -269,7 +278,7 @@ func (n *node) step(r *rand.Rand, partitions, width int) {
 	ctx, x := n.t.Context(), n.table.Indexes[r.IntN(len(n.table.Indexes))]
 	switch kind := r.IntN(200); {
 	case kind < 2:
-		n.crash(r, -time.Duration(r.IntN(2))*time.Hour)
+		n.crash(r, time.Duration(r.IntN(2))*n.jump)
 	case kind < 4:
 		check(n.store.Flush(ctx))
 	case kind < 7:
