@@ -58,7 +58,7 @@ func (s *Server) clusterStatus(r *http.Request) (any, error) {
 		role := "learner"
 		if n.ID == roles.Leader {
 			role = "leader"
-		} else if slices.Contains(roles.Voters, n.ID) {
+		} else if roles.Votes(n.ID) {
 			role = "voter"
 		}
 		status.Nodes = append(status.Nodes, NodeStatus{

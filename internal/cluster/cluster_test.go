@@ -99,6 +99,25 @@ func TestVotersAreOddAndSpreadOverRacks(t *testing.T) {
 	})
 }
 
+func TestOneFailureAsVotersAreAddedStopsNoUpdate(t *testing.T) {
+	for delay := time.Duration(0); delay < 500*time.Millisecond; delay += 20 * time.Millisecond {
+		for _, victim := range []string{"b", "c"} {
+			simulate(t, 3, func(w *world) {
+				for _, name := range []string{"a", "b", "c"} {
+					w.start(name)
+				}
+				w.settle()
+				time.Sleep(delay)
+				w.cutPower(victim)
+				time.Sleep(5 * time.Second)
+				if err := w.put("a", "k", "v"); err != nil {
+					w.t.Errorf("%s failed %v after it had joined: %v; the roles are %+v", victim, delay, err, w.nodes["a"].Roles())
+				}
+			})
+		}
+	}
+}
+
 func TestWithoutAMajorityOnlyUpdatesWait(t *testing.T) {
 	simulate(t, 4, func(w *world) {
 		w.grow("a", "b", "c")

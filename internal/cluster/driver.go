@@ -58,7 +58,7 @@ func (d *driver) nextStep(s *metadata.State) metadata.Topology {
 	d.subjectSeen = time.Now()
 	allDone := d.poll(s)
 	// A voter that left now could take the log's majority with it.
-	stillVotes := s.Move.Phase == metadata.Cleanup && slices.Contains(d.log.Roles().Voters, s.Move.Leaving)
+	stillVotes := s.Move.Phase == metadata.Cleanup && d.log.Roles().Votes(s.Move.Leaving)
 	return metadata.Topology{Advance: allDone && !stillVotes && s.Covered(func(id ring.NodeID) bool { return d.done[id] })}
 }
 

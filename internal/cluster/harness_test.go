@@ -85,7 +85,7 @@ func (w *world) grow(names ...string) {
 		w.start(name)
 	}
 	w.settle()
-	// Voters are added one by one, and with two neither may fail.
+	// Voters are added a moment later.
 	time.Sleep(time.Second)
 }
 

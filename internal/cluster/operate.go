@@ -55,9 +55,8 @@ func (c *Cluster) Remove(ctx context.Context, id ring.NodeID) error {
 // Recover restarts the metadata log after most of its voters are lost for good, from the latest
 // state that any live node has. It must be run on one node only.
 func (c *Cluster) Recover(ctx context.Context) error {
-	roles := c.log.Roles()
-	if up := len(slices.DeleteFunc(slices.Clone(roles.Voters), func(id ring.NodeID) bool { return id != c.Self() && !c.Reachable(id) })); up > len(roles.Voters)/2 {
-		return rejectf("%d of %d voters are up, which is enough: there is nothing to recover from", up, len(roles.Voters))
+	if c.log.Roles().Quorate(func(id ring.NodeID) bool { return id == c.Self() || c.Reachable(id) }) {
+		return rejectf("most voters are up, which is enough: there is nothing to recover from")
 	}
 	if me := c.Node(); me.Status != metadata.Normal {
 		return rejectf("this node is %s: run the command on a normal one", me.Status)

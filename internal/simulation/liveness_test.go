@@ -177,10 +177,19 @@ func (s *storm) awaitMoves(epoch uint64) bool {
 		case state == nil || state.Epoch < epoch:
 			return errors.New("no running node has heard of the move")
 		case !state.Steady():
-			return fmt.Errorf("at epoch %d the move is %+v", state.Epoch, state.Move)
+			return fmt.Errorf("at epoch %d the move is %+v%s", state.Epoch, state.Move, s.troubles())
 		}
 		return nil
 	})
+}
+
+// troubles tells what the running nodes say is wrong with them, or with their part of a move.
+func (s *storm) troubles() (told string) {
+	for _, n := range s.Nodes() {
+		r := n.Cluster.OwnReport()
+		told += fmt.Sprintf("\n%s, which follows node %d, has streamed %.2f: %s %s %s", n.Name, n.Cluster.Roles().Leader, r.Streamed, r.Trouble, r.GapTrouble, r.Health)
+	}
+	return told
 }
 
 // queuesLag returns an error if any node holds a hint or a logged batch.

@@ -14,7 +14,7 @@ type Level int
 const (
 	// Level1 is the first release, which announces no level.
 	Level1 Level = iota + 1
-	// Level2 adds heartbeats, relays, fences, checked repair marks and the home datacenter.
+	// Level2 adds heartbeats, relays, fences, checked repair marks, joint changes of voters and the home datacenter.
 	Level2
 
 	// MaxLevel is the highest level that this build speaks.

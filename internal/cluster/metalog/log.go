@@ -43,13 +43,6 @@ type Config struct {
 	Logger  *slog.Logger
 }
 
-// Roles is who leads and who votes, as far as this node knows.
-type Roles struct {
-	// Leader is 0 if there is none.
-	Leader ring.NodeID
-	Voters []ring.NodeID
-}
-
 // Log is a node's running copy of the metadata log.
 type Log struct {
 	cfg  Config
@@ -223,7 +216,9 @@ func (l *Log) halt(err error) {
 	err = fmt.Errorf("%w: %w", ErrHalted, err)
 	l.cfg.Logger.Error(err.Error())
 	l.trouble.Store(&err)
-	l.roles.Store(&Roles{Voters: l.Roles().Voters})
+	roles := l.Roles()
+	roles.Leader = 0
+	l.roles.Store(&roles)
 	l.cfg.Changed()
 }
 

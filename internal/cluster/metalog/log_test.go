@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
 	"github.com/anillodb/anillo/internal/vfs"
 )
@@ -29,7 +30,12 @@ func start(fs vfs.FS) (*Log, error) {
 		err = j.Found(metadata.Found(uuid.UUID{1}, metadata.Node{HostID: uuid.UUID{2}, Address: "db1:7070", Tokens: []int64{-5, 5}}))
 	}
 	if err == nil {
-		l, err = j.Start(Config{Publishing: func(_, _ *metadata.State) {}, Changed: func() {}, Logger: slog.New(slog.DiscardHandler)})
+		l, err = j.Start(Config{
+			Send:       func(ring.NodeID, []byte) error { return nil },
+			Publishing: func(_, _ *metadata.State) {},
+			Changed:    func() {},
+			Logger:     slog.New(slog.DiscardHandler),
+		})
 	}
 	if err != nil {
 		j.Close()
@@ -115,24 +121,28 @@ func TestFullDiskHoldsChangesUpUntilThereIsRoom(t *testing.T) {
 	})
 }
 
-// The fixture is a checkpoint record as version 1 wrote it. Every later build must read it.
+// The fixtures are checkpoint records of each feature level. Every later build must read them.
 func TestFrozenCheckpoint(t *testing.T) {
-	fixture, err := os.ReadFile("testdata/checkpoint.v1")
-	if err != nil {
-		t.Fatal(err)
-	}
-	disk := vfs.NewMem()
-	file, err := commitlog.Open(commitlog.Config{FS: disk, Dir: "log"}, nil)
-	if err == nil {
-		_, err = file.Append(fixture)
-	}
-	if err != nil || file.Close() != nil {
-		t.Fatal(err)
-	}
-	l := mustStart(t, disk)
-	s := l.State()
-	got := fmt.Sprint(s.Epoch, s.Nodes, s.Nodes[0].Tokens, l.Roles(), " ", value(l))
-	if want := "2 [node 1 (db1:7070)] [-5 5] {1 [1]} frozen"; got != want {
-		t.Errorf("got %s, want %s", got, want)
+	for name, want := range map[string]string{
+		"checkpoint.v1": "2 [node 1 (db1:7070)] [-5 5] {1 [1] []} frozen",
+		"checkpoint.v2": "1 [node 1 (db1:7070)] [-5 5] {0 [1 2 3] [1]} ", // halfway through a change of voters
+	} {
+		fixture, err := os.ReadFile("testdata/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		disk := vfs.NewMem()
+		file, err := commitlog.Open(commitlog.Config{FS: disk, Dir: "log"}, nil)
+		if err == nil {
+			_, err = file.Append(fixture)
+		}
+		if err != nil || file.Close() != nil {
+			t.Fatal(err)
+		}
+		l := mustStart(t, disk)
+		s := l.State()
+		if got := fmt.Sprint(s.Epoch, s.Nodes, s.Nodes[0].Tokens, l.Roles(), " ", value(l)); got != want {
+			t.Errorf("%s gives %s, want %s", name, got, want)
+		}
 	}
 }

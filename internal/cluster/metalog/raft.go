@@ -67,7 +67,7 @@ func (l *Log) startRaft() error {
 
 // alone reports whether this node leads a log that has no other reader.
 func (l *Log) alone() bool {
-	return l.Roles().Leader == l.self && len(l.State().Nodes)+len(l.conf.GetVoters())+len(l.conf.GetLearners()) == 2
+	return l.Roles().Leader == l.self && !l.joint() && len(l.State().Nodes)+len(l.conf.GetVoters())+len(l.conf.GetLearners()) == 2
 }
 
 // settle does all that Raft asks for. A sole voter campaigns without waiting for a timeout.
@@ -78,7 +78,7 @@ func (l *Log) settle() error {
 				return err
 			}
 		}
-		if campaigned || l.node.BasicStatus().Lead != raft.None || !slices.Equal(l.conf.GetVoters(), []uint64{uint64(l.self)}) {
+		if campaigned || l.node.BasicStatus().Lead != raft.None || l.joint() || !slices.Equal(l.conf.GetVoters(), []uint64{uint64(l.self)}) {
 			break
 		}
 		if err := l.node.Campaign(); err != nil {
@@ -183,17 +183,28 @@ func (l *Log) applyEntry(e *raftpb.Entry) error {
 	l.applied = e.GetIndex()
 	switch {
 	case e.GetType() == raftpb.EntryConfChange:
-		change := new(raftpb.ConfChange)
-		if err := proto.Unmarshal(e.GetData(), change); err != nil {
-			return fmt.Errorf("read a change of voters: %w", err)
-		}
-		l.conf = l.node.ApplyConfChange(change)
-		return nil
+		return l.applyConfChange(e, new(raftpb.ConfChange))
+	case e.GetType() == raftpb.EntryConfChangeV2:
+		return l.applyConfChange(e, new(raftpb.ConfChangeV2))
 	case len(e.GetData()) == 0: // a new leader's first entry
 		return nil
 	default:
 		return l.apply(e.GetData())
 	}
+}
+
+// A confChange is either version of Raft's message.
+type confChange interface {
+	proto.Message
+	raftpb.ConfChangeI
+}
+
+func (l *Log) applyConfChange(e *raftpb.Entry, change confChange) error {
+	if err := proto.Unmarshal(e.GetData(), change); err != nil {
+		return fmt.Errorf("read a change of voters: %w", err)
+	}
+	l.conf = l.node.ApplyConfChange(change)
+	return nil
 }
 
 // send prefixes a message with its generation: the logs from before and after a recovery must not mix.
@@ -223,15 +234,4 @@ func (l *Log) step(message []byte) error {
 	}
 	_ = l.node.Step(m) // refused only if the sender is no longer a member, or for want of a leader
 	return nil
-}
-
-func (l *Log) publishRoles() {
-	roles := Roles{Leader: ring.NodeID(l.node.BasicStatus().Lead)}
-	for _, id := range l.conf.GetVoters() {
-		roles.Voters = append(roles.Voters, ring.NodeID(id))
-	}
-	if old := l.Roles(); old.Leader != roles.Leader || !slices.Equal(old.Voters, roles.Voters) {
-		l.roles.Store(&roles)
-		l.cfg.Changed()
-	}
 }

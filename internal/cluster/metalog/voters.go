@@ -20,6 +20,55 @@ type seat struct {
 	fit bool
 }
 
+// Roles is who leads and who votes, as far as this node knows.
+type Roles struct {
+	// Leader is 0 if there is none.
+	Leader ring.NodeID
+	Voters []ring.NodeID
+	// Outgoing holds the earlier voters while several change at once. A majority of each is needed then.
+	Outgoing []ring.NodeID
+}
+
+// Votes reports whether a node's vote counts.
+func (r Roles) Votes(id ring.NodeID) bool {
+	return slices.Contains(r.Voters, id) || slices.Contains(r.Outgoing, id)
+}
+
+// Quorate reports whether the nodes that are up can decide.
+func (r Roles) Quorate(up func(ring.NodeID) bool) bool {
+	return isMajority(r.Voters, up) && (len(r.Outgoing) == 0 || isMajority(r.Outgoing, up))
+}
+
+func isMajority(voters []ring.NodeID, counts func(ring.NodeID) bool) bool {
+	counted := 0
+	for _, id := range voters {
+		counted += number(counts(id))
+	}
+	return counted > len(voters)/2
+}
+
+func (l *Log) publishRoles() {
+	roles := Roles{
+		Leader:   ring.NodeID(l.node.BasicStatus().Lead),
+		Voters:   nodeIDs(l.conf.GetVoters()),
+		Outgoing: nodeIDs(l.conf.GetVotersOutgoing()),
+	}
+	if old := l.Roles(); old.Leader != roles.Leader || !slices.Equal(old.Voters, roles.Voters) || !slices.Equal(old.Outgoing, roles.Outgoing) {
+		l.roles.Store(&roles)
+		l.cfg.Changed()
+	}
+}
+
+func nodeIDs(raftIDs []uint64) (ids []ring.NodeID) {
+	for _, id := range raftIDs {
+		ids = append(ids, ring.NodeID(id))
+	}
+	return ids
+}
+
+// joint reports whether the group is halfway through a change of several voters.
+func (l *Log) joint() bool { return len(l.conf.GetVotersOutgoing()) > 0 }
+
 // reconfigure has the leader take one step towards a Raft group that mirrors the metadata's
 // members. It reports whether it took one.
 func (l *Log) reconfigure() bool {
@@ -27,67 +76,72 @@ func (l *Log) reconfigure() bool {
 	if last, _ := l.journal.raft.LastIndex(); status.RaftState != raft.StateLeader || last != l.applied || status.LeadTransferee != raft.None {
 		return false
 	}
+	if l.joint() {
+		return l.node.ProposeConfChange(new(raftpb.ConfChangeV2)) == nil // an empty change completes it
+	}
 	seats := map[ring.NodeID]seat{}
 	l.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		node := ring.NodeID(id)
 		seats[node] = seat{voter: !p.IsLearner, fit: node == l.self || l.cfg.Alive(node) && p.Match > 0 && p.Match+keptEntries >= l.applied}
 	})
-	change, node, ok := nextChange(l.State(), seats, l.self)
-	switch id := uint64(node); {
-	case !ok:
+	change, nodes := nextChange(l.State(), seats, l.self)
+	switch {
+	case len(nodes) == 0:
 		return false
-	case node == l.self:
+	case slices.Contains(nodes, l.self):
 		// The leader does not demote itself: its successor does.
-		for _, id := range l.conf.GetVoters() {
-			if successor := ring.NodeID(id); successor != l.self && seats[successor].fit {
-				l.node.TransferLeader(id)
+		for _, id := range nodeIDs(l.conf.GetVoters()) {
+			if seats[id].fit && !slices.Contains(nodes, id) {
+				l.node.TransferLeader(uint64(id))
 				break
 			}
 		}
 		return true
 	default:
-		return l.node.ProposeConfChange(&raftpb.ConfChange{Type: &change, NodeId: &id}) == nil
+		return l.node.ProposeConfChange(l.changeOf(change, nodes)) == nil
 	}
 }
 
-// nextChange returns one change to the Raft group, or false if none is both needed and safe.
-func nextChange(s *metadata.State, seats map[ring.NodeID]seat, leader ring.NodeID) (raftpb.ConfChangeType, ring.NodeID, bool) {
+// changeOf changes all the nodes at once if the feature level allows, and else the first. One by
+// one, a group passes through two voters, and then neither may fail.
+func (l *Log) changeOf(change raftpb.ConfChangeType, nodes []ring.NodeID) confChange {
+	if len(nodes) == 1 || !l.State().Speaks(metadata.Level2) {
+		return &raftpb.ConfChange{Type: &change, NodeId: new(uint64(nodes[0]))}
+	}
+	joint := &raftpb.ConfChangeV2{Transition: raftpb.ConfChangeTransitionJointExplicit.Enum()}
+	for _, id := range nodes {
+		joint.Changes = append(joint.Changes, &raftpb.ConfChangeSingle{Type: &change, NodeId: new(uint64(id))})
+	}
+	return joint
+}
+
+// nextChange returns a change to the Raft group and whom it is for: nobody if none is both needed and safe.
+func nextChange(s *metadata.State, seats map[ring.NodeID]seat, leader ring.NodeID) (raftpb.ConfChangeType, []ring.NodeID) {
 	for _, n := range s.Nodes {
 		if _, seated := seats[n.ID]; !seated {
-			return raftpb.ConfChangeAddLearnerNode, n.ID, true
+			return raftpb.ConfChangeAddLearnerNode, []ring.NodeID{n.ID}
 		}
 	}
 	wanted := chooseVoters(s, seats, leader)
-	for _, id := range wanted {
-		if !seats[id].voter {
-			return raftpb.ConfChangeAddNode, id, true
-		}
+	if promoted := slices.DeleteFunc(slices.Clone(wanted), func(id ring.NodeID) bool { return seats[id].voter }); len(promoted) > 0 {
+		return raftpb.ConfChangeAddNode, promoted
 	}
-	var unwanted []ring.NodeID
+	var demoted []ring.NodeID
 	for id, seat := range seats {
 		switch {
 		case !seat.voter && s.Node(id) == nil:
-			return raftpb.ConfChangeRemoveNode, id, true
-		case seat.voter && !slices.Contains(wanted, id) && majorityFitWithout(seats, id):
-			unwanted = append(unwanted, id)
+			return raftpb.ConfChangeRemoveNode, []ring.NodeID{id}
+		case seat.voter && !slices.Contains(wanted, id):
+			demoted = append(demoted, id)
 		}
 	}
-	if len(wanted) == 0 || len(unwanted) == 0 {
-		return 0, 0, false
+	if !isMajority(wanted, func(id ring.NodeID) bool { return seats[id].fit }) {
+		return 0, nil
 	}
-	// Those who are down go first, and the leader last.
-	rank := func(id ring.NodeID) []int { return []int{number(seats[id].fit), number(id == leader), int(id)} }
-	return raftpb.ConfChangeAddLearnerNode, slices.MinFunc(unwanted, func(a, b ring.NodeID) int { return slices.Compare(rank(a), rank(b)) }), true
-}
-
-func majorityFitWithout(seats map[ring.NodeID]seat, leaving ring.NodeID) bool {
-	voters, fit := 0, 0
-	for id, seat := range seats {
-		if seat.voter && id != leaving {
-			voters, fit = voters+1, fit+number(seat.fit)
-		}
-	}
-	return fit > voters/2
+	// Those who are down go first.
+	rank := func(id ring.NodeID) []int { return []int{number(seats[id].fit), int(id)} }
+	slices.SortFunc(demoted, func(a, b ring.NodeID) int { return slices.Compare(rank(a), rank(b)) })
+	return raftpb.ConfChangeAddLearnerNode, demoted
 }
 
 // chooseVoters picks one, three or five normal nodes, spread over datacenters and then racks. Those
