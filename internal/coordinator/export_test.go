@@ -1,3 +1,8 @@
 package coordinator
 
 var RepairedBefore = repairedBefore
+
+const (
+	VerbHash    = verbHash
+	StatusStale = statusStale
+)

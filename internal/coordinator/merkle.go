@@ -253,16 +253,20 @@ func (c *Coordinator) serveRaiseFloor(ctx context.Context, request transport.Req
 	return binary.AppendVarint(reply, int64(highest)), err
 }
 
-// step makes one call, which may be repeated. A hash of one large partition can be slow, so
-// each attempt is given longer.
+// step makes one call, which may be repeated. A hash of one large partition can be slow, so an
+// attempt after a timeout is given longer. After any other error that would only prolong the wait for a lost message.
 func (s *syncer) step(ctx context.Context, node ring.NodeID, v verb, payload []byte) ([]byte, error) {
-	for attempt, timeout := 1, s.c.cfg.ReadTimeout; ; attempt, timeout = attempt+1, 8*timeout {
+	timeout := s.c.cfg.ReadTimeout
+	for attempt := 1; ; attempt++ {
 		reply, err := s.c.call(ctx, transport.Message{To: node, Verb: v, Epoch: s.stepEpoch(), Payload: payload}, timeout)
 		if err == nil {
 			return reply, nil
 		}
 		if attempt == maxStepAttempts || !s.mayRepeat(err) || !s.c.alive(node) || wait.Sleep(ctx, stepRetryDelay) != nil {
 			return nil, fmt.Errorf("node %d: %w", node, err)
+		}
+		if errors.Is(err, transport.ErrTimeout) {
+			timeout *= 8
 		}
 	}
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/simnet"
+	"github.com/anillodb/anillo/internal/cluster/transport"
 	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -204,5 +207,23 @@ func TestALeavingNodeHandsOverItsHints(t *testing.T) {
 		w.CutPower(others[0])
 		w.start(replicas[0])
 		w.Await("the hint arrives", func() bool { return w.held(replicas[0], "k") == "v" })
+	})
+}
+
+func TestRefusalsDoNotProlongTheWaitForALostReply(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		var asked atomic.Int32
+		w.Node("b").Cluster.Transport().Handle(VerbHash, func(ctx context.Context, _ transport.Request, reply []byte) ([]byte, error) {
+			if asked.Add(1) == 3 {
+				inline.Leave(ctx)
+				<-ctx.Done()
+			}
+			return append(reply, StatusStale), nil
+		})
+		began := time.Now()
+		_, err := w.Node("a").Repair(w.table)
+		if took := time.Since(began); err == nil || asked.Load() < 3 || took > 30*time.Second {
+			t.Errorf("after %v and %d requests the repair gave %v", took, asked.Load(), err)
+		}
 	})
 }
