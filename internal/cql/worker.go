@@ -206,7 +206,7 @@ const maxWarnings = 64
 
 func (w *worker) replyError(err error) {
 	shown := clientError(err)
-	if shown.Code == cqlerr.CodeServer && !panics.Log(w.server.Logger, err) && !errors.Is(err, context.Canceled) {
+	if shown.Code == cqlerr.CodeServer && !panics.Log(w.server.Logger, err) && !errors.Is(err, context.Canceled) && w.server.Meter.MayLogFailure() {
 		w.server.Logger.Error("a CQL request failed", "client", w.conn.remote, "error", err)
 	}
 	w.begin(protocol.OpError)

@@ -77,7 +77,7 @@ func (c *call) fail(err error) int {
 		status = http.StatusServiceUnavailable
 	case fault.Internal:
 		status = http.StatusInternalServerError
-		if !panics.Log(c.logger, err) && !errors.Is(err, context.Canceled) {
+		if !panics.Log(c.logger, err) && !errors.Is(err, context.Canceled) && c.Meter.MayLogFailure() {
 			c.logger.Warn("a DynamoDB request failed", "error", err)
 		}
 	}

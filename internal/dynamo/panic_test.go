@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/anillodb/anillo/internal/simulation"
@@ -42,5 +43,25 @@ func TestAPanicIsA500AndHoldsNothing(t *testing.T) {
 			c.Must(d.do(n, r[0], nil, "%s", strings.ReplaceAll(r[1], "'", `"`)))
 		}
 		c.Grow("dc", "b")
+	})
+}
+
+func TestAFailedDiskDoesNotFloodTheLog(t *testing.T) {
+	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		const key = `{"p":{"S":"x"}}`
+		c.Must(d.do(n, "PutItem", nil, `{'TableName':'tab','Item':%s}`, key))
+		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).catalog.Table("tab").ID))
+		var logged bytes.Buffer
+		d.server(n).logger = slog.New(slog.NewTextHandler(&logged, nil))
+		c.Disk("a").Intercept(func(context.Context, vfs.Op, string) error { return syscall.EIO })
+		defer c.Disk("a").Intercept(nil)
+		for range 100 {
+			if err := d.do(n, "GetItem", nil, `{'TableName':'tab','Key':%s}`, key); !is(err, "InternalServerError") {
+				c.T.Fatalf("got %v", err)
+			}
+		}
+		if lines := strings.Count(logged.String(), "a DynamoDB request failed"); lines != 10 {
+			c.T.Errorf("100 failures at once made %d lines", lines)
+		}
 	})
 }

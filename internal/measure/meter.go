@@ -37,6 +37,9 @@ const (
 // maxSlowPerSecond keeps an overloaded node from flooding its log.
 const maxSlowPerSecond = 10
 
+// maxFailuresPerSecond does the same for a node whose disk fails every write.
+const maxFailuresPerSecond = 10
+
 // Bounds returns the longest latency, in seconds, of each bucket but the last.
 func Bounds() []float64 {
 	bounds := make([]float64, buckets-1)
@@ -48,10 +51,11 @@ func Bounds() []float64 {
 
 // A Meter measures one door's requests. It is safe for concurrent use.
 type Meter struct {
-	epoch   time.Time
-	slow    time.Duration
-	slowLog *rate.Limiter
-	byKind  [kinds]struct {
+	epoch      time.Time
+	slow       time.Duration
+	slowLog    *rate.Limiter
+	failureLog *rate.Limiter
+	byKind     [kinds]struct {
 		total, errors, slow atomic.Int64
 		buckets             [buckets]atomic.Int64
 	}
@@ -60,8 +64,16 @@ type Meter struct {
 // New returns a meter to which a request is slow if it takes longer than slow.
 // Unless that is positive, none is.
 func New(slow time.Duration) *Meter {
-	return &Meter{epoch: time.Now(), slow: slow, slowLog: rate.NewLimiter(maxSlowPerSecond, maxSlowPerSecond)}
+	return &Meter{
+		epoch:      time.Now(),
+		slow:       slow,
+		slowLog:    rate.NewLimiter(maxSlowPerSecond, maxSlowPerSecond),
+		failureLog: rate.NewLimiter(maxFailuresPerSecond, maxFailuresPerSecond),
+	}
 }
+
+// MayLogFailure reports whether the log has room for one more request that the server has failed.
+func (m *Meter) MayLogFailure() bool { return m.failureLog.Allow() }
 
 // A Start is when a request began.
 type Start time.Duration
