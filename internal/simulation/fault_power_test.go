@@ -95,8 +95,9 @@ func (s *storm) startAgain(n *simulation.Node) {
 	}
 }
 
-// reboot cuts a node's power and starts it at once.
+// reboot cuts a node's power and starts it at once. Its peers may need as long to notice as with any crash.
 func (s *storm) reboot(n *simulation.Node) {
+	defer s.disturb(&disturbance{what: n.Name + " reboots", notice: detectionTime, spares: notThrough(n)})()
 	s.cutPower(n.Name)
 	s.startAgain(n)
 }
