@@ -177,6 +177,10 @@ func (c *Coordinator) replayBatch(ctx context.Context, coordinator ring.NodeID, 
 			plan = append(plan, w)
 		}
 	}
+	// The entry is here to be read before it is durable, even if its coordinator was refused.
+	if err := c.syncAll(ctx); err != nil {
+		return err
+	}
 	var keepers []ring.NodeID
 	if slices.ContainsFunc(plan, plannedWrite.outlastsANode) && c.cluster.State().Speaks(metadata.Level2) {
 		lasting := entry{id: e.id}

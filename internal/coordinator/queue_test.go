@@ -149,6 +149,25 @@ func TestABatchOutlivesTheOnlyKeeperThatHadBegunToReplayIt(t *testing.T) {
 	})
 }
 
+func TestABatchIsNotReplayedFromALogThatIsNotSynced(t *testing.T) {
+	simulate(t, 2, 1, func(w *world) {
+		keys := w.keysBy("a")
+		there, here := keys[0][0], keys[1][0]
+		payload := binary.AppendVarint(nil, time.Now().UnixMicro())
+		for _, key := range []string{there, here} {
+			payload = row.AppendMutation(payload, w.put(key, "v"))
+		}
+		w.stallSyncs("a", time.Minute)
+		w.Must(w.Node("b").Cluster.Transport().Send(transport.Message{To: w.Node("a").Cluster.Self(), Verb: 72, Payload: payload}))
+		time.Sleep(5 * DefaultWriteTimeout)
+		equal(t, "the write on the healthy node, while the keeper could still forget the batch", w.held("b", there), "")
+
+		time.Sleep(2 * time.Minute)
+		w.expectHeld(there, "v", "b")
+		w.expectHeld(here, "v", "a")
+	})
+}
+
 // keysBy sorts keys by how many of their replicas are among some nodes.
 func (w *world) keysBy(nodes ...string) map[int][]string {
 	keys := map[int][]string{}

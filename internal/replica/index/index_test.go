@@ -328,9 +328,9 @@ func TestStalePostingsAreDeleted(t *testing.T) {
 		t.Errorf("a lookup found %d rows and left %d postings; want 0 and 2000", len(found), n.postings(x))
 	}
 	n.catalog.Load().byID[x.Storage].sweepAt.Store(3001)
-	n.set(0, 0, 3, 3)
-	if n.settle(); n.postings(x) != 1000 {
-		t.Errorf("the sweep that fell due left %d postings, want 1000", n.postings(x))
+	n.set(1000, 0, 3, 3) // a new row, since the sweep may begin before this write is seen
+	if n.settle(); n.postings(x) != 1001 {
+		t.Errorf("the sweep that fell due left %d postings, want 1001", n.postings(x))
 	}
 }
 
