@@ -84,6 +84,22 @@ func TestCountersOutliveAScrub(t *testing.T) {
 	})
 }
 
+func TestAGapThatMustWaitStaysOneGap(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		for k := range 200 {
+			w.Must(w.write("a", All, w.put(fmt.Sprint(k), "v")))
+		}
+		w.stop("b")
+		w.scrub("c", w.table.Storage, w.sstables("c", w.table.Storage)[0])
+		time.Sleep(time.Minute)
+		// Every request looks through the gaps, and every change writes them all.
+		equal(t, "gaps", len(w.Node("c").Replica.Incomplete()), 1)
+		w.start("b")
+		w.awaitMended("c")
+		w.Must(w.Divergence(w.table))
+	})
+}
+
 func TestAGapIsFilledWhileOtherJobsRaiseFences(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
 		for k := range 200 {

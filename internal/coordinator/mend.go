@@ -66,10 +66,8 @@ func (m *mender) mend(ctx context.Context, id row.TableID, gaps []replica.Gap) e
 		return m.replica.ReplaceGaps(ctx, gaps)
 	}
 	parts := m.cutByRange(state, table, gaps)
-	if !slices.Equal(parts, gaps) {
-		if err := m.replica.ReplaceGaps(ctx, gaps, parts...); err != nil {
-			return err
-		}
+	if err := m.replica.ReplaceGaps(ctx, gaps, parts...); err != nil {
+		return err
 	}
 	trouble := m.empty(ctx, table, parts)
 	for _, gap := range parts {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -133,20 +134,78 @@ func (r *Replica) EmptyGaps(ctx context.Context, gaps []Gap) error {
 	if err := r.RetireShard(ctx); err != nil {
 		return err
 	}
-	return r.editGaps(ctx, func(all []Gap) []Gap {
-		for i := range all {
-			all[i].Emptied = all[i].Emptied || slices.Contains(gaps, all[i])
-		}
-		return all
-	})
+	emptied := slices.Clone(gaps)
+	for i := range emptied {
+		emptied[i].Emptied = true
+	}
+	return r.ReplaceGaps(ctx, gaps, emptied...)
 }
 
-// ReplaceGaps puts other gaps, such as their parts, in place of some. The replica serves again what is left over.
+// ReplaceGaps puts other gaps, such as their parts, in place of some gaps or parts of gaps. The
+// replica serves again what is left over.
 func (r *Replica) ReplaceGaps(ctx context.Context, old []Gap, others ...Gap) error {
-	return r.editGaps(ctx, func(all []Gap) []Gap {
-		return append(slices.DeleteFunc(all, func(g Gap) bool { return slices.Contains(old, g) }), others...)
-	})
+	replace := func(all []Gap) []Gap {
+		for _, hole := range old {
+			all = without(all, hole)
+		}
+		return joined(slices.Concat(all, others))
+	}
+	if current := r.Incomplete(); slices.Equal(replace(current), current) {
+		return nil
+	}
+	return r.editGaps(ctx, replace)
 }
+
+// compareKind orders gaps by all but their spans.
+func compareKind(a, b Gap) int {
+	switch {
+	case a.Table != b.Table:
+		return bytes.Compare(a.Table[:], b.Table[:])
+	case a.Emptied == b.Emptied:
+		return 0
+	case a.Emptied:
+		return 1
+	}
+	return -1
+}
+
+// without cuts a hole in the gaps of its kind. A loss that comes while a gap is filled is of the other kind, and stays.
+func without(gaps []Gap, hole Gap) (left []Gap) {
+	for _, g := range gaps {
+		if compareKind(g, hole) != 0 {
+			left = append(left, g)
+			continue
+		}
+		if g.Span.First < hole.Span.First {
+			before := g
+			before.Span.Last = min(g.Span.Last, hole.Span.First-1)
+			left = append(left, before)
+		}
+		if g.Span.Last > hole.Span.Last {
+			after := g
+			after.Span.First = max(g.Span.First, hole.Span.Last+1)
+			left = append(left, after)
+		}
+	}
+	return left
+}
+
+// joined sorts gaps, and makes one of those of a kind that touch. Every request looks through them all.
+func joined(gaps []Gap) (fewer []Gap) {
+	slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Or(compareKind(a, b), cmp.Compare(a.Span.First, b.Span.First)) })
+	for _, g := range gaps {
+		last := len(fewer) - 1
+		if last >= 0 && compareKind(fewer[last], g) == 0 && touches(fewer[last].Span, g.Span) {
+			fewer[last].Span.Last = max(fewer[last].Span.Last, g.Span.Last)
+		} else {
+			fewer = append(fewer, g)
+		}
+	}
+	return fewer
+}
+
+// touches reports whether a span leaves no token between itself and one that begins no earlier.
+func touches(s, next Span) bool { return next.First <= s.Last || next.First-1 == s.Last }
 
 // Scrub replaces the damaged SSTables of anything that the node stores with what can be read of
 // them, and makes sure that the replica does not go on as if it still had the rest.
@@ -172,7 +231,7 @@ func (r *Replica) noteLosses(ctx context.Context, id row.TableID, losses []sstab
 		for _, loss := range losses {
 			gaps = append(gaps, Gap{Table: uuid.UUID(table.Storage), Span: spanBetween(loss.From, loss.To)})
 		}
-		return gaps
+		return joined(gaps)
 	})
 	if err != nil {
 		return err
