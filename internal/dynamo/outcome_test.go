@@ -30,8 +30,10 @@ func TestAWriteInDoubtIsNotUnprocessed(t *testing.T) {
 		for i := range puts {
 			puts[i] = fmt.Sprintf(`{"PutRequest":{"Item":{"p":{"S":"%d"}}}}`, i)
 		}
-		c.Network.Cut("d", "a")
-		c.Network.Cut("e", "a")
+		for _, deaf := range []string{"a", "b", "c"} { // so that none can relay
+			c.Network.Cut("d", deaf)
+			c.Network.Cut("e", deaf)
+		}
 		var out struct{ UnprocessedItems map[string][]any }
 		err := d.do(n, "BatchWriteItem", &out, `{'RequestItems':{'tab':[%s]}}`, strings.Join(puts, ","))
 		if !is(err, "InternalServerError") {

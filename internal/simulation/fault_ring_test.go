@@ -105,9 +105,11 @@ func (s *storm) mustJoin(config cluster.Config) {
 
 func (s *storm) decommission(leaver *simulation.Node) {
 	defer s.disturb(&disturbance{what: leaver.Name + " leaves", spares: func(r request) bool { return r.node != leaver.Name }})()
+	// The only node that runs may be one that has never heard of the leaver.
+	member := leaver.Cluster.State().Epoch
 	s.await("the decommission of "+leaver.Name, time.Second, func() error {
 		state := s.State()
-		if state != nil && state.Node(leaver.Cluster.Self()) == nil {
+		if state != nil && state.Epoch > member && state.Node(leaver.Cluster.Self()) == nil {
 			return nil
 		}
 		n := s.Node(leaver.Name)
