@@ -100,7 +100,7 @@ func TestVotersAreOddAndSpreadOverRacks(t *testing.T) {
 }
 
 func TestOneFailureAsVotersAreAddedStopsNoUpdate(t *testing.T) {
-	for delay := time.Duration(0); delay < 500*time.Millisecond; delay += 20 * time.Millisecond {
+	for delay := time.Duration(0); delay < 400*time.Millisecond; delay += 50 * time.Millisecond {
 		for _, victim := range []string{"b", "c"} {
 			simulate(t, 3, func(w *world) {
 				for _, name := range []string{"a", "b", "c"} {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/simnet"
 	"github.com/anillodb/anillo/internal/simulation"
 )
@@ -24,19 +25,28 @@ const (
 )
 
 // withExpendable runs a fault that destroys a member's data. There is one such at a time, and
-// only while the others have two more copies.
+// only while the others have two more copies, and the votes to replace it.
 func (s *storm) withExpendable(rng *rand.Rand, fault func(*simulation.Node), also ...part) {
 	s.with(func() {
 		if s.copies() < 3 {
 			return
 		}
 		s.withNode(rng, func(n *simulation.Node) {
-			if slices.Contains(s.serving(), n) {
+			if slices.Contains(s.serving(), n) && s.quorateWithout(n) {
 				s.hintsLost.Store(true)
 				fault(n)
 			}
 		}, powerOf, diskOf)
 	}, append(also, theRing)...)
+}
+
+// quorateWithout reports whether the metadata can do without a node. Voters are added a moment after a move ends.
+func (s *storm) quorateWithout(lost *simulation.Node) bool {
+	remains := func(id ring.NodeID) bool { return id != lost.Cluster.Self() }
+	return !slices.ContainsFunc(s.Nodes(), func(n *simulation.Node) bool {
+		roles := n.Cluster.Roles()
+		return len(roles.Voters) > 0 && !roles.Quorate(remains)
+	})
 }
 
 func (s *storm) disturbBy(n *simulation.Node, what string) (mended func()) {
