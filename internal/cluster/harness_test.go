@@ -150,7 +150,10 @@ func (w *world) settle() (s *metadata.State) {
 
 func (w *world) awaitVoters(through string, count int) {
 	w.t.Helper()
-	w.await(fmt.Sprint("there are ", count, " voters"), func() bool { return len(w.nodes[through].Roles().Voters) == count })
+	w.await(fmt.Sprint("there are ", count, " voters"), func() bool {
+		roles := w.nodes[through].Roles()
+		return len(roles.Voters) == count && len(roles.Outgoing) == 0
+	})
 }
 
 func (w *world) awaitDown(through string, peer *node) {
