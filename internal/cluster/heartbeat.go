@@ -22,6 +22,8 @@ const (
 	retryInterval = 150 * time.Millisecond
 	// relayAfter is how long a heartbeat goes unanswered before another is sent through a third node.
 	relayAfter = 500 * time.Millisecond
+	// relaysAtOnce is how many third nodes are tried side by side, since few may reach the peer.
+	relaysAtOnce = 8
 	// introductionTimeout is how long a node that starts waits for its peers, and farewellTimeout one that stops.
 	introductionTimeout = time.Second
 	farewellTimeout     = 250 * time.Millisecond
@@ -139,17 +141,13 @@ func (c *Cluster) probe(ctx context.Context, id ring.NodeID, failures int) bool 
 		direct <- false
 	case <-slow.C:
 	}
-	via := c.chooseRelay(id, failures)
-	relayed := via != 0 && c.beat(ctx, id, via)
-	if !relayed {
-		via = 0
-	}
+	via := c.findRelay(ctx, id, failures)
 	c.transport.SetRelay(id, via)
 	if <-direct {
 		c.transport.SetRelay(id, 0)
 		return true
 	}
-	if !relayed {
+	if via == 0 {
 		c.updatePeer(id, func(p *peer) { p.answered = false })
 	} else if failures > 0 {
 		c.transport.Disconnect(id) // the kernel would retry the old connections ever more slowly
@@ -157,18 +155,43 @@ func (c *Cluster) probe(ctx context.Context, id ring.NodeID, failures int) bool 
 	return false
 }
 
-// chooseRelay returns the relay that last worked, or else the next node in turn. It returns 0 for a peer that nobody reaches.
-func (c *Cluster) chooseRelay(id ring.NodeID, turn int) ring.NodeID {
+// findRelay returns the first node through which a peer answers a heartbeat, or 0.
+func (c *Cluster) findRelay(ctx context.Context, id ring.NodeID, turn int) ring.NodeID {
+	candidates := c.chooseRelays(id, turn)
+	results := make(chan ring.NodeID, len(candidates))
+	for _, via := range candidates {
+		c.tasks.Go(func() {
+			if c.beat(ctx, id, via) {
+				results <- via
+			} else {
+				results <- 0
+			}
+		})
+	}
+	for range candidates {
+		if via := <-results; via != 0 {
+			return via
+		}
+	}
+	return 0
+}
+
+// chooseRelays returns the relay that last worked, or else the next few nodes in turn. It returns none for a peer that nobody reaches.
+func (c *Cluster) chooseRelays(id ring.NodeID, turn int) (chosen []ring.NodeID) {
 	if via := c.transport.Relay(id); via != 0 {
-		return via
+		return []ring.NodeID{via}
+	}
+	if !c.gossipUp(id) {
+		return nil
 	}
 	candidates := slices.DeleteFunc(slices.Clone(c.State().Nodes), func(n *metadata.Node) bool {
 		return n.ID == id || !c.peerAlive(n.ID) || c.transport.Relay(n.ID) != 0
 	})
-	if len(candidates) == 0 || !c.gossipUp(id) {
-		return 0
+	first := int(id+c.Self()) + turn*relaysAtOnce
+	for i := range min(len(candidates), relaysAtOnce) {
+		chosen = append(chosen, candidates[(first+i)%len(candidates)].ID)
 	}
-	return candidates[(int(id+c.Self())+turn)%len(candidates)].ID
+	return chosen
 }
 
 // keepProbing probes one peer for as long as that is a member.

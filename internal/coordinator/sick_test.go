@@ -174,6 +174,18 @@ func TestRequestsGoRoundACutLink(t *testing.T) {
 	}
 }
 
+func TestTheOnlyWayToANodeIsSoonFound(t *testing.T) {
+	simulate(t, 7, 3, func(w *world) {
+		cutOff := []string{"a", "b", "c", "d", "e"}
+		w.Network.Partition([]string{"g"}, cutOff)
+		time.Sleep(2 * time.Second)
+		for _, name := range cutOff {
+			equal(t, "the peers that "+name+" relays to", fmt.Sprint(w.Node(name).Cluster.OwnReport().Relayed), "[g]")
+		}
+		equal(t, "the peers that g relays to", len(w.Node("g").Cluster.OwnReport().Relayed), len(cutOff))
+	})
+}
+
 func TestANodeThatStartsOnAFullDiskIsSoundOnceThereIsRoom(t *testing.T) {
 	for _, nodes := range []int{1, 3} {
 		simulate(t, nodes, nodes, func(w *world) {
