@@ -17,6 +17,10 @@ import (
 // batchLogCopies is how many nodes are asked to log a batch. A majority of them must.
 const batchLogCopies = 3
 
+// batchRescan is how often the whole batch log is read. A copy that arrives after its batch was
+// dropped lies hidden under the tombstone, which a flush that had already begun may purge.
+const batchRescan = time.Minute
+
 // Batch applies several mutations, none of them empty, each at level. If it is logged, then once
 // any of them has been applied all will be, even if this node is lost. It keeps no reference to them.
 func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []row.Mutation, logged bool) error {

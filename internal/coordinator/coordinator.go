@@ -119,7 +119,7 @@ func New(cfg Config) *Coordinator {
 	c := &Coordinator{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self()}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.hints.queue = queue{replica: c.replica, table: c.replica.HintsTable(), lifetime: cfg.HintWindow, now: c.Now}
-	c.batches = queue{replica: c.replica, table: c.replica.BatchesTable(), now: c.Now}
+	c.batches = queue{replica: c.replica, table: c.replica.BatchesTable(), now: c.Now, rescan: batchRescan}
 	c.registerHandlers()
 	c.cluster.Watch(func(old, next *metadata.State) {
 		if old.Schema != next.Schema {

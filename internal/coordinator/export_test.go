@@ -1,6 +1,10 @@
 package coordinator
 
-var RepairedBefore = repairedBefore
+var (
+	RepairedBefore  = repairedBefore
+	QueueKey        = queueKey
+	QueueClustering = queueClustering
+)
 
 const (
 	VerbHash    = verbHash

@@ -34,6 +34,8 @@ type queue struct {
 	table    row.TableID
 	lifetime time.Duration // after which entries expire unread; zero for never
 	now      func() time.Time
+	// rescan, unless it is zero, is how often the table is searched for entries behind the cursors.
+	rescan time.Duration
 
 	mu sync.Mutex
 	// cursors has, for each node that may have entries, the id before which it has none.
@@ -219,17 +221,20 @@ func (q *queue) drain(ctx context.Context, node ring.NodeID, from int64, replay 
 
 // replayForever drains a queue every replayInterval, its nodes side by side.
 func (c *Coordinator) replayForever(q *queue, replay replayer) {
-	for discovered := false; wait.Sleep(c.ctx, replayInterval) == nil; {
+	var discovered time.Time
+	for wait.Sleep(c.ctx, replayInterval) == nil {
 		if !c.cluster.Clock().Checked {
 			continue // the entries' age is not known
 		}
-		if !discovered {
+		if discovered.IsZero() || q.rescan > 0 && time.Since(discovered) >= q.rescan {
 			nodes, err := q.discover(c.ctx)
 			for node, bytes := range nodes {
 				q.rewind(node, 0)
 				q.count(node, bytes-int(q.bytesFor(node)))
 			}
-			discovered = err == nil
+			if err == nil {
+				discovered = time.Now()
+			}
 		}
 		var drains sync.WaitGroup
 		for node, cursor := range q.takeCursors() {

@@ -168,6 +168,20 @@ func TestABatchIsNotReplayedFromALogThatIsNotSynced(t *testing.T) {
 	})
 }
 
+func TestABatchBehindTheCursorIsFoundWithoutARestart(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		time.Sleep(5 * time.Second)
+		// It appears with no word to the queue, as when a purge of its tombstone overtakes a late copy.
+		id, a := time.Now().UnixMicro(), w.Node("a")
+		var b row.Builder
+		b.Row(QueueClustering(id, row.At))
+		b.Cell(row.Cell{Column: 1, Timestamp: id, Value: row.AppendMutation(nil, w.put("k", "v"))})
+		w.plant(row.Mutation{{Table: a.Replica.BatchesTable(), Key: QueueKey(a.Cluster.Self()), Entries: b.Entries()}}, "a")
+		time.Sleep(2 * time.Minute)
+		w.expect("b", Quorum, "k", "v")
+	})
+}
+
 // keysBy sorts keys by how many of their replicas are among some nodes.
 func (w *world) keysBy(nodes ...string) map[int][]string {
 	keys := map[int][]string{}
