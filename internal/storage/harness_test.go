@@ -200,7 +200,9 @@ func (n *node) stats() TableStats {
 	return stats
 }
 
+// filesOnDisk first lets the background work give up the files that it holds.
 func (n *node) filesOnDisk() []string {
+	synctest.Wait()
 	names, _ := n.mem.List(n.path(tablesDir))
 	return names
 }
