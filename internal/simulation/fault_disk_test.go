@@ -149,7 +149,9 @@ func (s *storm) failDisk(rng *rand.Rand) {
 		share, chance := oneOf(rng, 0.01, 0.1, 1), s.chances()
 		onlySyncs := oneIn(rng, 2)
 		what := fmt.Sprintf("%s's disk fails %v of its calls (only syncs: %t)", n.Name, share, onlySyncs)
-		defer s.disturb(&disturbance{what: what, notice: selfCheckTime, spares: notThrough(n), badDisk: n.Name})()
+		// A backup needs every node that answers.
+		spares := func(r request) bool { return notThrough(n)(r) && r.what != aBackup }
+		defer s.disturb(&disturbance{what: what, notice: selfCheckTime, spares: spares, badDisk: n.Name})()
 		var syncFailed atomic.Bool
 		n.Disk().Intercept(func(_ context.Context, op vfs.Op, name string) error {
 			if onlySyncs && !isSync(op, name) || chance() >= share {

@@ -76,13 +76,15 @@ func (w *backups) step(n *simulation.Node, _ *rand.Rand) {
 	}
 }
 
+const aBackup = "a backup"
+
 func (w *backups) take(n *simulation.Node) error {
 	kind := repo.Full
 	if len(w.taken) > 0 {
 		kind = repo.Incremental
 	}
 	var b takenBackup
-	b.request = w.do(n, request{class: bulk, what: "a backup"}, func(ctx context.Context) (err error) {
+	b.request = w.do(n, request{class: bulk, what: aBackup}, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, backupPatience)
 		defer cancel()
 		b.backup, err = backup.Take(ctx, w.doorsOf(n).backups.Do, w.repository, kind)
