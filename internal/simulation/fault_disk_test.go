@@ -130,10 +130,10 @@ func (s *storm) checkTakenOut(sick *simulation.Node) {
 	s.T.Errorf("at %v the disk of %s is sick, and %v still take it for up", s.Elapsed(), sick.Name, namesOf(trusting))
 }
 
-// fillDisk leaves a node no room. It must still coordinate all but changes of metadata.
+// fillDisk leaves a node no room. It must still coordinate all but changes of metadata. No backup can be taken.
 func (s *storm) fillDisk(rng *rand.Rand) {
 	s.withNode(rng, func(n *simulation.Node) {
-		spares := func(r request) bool { return notThrough(n)(r) || r.class != ddl && !r.local }
+		spares := func(r request) bool { return r.what != aBackup && (notThrough(n)(r) || r.class != ddl && !r.local) }
 		defer s.disturb(&disturbance{what: n.Name + "'s disk is full", notice: detectionTime, spares: spares})()
 		s.hintsLost.Store(true)
 		files := n.Disk().Files()
