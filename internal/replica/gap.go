@@ -119,11 +119,11 @@ func (r *Replica) editGaps(ctx context.Context, edit func([]Gap) []Gap) error {
 func (r *Replica) EmptyGaps(ctx context.Context, gaps []Gap) error {
 	var keep []row.KeyRange
 	covered := int64(math.MinInt64) // no key has this token
-	for _, g := range slices.SortedFunc(slices.Values(gaps), func(a, b Gap) int { return cmp.Compare(a.Span.First, b.Span.First) }) {
+	for _, g := range joined(slices.Clone(gaps)) {
 		if g.Span.First > covered {
 			keep = append(keep, Span{covered + 1, g.Span.First - 1}.Keys())
 		}
-		covered = max(covered, g.Span.Last)
+		covered = g.Span.Last
 	}
 	if covered < math.MaxInt64 {
 		keep = append(keep, Span{covered + 1, math.MaxInt64}.Keys())
