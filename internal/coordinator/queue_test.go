@@ -131,14 +131,7 @@ func TestABatchAtQuorumIsNeverLoggedOnOneNodeAlone(t *testing.T) {
 func TestABatchOutlivesTheOnlyKeeperThatHadBegunToReplayIt(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
 		w.Must(w.write("a", All, w.put("opens the connections", "v")))
-		a, b := w.Node("a"), w.Node("b")
-		// The verb and its payload are those of docs/formats/replication.md.
-		payload := binary.AppendVarint(nil, time.Now().UnixMicro())
-		for _, key := range []string{"j", "k"} {
-			payload = row.AppendMutation(payload, w.put(key, "v"))
-		}
-		_, err := a.Cluster.Transport().Call(w.ctx(), transport.Message{To: b.Cluster.Self(), Verb: 72, Payload: payload})
-		w.Must(err)
+		w.send("a", "b", verbLogBatch, w.batchOf("j", "k"))
 		w.Network.SetFaults(simnet.Faults{MinDelay: 50 * time.Millisecond, MaxDelay: 50 * time.Millisecond})
 		for w.held("c", "j") == "" {
 			time.Sleep(10 * time.Millisecond)
@@ -153,12 +146,9 @@ func TestABatchIsNotReplayedFromALogThatIsNotSynced(t *testing.T) {
 	simulate(t, 2, 1, func(w *world) {
 		keys := w.keysBy("a")
 		there, here := keys[0][0], keys[1][0]
-		payload := binary.AppendVarint(nil, time.Now().UnixMicro())
-		for _, key := range []string{there, here} {
-			payload = row.AppendMutation(payload, w.put(key, "v"))
-		}
+		payload := w.batchOf(there, here)
 		w.stallSyncs("a", time.Minute)
-		w.Must(w.Node("b").Cluster.Transport().Send(transport.Message{To: w.Node("a").Cluster.Self(), Verb: 72, Payload: payload}))
+		w.Must(w.Node("b").Cluster.Transport().Send(transport.Message{To: w.Node("a").Cluster.Self(), Verb: verbLogBatch, Payload: payload}))
 		time.Sleep(5 * DefaultWriteTimeout)
 		equal(t, "the write on the healthy node, while the keeper could still forget the batch", w.held("b", there), "")
 
@@ -193,6 +183,18 @@ func (w *world) keysBy(nodes ...string) map[int][]string {
 	return keys
 }
 
+// verbLogBatch and its payload are those of docs/formats/replication.md.
+const verbLogBatch = 72
+
+// batchOf returns the payload that logs, as of now, a batch that writes "v" to some keys.
+func (w *world) batchOf(keys ...string) []byte {
+	payload := binary.AppendVarint(nil, time.Now().UnixMicro())
+	for _, key := range keys {
+		payload = row.AppendMutation(payload, w.put(key, "v"))
+	}
+	return payload
+}
+
 // send hands a node a message of docs/formats/replication.md.
 func (w *world) send(from, to string, verb transport.Verb, payload []byte) {
 	_, err := w.Node(from).Cluster.Transport().Call(w.ctx(), transport.Message{To: w.Node(to).Cluster.Self(), Verb: verb, Payload: payload})
@@ -200,7 +202,6 @@ func (w *world) send(from, to string, verb transport.Verb, payload []byte) {
 }
 
 func TestReplayingABatchSparesAnotherCoordinatorsOfTheSameMoment(t *testing.T) {
-	const verbLogBatch = 72
 	simulate(t, 5, 3, func(w *world) {
 		w.awaitLevel2()
 		keys := w.keysBy("d", "e")
