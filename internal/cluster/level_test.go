@@ -47,7 +47,7 @@ func TestLevelRisesOnceEveryMemberSpeaksIt(t *testing.T) {
 		w.stop("c")
 		w.expectLevel(metadata.Level1, "while a member is down")
 		w.start("c")
-		w.expectLevel(metadata.Level2, "with every node upgraded")
+		w.expectLevel(metadata.MaxLevel, "with every node upgraded")
 	})
 }
 
@@ -65,7 +65,7 @@ func TestLoneNodeRaisesItsLevelBeforeItServes(t *testing.T) {
 func TestBinaryThatIsTooOldIsRefused(t *testing.T) {
 	simulate(t, 1, func(w *world) {
 		w.grow("a", "b")
-		const want = "the cluster is at feature level 2"
+		const want = "the cluster is at feature level 3"
 		if _, err := w.open("c", firstRelease); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("joining gave %v", err)
 		}

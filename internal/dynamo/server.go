@@ -8,7 +8,6 @@ package dynamo
 import (
 	"bytes"
 	"context"
-	"errors"
 	"hash/crc32"
 	"log/slog"
 	"math/rand/v2"
@@ -110,67 +109,6 @@ type call struct {
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
-
-// An operation answers a call with a struct or map to encode, or nil.
-type operation func(*call) (any, error)
-
-// decoded adapts a method that takes its request as a struct.
-func decoded[In any](serve func(*call, *In) (any, error)) operation {
-	return func(c *call) (any, error) {
-		in := new(In)
-		if err := json.Unmarshal(c.body.Bytes(), in, jsontext.AllowDuplicateNames(true)); err != nil {
-			if _, known := errors.AsType[*fault.Error](err); !known {
-				err = fault.New(fault.Serialization, "The request is not the JSON that the operation takes: %v", err)
-			}
-			return nil, err
-		}
-		return serve(c, in)
-	}
-}
-
-const (
-	tablesTarget  = "DynamoDB_20120810."
-	streamsTarget = "DynamoDBStreams_20120810."
-)
-
-var operations = map[string]operation{
-	tablesTarget + "CreateTable":           decoded((*call).createTable),
-	tablesTarget + "DescribeTable":         decoded((*call).describeTable),
-	tablesTarget + "UpdateTable":           decoded((*call).updateTable),
-	tablesTarget + "DeleteTable":           decoded((*call).deleteTable),
-	tablesTarget + "ListTables":            decoded((*call).listTables),
-	tablesTarget + "TagResource":           decoded((*call).tagResource),
-	tablesTarget + "UntagResource":         decoded((*call).untagResource),
-	tablesTarget + "ListTagsOfResource":    decoded((*call).listTags),
-	tablesTarget + "UpdateTimeToLive":      decoded((*call).updateTimeToLive),
-	tablesTarget + "DescribeTimeToLive":    decoded((*call).describeTimeToLive),
-	tablesTarget + "DescribeLimits":        decoded((*call).describeLimits),
-	tablesTarget + "DescribeEndpoints":     decoded((*call).describeEndpoints),
-	tablesTarget + "GetItem":               decoded((*call).getItem),
-	tablesTarget + "PutItem":               decoded((*call).putItem),
-	tablesTarget + "UpdateItem":            decoded((*call).updateItem),
-	tablesTarget + "DeleteItem":            decoded((*call).deleteItem),
-	tablesTarget + "BatchGetItem":          decoded((*call).batchGetItem),
-	tablesTarget + "BatchWriteItem":        decoded((*call).batchWriteItem),
-	tablesTarget + "Query":                 decoded((*call).query),
-	tablesTarget + "Scan":                  decoded((*call).scan),
-	tablesTarget + "TransactGetItems":      decoded((*call).transactGetItems),
-	tablesTarget + "TransactWriteItems":    decoded((*call).transactWriteItems),
-	tablesTarget + "ExecuteStatement":      decoded((*call).executeStatement),
-	tablesTarget + "BatchExecuteStatement": decoded((*call).batchExecuteStatement),
-	tablesTarget + "ExecuteTransaction":    decoded((*call).executeTransaction),
-	streamsTarget + "ListStreams":          decoded((*call).listStreams),
-	streamsTarget + "DescribeStream":       decoded((*call).describeStream),
-	streamsTarget + "GetShardIterator":     decoded((*call).getShardIterator),
-	streamsTarget + "GetRecords":           decoded((*call).getRecords),
-
-	tablesTarget + "CreateBackup":              decoded((*call).createBackup),
-	tablesTarget + "DescribeBackup":            decoded((*call).describeBackup),
-	tablesTarget + "ListBackups":               decoded((*call).listBackups),
-	tablesTarget + "DeleteBackup":              decoded((*call).deleteBackup),
-	tablesTarget + "RestoreTableFromBackup":    decoded((*call).restoreTableFromBackup),
-	tablesTarget + "DescribeContinuousBackups": decoded((*call).describeContinuousBackups),
-}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Header["Origin"] != nil && !s.admitBrowser(w, r) {

@@ -16,9 +16,11 @@ const (
 	Level1 Level = iota + 1
 	// Level2 adds heartbeats, relays, fences, checked repair marks, joint changes of voters and the home datacenter.
 	Level2
+	// Level3 adds the settings of DynamoDB tables, global indexes with several attributes in a key, and the cluster's name.
+	Level3
 
 	// MaxLevel is the highest level that this build speaks.
-	MaxLevel = Level2
+	MaxLevel = Level3
 )
 
 // OrFirst returns the level that a node means by l, which is zero if it announced none.

@@ -164,6 +164,11 @@ func (c *Catalog) ChangeAs(ctx context.Context, role, name string, edit func(*Ta
 		if next, err = edit(old.clone()); err != nil {
 			return metadata.Change{}, err
 		}
+		if next != nil {
+			if err := next.CheckLevel(s); err != nil {
+				return metadata.Change{}, err
+			}
+		}
 		e := editor{view: v}
 		if err := e.ensureKeyspace(); err != nil {
 			return metadata.Change{}, err

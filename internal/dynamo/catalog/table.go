@@ -26,6 +26,10 @@ type Table struct {
 	Tags       map[string]string `json:"tags,omitzero"`
 	// TTL names the attribute that says when an item expires.
 	TTL string `json:"ttl,omitzero"`
+	// Recovery is nil unless point-in-time recovery is on.
+	Recovery *Recovery `json:"recovery,omitzero"`
+	// Origin is nil unless the table was restored through the API.
+	Origin *Origin `json:"origin,omitzero"`
 	// Stream is the latest stream, which may have been disabled.
 	Stream *Stream `json:"-"`
 }

@@ -1,0 +1,29 @@
+package catalog
+
+import (
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+)
+
+// CheckLevel refuses a definition that a node of the cluster's feature level would misread.
+func (t *Table) CheckLevel(s *metadata.State) error {
+	feature := t.level3Feature()
+	if feature == "" {
+		return nil
+	}
+	if err := s.Require(metadata.Level3, feature); err != nil {
+		return fault.Invalid("%v", err)
+	}
+	return nil
+}
+
+// level3Feature names a part of the definition that belongs to level 3, if it has any.
+func (t *Table) level3Feature() string {
+	switch {
+	case t.Recovery != nil:
+		return "point-in-time recovery"
+	case t.Origin != nil:
+		return "a restore in the background"
+	}
+	return ""
+}
