@@ -249,7 +249,7 @@ func (in *restoreRequest) check() error {
 	v.oneOf("billingModeOverride", in.BillingModeOverride, "PROVISIONED", billedByRequest)
 	in.ProvisionedThroughputOverride.constrain(&v, "provisionedThroughputOverride")
 	for i, d := range slices.Concat(in.LocalSecondaryIndexOverride, in.GlobalSecondaryIndexOverride) {
-		d.constrain(&v, fmt.Sprintf("secondaryIndexOverride.%d.member", i+1))
+		d.constrain(&v, fmt.Sprintf("secondaryIndexOverride.%d.member", i+1), i < len(in.LocalSecondaryIndexOverride))
 	}
 	if v == nil && (in.OnDemandThroughputOverride != nil || in.SSESpecificationOverride != nil || len(in.VectorIndexOverride) > 0) {
 		return fault.Invalid("OnDemandThroughputOverride, SSESpecificationOverride and VectorIndexOverride are not supported")

@@ -73,11 +73,17 @@ type keyElement struct{ AttributeName, KeyType string }
 
 type keySchema []keyElement
 
-var keyTypes = []string{"HASH", "RANGE"}
+const (
+	hashKey  = "HASH"
+	rangeKey = "RANGE"
+)
 
 func describeKeys(keys catalog.KeySchema) (s keySchema) {
-	for i, k := range keys {
-		s = append(s, keyElement{k.Name, keyTypes[i]})
+	for _, k := range keys.Partition() {
+		s = append(s, keyElement{k.Name, hashKey})
+	}
+	for _, k := range keys.Sort() {
+		s = append(s, keyElement{k.Name, rangeKey})
 	}
 	return s
 }
@@ -91,30 +97,38 @@ func (s keySchema) String() string {
 	return "[" + strings.Join(elements, ", ") + "]"
 }
 
-func (s keySchema) constrain(v *constraints, field string) {
+// constrain allows so many attributes in each of the two keys.
+func (s keySchema) constrain(v *constraints, field string, attributes int) {
 	if v.required(field, s != nil) {
-		v.length(field, s, len(s), 1, len(keyTypes))
+		v.length(field, s, len(s), 1, 2*attributes)
 	}
-	for i, e := range s[:min(len(s), len(keyTypes))] {
+	for i, e := range s[:min(len(s), 2*attributes)] {
 		member := fmt.Sprintf("%s.%d.member.", field, i+1)
 		v.length(member+"attributeName", e.AttributeName, len(e.AttributeName), 1, maxNameLength)
-		v.oneOf(member+"keyType", e.KeyType, keyTypes...)
+		v.oneOf(member+"keyType", e.KeyType, hashKey, rangeKey)
 	}
 }
 
-func (s keySchema) resolve(defined attributeDefinitions) (keys catalog.KeySchema, err error) {
+func (s keySchema) resolve(defined attributeDefinitions, attributes int) (keys catalog.KeySchema, err error) {
 	for i, e := range s {
 		switch at := slices.Index(defined.names(), e.AttributeName); {
-		case e.KeyType != keyTypes[i]:
-			return nil, fault.Invalid("Invalid KeySchema: The %s KeySchemaElement is not a %s key type", []string{"first", "second"}[i], keyTypes[i])
+		case i == 0 && e.KeyType != hashKey:
+			return nil, fault.Invalid("Invalid KeySchema: The first KeySchemaElement is not a HASH key type")
+		case i == 1 && e.KeyType != rangeKey && attributes == 1:
+			return nil, fault.Invalid("Invalid KeySchema: The second KeySchemaElement is not a RANGE key type")
+		case i > 0 && e.KeyType == hashKey && s[i-1].KeyType != hashKey:
+			return nil, fault.Invalid("Invalid KeySchema: All HASH key attributes must come before the RANGE key attributes")
 		case keys.Has(e.AttributeName):
 			return nil, fault.Invalid("Invalid KeySchema: Both the Hash Key and the Range Key element in the KeySchema have the same name")
 		case at < 0:
 			return nil, fault.Parameter("Some index key attributes are not defined in AttributeDefinitions. Keys: [%s], AttributeDefinitions: [%s]",
 				e.AttributeName, strings.Join(defined.names(), ", "))
 		default:
-			keys = append(keys, catalog.Key{Name: e.AttributeName, Type: item.Type(defined[at].AttributeType)})
+			keys = append(keys, catalog.Key{Name: e.AttributeName, Type: item.Type(defined[at].AttributeType), InPartition: i > 0 && e.KeyType == hashKey})
 		}
+	}
+	if len(keys.Partition()) > attributes || len(keys.Sort()) > attributes {
+		return nil, fault.Invalid("Invalid KeySchema: An index can have at most %d HASH and %[1]d RANGE key attributes", attributes)
 	}
 	return keys, nil
 }
@@ -166,10 +180,18 @@ func refuse(name string, value jsontext.Value) error {
 	return fault.Invalid("%s is not supported by this server", name)
 }
 
-func (d *indexDefinition) constrain(v *constraints, field string) {
+// keyAttributes returns how many attributes an index may have in each key.
+func keyAttributes(local bool) int {
+	if local {
+		return 1
+	}
+	return catalog.MaxKeyAttributes
+}
+
+func (d *indexDefinition) constrain(v *constraints, field string, local bool) {
 	v.required(field+".indexName", d.IndexName != nil)
 	v.name(field+".indexName", d.IndexName)
-	d.KeySchema.constrain(v, field+".keySchema")
+	d.KeySchema.constrain(v, field+".keySchema", keyAttributes(local))
 	d.ProvisionedThroughput.constrain(v, field+".provisionedThroughput")
 	if !v.required(field+".projection", d.Projection != nil) {
 		return
@@ -189,7 +211,7 @@ func (d *indexDefinition) addTo(t *catalog.Table, defined attributeDefinitions, 
 		Name: *d.IndexName, Local: local, Throughput: d.ProvisionedThroughput.resolve(),
 		Projection: d.Projection.ProjectionType, Included: d.Projection.NonKeyAttributes,
 	}
-	if x.Keys, err = d.KeySchema.resolve(defined); err != nil {
+	if x.Keys, err = d.KeySchema.resolve(defined, keyAttributes(local)); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(d.refuse(), checkProjection(x), checkIndexFits(t, x)); err != nil {

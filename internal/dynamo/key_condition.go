@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
@@ -78,25 +79,66 @@ func (p *page) restrict(condition *expr.Condition) error {
 			tests[i] = test
 		}
 	}
-	switch last := len(keys) - 1; {
-	case len(terms) > 2:
+	if len(terms) > 2 && !keys.MultiAttribute() {
 		return fault.Invalid("Conditions can be of length 1 or 2 only")
-	case tests[0].Operator == "":
-		return fault.Invalid("Query condition missed key schema element: %s", keys[0].Name)
-	case stray && tests[last].Operator == "":
-		return fault.Invalid("Query condition missed key schema element: %s", keys[last].Name)
-	case stray || tests[0].Operator != expr.Equal:
-		return fault.Invalid("Query key condition not supported")
+	}
+	if err := checkKeyTests(keys, tests, stray); err != nil {
+		return err
 	}
 	for i, test := range tests {
 		if err := checkKeyValues(keys, i, test.Values); err != nil {
 			return err
 		}
 	}
-	if p.Partition = tests[0].Values[0]; len(tests) > 1 {
-		p.Sort = tests[1]
+	var partition item.Item
+	for i, k := range keys.Partition() {
+		partition = partition.With(k.Name, tests[i].Values[0])
+	}
+	p.Partition = keys.PartitionOf(partition)
+	p.Sort = joinSortTests(tests[len(partition):])
+	return nil
+}
+
+var errKeyCondition = fault.Invalid("Query key condition not supported")
+
+// checkKeyTests refuses tests, one or none for each attribute of the keys, that do not select
+// one run of one partition. Stray says that the condition also names some other attribute.
+func checkKeyTests(keys catalog.KeySchema, tests []store.SortCondition, stray bool) error {
+	partition := len(keys.Partition())
+	untested := slices.IndexFunc(tests, func(test store.SortCondition) bool { return test.Operator == "" })
+	if untested >= 0 && (untested < partition || stray) {
+		return fault.Invalid("Query condition missed key schema element: %s", keys[untested].Name)
+	}
+	if stray {
+		return errKeyCondition
+	}
+	var unequal []string // the sort key's attributes so far that are not held to one value
+	for i, test := range tests {
+		switch {
+		case test.Operator != "" && unequal != nil:
+			return fault.Invalid("RANGE key attributes %s must have equality conditions specified in the query "+
+				"because a condition is present on key attribute %s", strings.Join(unequal, ", "), keys[i].Name)
+		case test.Operator == expr.Equal:
+		case i < partition:
+			return errKeyCondition
+		default:
+			unequal = append(unequal, keys[i].Name)
+		}
 	}
 	return nil
+}
+
+// joinSortTests makes one condition of the tests of a sort key's attributes: the leading equalities, and the test after them.
+func joinSortTests(tests []store.SortCondition) (joined store.SortCondition) {
+	for _, test := range tests {
+		if test.Operator != expr.Equal {
+			joined.Operator = test.Operator
+			joined.Values = test.Values
+			break
+		}
+		joined.Prefix = append(joined.Prefix, test.Values[0])
+	}
+	return joined
 }
 
 func checkKeyValues(keys catalog.KeySchema, i int, values []item.Value) error {

@@ -47,7 +47,10 @@ func valuesOf(name string, c *expr.Condition) (values []item.Value) {
 // the partitions to query in turn. A scan is one missing partition.
 func planSelect(s *partiql.Statement, p *page) ([]item.Value, error) {
 	keys := p.keys()
-	partitions := valuesOf(keys[0].Name, s.Where)
+	var partitions []item.Value
+	if len(keys.Partition()) == 1 {
+		partitions = valuesOf(keys[0].Name, s.Where)
+	}
 	switch {
 	case s.OrderBy != nil && partitions == nil:
 		return nil, fault.Invalid("Must have WHERE clause with an equality or IN condition on the partition key in the statement when using ORDER BY clause.")

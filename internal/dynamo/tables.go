@@ -68,12 +68,12 @@ type createRequest struct {
 func (in *createRequest) constrain(v *constraints) {
 	in.settings.constrain(v)
 	v.required("attributeDefinitions", in.AttributeDefinitions != nil)
-	in.KeySchema.constrain(v, "keySchema")
+	in.KeySchema.constrain(v, "keySchema", 1)
 	for i := 0; i < len(in.LocalSecondaryIndexes) && !v.full(); i++ {
-		in.LocalSecondaryIndexes[i].constrain(v, fmt.Sprintf("localSecondaryIndexes.%d.member", i+1))
+		in.LocalSecondaryIndexes[i].constrain(v, fmt.Sprintf("localSecondaryIndexes.%d.member", i+1), true)
 	}
 	for i := 0; i < len(in.GlobalSecondaryIndexes) && !v.full(); i++ {
-		in.GlobalSecondaryIndexes[i].constrain(v, fmt.Sprintf("globalSecondaryIndexes.%d.member", i+1))
+		in.GlobalSecondaryIndexes[i].constrain(v, fmt.Sprintf("globalSecondaryIndexes.%d.member", i+1), false)
 	}
 }
 
@@ -82,7 +82,7 @@ func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
 	if len(in.AttributeDefinitions) < len(in.KeySchema) {
 		return nil, fault.Invalid("Invalid KeySchema: Some index key attribute have no definition")
 	}
-	if t.Keys, err = in.KeySchema.resolve(in.AttributeDefinitions); err != nil {
+	if t.Keys, err = in.KeySchema.resolve(in.AttributeDefinitions, 1); err != nil {
 		return nil, err
 	}
 	if in.BillingMode != billedByRequest && t.OnDemand() {

@@ -33,7 +33,7 @@ func (in *updateRequest) constrain(v *constraints) {
 		}
 		field := fmt.Sprintf("globalSecondaryIndexUpdates.%d.member", i+1)
 		if u.Create != nil {
-			u.Create.constrain(v, field+".create")
+			u.Create.constrain(v, field+".create", false)
 		}
 		if u.Update != nil && u.Update.refuse() == nil && v.required(field+".update.provisionedThroughput", u.Update.ProvisionedThroughput != nil) {
 			u.Update.ProvisionedThroughput.constrain(v, field+".update.provisionedThroughput")

@@ -48,23 +48,35 @@ func (s *Server) DescribePartition(p insight.Partition) (table, key string) {
 			continue
 		}
 		if t.ID == p.Table {
-			return name, describeKey(t.Keys[0], p)
+			return name, describePartition(t.Keys, p)
 		}
 		for _, x := range t.Indexes {
 			if x.ID == p.Table {
-				return name + "/" + x.Name, describeKey(x.Keys[0], p)
+				return name + "/" + x.Name, describePartition(x.Keys, p)
 			}
 		}
 	}
 	return "", ""
 }
 
-func describeKey(attribute catalog.Key, p insight.Partition) string {
-	text := item.FromKey(attribute.Type, p.Key).Text
-	if attribute.Type == item.Binary {
-		text = base64.StdEncoding.EncodeToString(p.Key)
+func describePartition(keys catalog.KeySchema, p insight.Partition) string {
+	values := [][]byte{p.Key}
+	if len(keys.Partition()) > 1 {
+		values = item.SplitComponents(p.Key)
 	}
-	if p.Cut {
+	terms := make([]string, len(values))
+	for i, value := range values {
+		terms[i] = describeKey(keys[i], value, p.Cut && i == len(values)-1)
+	}
+	return strings.Join(terms, " AND ")
+}
+
+func describeKey(attribute catalog.Key, value []byte, cut bool) string {
+	text := item.FromKey(attribute.Type, value).Text
+	if attribute.Type == item.Binary {
+		text = base64.StdEncoding.EncodeToString(value)
+	}
+	if cut {
 		text = strings.ToValidUTF8(text, "") + "..."
 	}
 	if attribute.Type != item.Number {

@@ -7,8 +7,10 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
-// AWS's limits on the values of keys.
+// AWS's limits on keys. A size holds for all the attributes of a key together.
 const (
+	// MaxKeyAttributes is how many attributes a global index may have in each of its two keys.
+	MaxKeyAttributes    = 4
 	maxPartitionKeySize = 2048
 	maxSortKeySize      = 1024
 )
@@ -17,10 +19,42 @@ const (
 type Key struct {
 	Name string    `json:"name"`
 	Type item.Type `json:"type"`
+	// InPartition marks the attributes of a partition key after its first.
+	InPartition bool `json:"in_partition,omitzero"`
 }
 
-// A KeySchema is the partition key and then, if there is one, the sort key.
+// A KeySchema is the attributes of the partition key, and then those of the sort key, if
+// there is one. Only a global index has more than one attribute in either.
 type KeySchema []Key
+
+// Partition returns the attributes of the partition key.
+func (s KeySchema) Partition() KeySchema {
+	n := 1
+	for n < len(s) && s[n].InPartition {
+		n++
+	}
+	return s[:n]
+}
+
+// Sort returns the attributes of the sort key, the most significant first.
+func (s KeySchema) Sort() KeySchema { return s[len(s.Partition()):] }
+
+// MultiAttribute reports whether either key has several attributes.
+func (s KeySchema) MultiAttribute() bool { return len(s.Partition()) > 1 || len(s.Sort()) > 1 }
+
+// PartitionOf returns the one value that names an item's partition: that of the partition
+// key's attribute, or a binary one that joins the values of several.
+func (s KeySchema) PartitionOf(it item.Item) item.Value {
+	partition := s.Partition()
+	if len(partition) == 1 {
+		return it.Get(partition[0].Name)
+	}
+	var joined []byte
+	for _, k := range partition {
+		joined = item.AppendComponent(joined, it.Get(k.Name))
+	}
+	return item.Value{Type: item.Binary, Text: string(joined)}
+}
 
 // ErrKeyMismatch refuses a key that has other attributes or types than the schema.
 var ErrKeyMismatch = fault.Invalid("The provided key element does not match the schema")
@@ -45,7 +79,7 @@ func (s KeySchema) Of(it item.Item) item.Item { return it.Only(s.Names()) }
 func (s KeySchema) union(other KeySchema) KeySchema {
 	for _, k := range other {
 		if !s.Has(k.Name) {
-			s = append(s, k)
+			s = append(s, Key{Name: k.Name, Type: k.Type})
 		}
 	}
 	return s
@@ -78,18 +112,45 @@ func (s KeySchema) Check(it item.Item) error {
 			return err
 		}
 	}
+	switch {
+	case !s.MultiAttribute():
+	case s.Partition().size(it) > maxPartitionKeySize:
+		return errKeySize(maxPartitionKeySize)
+	case s.Sort().size(it) > maxSortKeySize:
+		return errKeySize(maxSortKeySize)
+	}
 	return nil
 }
 
-// CheckValue refuses an empty or oversized value for the i'th key.
+func (s KeySchema) size(it item.Item) (size int) {
+	for _, k := range s {
+		size += len(it.Get(k.Name).Text)
+	}
+	return size
+}
+
+// limit returns the limit on the size of the key that has the i'th attribute.
+func (s KeySchema) limit(i int) int {
+	if i < len(s.Partition()) {
+		return maxPartitionKeySize
+	}
+	return maxSortKeySize
+}
+
+func errKeySize(limit int) error {
+	if limit == maxPartitionKeySize {
+		return fault.Parameter("Size of hashkey has exceeded the maximum size limit of%d bytes", limit)
+	}
+	return fault.Parameter("Aggregated size of all range keys has exceeded the size limit of %d bytes", limit)
+}
+
+// CheckValue refuses an empty or oversized value for the i'th attribute.
 func (s KeySchema) CheckValue(i int, v item.Value) error {
 	switch {
 	case v.Text == "":
 		return fault.Invalid("One or more parameter values are not valid. %s Key: %s", emptyKey(v), s[i].Name)
-	case i == 0 && len(v.Text) > maxPartitionKeySize:
-		return fault.Parameter("Size of hashkey has exceeded the maximum size limit of%d bytes", maxPartitionKeySize)
-	case i == 1 && len(v.Text) > maxSortKeySize:
-		return fault.Parameter("Aggregated size of all range keys has exceeded the size limit of %d bytes", maxSortKeySize)
+	case len(v.Text) > s.limit(i):
+		return errKeySize(s.limit(i))
 	}
 	return nil
 }
@@ -132,7 +193,11 @@ func (t *Table) CheckItem(it item.Item) error {
 
 // checkKeys allows an item to lack the index's keys, but not to have unfit ones.
 func (x *Index) checkKeys(it item.Item) error {
+	size := 0 // of the key so far
 	for i, k := range x.Keys {
+		if i == len(x.Keys.Partition()) {
+			size = 0
+		}
 		switch v := it.Get(k.Name); {
 		case !v.Exists():
 		case v.Type != k.Type:
@@ -141,9 +206,10 @@ func (x *Index) checkKeys(it item.Item) error {
 			return fault.Invalid("One or more parameter values are not valid. A value specified for a secondary index key is not supported. "+
 				"%s IndexName: %s, IndexKey: %s", emptyKey(v), x.Name, k.Name)
 		default:
-			if err := x.Keys.CheckValue(i, v); err != nil {
+			size += len(v.Text)
+			if limit := x.Keys.limit(i); size > limit {
 				return fault.Parameter("Size limit exceeded for Index Key %s Actual Size: %d bytes Max Size: %d bytes IndexName: %s",
-					k.Name, len(v.Text), []int{maxPartitionKeySize, maxSortKeySize}[i], x.Name)
+					k.Name, size, limit, x.Name)
 			}
 		}
 	}

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"slices"
+
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 )
@@ -20,6 +22,8 @@ func (t *Table) CheckLevel(s *metadata.State) error {
 // level3Feature names a part of the definition that belongs to level 3, if it has any.
 func (t *Table) level3Feature() string {
 	switch {
+	case slices.ContainsFunc(t.Indexes, func(x *Index) bool { return x.Keys.MultiAttribute() }):
+		return "an index with several attributes in a key"
 	case t.Recovery != nil:
 		return "point-in-time recovery"
 	case t.Origin != nil:

@@ -1,6 +1,7 @@
 package item
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"strings"
@@ -38,6 +39,31 @@ func FromKey(t Type, key []byte) Value {
 	}
 	d.exponent, d.digits = int(binary.BigEndian.Uint16(magnitude))+minExponent, strings.TrimSuffix(string(magnitude[2:]), "\x00")
 	return Value{Type: Number, Text: d.String()}
+}
+
+const componentMarker = 0x40
+
+// AppendComponent appends a value as one of several in a key. It ends the value with a zero,
+// and escapes the zeros within it, so that it sorts before any longer value whatever follows it.
+func AppendComponent(dst []byte, v Value) []byte {
+	dst = append(dst, componentMarker)
+	for _, b := range AppendKey(make([]byte, 0, 64), v) {
+		dst = append(dst, b)
+		if b == 0 {
+			dst = append(dst, 0xFF)
+		}
+	}
+	return append(dst, 0)
+}
+
+// SplitComponents undoes AppendComponent, and returns each value as AppendKey gives it.
+// The last is incomplete if the key has been cut.
+func SplitComponents(key []byte) (values [][]byte) {
+	for _, component := range bytes.Split(key[1:], []byte{0, componentMarker}) {
+		component = bytes.TrimSuffix(component, []byte{0})
+		values = append(values, bytes.ReplaceAll(component, []byte{0, 0xFF}, []byte{0}))
+	}
+	return values
 }
 
 // PrefixEnd returns the least string greater than all that begin with prefix,

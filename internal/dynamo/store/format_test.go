@@ -25,7 +25,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		got  []byte
 		want string
 	}{
-		"key values":  {appendComponent(appendComponent(nil, item.Value{Type: item.Binary, Text: "a\x00"}), item.Int(-12)), "406100ff004001ff7ccecdff00"},
+		"key values":  {item.AppendComponent(item.AppendComponent(nil, item.Value{Type: item.Binary, Text: "a\x00"}), item.Int(-12)), "406100ff004001ff7ccecdff00"},
 		"intent":      {intent{attempt: a, next: item.Store(keyOf("x"))}.encode(), "0174070000000000000000000000000000000a000000027b2270223a7b2253223a2278227d7d"},
 		"ledger row":  {append(a.place().key.Raw(), a.place().clustering...), "74400700000000000000000000000000000038"},
 		"verdicts":    {[]byte{byte(committed), byte(aborted)}, "0102"},

@@ -11,8 +11,6 @@ import (
 const (
 	valueColumn  row.ColumnID = 1 // an item, an index entry, or a record of a stream or the ledger
 	intentColumn row.ColumnID = 2
-
-	componentMarker = 0x40
 )
 
 // A place is the row of an item or of an index entry.
@@ -26,9 +24,9 @@ type place struct {
 // item. Entries with equal index keys are told apart by the table's keys.
 func placeOf(t *catalog.Table, x *catalog.Index, it item.Item) place {
 	keys := t.EntryKeys(x)
-	p := place{table: storageOf(t, x), key: partitionKey(it.Get(keys[0].Name)), clustering: make([]byte, 0, 32)}
-	for _, k := range keys[1:] {
-		p.clustering = appendComponent(p.clustering, it.Get(k.Name))
+	p := place{table: storageOf(t, x), key: partitionKey(keys.PartitionOf(it)), clustering: make([]byte, 0, 32)}
+	for _, k := range keys.Sort() {
+		p.clustering = item.AppendComponent(p.clustering, it.Get(k.Name))
 	}
 	p.clustering = append(p.clustering, row.At)
 	return p
@@ -44,18 +42,6 @@ func storageOf(t *catalog.Table, x *catalog.Index) row.TableID {
 func partitionKey(v item.Value) row.Key {
 	raw := item.AppendKey(make([]byte, 0, 64), v)
 	return row.AppendKey(make([]byte, 0, len(raw)+8), raw)
-}
-
-// appendComponent ends a value with a zero, and escapes the zeros within it, so
-// that it sorts before any longer value whatever follows it.
-func appendComponent(dst []byte, v item.Value) []byte {
-	dst = append(dst, componentMarker)
-	for _, b := range item.AppendKey(make([]byte, 0, 64), v) {
-		if dst = append(dst, b); b == 0 {
-			dst = append(dst, 0xFF)
-		}
-	}
-	return append(dst, 0)
 }
 
 func (p place) query() *row.Query {

@@ -12,6 +12,9 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
+// attemptMarker begins the clustering of a ledger's row.
+const attemptMarker = 0x40
+
 const (
 	// transactionLifetime is how long a transaction has to commit, after which anyone may abort it.
 	transactionLifetime = 10 * time.Second
@@ -42,7 +45,7 @@ func (a attempt) abandoned(now time.Time) bool {
 }
 
 func (a attempt) place() place {
-	return place{catalog.LedgerID(), row.AppendKey(nil, a.token), append(append([]byte{componentMarker}, a.id[:]...), row.At)}
+	return place{catalog.LedgerID(), row.AppendKey(nil, a.token), append(append([]byte{attemptMarker}, a.id[:]...), row.At)}
 }
 
 // A verdict is the first byte of a ledger row. A commit's is followed by the request's digest.

@@ -34,28 +34,44 @@ func (s *Store) stateAt(ctx context.Context, p place, consistent bool) (state, e
 
 // A SortCondition limits a query by the sort key. The zero value does not.
 type SortCondition struct {
+	// Prefix is the values that the sort key's leading attributes must have. The rest is about the attribute after them.
+	Prefix   []item.Value
 	Operator expr.Operator // a comparison other than NotEqual, or Between or BeginsWith
 	Values   []item.Value
 }
 
+// bound returns the position just before or after the entries whose sort key begins with the prefix and then these values.
+func (c SortCondition) bound(side byte, next ...item.Value) (position []byte) {
+	for _, v := range c.Prefix {
+		position = item.AppendComponent(position, v)
+	}
+	for _, v := range next {
+		position = item.AppendComponent(position, v)
+	}
+	return append(position, side)
+}
+
 func (c SortCondition) slice() row.Slice {
-	bound := func(i int, side byte) []byte { return append(appendComponent(nil, c.Values[i]), side) }
 	s := row.Whole
+	if len(c.Prefix) > 0 {
+		s = row.Slice{Start: c.bound(row.Before), End: c.bound(row.After)}
+	}
 	switch c.Operator {
 	case expr.Equal, expr.Between:
-		s = row.Slice{Start: bound(0, row.Before), End: bound(len(c.Values)-1, row.After)}
+		s.Start = c.bound(row.Before, c.Values[0])
+		s.End = c.bound(row.After, c.Values[len(c.Values)-1])
 	case expr.Less:
-		s.End = bound(0, row.Before)
+		s.End = c.bound(row.Before, c.Values[0])
 	case expr.LessOrEqual:
-		s.End = bound(0, row.After)
+		s.End = c.bound(row.After, c.Values[0])
 	case expr.Greater:
-		s.Start = bound(0, row.After)
+		s.Start = c.bound(row.After, c.Values[0])
 	case expr.GreaterOrEqual:
-		s.Start = bound(0, row.Before)
+		s.Start = c.bound(row.Before, c.Values[0])
 	case expr.BeginsWith:
-		s.Start = bound(0, row.Before)
+		s.Start = c.bound(row.Before, c.Values[0])
 		if end, ok := item.PrefixEnd(c.Values[0].Text); ok {
-			s.End = append(appendComponent(nil, item.Value{Type: item.Binary, Text: end}), row.Before)
+			s.End = c.bound(row.Before, item.Value{Type: item.Binary, Text: end})
 		}
 	}
 	return s
@@ -66,7 +82,7 @@ type Selection struct {
 	Table *catalog.Table
 	Index *catalog.Index // nil for the table itself
 
-	// A query has a Partition. A scan reads one Segment of so many, or everything if Segments is zero.
+	// A query has a Partition, as [catalog.KeySchema.PartitionOf] gives it. A scan reads one Segment of so many, or everything if Segments is zero.
 	Partition         item.Value
 	Sort              SortCondition
 	Reverse           bool
