@@ -17,7 +17,6 @@ import (
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -58,6 +57,8 @@ type run struct {
 type mark struct {
 	Time  time.Time `json:"time"`
 	Tails positions `json:"tails"`
+	// Gap is when a node was last found to have dropped log that was not archived.
+	Gap time.Time `json:"gap,omitzero"`
 }
 
 func (p *piece) encode() ([]byte, error) {
@@ -139,12 +140,18 @@ type archiver struct {
 	repository *repo.Repository // nil until it is known where its archive ends
 	archived   positions
 	last       repo.Log
+	gap        time.Time // for the next mark
 }
 
 func (s *Service) keepArchive(ctx context.Context) {
 	a := &archiver{Service: s}
-	for a.tryRound(ctx); wait.Sleep(ctx, s.cfg.Archive) == nil; {
+	for ctx.Err() == nil {
 		a.tryRound(ctx)
+		select {
+		case <-ctx.Done():
+		case <-s.roundWanted:
+		case <-time.After(s.cfg.Archive):
+		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastRoundTimeout)
 	defer cancel()
@@ -153,7 +160,7 @@ func (s *Service) keepArchive(ctx context.Context) {
 
 func (a *archiver) tryRound(ctx context.Context) {
 	const work = "archive the commit log"
-	leads := a.leads(ctx, func(d duties) bool { return d.Archive })
+	leads := a.leads(ctx, archives)
 	if ctx.Err() != nil {
 		return
 	}
@@ -216,24 +223,35 @@ func (a *archiver) round(ctx context.Context, r *repo.Repository) error {
 // is not among them, the nodes' logs are archived from their start.
 const maxLookBack = 16
 
+// lastMark returns the newest mark that can be read among the last pieces, or an empty one.
+func lastMark(ctx context.Context, r *repo.Repository, logs []repo.Log) (*mark, error) {
+	var end *mark
+	for i := len(logs) - 1; i >= max(0, len(logs)-maxLookBack) && end == nil; i-- {
+		err := readPieces(ctx, r, "", logs[i:i+1], func(_ repo.Log, p *piece) error {
+			end = p.Mark
+			return nil
+		})
+		if err != nil && !damaged(err) {
+			return nil, err
+		}
+	}
+	return cmp.Or(end, &mark{Tails: positions{}}), nil
+}
+
 // findEnd learns where a repository's archive ends.
 func (a *archiver) findEnd(ctx context.Context, r *repo.Repository) error {
 	logs, err := r.Logs(ctx, a.source(), time.Time{})
 	if err != nil {
 		return err
 	}
-	end, last := &mark{Tails: positions{}}, repo.Log{}
-	if len(logs) > 0 {
-		last = logs[len(logs)-1]
-	}
-	err = readPieces(ctx, r, "", logs[max(0, len(logs)-maxLookBack):], func(_ repo.Log, p *piece) error {
-		end = cmp.Or(p.Mark, end)
-		return nil
-	})
-	if err != nil && !damaged(err) {
+	end, err := lastMark(ctx, r, logs)
+	if err != nil {
 		return err
 	}
-	a.repository, a.archived, a.last = r, end.Tails, last
+	a.repository, a.archived, a.gap, a.last = r, end.Tails, end.Gap, repo.Log{}
+	if len(logs) > 0 {
+		a.last = logs[len(logs)-1]
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.report.ArchivedTo = end.Time
@@ -270,6 +288,7 @@ func (a *archiver) fetch(ctx context.Context, node ring.NodeID, from, to storage
 	r := run{Node: node, From: storage.Position(in.Uvarint()), To: storage.Position(in.Uvarint()), records: in.Rest()}
 	if r.From > from {
 		a.cfg.Logger.Info("a node's log does not reach back to the end of the archive; a backup will bridge the gap", "node", node)
+		a.gap = a.cfg.Now()
 		notify(a.wanted)
 	}
 	return r, in.Err()
@@ -306,7 +325,10 @@ func (a *archiver) finish(ctx context.Context, r *repo.Repository, p *piece, m *
 	}
 	tails := maps.Clone(a.archived) // a node that is down stays where it was
 	maps.Copy(tails, m.Tails)
-	p.Mark = &mark{m.Time, tails}
+	p.Mark = &mark{Time: m.Time, Tails: tails}
+	if a.cfg.Cluster.State().Speaks(metadata.Level3) {
+		p.Mark.Gap = a.gap
+	}
 	if err := a.store(ctx, r, p); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/panics"
 )
 
@@ -26,15 +27,21 @@ type duties struct {
 	Archive  bool `json:"archive"`
 }
 
-// leads reports whether this node is the first live one with a duty, so that all
-// nodes may have the same flags. Should two think so, work is only done twice.
-func (s *Service) leads(ctx context.Context, has func(duties) bool) bool {
+func archives(d duties) bool { return d.Archive }
+
+// leader returns the first live node with a duty, or zero. So all nodes may have the same flags.
+func (s *Service) leader(ctx context.Context, has func(duties) bool) ring.NodeID {
 	for _, node := range s.liveNodes(ctx, s.cfg.Cluster.State()) {
 		if d, err := ask[duties](ctx, s.Do, Request{Op: opDuties, Node: node}); err == nil && has(d) {
-			return node == s.cfg.Cluster.Self()
+			return node
 		}
 	}
-	return false
+	return 0
+}
+
+// leads reports whether a duty falls to this node. Should two think so, work is only done twice.
+func (s *Service) leads(ctx context.Context, has func(duties) bool) bool {
+	return s.leader(ctx, has) == s.cfg.Cluster.Self()
 }
 
 // A routine watches the repository and follows the schedule. What has been done it learns from the repository.
@@ -103,7 +110,7 @@ func (r *routine) checkArchive(ctx context.Context) error {
 		return nil
 	}
 	var err error
-	if r.leads(ctx, func(d duties) bool { return d.Archive }) {
+	if r.leads(ctx, archives) {
 		err = r.findGap(ctx)
 	}
 	if gap, ok := errors.AsType[*repo.Gap](err); ok {
@@ -135,7 +142,7 @@ func (r *routine) runTasks(ctx context.Context) (err error) {
 	}
 	now := r.cfg.Now()
 	kind := schedule.dueBackup(r.backups, now)
-	if r.bridge || len(r.backups) == 0 && r.leads(ctx, func(d duties) bool { return d.Archive }) {
+	if r.bridge || len(r.backups) == 0 && r.leads(ctx, archives) {
 		kind = cmp.Or(kind, repo.Incremental) // an archive is of use only after a backup
 	}
 	// One task's failure stops no other: a prune may be what makes room for the next backup.

@@ -71,6 +71,8 @@ type Service struct {
 	opened   *repo.Repository
 	reopened chan struct{} // what was known of the repository may be out of date
 	wanted   chan struct{} // the archive needs a new backup to go on from
+	// roundWanted has the archiver start its next round at once.
+	roundWanted chan struct{}
 
 	mu     sync.Mutex
 	report Report
@@ -94,6 +96,7 @@ func New(cfg Config) *Service {
 	s := &Service{
 		cfg: cfg, failed: map[string]string{}, stop: func() {},
 		opening: make(chan struct{}, 1), reopened: make(chan struct{}, 1), wanted: make(chan struct{}, 1),
+		roundWanted: make(chan struct{}, 1),
 	}
 	cfg.Cluster.Transport().Handle(verbBackup, s.servePeer)
 	if cfg.Bucket != nil {
@@ -190,6 +193,7 @@ const (
 	opDuties   = "duties"
 	opTail     = "tail"
 	opLog      = "log"
+	opArchive  = "archive"
 	opBegin    = "begin"
 	opLoad     = "load"
 	opPublish  = "publish"
@@ -262,6 +266,8 @@ func (s *Service) serve(ctx context.Context, req Request) ([]byte, error) {
 		return reply(s.cfg.Store.Tail(), nil)
 	case opLog:
 		return s.readLog(ctx, storage.Position(req.From), storage.Position(req.To))
+	case opArchive:
+		return reply(s.awaitRound(ctx))
 	case opBegin:
 		return nil, s.beginLoad(ctx, req)
 	case opLoad:

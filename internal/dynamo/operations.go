@@ -42,4 +42,5 @@ var operations = map[string]operation{
 	tablesTarget + "DeleteBackup":              decoded((*call).deleteBackup),
 	tablesTarget + "RestoreTableFromBackup":    decoded((*call).restoreTableFromBackup),
 	tablesTarget + "DescribeContinuousBackups": decoded((*call).describeContinuousBackups),
+	tablesTarget + "UpdateContinuousBackups":   decoded((*call).updateContinuousBackups),
 }

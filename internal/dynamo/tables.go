@@ -202,17 +202,3 @@ func (c *call) describeEndpoints(*struct{}) (any, error) {
 	const cacheMinutes = 24 * 60
 	return map[string]any{"Endpoints": []map[string]any{{"Address": c.host, "CachePeriodInMinutes": cacheMinutes}}}, nil
 }
-
-// describeContinuousBackups answers the tools that always ask. Point-in-time
-// restore is a setting of the node, not of a table.
-func (c *call) describeContinuousBackups(in *tableRequest) (any, error) {
-	if _, err := c.describable(in); fault.Is(err, fault.ResourceNotFound) {
-		return nil, fault.New(fault.TableNotFound, "Table not found: %s", *in.TableName)
-	} else if err != nil {
-		return nil, err
-	}
-	return map[string]any{"ContinuousBackupsDescription": map[string]any{
-		"ContinuousBackupsStatus":        "DISABLED",
-		"PointInTimeRecoveryDescription": map[string]string{"PointInTimeRecoveryStatus": "DISABLED"},
-	}}, nil
-}

@@ -47,6 +47,9 @@ func (l Log) nextNumber() int64 {
 	return (l.number() + 1) % logNumbers
 }
 
+// First reports whether the name proves that no piece was written before l.
+func (l Log) First() bool { return l.Follows(Log{}) }
+
 // Follows reports whether the names prove that no piece was written between previous and l.
 func (l Log) Follows(previous Log) bool { return l.number() == previous.nextNumber() }
 
@@ -121,6 +124,14 @@ func (g *Gap) Error() string {
 // maxGapPieces is the longest gap that numbers reveal. Pieces that are further apart
 // come from a release that numbered them at random.
 const maxGapPieces = 1 << 16
+
+// AfterGaps returns the pieces of a log that follow the last gap in their numbers.
+func AfterGaps(logs []Log) []Log {
+	for gap := FindGap(logs); gap != nil; gap = FindGap(logs) {
+		logs = logs[slices.IndexFunc(logs[1:], func(l Log) bool { return !l.Time().Before(gap.To) })+1:]
+	}
+	return logs
+}
 
 // FindGap returns the first gap in the numbers of a log's pieces, or nil.
 func FindGap(logs []Log) *Gap {
