@@ -64,6 +64,7 @@ func (c *call) fail(err error) int {
 		CapitalMessage      string `json:"Message"`
 		Item                jsontext.Value
 		CancellationReasons []*reason
+		ThrottlingReasons   []fault.Throttled
 	}{Type: "com.amazonaws.dynamodb.v20120810#" + string(e.Type), Message: e.Message, Item: e.Item}
 	status := http.StatusBadRequest
 	switch e.Type {
@@ -80,6 +81,9 @@ func (c *call) fail(err error) int {
 		if !panics.Log(c.logger, err) && !errors.Is(err, context.Canceled) && c.Meter.MayLogFailure() {
 			c.logger.Warn("a DynamoDB request failed", "error", err)
 		}
+	}
+	if why := e.Throttled; why != nil {
+		out.ThrottlingReasons = []fault.Throttled{{Reason: why.Reason, Resource: arnPrefix + why.Resource}}
 	}
 	for _, r := range e.Reasons {
 		out.CancellationReasons = append(out.CancellationReasons, reasonOf(r))

@@ -77,17 +77,33 @@ func (m *meter) apply(c *call, w *store.Write) (store.Outcome, error) {
 	return o, cmp.Or(err, m.wrote(c, w, o))
 }
 
+var errCollectionFull = fault.New(fault.ItemCollectionTooLarge, "Collection size exceeded.")
+
+// admitWrite holds a write to the throttle's limits: at once, or when its outcome is known.
 func (c *call) admitWrite(w *store.Write) error {
-	if c.throttle == nil {
+	throttle := c.throttle
+	if throttle == nil {
 		return nil
 	}
 	partition := partitionOf(w.Table, w.Key)
-	if err := c.throttle.AdmitWrite(w.Table, partition); err != nil || !w.Table.HasLocalIndex() || w.Put == nil && w.Update == nil {
+	if err := throttle.AdmitWrite(w.Table, partition); err != nil {
 		return err
 	}
-	size, err := c.collections.Size(c.ctx, w.Table, partition)
-	w.CollectionFull = size >= c.collections.Limit
-	return err
+	collectionFull := false
+	if w.Table.HasLocalIndex() && (w.Put != nil || w.Update != nil) {
+		size, err := c.collections.Size(c.ctx, w.Table, partition)
+		if err != nil {
+			return err
+		}
+		collectionFull = size >= c.collections.Limit
+	}
+	w.Admit = func(t *catalog.Table, o store.Outcome) error {
+		if collectionFull && o.New.Size() > o.Old.Size() {
+			return errCollectionFull
+		}
+		return throttle.AdmitEntries(t, o)
+	}
+	return nil
 }
 
 type collectionMetrics struct {
@@ -98,7 +114,7 @@ type collectionMetrics struct {
 // wrote accounts for a write that has been made.
 func (m *meter) wrote(c *call, w *store.Write, o store.Outcome) error {
 	t, partition := w.Table, partitionOf(w.Table, w.Key)
-	m.watchWrite(c, t, partition, max(o.Old.Size(), o.New.Size()))
+	m.watchWrite(c, t, partition, o)
 	if c.throttle != nil || m.reports() {
 		u, err := capacity.Write(t, o)
 		if err != nil {

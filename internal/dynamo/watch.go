@@ -4,36 +4,52 @@ import (
 	"encoding/base64"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/insight"
-	"github.com/anillodb/anillo/internal/insight/capacity"
 )
 
 // watchRead tells the node's tracker of a read from a partition of a table, or of its index x.
 func (m *meter) watchRead(c *call, t *catalog.Table, x *catalog.Index, partition item.Value, bytes int, consistent bool) {
-	r := insight.Request{Table: t.ID, Bytes: bytes, Units: capacity.ReadUnits(float64(bytes))}
-	if x != nil && !x.Local {
-		r.Table = x.ID
-	}
-	if !consistent {
-		r.Units /= 2
-	}
-	m.watch(c, r, partition)
-}
-
-func (m *meter) watchWrite(c *call, t *catalog.Table, partition item.Value, bytes int) {
-	m.watch(c, insight.Request{Table: t.ID, Write: true, Bytes: bytes, Units: capacity.WriteUnits(float64(bytes))}, partition)
-}
-
-func (m *meter) watch(c *call, r insight.Request, partition item.Value) {
 	weight := c.tracker.Sample()
 	if weight == 0 || !partition.Exists() { // a scan has no partition
 		return
 	}
+	use := capacity.Read(t, x, bytes, consistent)
 	if m.transactional {
-		r.Units *= 2
+		use = use.Transactional()
 	}
+	r := insight.Request{Table: t.ID, Bytes: bytes, Units: use.Total()}
+	if x != nil && !x.Local {
+		r.Table = x.ID
+	}
+	c.track(r, partition, weight)
+}
+
+// watchWrite tells it of a write to a partition, and of each that this causes in a global index.
+func (m *meter) watchWrite(c *call, t *catalog.Table, partition item.Value, o store.Outcome) {
+	weight := c.tracker.Sample()
+	if weight == 0 {
+		return
+	}
+	use, _ := capacity.Write(t, o) // the write has decoded the same items
+	if m.transactional {
+		use = use.Transactional()
+	}
+	r := insight.Request{Table: t.ID, Write: true, Bytes: max(o.Old.Size(), o.New.Size()), Units: use.Base}
+	for _, w := range use.Entries {
+		if w.Index.Local {
+			r.Units += w.Units()
+		} else {
+			c.track(insight.Request{Table: w.Index.ID, Write: true, Bytes: w.Bytes, Units: w.Units()}, w.Partition, weight)
+		}
+	}
+	c.track(r, partition, weight)
+}
+
+func (c *call) track(r insight.Request, partition item.Value, weight int) {
 	var key [64]byte // keeps most keys off the heap
 	r.Key = item.AppendKey(key[:0], partition)
 	c.tracker.Count(r, weight)

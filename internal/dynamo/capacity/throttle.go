@@ -7,6 +7,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -60,53 +61,90 @@ func budget(t *catalog.Table, x *catalog.Index, write bool) (meter, float64) {
 	return meter{table: id}, float64(throughput.Read)
 }
 
-// spend takes units from a table or index, and from its key if there is one, and
-// reports whether both have something left. An account opens with one second's units.
-func (th *Throttle) spend(t *catalog.Table, x *catalog.Index, key item.Value, write bool, units float64) bool {
+// A limit is one of AWS's names for what a request has run into.
+type limit string
+
+const (
+	provisionedLimit limit = "ProvisionedThroughputExceeded"
+	keyLimit         limit = "KeyRangeThroughputExceeded"
+)
+
+// spend takes units from a table or index, and from its key if there is one. It
+// returns the limit that has nothing left, if any.
+func (th *Throttle) spend(t *catalog.Table, x *catalog.Index, key item.Value, write bool, units float64) (reached limit) {
 	th.mu.Lock()
 	defer th.mu.Unlock()
-	now, left := th.now(), true
+	now := th.now()
 	m, rate := budget(t, x, write)
-	if rate > 0 {
-		a := th.accounts[m]
-		if a == nil {
-			a = &account{balance: rate, at: now}
-			th.accounts[m] = a
-		}
-		a.balance, a.at = min(a.balance+rate*max(0, now.Sub(a.at).Seconds()), rate*burstSeconds)-units, now
-		left = a.balance > 0
+	if key.Exists() && !th.spendOnKey(meter{m.table, write, key.Text}, now, units) {
+		reached = keyLimit
 	}
-	if !key.Exists() {
-		return left
+	if rate > 0 && !th.spendOnAccount(m, rate, now, units) {
+		reached = provisionedLimit
 	}
-	if th.keys == nil || th.second != now.Unix() {
-		th.second, th.keys = now.Unix(), map[meter]float64{}
-	}
-	m.key = key.Text
-	th.keys[m] += units
-	if write {
-		return left && th.keys[m] < partitionWriteUnits
-	}
-	return left && th.keys[m] < partitionReadUnits
+	return reached
 }
 
-var (
-	errTable = fault.New(fault.ThroughputExceeded, "The level of configured provisioned throughput for the table was exceeded. "+
-		"Consider increasing your provisioning level with the UpdateTable API.")
-	errIndex = fault.New(fault.ThroughputExceeded, "The level of configured provisioned throughput for one or more global secondary indexes of the table was exceeded. "+
-		"Consider increasing your provisioning level for the under-provisioned global secondary indexes with the UpdateTable API.")
+// spendOnAccount reports whether something is left. An account opens with one second's units.
+func (th *Throttle) spendOnAccount(m meter, rate float64, now time.Time, units float64) bool {
+	a := th.accounts[m]
+	if a == nil {
+		a = &account{balance: rate, at: now}
+		th.accounts[m] = a
+	}
+	earned := rate * max(0, now.Sub(a.at).Seconds())
+	a.balance = min(a.balance+earned, rate*burstSeconds) - units
+	a.at = now
+	return a.balance > 0
+}
+
+// spendOnKey reports whether something is left in this second.
+func (th *Throttle) spendOnKey(m meter, now time.Time, units float64) bool {
+	if th.keys == nil || th.second != now.Unix() {
+		th.second = now.Unix()
+		th.keys = map[meter]float64{}
+	}
+	th.keys[m] += units
+	if m.write {
+		return th.keys[m] < partitionWriteUnits
+	}
+	return th.keys[m] < partitionReadUnits
+}
+
+// admit refuses work on a table, or on its index x, that has nothing left.
+func (th *Throttle) admit(t *catalog.Table, x *catalog.Index, key item.Value, write bool) error {
+	reached := th.spend(t, x, key, write, 0)
+	if reached == "" {
+		return nil
+	}
+	operation := "Read"
+	if write {
+		operation = "Write"
+	}
+	if x != nil && !x.Local {
+		return refusal(indexMessage, "Index"+operation+string(reached), t.Name+"/index/"+x.Name)
+	}
+	return refusal(tableMessage, "Table"+operation+string(reached), t.Name)
+}
+
+const (
+	tableMessage = "The level of configured provisioned throughput for the table was exceeded. " +
+		"Consider increasing your provisioning level with the UpdateTable API."
+	indexMessage = "The level of configured provisioned throughput for one or more global secondary indexes of the table was exceeded. " +
+		"Consider increasing your provisioning level for the under-provisioned global secondary indexes with the UpdateTable API."
 )
+
+func refusal(message, reason, resource string) error {
+	return &fault.Error{Type: fault.ThroughputExceeded, Message: message, Throttled: &fault.Throttled{Reason: reason, Resource: resource}}
+}
 
 // AdmitRead refuses a read of a table, or of its index x, that has nothing left.
 // The partition key is missing for a scan.
 func (th *Throttle) AdmitRead(t *catalog.Table, x *catalog.Index, key item.Value) error {
-	switch {
-	case th == nil || th.spend(t, x, key, false, 0):
+	if th == nil {
 		return nil
-	case x != nil && !x.Local:
-		return errIndex
 	}
-	return errTable
+	return th.admit(t, x, key, false)
 }
 
 // AdmitWrite refuses a write if the table, the key or a global index has nothing left.
@@ -114,15 +152,25 @@ func (th *Throttle) AdmitWrite(t *catalog.Table, key item.Value) error {
 	if th == nil {
 		return nil
 	}
-	if !th.spend(t, nil, key, true, 0) {
-		return errTable
-	}
+	err := th.admit(t, nil, key, true)
 	for _, x := range t.Indexes {
-		if !x.Local && !th.spend(t, x, item.Value{}, true, 0) {
-			return errIndex
+		if err == nil && !x.Local {
+			err = th.admit(t, x, item.Value{}, true)
 		}
 	}
-	return nil
+	return err
+}
+
+// AdmitEntries refuses a write that would touch a key of a global index that has
+// nothing left. Which keys those are is known only with the old item in hand.
+func (th *Throttle) AdmitEntries(t *catalog.Table, o store.Outcome) error {
+	writes, err := entryWrites(t, o)
+	for _, w := range writes {
+		if err == nil && !w.Index.Local {
+			err = th.admit(t, w.Index, w.Partition, true)
+		}
+	}
+	return err
 }
 
 // Charge records what an admitted request used.
@@ -133,11 +181,13 @@ func (th *Throttle) Charge(u Use, key item.Value) {
 	if u.Base > 0 {
 		th.spend(u.Table, nil, key, u.Write, u.Base)
 	}
-	for name, units := range u.Indexes {
-		if x := u.Table.Index(name); u.Write && !x.Local {
-			th.spend(u.Table, x, item.Value{}, true, units) // the index has another key
-		} else {
-			th.spend(u.Table, x, key, u.Write, units)
+	if u.Write {
+		for _, w := range u.Entries {
+			th.spend(u.Table, w.Index, w.Partition, true, w.Units())
 		}
+		return
+	}
+	for name, units := range u.Indexes {
+		th.spend(u.Table, u.Table.Index(name), key, false, units)
 	}
 }

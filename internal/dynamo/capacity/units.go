@@ -19,6 +19,8 @@ type Use struct {
 	Write   bool
 	Base    float64 // of the table itself
 	Indexes map[string]float64
+	// Entries is what one write did to the indexes. Add does not keep it.
+	Entries []EntryWrite
 }
 
 // Read returns the use of reading so many bytes from a table, or from its index x if that is not nil.
@@ -37,17 +39,10 @@ func Read(t *catalog.Table, x *catalog.Index, size int, consistent bool) Use {
 // by each index entry that it touches.
 func Write(t *catalog.Table, o store.Outcome) (Use, error) {
 	u := Use{Table: t, Write: true, Base: started(max(o.Old.Size(), o.New.Size()), writeUnitBytes)}
-	if len(t.Indexes) == 0 {
-		return u, nil
-	}
-	c, err := store.NewChange(t, o)
-	for _, x := range t.Indexes {
-		switch removed, written := c.IndexWrites(x); {
-		case removed != nil && written != nil:
-			u.addIndex(x.Name, started(removed.Size(), writeUnitBytes)+started(written.Size(), writeUnitBytes))
-		case removed != nil || written != nil:
-			u.addIndex(x.Name, started(max(t.Entry(x, c.Old).Size(), written.Size()), writeUnitBytes))
-		}
+	var err error
+	u.Entries, err = entryWrites(t, o)
+	for _, w := range u.Entries {
+		u.addIndex(w.Index.Name, w.Units())
 	}
 	return u, err
 }

@@ -50,6 +50,14 @@ type Error struct {
 	Message string
 	Item    []byte   // the JSON of the item that failed a condition, if it was asked for
 	Reasons []*Error // of a cancelled transaction: one for each action, nil where nothing went wrong
+	// Throttled is set on the refusals of the throttle.
+	Throttled *Throttled
+}
+
+// Throttled says which limit of which table or index has refused a request.
+type Throttled struct {
+	Reason   string `json:"reason"`
+	Resource string `json:"resource"` // the part of its ARN after "table/"
 }
 
 func (e *Error) Error() string { return e.Message }

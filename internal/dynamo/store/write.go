@@ -26,8 +26,8 @@ type Write struct {
 	Put       item.Item
 	Update    *expr.Update
 	Delete    bool
-	// CollectionFull refuses the write if it makes its item larger.
-	CollectionFull bool
+	// Admit, if set, may refuse the write once its outcome is known. It may be called more than once.
+	Admit func(*catalog.Table, Outcome) error
 
 	expiry bool // the service deletes the item, not a user
 }
@@ -57,16 +57,17 @@ func Identity(t *catalog.Table, key item.Item) string {
 // An Outcome is an item before and after a write. Either may be missing.
 type Outcome struct{ Old, New item.Stored }
 
-var errCollectionFull = fault.New(fault.ItemCollectionTooLarge, "Collection size exceeded.")
-
 // apply works out the item that the write leaves. A failed condition's error
 // carries the item that failed it.
 func (w *Write) apply(t *catalog.Table, stored item.Stored) (item.Stored, error) {
 	next, err := w.result(t, stored)
-	if w.CollectionFull && next.Size() > stored.Size() {
-		return nil, errCollectionFull
+	if err == nil && w.Admit != nil {
+		err = w.Admit(t, Outcome{Old: stored, New: next})
 	}
-	return next, err
+	if err != nil {
+		return nil, err
+	}
+	return next, nil
 }
 
 func (w *Write) result(t *catalog.Table, stored item.Stored) (item.Stored, error) {
