@@ -111,6 +111,7 @@ type Cluster struct {
 	failure context.Context
 	fail    context.CancelCauseFunc
 
+	restarted   bool
 	openedEpoch uint64
 	recorded    atomic.Bool // whether this run is among the node's incarnations
 
@@ -150,6 +151,9 @@ func (c *Cluster) Self() ring.NodeID { return c.log.Self() }
 
 // Node returns this node's entry in the metadata, or its last if the node has been removed.
 func (c *Cluster) Node() *metadata.Node { return c.me.Load() }
+
+// Restarted reports whether this node was a member before it was opened.
+func (c *Cluster) Restarted() bool { return c.restarted }
 
 // Transport returns the node's connections to its peers. Verbs of the Control lane are the cluster's own.
 func (c *Cluster) Transport() *transport.Transport { return c.transport }

@@ -43,7 +43,8 @@ func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
 	c.run = c.random()
 	c.standings.Store(new(map[ring.NodeID]standing))
 	c.progress.Store(new(progress))
-	if !journal.Member() {
+	c.restarted = journal.Member()
+	if !c.restarted {
 		err = enrol(ctx, cfg, journal)
 	}
 	if err == nil {

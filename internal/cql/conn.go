@@ -51,7 +51,9 @@ type conn struct {
 	// STARTUP sets these, before any request can leave the read loop.
 	version     protocol.Version
 	compression protocol.Compression // of frames; in version 5, segments have it instead
+	driver      driverKind
 
+	informed   generationSet                 // the changed statements that the client knows of
 	session    atomic.Pointer[session]       // nil until the client may run statements
 	events     atomic.Uint32                 // the eventKinds that the client registered for
 	greeting   atomic.Pointer[system.Client] // what STARTUP told of the client

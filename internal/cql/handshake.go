@@ -63,7 +63,7 @@ func (w *worker) startup(r *protocol.Reader) error {
 		return cqlerr.Protocol("Unknown compression algorithm: %s", compression)
 	}
 
-	c.version = version
+	c.version, c.driver = version, identifyDriver(options)
 	greeting := &system.Client{Version: int(version), Options: options}
 	if secured, ok := c.stream.(*tls.Conn); ok {
 		greeting.TLS = new(secured.ConnectionState())

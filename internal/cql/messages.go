@@ -42,7 +42,7 @@ func (w *worker) prepare(r *protocol.Reader, who *session) error {
 	}
 	version := w.header.Version
 	w.begin(protocol.OpResult)
-	w.reply = protocol.AppendShortBytes(protocol.AppendInt(w.reply, protocol.ResultPrepared), p.id[:])
+	w.reply = protocol.AppendShortBytes(protocol.AppendInt(w.reply, protocol.ResultPrepared), w.conn.handOut(p))
 	if version >= protocol.V5 {
 		w.reply = protocol.AppendShortBytes(w.reply, p.columnsID[:])
 	}
@@ -60,7 +60,7 @@ func (w *worker) execute(r *protocol.Reader, who *session) error {
 	if err := w.readParams(r, who); err != nil {
 		return err
 	}
-	p, err := w.server.findPrepared(id)
+	p, err := w.conn.findCurrent(id, w.params.SkipMetadata)
 	if err != nil {
 		return err
 	}
@@ -70,12 +70,12 @@ func (w *worker) execute(r *protocol.Reader, who *session) error {
 	}
 
 	// Columns may be left out only if the client's copy is surely current.
-	// Before version 5 it cannot tell us which copy it has.
+	// Before version 5 only a pinned id tells us which copy it has.
 	var m protocol.Metadata
 	switch {
 	case p.Columns == nil:
 	case w.header.Version < protocol.V5:
-		m.Omit = w.params.SkipMetadata && !p.columnsChanged
+		m.Omit = w.params.SkipMetadata && w.conn.driver == gocqlDriver
 	case bytes.Equal(knownColumns, p.columnsID[:]):
 		m.Omit = w.params.SkipMetadata
 	default:
@@ -118,7 +118,7 @@ func (w *worker) planEntry(entry protocol.BatchEntry, keyspace string) (*plan, e
 	if entry.ID == nil {
 		return w.server.plan(entry.Text, keyspace)
 	}
-	p, err := w.server.findPrepared(entry.ID)
+	p, err := w.conn.findCurrent(entry.ID, false)
 	if err != nil {
 		return nil, err
 	}

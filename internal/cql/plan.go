@@ -22,6 +22,8 @@ type plan struct {
 	text, keyspace string
 	variables      []statement.Column
 	schemaVersion  uint64
+	// defaultsToKeyspace is set for a statement that plans without a keyspace, and yet heeds the session's.
+	defaultsToKeyspace bool
 }
 
 func (s *Server) plan(text, keyspace string) (*plan, error) {
@@ -39,7 +41,26 @@ func (s *Server) plan(text, keyspace string) (*plan, error) {
 	case slices.ContainsFunc(scope.Variables, func(c statement.Column) bool { return c.Type == nil }):
 		return nil, cqlerr.Invalid("A bind marker is not allowed where it stands, since nothing there gives it a type")
 	}
-	return &plan{planned, *planned.Describe(), text, keyspace, scope.Variables, scope.Schema.Version}, nil
+	return &plan{
+		Prepared: planned, Signature: *planned.Describe(), text: text, keyspace: keyspace,
+		variables: scope.Variables, schemaVersion: scope.Schema.Version, defaultsToKeyspace: defaultsToKeyspace(stmt),
+	}, nil
+}
+
+func defaultsToKeyspace(stmt syntax.Statement) bool {
+	bareTable := func(on *syntax.Resource) bool {
+		return on != nil && on.Kind == syntax.TableResource && on.Name.Keyspace == ""
+	}
+	switch stmt := stmt.(type) {
+	case *syntax.Describe:
+		return stmt.Name.Keyspace == ""
+	case *syntax.GrantPermissions:
+		return bareTable(&stmt.Resource)
+	case *syntax.ListPermissions:
+		return bareTable(stmt.Resource)
+	default:
+		return false
+	}
 }
 
 func planStatement(scope *statement.Scope, stmt syntax.Statement) (statement.Prepared, error) {
@@ -85,6 +106,6 @@ func (p *plan) orderValues(names []string, values [][]byte) ([][]byte, error) {
 	return ordered, nil
 }
 
-func sameTypes(a, b []statement.Column) bool {
-	return slices.EqualFunc(a, b, func(a, b statement.Column) bool { return a.Type.SameValues(b.Type) })
+func sameColumns(a, b []statement.Column) bool {
+	return slices.EqualFunc(a, b, func(a, b statement.Column) bool { return a.Name == b.Name && a.Type.SameValues(b.Type) })
 }

@@ -18,9 +18,10 @@ type digest = [md5.Size]byte
 type prepared struct {
 	plan
 	id, columnsID digest
-	// columnsChanged says that some client may remember other result columns.
-	columnsChanged bool
-	used           atomic.Bool // since the cache last looked for statements to evict
+	// pinnedID is id followed by a digest of the variables and the columns.
+	pinnedID []byte
+	history
+	used atomic.Bool // since the cache last looked for statements to evict
 }
 
 // size estimates the memory that p holds: a plan is a small multiple of its text.
@@ -28,10 +29,10 @@ func (p *prepared) size() int { return 2048 + 8*len(p.text) }
 
 // prepare plans a statement and remembers it.
 func (s *Server) prepare(text, keyspace string) (*prepared, error) {
-	// A statement that names its tables in full has the same id in every
-	// keyspace: drivers prepare it again on any connection and expect no change.
+	// A statement that names all in full has the same id in every keyspace:
+	// drivers prepare it again on any connection and expect no change.
 	p, err := s.newPrepared(text, "")
-	if keyspace != "" && (err != nil || len(p.Reads)+len(p.Writes) == 0) {
+	if keyspace != "" && (err != nil || p.defaultsToKeyspace) {
 		p, err = s.newPrepared(text, keyspace)
 	}
 	if err != nil {
@@ -40,20 +41,20 @@ func (s *Server) prepare(text, keyspace string) (*prepared, error) {
 	return p, s.prepared.put(p)
 }
 
+//nolint:gosec // See the import.
 func (s *Server) newPrepared(text, keyspace string) (*prepared, error) {
 	planned, err := s.plan(text, keyspace)
 	if err != nil {
 		return nil, err
 	}
 	columns := protocol.AppendMetadata(nil, protocol.V5, &protocol.Metadata{Columns: planned.Columns})
-	return &prepared{
-		plan:      *planned,
-		id:        md5.Sum([]byte(keyspace + text)), //nolint:gosec // See the import.
-		columnsID: md5.Sum(columns),                 //nolint:gosec // See the import.
-	}, nil
+	p := &prepared{plan: *planned, id: md5.Sum([]byte(keyspace + text)), columnsID: md5.Sum(columns)}
+	signature := md5.Sum(protocol.AppendVariables(columns, protocol.V5, p.variables, p.PartitionKey))
+	p.pinnedID = slices.Concat(p.id[:], signature[:])
+	return p, nil
 }
 
-// findPrepared returns the statement with this id, planned for today's schema.
+// findPrepared returns the statement with this id, pinned or not, planned for today's schema.
 func (s *Server) findPrepared(id []byte) (*prepared, error) {
 	old := s.prepared.get(id)
 	if old == nil {
@@ -62,10 +63,9 @@ func (s *Server) findPrepared(id []byte) (*prepared, error) {
 	if old.schemaVersion == s.Env.Cluster.State().Schema.Version {
 		return old, nil
 	}
-	// If the statement no longer plans, or takes other values, the client must
-	// prepare it again, and so learns why.
+	// If the statement no longer plans, the client must prepare it again, and so learns why.
 	p, err := s.newPrepared(old.text, old.keyspace)
-	if err != nil || s.prepared.put(p) != nil || !sameTypes(p.variables, old.variables) {
+	if err != nil || s.prepared.put(p) != nil {
 		return nil, unprepared(id)
 	}
 	return p, nil
@@ -87,10 +87,13 @@ type preparedCache struct {
 	mu   sync.RWMutex
 	byID map[digest]*prepared
 	size int
+	// forgot is set once clients may hold statements that the cache does not: after a restart or an eviction.
+	forgot      bool
+	generations uint64
 }
 
 func (c *preparedCache) get(id []byte) *prepared {
-	if len(id) != md5.Size {
+	if len(id) != md5.Size && len(id) != 2*md5.Size {
 		return nil
 	}
 	c.mu.RLock()
@@ -109,11 +112,13 @@ func (c *preparedCache) put(p *prepared) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.generations++
+	p.history = history{generation: c.generations, incomplete: c.forgot}
 	if old := c.byID[p.id]; old != nil {
 		if old.text != p.text {
 			return cqlerr.Invalid("Another prepared statement has the same id, %x: change this one's text", p.id)
 		}
-		p.columnsChanged = old.columnsChanged || old.columnsID != p.columnsID
+		p.succeed(old)
 		c.remove(old)
 	}
 	for c.size+p.size() > c.limit {
@@ -133,6 +138,7 @@ func (c *preparedCache) evict() {
 	for _, p := range c.byID {
 		if !p.used.Swap(false) {
 			c.remove(p)
+			c.forgot = true
 			return
 		}
 	}

@@ -37,19 +37,18 @@ func TestPreparedIDDependsOnTextAndKeyspaceAlone(t *testing.T) {
 	wantError(t, err, cqlerr.CodeUnprepared, fmt.Sprintf("%x", first.ID))
 }
 
-func TestAlterTableLeavesNoClientWithStaleColumns(t *testing.T) {
+func TestUseChangesOnlyTheIDsOfStatementsThatHeedIt(t *testing.T) {
 	t.Parallel()
-	for _, version := range []protocol.Version{protocol.V4, protocol.V5} {
-		conn := dial(t, newNode(t), client.Options{Version: version})
-		all, skipping := prepare(t, conn, "SELECT * FROM ks.t"), params()
-		skipping.SkipMetadata = true
-		if res, err := conn.Execute(t.Context(), all, skipping); err != nil || res.Columns[0].Name != "" {
-			t.Fatalf("version %d: columns were not left out: %+v, %v", version, res, err)
-		}
-		query(t, conn, "ALTER TABLE ks.t ADD a int")
-		prepare(t, conn, "SELECT * FROM ks.t") // Another client catching up must not hide the change.
-		if res, err := conn.Execute(t.Context(), all, skipping); err != nil || len(res.Columns) != 4 || res.Columns[2].Name != "a" {
-			t.Errorf("version %d: got %+v, %v", version, res, err)
+	node, admin := newNode(t, withLogins), client.Options{User: "admin", Password: "sesame"}
+	before, after := dial(t, node, admin), dial(t, node, admin)
+	query(t, after, "USE ks")
+	for text, want := range map[string]bool{
+		"TRUNCATE ks.t": true, "DROP TABLE ks.t": true, "SELECT * FROM system.local": true, "USE ks": true, "LIST ROLES": true,
+		"DESCRIBE TABLE ks.t": true, "GRANT SELECT ON ks.t TO admin": true,
+		"DESCRIBE TABLES": false, "GRANT SELECT ON t TO admin": false, "LIST ALL PERMISSIONS ON t": false,
+	} {
+		if same := bytes.Equal(prepare(t, before, text).ID, prepare(t, after, text).ID); same != want {
+			t.Errorf("%s: keeps its id is %t", text, same)
 		}
 	}
 }

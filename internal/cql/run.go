@@ -96,7 +96,7 @@ func (s *Server) afterTruncate(req *statement.Request, cause error, old ...*plan
 	plans := make([]*plan, len(old))
 	for i, was := range old {
 		p, err := s.plan(was.text, was.keyspace)
-		if err != nil || !sameTypes(p.variables, was.variables) || !sameTypes(p.Columns, was.Columns) {
+		if err != nil || !sameColumns(p.variables, was.variables) || !sameColumns(p.Columns, was.Columns) {
 			return nil, cause
 		}
 		plans[i] = p

@@ -94,7 +94,7 @@ func NewServer(config Config) *Server {
 	s := &Server{Config: config, Meter: measure.New(config.SlowQuery), conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.gate, s.bodies.Limit = admission.NewGate(), config.Limits.RequestBytes
-	s.prepared.limit = config.Limits.PreparedBytes
+	s.prepared.limit, s.prepared.forgot = config.Limits.PreparedBytes, config.Env.Cluster.Restarted()
 	s.workers.New = func() any { return newWorker(s) }
 	config.Env.Cluster.Watch(s.announceChanges)
 	config.Env.Cluster.WatchLiveness(s.announceLiveness)

@@ -10,6 +10,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"sync"
 	"time"
@@ -27,6 +28,8 @@ type Options struct {
 	Compression    protocol.Compression
 	User, Password string
 	TLS            *tls.Config
+	// Startup, if not nil, replaces the options by which the client introduces itself.
+	Startup map[string]string
 }
 
 // Conn is a connection. It is not safe for concurrent use.
@@ -68,7 +71,11 @@ func Start(ctx context.Context, socket net.Conn, options Options) (*Conn, error)
 }
 
 func (c *Conn) handshake(ctx context.Context, options Options) error {
-	startup := map[string]string{"CQL_VERSION": "3.0.0", "DRIVER_NAME": "anillo"}
+	startup := map[string]string{"DRIVER_NAME": "anillo"}
+	if options.Startup != nil {
+		startup = maps.Clone(options.Startup)
+	}
+	startup["CQL_VERSION"] = "3.0.0"
 	if options.Compression != protocol.Uncompressed {
 		startup["COMPRESSION"] = string(options.Compression)
 	}

@@ -1,0 +1,127 @@
+package cql
+
+import (
+	"bytes"
+	"crypto/md5" //nolint:gosec // Only its size.
+	"strings"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/cql/protocol"
+)
+
+// A client keeps its own copy of a prepared statement's variables and columns, which a change of
+// schema makes stale. No one remedy suits every driver:
+//
+//   - gocql v1 decodes rows by its copy even if the reply has other columns, and shares that copy
+//     among connections, so a request built from the old one may follow the PREPARE of the new.
+//     It takes a new id, though. So its ids are pinned: they name the copy.
+//   - Java's and Python's drivers fail or loop if an id changes, and Java's keep the old copy when
+//     they prepare again. They heed a reply's columns. So before version 5, in which a request
+//     names its copy, replies to them always have the columns.
+//   - Others, such as Node's, renew their copy when they prepare again. So every connection that
+//     may depend on an old one is answered Unprepared.
+
+// driverKind is what STARTUP tells of how a client treats prepared statements.
+type driverKind uint8
+
+const (
+	namedDriver driverKind = iota
+	gocqlDriver
+	// unnamedDriver may be gocql from before it sent a name.
+	unnamedDriver
+)
+
+func identifyDriver(startup map[string]string) driverKind {
+	switch name, given := startup["DRIVER_NAME"]; {
+	case !given:
+		return unnamedDriver
+	// gocql's name is empty in a program without build information.
+	case name == "" || strings.Contains(strings.ToLower(name), "gocql"):
+		return gocqlDriver
+	default:
+		return namedDriver
+	}
+}
+
+// history is what this node knows of a statement's earlier variables and columns.
+type history struct {
+	// generation is unique on this node, and lasts for as long as they stay the same.
+	generation                       uint64
+	variablesChanged, columnsChanged bool
+	// incomplete says that they may have changed while the statement was not in the cache.
+	incomplete bool
+}
+
+// succeed gives p the history of the plan that it replaces.
+func (p *prepared) succeed(old *prepared) {
+	if bytes.Equal(p.pinnedID, old.pinnedID) {
+		p.generation = old.generation
+	}
+	p.variablesChanged = old.variablesChanged || !sameColumns(p.variables, old.variables)
+	p.columnsChanged = old.columnsChanged || p.columnsID != old.columnsID
+	p.incomplete = old.incomplete
+}
+
+// handOut returns the id under which the client is to know p, whose description it is being sent.
+func (c *conn) handOut(p *prepared) []byte {
+	if c.driver == gocqlDriver {
+		return p.pinnedID
+	}
+	if c.mayBeStale(p, true) {
+		c.informed.add(p.generation)
+	}
+	return p.id[:]
+}
+
+// findCurrent returns the statement with this id, unless the client must first prepare it again.
+func (c *conn) findCurrent(id []byte, skipMetadata bool) (*prepared, error) {
+	p, err := c.server.findPrepared(id)
+	if err != nil {
+		return nil, err
+	}
+	if c.driver == gocqlDriver || len(id) > md5.Size {
+		if !bytes.Equal(id, p.pinnedID) {
+			return nil, unprepared(id)
+		}
+		return p, nil
+	}
+	trustsCopy := skipMetadata && c.version < protocol.V5
+	if !c.mayBeStale(p, trustsCopy) || c.informed.has(p.generation) {
+		return p, nil
+	}
+	// A client that trusts its copy is refused until it prepares here, since more requests built from
+	// the old one may be on their way. Others are told once: they may prepare on another connection.
+	if !trustsCopy {
+		c.informed.add(p.generation)
+	}
+	return nil, unprepared(id)
+}
+
+// mayBeStale reports whether a request may depend on an earlier description of p.
+func (c *conn) mayBeStale(p *prepared, trustsCopy bool) bool {
+	return p.variablesChanged || trustsCopy && (p.columnsChanged || p.incomplete && c.driver == unnamedDriver)
+}
+
+// maxInformed bounds a generationSet. One that is full starts anew, and the client prepares again.
+const maxInformed = 4096
+
+type generationSet struct {
+	mu      sync.Mutex
+	members map[uint64]struct{}
+}
+
+func (s *generationSet) has(generation uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, found := s.members[generation]
+	return found
+}
+
+func (s *generationSet) add(generation uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.members == nil || len(s.members) == maxInformed {
+		s.members = map[uint64]struct{}{}
+	}
+	s.members[generation] = struct{}{}
+}
