@@ -86,9 +86,6 @@ func writeNothing(row.Iterator, int64) (row.Mutation, error) { return nil, nil }
 
 // readSerial reads one partition in a Paxos round that writes nothing.
 func (c *Coordinator) readSerial(ctx context.Context, level Consistency, q *row.Query) (row.Iterator, error) {
-	if q.Key == nil {
-		return nil, &Invalid{"SERIAL/LOCAL_SERIAL consistency may only be requested for one partition at a time"}
-	}
 	r, err := c.route(q.Table, q.Key.Token())
 	if err != nil {
 		return nil, err

@@ -14,7 +14,8 @@ import (
 
 // Read returns what q selects, tombstones included, as level of its replicas have it
 // between them. The iterator fetches more for as long as it is pulled, and keeps ctx and
-// q until it is closed.
+// q until it is closed. Paxos covers one partition, so a range at a serial level is a plain
+// read of that level's quorum.
 func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query) (row.Iterator, error) {
 	c.traceRead(ctx, level, q)
 	switch {
@@ -22,7 +23,7 @@ func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query)
 		return nil, &Invalid{"ANY ConsistencyLevel is only supported for writes"}
 	case !level.Valid():
 		return nil, &Invalid{fmt.Sprintf("Unknown %s", level)}
-	case level.IsSerial():
+	case level.IsSerial() && q.Key != nil:
 		return c.readSerial(ctx, level, q)
 	}
 	if err := c.admit(level, q.Table); err != nil {

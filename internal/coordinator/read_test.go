@@ -27,6 +27,23 @@ func TestAQuorumReadOfReplicasThatAgreeIsOneMessage(t *testing.T) {
 	})
 }
 
+func TestARangeAtASerialLevelIsAQuorumRead(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		scan := func() (string, error) {
+			return closingValueOf(w.via("c").Read(w.ctx(), Serial, &row.Query{Table: w.table.Storage}))
+		}
+		w.plant(w.put("k", "v"), "a")
+		w.stop("b")
+		got, err := scan()
+		w.Must(err)
+		equal(w.T, "the value", got, "v")
+		w.expectHeld("k", "v", "c")
+		w.stop("a")
+		_, err = scan()
+		equal(w.T, "the level", as[*Unavailable](w.T, err).Consistency, Serial)
+	})
+}
+
 func TestAReadRepairsBeforeItReturns(t *testing.T) {
 	for _, value := range []string{"short", long} {
 		simulate(t, 3, 3, func(w *world) {

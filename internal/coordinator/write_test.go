@@ -64,10 +64,8 @@ func TestLevelsThatMakeNoSenseAreInvalid(t *testing.T) {
 	simulate(t, 1, 1, func(w *world) {
 		c, m := w.via("a"), w.put("k", "v")
 		_, readAny := w.read("a", Any, "k")
-		_, serialRange := c.Read(w.ctx(), Serial, &row.Query{Table: w.table.Storage})
 		for want, err := range map[string]error{
 			"only supported for writes":     readAny,
-			"one partition at a time":       serialRange,
 			"use conditional updates":       c.Write(w.ctx(), Serial, m),
 			"Unknown consistency(99)":       c.Batch(w.ctx(), 99, []row.Mutation{m}, true),
 			"not yet supported for counter": c.Increment(w.ctx(), Any, m[0]),

@@ -148,7 +148,7 @@ func (x *execution) bindRows() (err error) {
 	if x.filters, err = p.where.Filters(req, x.filters[:0]); err != nil {
 		return err
 	}
-	if p.where.UsesIndex() && !req.Consistency.IsSerial() {
+	if p.where.UsesIndex() && (p.where.IsKeyRange() || !req.Consistency.IsSerial()) {
 		lookups, err := p.where.Lookups(req)
 		if err != nil {
 			return err
@@ -185,8 +185,8 @@ func (x *execution) readKeys() (err error) {
 	switch {
 	case len(keys) == 0 || x.done:
 		return nil
-	case len(keys) > 1 && x.req.Consistency.IsSerial():
-		return errSerialRange()
+	case len(keys) > 1 && x.req.Consistency.IsSerial() && !x.paged():
+		return cqlerr.Invalid("SERIAL/LOCAL_SERIAL consistency may only be requested for one partition at a time")
 	case x.sorter != nil && x.plan.sorting.nearest == nil && x.req.PageSize > 0:
 		return errPagedSort()
 	}
@@ -221,8 +221,8 @@ func (x *execution) readRange() error {
 	if err != nil {
 		return err
 	}
-	if x.req.Consistency.IsSerial() {
-		return errSerialRange()
+	if x.req.Consistency.IsSerial() && x.from.key == nil && !x.plan.virtual {
+		x.req.Warn("%s is linearizable only for a partition that the query names: this scan is an ordinary quorum read", x.req.Consistency)
 	}
 	switch from := x.from; {
 	case from.key == nil:
@@ -239,8 +239,10 @@ func (x *execution) readRange() error {
 	return x.read()
 }
 
-func errSerialRange() error {
-	return cqlerr.Invalid("SERIAL/LOCAL_SERIAL consistency may only be requested for one partition at a time")
+// paged reports whether Cassandra would run the query page by page. It then reads the partitions
+// of an IN list one at a time, and so allows a serial level, which holds for each on its own.
+func (x *execution) paged() bool {
+	return x.plan.aggregates || x.req.PageSize > 0 && x.limit > x.req.PageSize
 }
 
 // emit makes a result row of the current inputs. If that fills the page, the next
