@@ -33,8 +33,9 @@ type sortKey struct {
 }
 
 func (p *plan) planOrder(scope *statement.Scope, stmt *syntax.Select) (err error) {
-	columns := make([]*schema.Column, len(stmt.OrderBy))
-	for i, by := range stmt.OrderBy {
+	orderings := lastDirections(stmt.OrderBy)
+	columns := make([]*schema.Column, len(orderings))
+	for i, by := range orderings {
 		if columns[i], err = where.Column(p.table, by.Column); err != nil {
 			return err
 		}
@@ -49,16 +50,31 @@ func (p *plan) planOrder(scope *statement.Scope, stmt *syntax.Select) (err error
 	case p.where.IsKeyRange():
 		return cqlerr.Invalid("ORDER BY is only supported when the partition key is restricted by an EQ or an IN.")
 	}
-	if err := p.planDirection(stmt.OrderBy, columns); err != nil {
+	if err := p.planDirection(orderings, columns); err != nil {
 		return err
 	}
 	if p.where.KeyIn() {
 		p.sorting = &sorting{}
 		for i, c := range columns {
-			p.sorting.keys = append(p.sorting.keys, sortKey{p.selection.column(c), stmt.OrderBy[i].Descending, c.Descending})
+			p.sorting.keys = append(p.sorting.keys, sortKey{p.selection.column(c), orderings[i].Descending, c.Descending})
 		}
 	}
 	return nil
+}
+
+// lastDirections lists each column once, where it is first named and in the direction that it is
+// last given. Object mappers repeat a column when one ordering is chained after another.
+func lastDirections(written []syntax.Ordering) (orderings []syntax.Ordering) {
+	places := map[string]int{}
+	for _, by := range written {
+		if i, repeated := places[by.Column]; repeated {
+			orderings[i] = by
+			continue
+		}
+		places[by.Column] = len(orderings)
+		orderings = append(orderings, by)
+	}
+	return orderings
 }
 
 // planDirection accepts the clustering order, or the reverse of it.
