@@ -40,14 +40,17 @@ func (e *edit) createKeyspace(s *syntax.CreateKeyspace) error {
 
 func (e *edit) alterKeyspace(s *syntax.AlterKeyspace) error {
 	e.keyspace = s.Keyspace
-	if s.Keyspace == "system_auth" {
-		// Scripts that set up a Cassandra cluster raise this keyspace's replication.
-		e.notes.Remark("Roles are kept on every node, so the settings of system_auth have no effect")
-		return authorize(e.env, e.req, auth.Alter, auth.Keyspace(s.Keyspace))
+	if why, inert := inertKeyspaces[s.Keyspace]; inert && e.state.Schema.Keyspace(s.Keyspace) == nil {
+		return e.alterInert(s, why)
 	}
 	old, err := e.open(auth.Alter, auth.Keyspace(s.Keyspace))
 	if err != nil {
 		return err
+	}
+	kind := statement.Updated
+	if old == nil && s.Keyspace == traceKeyspace.Name {
+		old = &traceKeyspace
+		kind = statement.Created
 	}
 	if old == nil {
 		return unless(s.IfExists, "Keyspace '%s' doesn't exist", s.Keyspace)
@@ -56,11 +59,32 @@ func (e *edit) alterKeyspace(s *syntax.AlterKeyspace) error {
 	if err != nil {
 		return err
 	}
-	if k.NotDurable != old.NotDurable || !k.Replication.Equal(old.Replication) {
+	if kind == statement.Created || k.NotDurable != old.NotDurable || !k.Replication.Equal(old.Replication) {
 		e.change.Keyspaces = []*schema.Keyspace{k}
-		e.announce(statement.Updated, statement.TargetKeyspace, "")
+		e.announce(kind, statement.TargetKeyspace, "")
 	}
 	return nil
+}
+
+// Scripts that set up a Cassandra cluster raise the replication of three system keyspaces.
+var (
+	// traceKeyspace is stored from the first traced request on, or from the first ALTER.
+	traceKeyspace = schema.Keyspace{Name: "system_traces", Replication: schema.Replication{Factor: 2}}
+	// inertKeyspaces says why the other two have nothing to replicate.
+	inertKeyspaces = map[string]string{
+		"system_auth":        "Roles are kept on every node",
+		"system_distributed": "The state of repairs is kept on every node",
+	}
+)
+
+// alterInert checks the settings of a keyspace that stores nothing.
+func (e *edit) alterInert(s *syntax.AlterKeyspace, why string) error {
+	if err := authorize(e.env, e.req, auth.Alter, auth.Keyspace(s.Keyspace)); err != nil {
+		return err
+	}
+	e.notes.Remark("%s, so the settings of %s have no effect", why, s.Keyspace)
+	_, err := property.AlterKeyspace(schema.Keyspace{Name: s.Keyspace}, s.Properties, e.datacenters(), new(property.Notes))
+	return err
 }
 
 func (e *edit) dropKeyspace(s *syntax.DropKeyspace) error {
