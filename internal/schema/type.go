@@ -192,6 +192,20 @@ func (t *Type) Freeze() *Type {
 	return &frozen
 }
 
+// WithoutUserTypes returns t with a tuple in place of each user type. That is how a dropped
+// column's type is shown, since it may outlive the user types in it.
+func (t *Type) WithoutUserTypes() *Type {
+	plain := *t
+	plain.Elems = make([]*Type, len(t.Elems))
+	for i, elem := range t.Elems {
+		plain.Elems[i] = elem.WithoutUserTypes()
+	}
+	if t.Kind == KindUser {
+		return TupleOf(plain.Elems...)
+	}
+	return &plain
+}
+
 // IsNative reports whether t has no inner types.
 func (t *Type) IsNative() bool { return t.Kind < KindList }
 

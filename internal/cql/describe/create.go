@@ -42,13 +42,16 @@ func createType(t *schema.Type) string {
 func block(lines []string) string { return "(\n    " + strings.Join(lines, ",\n    ") + "\n)" }
 
 // CreateTable returns the statement that creates t. With internals it also gives the table's id,
-// and adds and drops its dropped columns.
+// and repeats its history: each dropped column is made, dropped, and added again if it has been.
 func CreateTable(t *schema.Table, internals bool) string {
 	name := qualified(t.Keyspace, t.Name)
 	var dropped []schema.DroppedColumn
 	var options []string
 	if internals {
-		dropped = slices.DeleteFunc(slices.Clone(t.Dropped), func(d schema.DroppedColumn) bool { return t.Column(d.Name) != nil })
+		dropped = slices.DeleteFunc(slices.Clone(t.Dropped), func(d schema.DroppedColumn) bool {
+			c := t.Column(d.Name)
+			return c != nil && c.InPrimaryKey() // A key column was renamed to it, and cannot be dropped.
+		})
 		options = append(options, "ID = "+uuid.UUID(t.ID).String())
 	}
 	if len(t.Clustering) > 0 {
@@ -66,30 +69,29 @@ func CreateTable(t *schema.Table, internals bool) string {
 	}
 	for _, d := range dropped {
 		text += fmt.Sprintf("\nALTER TABLE %s DROP %s USING TIMESTAMP %d;", name, syntax.Quote(d.Name), d.At)
+		if c := t.Column(d.Name); c != nil {
+			text += fmt.Sprintf("\nALTER TABLE %s ADD %s;", name, columnLine(*c))
+		}
 	}
 	return "CREATE " + text
 }
 
 // columnLines lists columns as Cassandra does: within each kind, those stored as one cell come first.
 func columnLines(t *schema.Table, dropped []schema.DroppedColumn) (lines []string) {
-	add := func(c *schema.Column) {
-		line := syntax.Quote(c.Name) + " " + c.Type.String()
-		if c.Kind == schema.StaticColumn {
-			line += " static"
-		}
-		lines = append(lines, line)
-	}
 	for _, columns := range [][]*schema.Column{t.PartitionKey, t.Clustering, t.Static, t.Regular} {
 		for _, multiCell := range []bool{false, true} {
 			for _, c := range columns {
 				if c.Type.MultiCell() == multiCell {
-					add(c)
+					lines = append(lines, columnLine(*c))
 				}
 			}
 		}
 	}
 	for _, d := range dropped {
-		add(&d.Column)
+		if t.Column(d.Name) == nil {
+			d.Type = d.Type.WithoutUserTypes()
+			lines = append(lines, columnLine(d.Column))
+		}
 	}
 	if len(t.PartitionKey)+len(t.Clustering) == 1 {
 		lines[0] += " PRIMARY KEY"
@@ -100,6 +102,14 @@ func columnLines(t *schema.Table, dropped []schema.DroppedColumn) (lines []strin
 		key = []string{"(" + strings.Join(key, ", ") + ")"}
 	}
 	return append(lines, "PRIMARY KEY ("+strings.Join(append(key, names(t.Clustering)...), ", ")+")")
+}
+
+func columnLine(c schema.Column) string {
+	line := syntax.Quote(c.Name) + " " + c.Type.String()
+	if c.Kind == schema.StaticColumn {
+		line += " static"
+	}
+	return line
 }
 
 func names(columns []*schema.Column) []string {

@@ -126,7 +126,7 @@ func (r *read) droppedColumns() {
 		for _, c := range t.Dropped {
 			r.add(fields{
 				"keyspace_name": t.Keyspace, "table_name": t.Name, "column_name": c.Name,
-				"dropped_time": c.At / 1000, "kind": c.Kind.String(), "type": c.Type.String(),
+				"dropped_time": c.At / 1000, "kind": c.Kind.String(), "type": c.Type.WithoutUserTypes().String(),
 			})
 		}
 	}
