@@ -65,6 +65,8 @@ func (e *edit) alterTable(s *syntax.AlterTable) error {
 		t, err = renameColumns(t, change)
 	case *syntax.SetProperties:
 		t, err = e.setProperties(t, change.Properties)
+	case *syntax.DropCompactStorage:
+		e.notes.Remark("DROP COMPACT STORAGE has no effect: %s is an ordinary table, as all are in Anillo", t)
 	case *syntax.ChangeType:
 		err = cqlerr.Invalid("Altering column types is no longer supported")
 	case *syntax.ChangeMask:

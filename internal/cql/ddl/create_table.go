@@ -90,6 +90,12 @@ func DefineTable(snapshot *schema.Snapshot, keyspace string, s *syntax.CreateTab
 			return nil, cqlerr.Invalid("Cannot mix counter and non counter columns in the same table")
 		}
 	}
+	if s.CompactStorage {
+		if err := checkCompact(t); err != nil {
+			return nil, err
+		}
+		notes.Remark(compactDifference, t)
+	}
 	return t, checkCounterOptions(t)
 }
 

@@ -51,6 +51,7 @@ type CreateTable struct {
 	Columns         []ColumnDefinition
 	PrimaryKeys     []PrimaryKey
 	ClusteringOrder []Ordering
+	CompactStorage  bool
 	Properties      []Property
 }
 
@@ -97,15 +98,19 @@ type ChangeMask struct {
 	Mask     *Call
 }
 
+// DropCompactStorage is DROP COMPACT STORAGE.
+type DropCompactStorage struct{}
+
 // SetProperties is WITH.
 type SetProperties struct{ Properties []Property }
 
-func (*AddColumns) alteration()    {}
-func (*DropColumns) alteration()   {}
-func (*RenameColumns) alteration() {}
-func (*ChangeType) alteration()    {}
-func (*ChangeMask) alteration()    {}
-func (*SetProperties) alteration() {}
+func (*AddColumns) alteration()         {}
+func (*DropColumns) alteration()        {}
+func (*RenameColumns) alteration()      {}
+func (*ChangeType) alteration()         {}
+func (*ChangeMask) alteration()         {}
+func (*DropCompactStorage) alteration() {}
+func (*SetProperties) alteration()      {}
 
 // DropTable is a DROP TABLE statement.
 type DropTable struct {

@@ -110,7 +110,7 @@ func (p *parser) createTable() *CreateTable {
 	for more := p.accept("with"); more; more = p.accept("and") {
 		switch {
 		case p.accept("compact", "storage"):
-			p.refuse("COMPACT STORAGE tables")
+			s.CompactStorage = true
 		case p.accept("clustering", "order"):
 			p.expect("by")
 			s.ClusteringOrder = append(s.ClusteringOrder, parenthesized(p, p.clusteringOrder)...)
@@ -224,7 +224,7 @@ func (p *parser) tableChange() Alteration {
 	case p.accept("add"):
 		return &AddColumns{IfNotExists: p.ifNotExists(), Columns: oneOrParenthesized(p, p.columnDefinition)}
 	case p.accept("drop", "compact", "storage"):
-		p.refuse("COMPACT STORAGE tables")
+		return &DropCompactStorage{}
 	case p.accept("drop"):
 		change := &DropColumns{IfExists: p.ifExists(), Columns: oneOrParenthesized(p, p.columnName)}
 		if p.clause("using", "timestamp") {
