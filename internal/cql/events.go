@@ -130,6 +130,8 @@ func schemaChanges(old, next *schema.Snapshot) []statement.SchemaChange {
 	var changes []statement.SchemaChange
 	for _, k := range old.Keyspaces() {
 		if next.Keyspace(k.Name) == nil {
+			changes = appendChanges(changes, k.Name, statement.TargetTable, k.Tables, nil, nil)
+			changes = appendChanges(changes, k.Name, statement.TargetType, k.Types, nil, nil)
 			changes = append(changes, statement.SchemaChange{Kind: statement.Dropped, Target: statement.TargetKeyspace, Keyspace: k.Name})
 		}
 	}

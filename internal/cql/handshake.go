@@ -99,12 +99,15 @@ func (w *worker) logIn(r *protocol.Reader) error {
 	}
 	role := string(fields[1])
 	// The slow hash keeps the read loop: a connection gets one guess at a time.
-	if err := w.server.Env.Auth.Login(w.server.ctx, role, string(fields[2]), w.conn.remote.Addr()); err != nil {
-		if errors.Is(err, auth.ErrBadCredentials) {
-			w.server.Logger.Warn("CQL login refused", "client", w.conn.remote)
-			return cqlerr.New(cqlerr.CodeBadCredentials, "Provided username %.300s and/or password are incorrect", role)
-		}
-		return cqlerr.New(cqlerr.CodeBadCredentials, "%v", err)
+	switch err := w.server.Env.Auth.Login(w.server.ctx, role, string(fields[2]), w.conn.remote.Addr()); {
+	case errors.Is(err, auth.ErrBadCredentials):
+		w.server.Logger.Warn("CQL login refused", "client", w.conn.remote)
+		return cqlerr.New(cqlerr.CodeBadCredentials, "Provided username %.300s and/or password are incorrect", role)
+	case err != nil && w.conn.driver == pythonDriver:
+		// It takes any other error here for a wrong password, and never connects to this node again.
+		return cqlerr.Protocol("%v", err)
+	case err != nil:
+		return cqlerr.New(cqlerr.CodeOverloaded, "%v", err)
 	}
 	w.conn.session.Store(&session{role: role})
 	w.begin(protocol.OpAuthSuccess)

@@ -2,6 +2,7 @@ package cql_test
 
 import (
 	"errors"
+	"sync"
 	"testing"
 
 	"github.com/anillodb/anillo"
@@ -65,4 +66,33 @@ func TestPermissionsAreCheckedOnEveryExecution(t *testing.T) {
 	query(t, root, "REVOKE MODIFY ON KEYSPACE ks FROM app")
 	_, err := app.Execute(t.Context(), insert, params(value.Int(1)))
 	wantError(t, err, cqlerr.CodeUnauthorized, "no MODIFY permission")
+}
+
+func TestThrottledLoginIsAnErrorThatDriversRetry(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, withLogins)
+	logIn := func(driver, password string) error {
+		conn, err := client.Dial(t.Context(), node.CQLAddr(), client.Options{
+			User: "admin", Password: password, Startup: map[string]string{"DRIVER_NAME": driver},
+		})
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err
+	}
+	for driver, want := range map[string]cqlerr.Code{"Java": cqlerr.CodeOverloaded, "Apache Cassandra Python Driver": cqlerr.CodeProtocol} {
+		// A guess is allowed again every few seconds, which may fall between the two logins.
+		var err error
+		for range 20 {
+			var guesses sync.WaitGroup
+			for range 10 {
+				guesses.Go(func() { _ = logIn(driver, "wrong") })
+			}
+			guesses.Wait()
+			if err = logIn(driver, "sesame"); err != nil {
+				break
+			}
+		}
+		wantError(t, err, want, "too many failed logins")
+	}
 }

@@ -129,18 +129,21 @@ func TestSchemaEvents(t *testing.T) {
 	w.send(frame(1, protocol.OpRegister, protocol.AppendStrings(nil, []string{"SCHEMA_CHANGE"})))
 	w.expect(protocol.OpReady)
 	query(t, conn, "TRUNCATE ks.t") // sends none
-	for _, tc := range [][2]string{
+	for _, tc := range [][]string{
 		{"ALTER TABLE ks.t ADD w int", "UPDATED TABLE ks t"},
 		{"CREATE TYPE ks.point (x int)", "CREATED TYPE ks point"},
 		{"CREATE INDEX ON ks.t (v)", "UPDATED TABLE ks t"},
 		{"DROP TABLE ks.t", "DROPPED TABLE ks t"},
-		{"DROP KEYSPACE ks", "DROPPED KEYSPACE ks"},
+		{"CREATE TABLE ks.u (k int PRIMARY KEY)", "CREATED TABLE ks u"},
+		{"DROP KEYSPACE ks", "DROPPED TABLE ks u", "DROPPED TYPE ks point", "DROPPED KEYSPACE ks"},
 	} {
 		query(t, conn, tc[0])
-		h, r := w.expect(protocol.OpEvent)
-		got := strings.TrimSpace(strings.Join([]string{r.Text(), r.Text(), r.Text(), r.Text(), r.Text()}, " "))
-		if got != "SCHEMA_CHANGE "+tc[1] || h.Stream != protocol.EventStream {
-			t.Errorf("%s: got %q on stream %d", tc[0], got, h.Stream)
+		for _, want := range tc[1:] {
+			h, r := w.expect(protocol.OpEvent)
+			got := strings.TrimSpace(strings.Join([]string{r.Text(), r.Text(), r.Text(), r.Text(), r.Text()}, " "))
+			if got != "SCHEMA_CHANGE "+want || h.Stream != protocol.EventStream {
+				t.Errorf("%s: got %q on stream %d", tc[0], got, h.Stream)
+			}
 		}
 	}
 }

@@ -3,7 +3,6 @@ package cql
 import (
 	"bytes"
 	"crypto/md5" //nolint:gosec // Only its size.
-	"strings"
 	"sync"
 
 	"github.com/anillodb/anillo/internal/cql/protocol"
@@ -20,28 +19,6 @@ import (
 //     names its copy, replies to them always have the columns.
 //   - Others, such as Node's, renew their copy when they prepare again. So every connection that
 //     may depend on an old one is answered Unprepared.
-
-// driverKind is what STARTUP tells of how a client treats prepared statements.
-type driverKind uint8
-
-const (
-	namedDriver driverKind = iota
-	gocqlDriver
-	// unnamedDriver may be gocql from before it sent a name.
-	unnamedDriver
-)
-
-func identifyDriver(startup map[string]string) driverKind {
-	switch name, given := startup["DRIVER_NAME"]; {
-	case !given:
-		return unnamedDriver
-	// gocql's name is empty in a program without build information.
-	case name == "" || strings.Contains(strings.ToLower(name), "gocql"):
-		return gocqlDriver
-	default:
-		return namedDriver
-	}
-}
 
 // history is what this node knows of a statement's earlier variables and columns.
 type history struct {
