@@ -20,7 +20,7 @@ func (n *Node) openCQL(context.Context) error {
 		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Tracker: n.tracker, Now: n.now,
 		TombstoneWarn: c.TombstoneWarn, TombstoneFail: c.TombstoneFail,
 	}
-	n.cql = cql.NewServer(cql.Config{Env: env, TLS: c.TLS, Logger: c.Logger, SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Limits: cql.Limits{
+	limits := cql.Limits{
 		Connections:   c.MaxConnections,
 		InFlight:      maxInFlight,
 		RequestBytes:  c.requestBytes(),
@@ -28,9 +28,12 @@ func (n *Node) openCQL(context.Context) error {
 		IdleTimeout:   c.IdleTimeout,
 		StallTimeout:  min(stallTimeout, c.IdleTimeout),
 		DrainTimeout:  drainTimeout,
-	}})
+	}
+	n.cql = cql.NewServer(cql.Config{
+		Env: env, TLS: c.TLS, Limits: limits, Resolve: n.hooks.Resolve, Logger: c.Logger, SlowQuery: c.SlowQuery, Controls: n.hooks.Controls,
+	})
 	env.Virtual = system.New(system.Config{
-		Cluster: n.cluster, Settings: n.settings(), Clients: n.cql.Clients, Size: n.tableSize,
+		Cluster: n.cluster, Addresses: n.cql.Addresses, Settings: n.settings(), Clients: n.cql.Clients, Size: n.tableSize,
 		IndexBuilt: func(x *schema.Index) bool { return n.replica.Indexes().Built(x.Storage) },
 	})
 	return nil

@@ -6,11 +6,9 @@ import (
 	"strings"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
-	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/statement"
-	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
@@ -24,8 +22,6 @@ const (
 )
 
 var eventNames = []string{"TOPOLOGY_CHANGE", "STATUS_CHANGE", "SCHEMA_CHANGE"}
-
-const maxNodeEvents = 256
 
 func (w *worker) register(r *protocol.Reader) error {
 	var kinds uint32
@@ -68,60 +64,7 @@ func (s *Server) announceChanges(old, next *metadata.State) {
 			s.broadcast(schemaChange, appendSchemaChange(nil, &change))
 		}
 	}
-	for _, was := range old.Nodes {
-		if is := next.Node(was.ID); was.InRing() && !sameEndpoint(was, is) {
-			s.queueNodeEvent(nodeEvent{topologyChange, "REMOVED_NODE", was.CQLAddress})
-		}
-	}
-	for _, is := range next.Nodes {
-		if was := old.Node(is.ID); is.InRing() && !sameEndpoint(is, was) {
-			s.queueNodeEvent(nodeEvent{topologyChange, "NEW_NODE", is.CQLAddress})
-		}
-	}
-}
-
-func sameEndpoint(n, other *metadata.Node) bool {
-	return other != nil && other.InRing() && other.CQLAddress == n.CQLAddress
-}
-
-func (s *Server) announceLiveness(id ring.NodeID, up bool) {
-	change := "DOWN"
-	if up {
-		change = "UP"
-	}
-	if n := s.Env.Cluster.State().Node(id); n != nil && n.InRing() {
-		s.queueNodeEvent(nodeEvent{statusChange, change, n.CQLAddress})
-	}
-}
-
-// nodeEvent waits in a queue because its address may be a name to look up.
-type nodeEvent struct {
-	kind            eventKind
-	change, address string
-}
-
-func (s *Server) queueNodeEvent(e nodeEvent) {
-	select {
-	case s.nodeEvents <- e:
-	default:
-		s.Logger.Warn("too many node events to tell CQL clients", "dropped", e.change, "address", e.address)
-	}
-}
-
-func (s *Server) announceNodes() {
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case e := <-s.nodeEvents:
-			addr, err := system.Resolve(s.ctx, e.address)
-			if err != nil {
-				s.Logger.Warn("cannot tell CQL clients of a node", "event", e.change, "error", err)
-				continue
-			}
-			s.broadcast(e.kind, protocol.AppendInet(protocol.AppendString(nil, e.change), addr))
-		}
-	}
+	s.announceTopology(old, next)
 }
 
 // schemaChanges lists what differs between two snapshots, which share whatever

@@ -55,7 +55,9 @@ type Config struct {
 	Env    *statement.Env
 	TLS    *tls.Config // nil for plain connections
 	Limits Limits
-	Logger *slog.Logger
+	// Resolve is nil outside tests.
+	Resolve system.Resolver
+	Logger  *slog.Logger
 	// SlowQuery, if positive, is how long a request may take before it is logged.
 	SlowQuery time.Duration
 	// Controls is nil outside an application's tests. Env.Now must be its clock.
@@ -67,6 +69,8 @@ type Server struct {
 	Config
 	// Meter measures the clients' statements.
 	Meter *measure.Meter
+	// Addresses is kept fresh from Serve on.
+	Addresses *system.Addresses
 
 	ctx    context.Context // of every request; ends when draining does
 	cancel context.CancelFunc
@@ -81,11 +85,11 @@ type Server struct {
 	draining   atomic.Bool
 	graceEnds  time.Time // set before draining
 
-	mu       sync.Mutex
-	listener net.Listener
-	conns    map[*conn]struct{}
-	running  sync.WaitGroup // the accept loop and every connection
-	herald   sync.WaitGroup
+	mu        sync.Mutex
+	listener  net.Listener
+	conns     map[*conn]struct{}
+	running   sync.WaitGroup // the accept loop and every connection
+	announcer sync.WaitGroup
 }
 
 // NewServer returns a server that follows the cluster's changes. Call it before
@@ -93,6 +97,7 @@ type Server struct {
 func NewServer(config Config) *Server {
 	s := &Server{Config: config, Meter: measure.New(config.SlowQuery), conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.Addresses = system.NewAddresses(config.Resolve)
 	s.gate, s.bodies.Limit = admission.NewGate(), config.Limits.RequestBytes
 	s.prepared.limit, s.prepared.forgot = config.Limits.PreparedBytes, config.Env.Cluster.Restarted()
 	s.workers.New = func() any { return newWorker(s) }
@@ -103,11 +108,12 @@ func NewServer(config Config) *Server {
 
 // Serve accepts connections from l, in the background, until Close.
 func (s *Server) Serve(l net.Listener) {
+	s.resolve(s.Env.Cluster.State().Nodes...)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listener = l
 	s.running.Go(func() { s.accept(l) })
-	s.herald.Go(s.announceNodes)
+	s.announcer.Go(s.announceNodes)
 }
 
 func (s *Server) accept(l net.Listener) {
@@ -189,6 +195,6 @@ func (s *Server) Close() {
 	s.running.Wait()
 	impatient.Stop()
 	s.cancel()
-	s.herald.Wait()
+	s.announcer.Wait()
 	s.readers.Close()
 }

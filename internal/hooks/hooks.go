@@ -6,6 +6,7 @@ package hooks
 import (
 	"context"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
@@ -30,6 +31,8 @@ type Hooks struct {
 	Files *vfs.Mem
 	// Peers stands between the node's peer port and the network.
 	Peers func(net.Listener) (net.Listener, transport.Dialer)
+	// Resolve looks up the names of nodes, for what CQL drivers are told.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	// Joined is given the node's view of its cluster.
 	Joined func(*cluster.Cluster)
 }

@@ -1,23 +1,16 @@
 package system
 
 import (
-	"context"
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/schema"
 )
-
-// resolveTimeout bounds the look-up of one node's name.
-const resolveTimeout = time.Second
 
 func nodeTables() []definition {
 	const member = `data_center text, rack text, host_id uuid, release_version text, schema_version uuid, tokens frozen<set<text>>`
@@ -59,8 +52,8 @@ func (r *read) local() {
 	}
 	// A node that listens on every address, or whose own name is unknown to it, is where it was reached.
 	own := func(address string) netip.AddrPort {
-		resolved, err := Resolve(r.req.Context, address)
-		if err != nil || resolved.Addr().IsUnspecified() {
+		resolved := r.Addresses.Numeric(address)
+		if !resolved.IsValid() || resolved.Addr().IsUnspecified() {
 			return netip.AddrPortFrom(r.req.Address.Addr(), resolved.Port())
 		}
 		return resolved
@@ -76,19 +69,15 @@ func (r *read) local() {
 	r.add(f)
 }
 
-// peers fills both versions of the table. A node whose name does not resolve is left out: a driver
+// peers fills both versions of the table. A node whose name has never resolved is left out: a driver
 // could not reach it either.
 func (r *read) peers() {
 	for _, n := range r.state.Nodes {
 		if n.ID == r.Cluster.Self() || !n.InRing() {
 			continue
 		}
-		peer, err := Resolve(r.req.Context, n.Address)
-		if err != nil {
-			continue
-		}
-		native, err := Resolve(r.req.Context, n.CQLAddress)
-		if err != nil {
+		peer, native := r.Addresses.Numeric(n.Address), r.Addresses.Numeric(n.CQLAddress)
+		if !peer.IsValid() || !native.IsValid() {
 			continue
 		}
 		f := r.member(n)
@@ -96,31 +85,6 @@ func (r *read) peers() {
 		f["rpc_address"], f["native_address"], f["native_port"] = native.Addr(), native.Addr(), int(native.Port())
 		r.add(f)
 	}
-}
-
-// Resolve turns a node's host and port into the numeric form that the protocol gives drivers.
-// Of several addresses it picks the lowest, so that all nodes agree. The port is set even on failure.
-func Resolve(ctx context.Context, address string) (netip.AddrPort, error) {
-	if numeric, err := netip.ParseAddrPort(address); err == nil {
-		return numeric, nil
-	}
-	host, portText, err := net.SplitHostPort(address)
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	inline.Leave(ctx)
-	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
-	defer cancel()
-	found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if err != nil {
-		return netip.AddrPortFrom(netip.Addr{}, uint16(port)), err
-	}
-	lowest := slices.MinFunc(found, func(a, b netip.Addr) int { return a.Unmap().Compare(b.Unmap()) })
-	return netip.AddrPortFrom(lowest.Unmap(), uint16(port)), nil
 }
 
 // estimates spreads what this node holds of each table evenly over its ranges, and reports the

@@ -6,6 +6,7 @@
 package system
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,7 +31,8 @@ const (
 
 // Config is where the tables get their facts. A table whose function is nil is empty.
 type Config struct {
-	Cluster *cluster.Cluster
+	Cluster   *cluster.Cluster
+	Addresses *Addresses
 	// Settings are the node's flags and their values, without secrets.
 	Settings map[string]string
 	// Clients returns the open CQL connections.
@@ -45,7 +47,10 @@ type Config struct {
 type Tables struct{ config Config }
 
 // New returns a node's system keyspaces.
-func New(c Config) *Tables { return &Tables{config: c} }
+func New(c Config) *Tables {
+	c.Addresses = cmp.Or(c.Addresses, NewAddresses(nil))
+	return &Tables{config: c}
+}
 
 // Keyspace returns the system keyspace with this name, or nil.
 func (*Tables) Keyspace(name string) *schema.Keyspace { return catalog().schema.Keyspace(name) }
