@@ -16,6 +16,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/auth"
@@ -36,7 +37,8 @@ type Node struct {
 	config Config
 	hooks  hooks.Hooks
 
-	cqlPort, dynamoPort, adminPort, peerPort net.Listener
+	cqlPort, dynamoPort clientPort
+	adminPort, peerPort net.Listener
 
 	fs          vfs.FS
 	cluster     *cluster.Cluster
@@ -49,6 +51,9 @@ type Node struct {
 	admin       *admin.Server
 	cql         *cql.Server
 	dynamo      *dynamo.Server
+
+	// drainEnds is when a node that is closing stops taking DynamoDB requests.
+	drainEnds time.Time
 
 	// closers undo the steps of opening; Close runs them last first.
 	closers []func() error
@@ -82,8 +87,8 @@ func OpenContext(ctx context.Context, config Config) (*Node, error) {
 		n.createSuperuser,
 		n.initialize,
 		n.startBackups,
-		n.serveCQL,
 		n.serveDynamo,
+		n.serveCQL,
 		n.reportReady,
 	} {
 		if err := step(ctx); err != nil {
@@ -94,10 +99,10 @@ func OpenContext(ctx context.Context, config Config) (*Node, error) {
 }
 
 // CQLAddr returns the host and port for Cassandra drivers.
-func (n *Node) CQLAddr() string { return n.cqlPort.Addr().String() }
+func (n *Node) CQLAddr() string { return n.cqlPort.address.String() }
 
 // DynamoAddr returns the host and port for DynamoDB SDKs.
-func (n *Node) DynamoAddr() string { return n.dynamoPort.Addr().String() }
+func (n *Node) DynamoAddr() string { return n.dynamoPort.address.String() }
 
 // AdminAddr returns the host and port of the console, /health and the admin API.
 func (n *Node) AdminAddr() string { return n.adminPort.Addr().String() }
@@ -108,7 +113,7 @@ func (n *Node) PeerAddr() string {
 	if n.peerPort == nil {
 		return ""
 	}
-	return n.advertised(n.peerPort)
+	return n.advertised(n.peerPort.Addr())
 }
 
 // Removed is closed when the node has been decommissioned or removed from its

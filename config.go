@@ -81,6 +81,9 @@ type Config struct {
 	DynamoThrottle bool
 	// DynamoCORS lets any web page call the DynamoDB API although Auth is off.
 	DynamoCORS bool
+	// DynamoDrain is how long Close goes on serving DynamoDB requests once /health says that the
+	// node is stopping, if it is in a cluster and has had any. Unlike the command's, it is 0 by default.
+	DynamoDrain time.Duration
 
 	// Backup has the node take backups by itself.
 	Backup BackupConfig
@@ -143,7 +146,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("peers cannot connect to %s: say with --advertise which address they should use", c.Listen)
 	case c.SuperuserPassword != "" && !c.Auth:
 		return errors.New("a superuser's password was given, but logins are off: add --auth")
-	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail) < 0 || c.RepairRate < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout) < 0:
+	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail) < 0 || c.RepairRate < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout, c.DynamoDrain) < 0:
 		return errors.New("a timeout or a limit cannot be negative")
 	}
 	return nil

@@ -43,6 +43,7 @@ func (n *Node) reportReady(context.Context) error {
 	n.admin.SetReady(true)
 	n.onClose(func() error {
 		n.admin.SetReady(false)
+		n.beginDrain()
 		return nil
 	})
 	return nil

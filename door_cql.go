@@ -39,8 +39,12 @@ func (n *Node) openCQL(context.Context) error {
 	return nil
 }
 
-func (n *Node) serveCQL(context.Context) error {
-	n.cql.Serve(n.cqlPort)
+func (n *Node) serveCQL(ctx context.Context) error {
+	l, err := n.cqlPort.open(ctx)
+	if err != nil {
+		return err
+	}
+	n.cql.Serve(l)
 	n.onClose(func() error {
 		n.cql.Close()
 		return nil

@@ -2,6 +2,7 @@ package anillo
 
 import (
 	"context"
+	"time"
 
 	"github.com/anillodb/anillo/internal/dynamo"
 	"github.com/anillodb/anillo/internal/dynamo/store"
@@ -17,12 +18,28 @@ func (n *Node) openDynamo(context.Context) error {
 	})
 	n.dynamo = dynamo.New(dynamo.Config{
 		Store: items, Backups: n.backups, Auth: n.auth, Tracker: n.tracker, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS,
-		RequestBytes: c.requestBytes(), SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Now: n.now, Logger: c.Logger,
+		RequestBytes: c.requestBytes(), SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Health: n.cluster.Health, Now: n.now, Logger: c.Logger,
 	})
 	return nil
 }
 
-func (n *Node) serveDynamo(context.Context) error {
-	n.onClose(n.serveHTTP(n.dynamoPort, n.config.TLS, n.dynamo))
+func (n *Node) serveDynamo(ctx context.Context) error {
+	l, err := n.dynamoPort.open(ctx)
+	if err != nil {
+		return err
+	}
+	n.onClose(n.serveHTTP(l, n.config.TLS, n.dynamo))
+	n.onClose(func() error {
+		time.Sleep(time.Until(n.drainEnds))
+		return nil
+	})
 	return nil
+}
+
+// beginDrain gives a load balancer time to notice that the node is stopping. A node
+// that is alone, or that no SDK has called, has no such clients to hand over.
+func (n *Node) beginDrain() {
+	if n.dynamo.Drain() && len(n.cluster.State().Nodes) > 1 {
+		n.drainEnds = time.Now().Add(n.config.DynamoDrain)
+	}
 }

@@ -19,10 +19,10 @@ import (
 
 func (n *Node) bindPorts(ctx context.Context) (err error) {
 	c := &n.config
-	if n.cqlPort, err = n.bind(ctx, "--cql-port", c.CQLPort); err != nil {
+	if n.cqlPort, err = n.reserve(ctx, "--cql-port", c.CQLPort); err != nil {
 		return err
 	}
-	if n.dynamoPort, err = n.bind(ctx, "--dynamo-port", c.DynamoPort); err != nil {
+	if n.dynamoPort, err = n.reserve(ctx, "--dynamo-port", c.DynamoPort); err != nil {
 		return err
 	}
 	if n.adminPort, err = n.bind(ctx, "--admin-port", c.AdminPort); err != nil {
@@ -54,9 +54,28 @@ func (n *Node) bind(ctx context.Context, flag string, port int) (net.Listener, e
 	return l, nil
 }
 
-// advertised returns the host and port by which others reach l.
-func (n *Node) advertised(l net.Listener) string {
-	host, port, _ := net.SplitHostPort(l.Addr().String())
+// A clientPort refuses connections until the node is ready, so that drivers and load
+// balancers go on to another node. A listener would leave them waiting in its backlog.
+type clientPort struct {
+	address net.Addr
+	open    func(context.Context) (net.Listener, error)
+}
+
+// reserve checks that the port that flag sets is free.
+func (n *Node) reserve(ctx context.Context, flag string, port int) (clientPort, error) {
+	l, err := n.bind(ctx, flag, port)
+	if err != nil {
+		return clientPort{}, err
+	}
+	if port == 0 { // Another process could be given it next, and no client knows it yet.
+		return clientPort{l.Addr(), func(context.Context) (net.Listener, error) { return l, nil }}, nil
+	}
+	return clientPort{l.Addr(), func(ctx context.Context) (net.Listener, error) { return n.bind(ctx, flag, port) }}, l.Close()
+}
+
+// advertised returns the host and port by which others reach a local address.
+func (n *Node) advertised(address net.Addr) string {
+	host, port, _ := net.SplitHostPort(address.String())
 	return net.JoinHostPort(cmp.Or(n.config.Advertise, host), port)
 }
 

@@ -104,6 +104,7 @@ func (f *serveFlags) addLimits(flags *pflag.FlagSet) {
 	flags.IntVar(&f.TombstoneWarn, "tombstone-warn", defaults.TombstoneWarn, "warn of a read that meets more than `N` tombstones")
 	flags.IntVar(&f.TombstoneFail, "tombstone-fail", defaults.TombstoneFail, "fail a read that meets more than `N` tombstones")
 	flags.BoolVar(&f.DynamoThrottle, "dynamo-throttle", false, "enforce AWS's limits on DynamoDB throughput and item collections")
+	flags.DurationVar(&f.DynamoDrain, "dynamo-drain", defaults.DynamoDrain, "when a node of a cluster stops, serve DynamoDB for this `DURATION` more, while /health says so")
 	flags.DurationVar(&f.SlowQuery, "slow-query", defaults.SlowQuery, "log requests that take longer than this `DURATION`; -1s logs none")
 	flags.StringVar(&f.logLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")

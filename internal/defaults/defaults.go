@@ -15,6 +15,7 @@ const (
 	SlowQuery      = 500 * time.Millisecond
 	TombstoneWarn  = 1000
 	TombstoneFail  = 100_000
+	DynamoDrain    = 2 * time.Second // of the command alone
 )
 
 // The names in a data folder, which a node opens and a restore writes.

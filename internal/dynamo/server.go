@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -48,7 +49,9 @@ type Config struct {
 	// Throttle enforces AWS's limits on throughput and item collections.
 	Throttle bool
 	// CORS lets web pages call a server that has no Auth.
-	CORS   bool
+	CORS bool
+	// Health, if set, says what keeps the node from serving well.
+	Health func() error
 	Now    func() time.Time
 	Logger *slog.Logger
 	// SlowQuery, if positive, is how long a request may take before it is logged.
@@ -74,6 +77,9 @@ type Server struct {
 	throttle    *capacity.Throttle
 	collections capacity.Collections
 	cors        bool
+	health      func() error
+	called      atomic.Bool
+	draining    atomic.Bool
 	now         func() time.Time
 	logger      *slog.Logger
 }
@@ -81,7 +87,7 @@ type Server struct {
 // New returns a server.
 func New(c Config) *Server {
 	s := &Server{
-		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker,
+		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker, health: c.Health,
 		gate: admission.NewGate(), bodies: admission.Budget{Limit: c.RequestBytes},
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
@@ -111,15 +117,20 @@ type call struct {
 var calls = sync.Pool{New: func() any { return new(call) }}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.draining.Load() {
+		w.Header().Set("Connection", "close") // the client's next connection goes to another node
+	}
 	if r.Header["Origin"] != nil && !s.admitBrowser(w, r) {
 		return
 	}
 	switch {
 	case r.Method == http.MethodPost:
+		if !s.called.Load() { // a store on each request would make cores contend
+			s.called.Store(true)
+		}
 		s.servePost(w, r)
 	case r.Method == http.MethodGet && r.URL.Path == "/":
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = w.Write([]byte("healthy: " + r.Host + " ")) // nobody is left to tell of a failure
+		s.serveHealth(w, r)
 	default:
 		http.NotFound(w, r)
 	}
