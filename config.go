@@ -41,6 +41,9 @@ type Config struct {
 	// AllowHosts are more names by which clients may address the HTTP ports.
 	AllowHosts []string
 
+	// ClusterName is what drivers tell clusters apart by; Anillo by default. A cluster is
+	// named once, and then refuses a node that has another name.
+	ClusterName string
 	// DC and Rack place the node; datacenter1 and rack1 by default.
 	DC, Rack string
 	// Join lists members of the cluster to join, each as host:port of its peer port.

@@ -62,7 +62,7 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 	n.cluster, err = cluster.Open(ctx, cluster.Config{
 		FS: n.fs, Dir: n.path(defaults.MetadataDir),
 		Listener: listener, Dial: dial, Address: n.PeerAddr(), CQLAddress: n.advertised(n.cqlPort.address), DC: c.DC, Rack: c.Rack,
-		Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace,
+		Name: c.ClusterName, Join: c.Join, Secret: c.ClusterSecret, Found: c.Found, Replace: c.Replace,
 		HoldLevel: metadata.Level(c.HoldLevel), AcceptLoss: c.AcceptDataLoss,
 		Load: n.load, Logger: c.Logger,
 	})

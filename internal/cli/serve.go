@@ -71,6 +71,7 @@ func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
 	flags.IntVar(&f.AdminPort, "admin-port", defaultAdminPort, "the `PORT` of the console, /health, /metrics and the admin API")
 	flags.IntVar(&f.PeerPort, "peer-port", defaultPeerPort, "the `PORT` for other nodes")
 	flags.StringVar(&f.Advertise, "advertise", "", "the `HOST` that peers and drivers are told, if not --listen")
+	flags.StringVar(&f.ClusterName, "cluster-name", "", "the cluster's `NAME`, which is set once; a node with another is refused (default Anillo)")
 	flags.StringSliceVar(&f.Join, "join", nil, "join the cluster of these `HOST[:PORT],...`")
 	flags.BoolVar(&f.Found, "found", false, "start a new cluster, if this node is empty and has a cluster secret")
 	flags.StringVar(&f.Replace, "replace", "", "take the place of the lost node with this `HOST_ID` or address")

@@ -54,6 +54,8 @@ type Config struct {
 	// DC and Rack are fixed at the first start.
 	DC, Rack string
 
+	// Name, if set, must be the cluster's. A member gives it to a cluster that has none.
+	Name string
 	// Join is the peer addresses of some members. An empty node asks them, for as long as it takes, to admit it.
 	Join []string
 	// Secret authenticates and encrypts all that passes between nodes. A listener off loopback needs it.

@@ -32,6 +32,8 @@ type application struct {
 	Replace string        `json:"replace,omitempty"`
 	// MaxLevel is checked again here, since the level may have risen after the handshake.
 	MaxLevel metadata.Level `json:"max_level,omitempty"`
+	// ClusterName is sent only by a node that was given one.
+	ClusterName string `json:"cluster_name,omitempty"`
 }
 
 // admission answers an application with the metadata, or with a refusal.
@@ -127,6 +129,9 @@ func (c *Cluster) handleAdmit(ctx context.Context, req transport.Request, _ []by
 func (c *Cluster) admit(s *metadata.State, a application) (metadata.Change, error) {
 	if refusal := transport.CheckLevel(a.Node.Address, a.MaxLevel, s.Level()); refusal != "" {
 		return metadata.Change{}, &Rejection{refusal}
+	}
+	if err := refuseName(s, a.ClusterName); err != nil {
+		return metadata.Change{}, &Rejection{err}
 	}
 	if s.Host(a.Node.HostID) != nil {
 		return metadata.Change{}, nil

@@ -82,6 +82,9 @@ func (cfg *Config) complete() error {
 	if cfg.HoldLevel < 0 || cfg.HoldLevel > cfg.maxLevel {
 		return fmt.Errorf("--hold-level must be from 1 to %d, the highest feature level that this binary speaks", cfg.maxLevel)
 	}
+	if err := cfg.checkName(); err != nil {
+		return err
+	}
 	if cfg.Listener == nil {
 		if len(cfg.Join) > 0 {
 			return errNoPeerPort
@@ -126,7 +129,9 @@ func enrol(ctx context.Context, cfg Config, journal *metalog.Journal) error {
 		}
 		founder := cfg.describe(hostID)
 		founder.Tokens = ring.New(nil).Allocate(founder.Member())
-		return journal.Found(metadata.Found(clusterID, founder).Raised(cfg.wantedLevel()))
+		first := metadata.Found(clusterID, founder).Raised(cfg.wantedLevel())
+		first.GivenName = cfg.Name
+		return journal.Found(first)
 	case len(cfg.seeds()) == 0:
 		return errors.New("this node is empty: start it with --join and another node's address to enter a cluster, or with --found to begin one")
 	case journal.HostID() == uuid.Nil:
@@ -134,7 +139,9 @@ func enrol(ctx context.Context, cfg Config, journal *metalog.Journal) error {
 			return err
 		}
 	}
-	s, err := seekAdmission(ctx, cfg, application{Node: cfg.describe(journal.HostID()), Replace: cfg.Replace, MaxLevel: cfg.maxLevel})
+	s, err := seekAdmission(ctx, cfg, application{
+		Node: cfg.describe(journal.HostID()), Replace: cfg.Replace, MaxLevel: cfg.maxLevel, ClusterName: cfg.Name,
+	})
 	if err != nil {
 		return err
 	}
@@ -149,6 +156,9 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 	c.openedEpoch = s.Epoch
 	if cmp.Or(c.cfg.DC, me.DC) != me.DC || cmp.Or(c.cfg.Rack, me.Rack) != me.Rack {
 		return fmt.Errorf("a node cannot move to another datacenter or rack: start it with --dc %s --rack %s", me.DC, me.Rack)
+	}
+	if err := refuseName(s, c.cfg.Name); err != nil && s.GivenName != "" {
+		return err
 	}
 	if c.cfg.Listener == nil && len(s.Nodes) > 1 {
 		return errNoPeerPort
@@ -181,6 +191,8 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 		// Nothing depends on the level having risen, and a node with a full disk must still start.
 		if err := c.raiseLevel(ctx); err != nil {
 			c.cfg.Logger.Warn("the feature level could not be raised yet", "error", err)
+		} else if err := c.nameCluster(ctx); err != nil {
+			c.cfg.Logger.Warn("the cluster could not be named yet", "error", err)
 		}
 	}
 	c.checkHold()
@@ -212,6 +224,7 @@ func (c *Cluster) Start(data Data) error {
 	c.tasks.Go(func() { c.takePart(data) })
 	c.tasks.Go(c.drive)
 	c.tasks.Go(c.keepRaisingLevel)
+	c.tasks.Go(c.keepNaming)
 	return nil
 }
 

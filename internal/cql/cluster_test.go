@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/schema"
@@ -40,5 +41,14 @@ func TestLongInListKeepsItsOrderOnACluster(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("pages of %d rows give %q, want %q", pageSize, got, want)
 		}
+	}
+}
+
+func TestDriversAreToldTheClustersName(t *testing.T) {
+	t.Parallel()
+	node := anillotest.New(t, anillotest.Configure(func(c *anillo.Config) { c.ClusterName = "Test Cluster" }))
+	rows := query(t, dial(t, anillotest.Restart(t, node), client.Options{}), "SELECT cluster_name FROM system.local").Rows
+	if got := string(rows[0][0]); got != "Test Cluster" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -24,13 +24,15 @@ type Change struct {
 	Level Level `json:"level,omitempty"`
 	// Home sets [State.Home].
 	Home string `json:"home,omitempty"`
+	// Name names a cluster that has no name.
+	Name string `json:"name,omitempty"`
 	// Fence makes replicas refuse every request that was routed before this change.
 	Fence bool `json:"fence,omitempty"`
 }
 
 // Empty reports whether c changes nothing.
 func (c *Change) Empty() bool {
-	return len(c.Schema) == 0 && len(c.Records) == 0 && c.Topology == Topology{} && c.Level == 0 && c.Home == "" && !c.Fence
+	return len(c.Schema) == 0 && len(c.Records) == 0 && c.Topology == Topology{} && c.Level == 0 && c.Home == "" && c.Name == "" && !c.Fence
 }
 
 // Record is a small named value, such as a role. A nil Value deletes the record.
@@ -70,6 +72,11 @@ func (s *State) Apply(p *Proposal) (*State, error) {
 	}
 	if p.Home != "" {
 		if err := next.changeHome(p.Home); err != nil {
+			return nil, err
+		}
+	}
+	if p.Name != "" {
+		if err := next.rename(p.Name); err != nil {
 			return nil, err
 		}
 	}

@@ -59,6 +59,8 @@ func (c *Change) level() (Level, string) {
 	switch {
 	case c.Level != 0:
 		return c.Level, fmt.Sprint("feature level ", c.Level)
+	case c.Name != "":
+		return Level3, "naming the cluster"
 	case c.Home != "":
 		return Level2, "setting the home datacenter"
 	case c.Fence:

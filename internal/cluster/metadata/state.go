@@ -65,6 +65,8 @@ type State struct {
 	// RaisedTo is zero at the first level, whose metadata has no such field. See [State.Level].
 	RaisedTo Level            `json:"level,omitempty"`
 	Schema   *schema.Snapshot `json:"schema"`
+	// GivenName may be set from [Level3] on. See [State.Name].
+	GivenName string `json:"name,omitempty"`
 	// Home is the datacenter in which adaptive keyspaces lie. It is set from [Level2] on.
 	Home string `json:"home,omitempty"`
 	// Nodes is in order of id. LastNode is the highest id ever given.

@@ -61,7 +61,7 @@ func (r *read) local() {
 	peer, native := own(n.Address), own(n.CQLAddress)
 	f := r.member(n)
 	f["key"], f["bootstrapped"] = "local", "COMPLETED"
-	f["cluster_name"], f["cql_version"], f["native_protocol_version"] = ClusterName, CQLVersion, "5"
+	f["cluster_name"], f["cql_version"], f["native_protocol_version"] = r.state.Name(), CQLVersion, "5"
 	f["partitioner"] = "org.apache.cassandra.dht.Murmur3Partitioner"
 	f["broadcast_address"], f["broadcast_port"] = peer.Addr(), int(peer.Port())
 	f["listen_address"], f["listen_port"] = peer.Addr(), int(peer.Port())
