@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
@@ -19,12 +17,6 @@ const (
 	maxGlobalIndexes = 20
 	maxIncluded      = 20  // attributes that one index names
 	maxIncludedInAll = 100 // and that all of a table's do
-	maxUnits         = 1_000_000_000_000
-)
-
-const (
-	billedByRequest   = "PAY_PER_REQUEST"
-	billedByProvision = "PROVISIONED"
 )
 
 type attributeDefinition struct{ AttributeName, AttributeType string }
@@ -50,23 +42,28 @@ func (all attributeDefinitions) names() (names []string) {
 	return names
 }
 
-// checkAgainst refuses definitions that repeat, contradict a key's type, or define no key of the table.
-func (all attributeDefinitions) checkAgainst(t *catalog.Table) error {
-	keys := t.KeyAttributes()
-	for i, d := range all {
-		switch {
-		case slices.Index(all.names(), d.AttributeName) < i:
-			return fault.Parameter("Duplicate AttributeName in AttributeDefinitions: %s", d.AttributeName)
-		case !keys.Has(d.AttributeName) && len(t.Indexes) == 0:
-			return fault.Parameter("Number of attributes in KeySchema does not exactly match number of attributes defined in AttributeDefinitions")
-		case !keys.Has(d.AttributeName):
-			return fault.Parameter("Some AttributeDefinitions are not used. AttributeDefinitions: [%s], keys used: [%s]",
-				strings.Join(all.names(), ", "), strings.Join(keys.Names(), ", "))
-		case !slices.Contains(keys, catalog.Key{Name: d.AttributeName, Type: item.Type(d.AttributeType)}):
-			return fault.Parameter("Attributes cannot be redefined: %s is already a key of another type", d.AttributeName)
+func (all attributeDefinitions) checkDistinct() error {
+	seen := map[string]bool{}
+	for _, d := range all {
+		if seen[d.AttributeName] {
+			return fault.Invalid("Attribute Name is duplicated: %s", d.AttributeName)
 		}
+		seen[d.AttributeName] = true
 	}
 	return nil
+}
+
+// checkUsed refuses a definition of something that is no key. Only CreateTable does: UpdateTable drops it.
+func (all attributeDefinitions) checkUsed(t *catalog.Table) error {
+	switch keys := t.KeyAttributes(); {
+	case len(keys) == len(all):
+		return nil
+	case len(t.Indexes) == 0:
+		return fault.Parameter("Number of attributes in KeySchema does not exactly match number of attributes defined in AttributeDefinitions")
+	default:
+		return fault.Parameter("Some AttributeDefinitions are not used. AttributeDefinitions: [%.*s], keys used: [%s]",
+			maxQuoted, strings.Join(all.names(), ", "), strings.Join(keys.Names(), ", "))
+	}
 }
 
 type keyElement struct{ AttributeName, KeyType string }
@@ -105,51 +102,58 @@ func (s keySchema) constrain(v *constraints, field string, attributes int) {
 	for i, e := range s[:min(len(s), 2*attributes)] {
 		member := fmt.Sprintf("%s.%d.member.", field, i+1)
 		v.length(member+"attributeName", e.AttributeName, len(e.AttributeName), 1, maxNameLength)
+		v.required(member+"keyType", e.KeyType != "")
 		v.oneOf(member+"keyType", e.KeyType, hashKey, rangeKey)
 	}
 }
 
-func (s keySchema) resolve(defined attributeDefinitions, attributes int) (keys catalog.KeySchema, err error) {
-	for i, e := range s {
-		switch at := slices.Index(defined.names(), e.AttributeName); {
-		case i == 0 && e.KeyType != hashKey:
-			return nil, fault.Invalid("Invalid KeySchema: The first KeySchemaElement is not a HASH key type")
-		case i == 1 && e.KeyType != rangeKey && attributes == 1:
-			return nil, fault.Invalid("Invalid KeySchema: The second KeySchemaElement is not a RANGE key type")
-		case i > 0 && e.KeyType == hashKey && s[i-1].KeyType != hashKey:
-			return nil, fault.Invalid("Invalid KeySchema: All HASH key attributes must come before the RANGE key attributes")
-		case keys.Has(e.AttributeName):
-			return nil, fault.Invalid("Invalid KeySchema: Both the Hash Key and the Range Key element in the KeySchema have the same name")
-		case at < 0:
-			return nil, fault.Parameter("Some index key attributes are not defined in AttributeDefinitions. Keys: [%s], AttributeDefinitions: [%s]",
-				e.AttributeName, strings.Join(defined.names(), ", "))
-		default:
-			keys = append(keys, catalog.Key{Name: e.AttributeName, Type: item.Type(defined[at].AttributeType), InPartition: i > 0 && e.KeyType == hashKey})
-		}
+func (s keySchema) names() (names []string) {
+	for _, e := range s {
+		names = append(names, e.AttributeName)
 	}
-	if len(keys.Partition()) > attributes || len(keys.Sort()) > attributes {
-		return nil, fault.Invalid("Invalid KeySchema: An index can have at most %d HASH and %[1]d RANGE key attributes", attributes)
+	return names
+}
+
+// check takes a schema that has passed constrain.
+func (s keySchema) check(attributes int) error {
+	hashes := 0
+	for hashes < len(s) && s[hashes].KeyType == hashKey {
+		hashes++
+	}
+	repeats := len(slices.Compact(slices.Sorted(slices.Values(s.names())))) < len(s)
+	switch {
+	case hashes == 0:
+		return fault.Invalid("Invalid KeySchema: The first KeySchemaElement is not a HASH key type")
+	case hashes > 1 && attributes == 1:
+		return fault.Invalid("Invalid KeySchema: The second KeySchemaElement is not a RANGE key type")
+	case slices.ContainsFunc(s[hashes:], func(e keyElement) bool { return e.KeyType == hashKey }):
+		return fault.Parameter("All HASH key attributes must precede RANGE key attributes in the KeySchema")
+	case hashes > attributes:
+		return fault.Parameter("The KeySchema exceeds the maximum allowed number of HASH key attributes")
+	case len(s)-hashes > attributes:
+		return fault.Parameter("The KeySchema exceeds the maximum allowed number of RANGE key attributes")
+	case repeats && len(s) == 2 && hashes == 1:
+		return fault.Invalid("Invalid KeySchema: Both the Hash Key and the Range Key element in the KeySchema have the same name")
+	case repeats:
+		return fault.Invalid("The KeySchema contains multiple key attributes with the same name")
+	}
+	return nil
+}
+
+func (s keySchema) resolve(defined attributeDefinitions, attributes int) (keys catalog.KeySchema, err error) {
+	if err := s.check(attributes); err != nil {
+		return nil, err
+	}
+	names := defined.names()
+	for i, e := range s {
+		at := slices.Index(names, e.AttributeName)
+		if at < 0 {
+			return nil, fault.Parameter("Some index key attributes are not defined in AttributeDefinitions. Keys: [%s], AttributeDefinitions: [%.*s]",
+				strings.Join(s.names(), ", "), maxQuoted, strings.Join(names, ", "))
+		}
+		keys = append(keys, catalog.Key{Name: e.AttributeName, Type: item.Type(defined[at].AttributeType), InPartition: i > 0 && e.KeyType == hashKey})
 	}
 	return keys, nil
-}
-
-type throughput struct{ ReadCapacityUnits, WriteCapacityUnits *int }
-
-func (t *throughput) constrain(v *constraints, field string) {
-	if t == nil {
-		return
-	}
-	v.required(field+".writeCapacityUnits", t.WriteCapacityUnits != nil)
-	v.between(field+".writeCapacityUnits", t.WriteCapacityUnits, 1, maxUnits)
-	v.required(field+".readCapacityUnits", t.ReadCapacityUnits != nil)
-	v.between(field+".readCapacityUnits", t.ReadCapacityUnits, 1, maxUnits)
-}
-
-func (t *throughput) resolve() catalog.Throughput {
-	if t == nil {
-		return catalog.Throughput{}
-	}
-	return catalog.Throughput{Read: int64(*t.ReadCapacityUnits), Write: int64(*t.WriteCapacityUnits)}
 }
 
 type projection struct {
@@ -158,26 +162,10 @@ type projection struct {
 }
 
 type indexDefinition struct {
-	IndexName             *string
-	KeySchema             keySchema
-	Projection            *projection
-	ProvisionedThroughput *throughput
-	newerThroughput
-}
-
-// newerThroughput is refused, on a table and on an index alike.
-type newerThroughput struct{ OnDemandThroughput, WarmThroughput jsontext.Value }
-
-func (n *newerThroughput) refuse() error {
-	return cmp.Or(refuse("OnDemandThroughput", n.OnDemandThroughput), refuse("WarmThroughput", n.WarmThroughput))
-}
-
-// refuse names a parameter that is not supported, if it asks for anything.
-func refuse(name string, value jsontext.Value) error {
-	if slices.Contains([]string{"", "null", "false", "[]"}, string(value)) {
-		return nil
-	}
-	return fault.Invalid("%s is not supported by this server", name)
+	IndexName  *string
+	KeySchema  keySchema
+	Projection *projection
+	capacitySettings
 }
 
 // keyAttributes returns how many attributes an index may have in each key.
@@ -208,13 +196,16 @@ func (d *indexDefinition) constrain(v *constraints, field string, local bool) {
 // addTo gives the table the index.
 func (d *indexDefinition) addTo(t *catalog.Table, defined attributeDefinitions, local bool) (x *catalog.Index, err error) {
 	x = &catalog.Index{
-		Name: *d.IndexName, Local: local, Throughput: d.ProvisionedThroughput.resolve(),
-		Projection: d.Projection.ProjectionType, Included: d.Projection.NonKeyAttributes,
+		Name: *d.IndexName, Local: local, Projection: d.Projection.ProjectionType, Included: d.Projection.NonKeyAttributes,
 	}
 	if x.Keys, err = d.KeySchema.resolve(defined, keyAttributes(local)); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(d.refuse(), checkProjection(x), checkIndexFits(t, x)); err != nil {
+	if !local { // the API's local indexes have no such members
+		x.Throughput = d.ProvisionedThroughput.resolve()
+		err = d.initialize(&x.Capacity, x.Name)
+	}
+	if err := cmp.Or(checkProjection(x), checkIndexFits(t, x), err); err != nil {
 		return nil, err
 	}
 	t.Indexes = append(t.Indexes, x)
@@ -236,6 +227,11 @@ func checkProjection(x *catalog.Index) error {
 }
 
 func checkIndexFits(t *catalog.Table, x *catalog.Index) error {
+	for _, old := range t.KeyAttributes() {
+		if slices.ContainsFunc(x.Keys, func(k catalog.Key) bool { return k.Name == old.Name && k.Type != old.Type }) {
+			return fault.Parameter("Attributes cannot be redefined: %s is already a key of another type", old.Name)
+		}
+	}
 	switch {
 	case t.Index(x.Name) != nil:
 		return fault.Parameter("Duplicate index name: %s", x.Name)
@@ -253,99 +249,36 @@ func checkIndexFits(t *catalog.Table, x *catalog.Index) error {
 }
 
 func checkIndexBilling(t *catalog.Table, x *catalog.Index) error {
-	switch provisioned := x.Throughput != (catalog.Throughput{}); {
-	case t.OnDemand() && provisioned:
+	switch {
+	case t.OnDemand() && !x.OnDemand():
 		return fault.Parameter("ProvisionedThroughput should not be specified for index: %s when BillingMode is PAY_PER_REQUEST", x.Name)
-	case !t.OnDemand() && !provisioned:
+	case !t.OnDemand() && x.OnDemand():
 		return fault.Parameter("ProvisionedThroughput must be specified for index: %s", x.Name)
 	}
 	return nil
 }
 
-func checkIndexLimits(t *catalog.Table) error {
-	local, included := 0, 0
+func countGlobalIndexes(t *catalog.Table) (n int) {
 	for _, x := range t.Indexes {
-		if included += len(x.Included); x.Local {
-			local++
+		if !x.Local {
+			n++
 		}
 	}
-	switch {
-	case local > maxLocalIndexes:
+	return n
+}
+
+func checkIndexLimits(t *catalog.Table) error {
+	included := 0
+	for _, x := range t.Indexes {
+		included += len(x.Included)
+	}
+	switch global := countGlobalIndexes(t); {
+	case len(t.Indexes)-global > maxLocalIndexes:
 		return fault.Parameter("Number of LocalSecondaryIndexes exceeds per-table limit of %d", maxLocalIndexes)
-	case len(t.Indexes)-local > maxGlobalIndexes:
+	case global > maxGlobalIndexes:
 		return fault.Parameter("GlobalSecondaryIndex count exceeds the per-table limit of %d", maxGlobalIndexes)
 	case included > maxIncludedInAll:
 		return fault.Parameter("Number of projected attributes in all indexes exceeds limit of %d, number of projected attributes: %d", maxIncludedInAll, included)
 	}
 	return nil
-}
-
-type streamSpecification struct {
-	StreamEnabled  *bool
-	StreamViewType string
-}
-
-// settings is the parameters that CreateTable and UpdateTable share.
-type settings struct {
-	TableName                 *string
-	AttributeDefinitions      attributeDefinitions
-	BillingMode               string
-	ProvisionedThroughput     *throughput
-	StreamSpecification       *streamSpecification
-	TableClass                string
-	DeletionProtectionEnabled *bool
-
-	// These are refused.
-	newerThroughput
-	SSESpecification                                                                    *struct{ Enabled jsontext.Value }
-	ResourcePolicy, VectorIndexes, VectorIndexUpdates                                   jsontext.Value
-	ReplicaUpdates, MultiRegionConsistency, DisassociationProtectionEnabled             jsontext.Value
-	GlobalTableSourceArn, GlobalTableSettingsReplicationMode, GlobalTableWitnessUpdates jsontext.Value
-}
-
-func (s *settings) constrain(v *constraints) {
-	v.table("tableName", s.TableName)
-	s.AttributeDefinitions.constrain(v)
-	v.oneOf("billingMode", s.BillingMode, billedByProvision, billedByRequest)
-	s.ProvisionedThroughput.constrain(v, "provisionedThroughput")
-	v.oneOf("tableClass", s.TableClass, "STANDARD", "STANDARD_INFREQUENT_ACCESS")
-	if stream := s.StreamSpecification; stream != nil {
-		v.required("streamSpecification.streamEnabled", stream.StreamEnabled != nil)
-		v.oneOf("streamSpecification.streamViewType", stream.StreamViewType, catalog.ViewOld, catalog.ViewKeys, catalog.ViewBoth, catalog.ViewNew)
-	}
-}
-
-func (s *settings) check() error {
-	err := cmp.Or(s.refuse(), refuse("ResourcePolicy", s.ResourcePolicy),
-		refuse("VectorIndexes", s.VectorIndexes), refuse("VectorIndexUpdates", s.VectorIndexUpdates),
-		refuse("ReplicaUpdates", s.ReplicaUpdates), refuse("MultiRegionConsistency", s.MultiRegionConsistency),
-		refuse("DisassociationProtectionEnabled", s.DisassociationProtectionEnabled), refuse("GlobalTableSourceArn", s.GlobalTableSourceArn),
-		refuse("GlobalTableSettingsReplicationMode", s.GlobalTableSettingsReplicationMode), refuse("GlobalTableWitnessUpdates", s.GlobalTableWitnessUpdates))
-	if s.SSESpecification != nil {
-		err = cmp.Or(err, refuse("SSESpecification", s.SSESpecification.Enabled))
-	}
-	switch stream := s.StreamSpecification; {
-	case err != nil:
-		return err
-	case s.BillingMode == billedByRequest && s.ProvisionedThroughput != nil:
-		return errOnDemandThroughput
-	case stream != nil && *stream.StreamEnabled && stream.StreamViewType == "":
-		return fault.Parameter("StreamViewType must be specified when StreamEnabled is true")
-	}
-	return nil
-}
-
-var (
-	errOnDemandThroughput = fault.Parameter("Neither ReadCapacityUnits nor WriteCapacityUnits can be specified when BillingMode is PAY_PER_REQUEST")
-	errNoThroughput       = fault.Parameter("ReadCapacityUnits and WriteCapacityUnits must both be specified when BillingMode is PROVISIONED")
-)
-
-// applySettings sets what is set in the same way on a new table and an old one.
-func (c *call) applySettings(s *settings, t *catalog.Table) {
-	if t.Class = cmp.Or(s.TableClass, t.Class); s.DeletionProtectionEnabled != nil {
-		t.Protected = *s.DeletionProtectionEnabled
-	}
-	if stream := s.StreamSpecification; stream != nil && *stream.StreamEnabled {
-		t.Stream = &catalog.Stream{Table: t.Name, Created: c.now(), Keys: t.Keys, View: stream.StreamViewType}
-	}
 }

@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,21 +10,25 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 )
 
-type throughputDescription struct {
-	ReadCapacityUnits, WriteCapacityUnits, NumberOfDecreasesToday *int64
-}
-
-func describeThroughput(t catalog.Throughput) *throughputDescription {
-	return &throughputDescription{&t.Read, &t.Write, new(int64)}
-}
-
 type indexDescription struct {
 	IndexName, IndexArn, IndexStatus string
 	KeySchema                        keySchema
 	Projection                       projection
 	Backfilling                      bool
 	ProvisionedThroughput            *throughputDescription
+	OnDemandThroughput               onDemandThroughput
+	WarmThroughput                   warmDescription
 	ItemCount, IndexSizeBytes        *int64
+}
+
+type billingSummary struct {
+	BillingMode                       string
+	LastUpdateToPayPerRequestDateTime float64
+}
+
+type classSummary struct {
+	TableClass         string
+	LastUpdateDateTime float64
 }
 
 type tableDescription struct {
@@ -33,9 +38,12 @@ type tableDescription struct {
 	KeySchema                        keySchema
 	AttributeDefinitions             attributeDefinitions
 	ProvisionedThroughput            *throughputDescription
-	BillingModeSummary               map[string]any
+	OnDemandThroughput               onDemandThroughput
+	WarmThroughput                   warmDescription
+	BillingModeSummary               billingSummary
+	SSEDescription                   *sseDescription
 	RestoreSummary                   map[string]any
-	TableClassSummary                struct{ TableClass string }
+	TableClassSummary                classSummary
 	DeletionProtectionEnabled        *bool
 	ItemCount, TableSizeBytes        *int64
 
@@ -45,21 +53,27 @@ type tableDescription struct {
 	LatestStreamArn, LatestStreamLabel string
 }
 
-func epochSeconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
+// epochSeconds returns zero, which a reply leaves out, for the zero time.
+func epochSeconds(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixMilli()) / 1000
+}
 
 // describe leaves counts and sizes at zero.
 func describe(t *catalog.Table, status string) *tableDescription {
 	d := &tableDescription{
 		TableName: t.Name, TableArn: arnPrefix + t.Name, TableStatus: status, TableID: uuid.UUID(t.ID).String(),
-		CreationDateTime: epochSeconds(t.Created), KeySchema: describeKeys(t.Keys), ProvisionedThroughput: describeThroughput(t.Throughput),
+		CreationDateTime: epochSeconds(t.Created), KeySchema: describeKeys(t.Keys), ProvisionedThroughput: describeThroughput(&t.Capacity),
+		OnDemandThroughput: describeOnDemand(&t.Capacity), WarmThroughput: describeWarm(&t.Capacity, status),
+		BillingModeSummary: describeBilling(t), TableClassSummary: classSummary{t.Class, epochSeconds(t.History.Class)}, SSEDescription: describeEncryption(t),
 		DeletionProtectionEnabled: &t.Protected, ItemCount: new(int64), TableSizeBytes: new(int64),
-	}
-	if d.TableClassSummary.TableClass = t.Class; t.OnDemand() {
-		d.BillingModeSummary = map[string]any{"BillingMode": billedByRequest, "LastUpdateToPayPerRequestDateTime": d.CreationDateTime}
 	}
 	for _, k := range t.KeyAttributes() {
 		d.AttributeDefinitions = append(d.AttributeDefinitions, attributeDefinition{k.Name, string(k.Type)})
 	}
+	slices.SortFunc(d.AttributeDefinitions, func(a, b attributeDefinition) int { return cmp.Compare(a.AttributeName, b.AttributeName) })
 	for _, x := range t.Indexes {
 		if x.Local {
 			d.LocalSecondaryIndexes = append(d.LocalSecondaryIndexes, describeIndex(t, x, status))
@@ -76,6 +90,17 @@ func describe(t *catalog.Table, status string) *tableDescription {
 	return d
 }
 
+// describeBilling, like AWS, says nothing of a table that has always been provisioned.
+func describeBilling(t *catalog.Table) billingSummary {
+	switch last := t.LastOnDemand(); {
+	case t.OnDemand():
+		return billingSummary{billedByRequest, epochSeconds(last)}
+	case !last.IsZero():
+		return billingSummary{billedByProvision, epochSeconds(last)}
+	}
+	return billingSummary{}
+}
+
 func describeIndex(t *catalog.Table, x *catalog.Index, tableStatus string) *indexDescription {
 	d := &indexDescription{
 		IndexName: x.Name, IndexArn: arnPrefix + t.Name + "/index/" + x.Name, KeySchema: describeKeys(x.Keys),
@@ -84,8 +109,22 @@ func describeIndex(t *catalog.Table, x *catalog.Index, tableStatus string) *inde
 	if x.Local {
 		return d
 	}
-	if d.ProvisionedThroughput, d.IndexStatus = describeThroughput(x.Throughput), statusActive; x.Backfilling || tableStatus == statusCreating {
+	d.IndexStatus = statusActive
+	if x.Backfilling || tableStatus == statusCreating {
 		d.IndexStatus = statusCreating
+	}
+	d.ProvisionedThroughput = describeThroughput(&x.Capacity)
+	d.OnDemandThroughput = describeOnDemand(&x.Capacity)
+	d.WarmThroughput = describeWarm(&x.Capacity, d.IndexStatus)
+	return d
+}
+
+// describeNow describes a table as this node has it at present.
+func (c *call) describeNow(t *catalog.Table, status string) *tableDescription {
+	d := describe(t, status)
+	d.countDecreases(t, c.now())
+	if !c.showsUnprovided() {
+		d.SSEDescription = nil
 	}
 	return d
 }
@@ -95,7 +134,7 @@ func (c *call) describeTable(in *tableRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := describe(t, statusActive)
+	d := c.describeNow(t, statusActive)
 	// A definition is served from metadata, so it must not fail with the replicas.
 	count := func(x *catalog.Index, items, size *int64) {
 		var err error

@@ -36,6 +36,13 @@ var operations = map[string]operation{
 	streamsTarget + "GetShardIterator":     decoded((*call).getShardIterator),
 	streamsTarget + "GetRecords":           decoded((*call).getRecords),
 
+	tablesTarget + "PutResourcePolicy":           decoded((*call).putResourcePolicy),
+	tablesTarget + "GetResourcePolicy":           decoded((*call).getResourcePolicy),
+	tablesTarget + "DeleteResourcePolicy":        decoded((*call).deleteResourcePolicy),
+	tablesTarget + "UpdateContributorInsights":   decoded((*call).updateContributorInsights),
+	tablesTarget + "DescribeContributorInsights": decoded((*call).describeContributorInsights),
+	tablesTarget + "ListContributorInsights":     decoded((*call).listContributorInsights),
+
 	tablesTarget + "CreateBackup":              decoded((*call).createBackup),
 	tablesTarget + "DescribeBackup":            decoded((*call).describeBackup),
 	tablesTarget + "ListBackups":               decoded((*call).listBackups),

@@ -63,13 +63,9 @@ func TestABatchWithAWriteInDoubtIsA500(t *testing.T) {
 func TestNoParameterIsIgnored(t *testing.T) {
 	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
 		const create, update = `{'TableName':'new','BillingMode':'PAY_PER_REQUEST',` + simpleKey, `{'TableName':'tab'`
-		const index = `{'IndexName':'idx','KeySchema':[{'AttributeName':'p','KeyType':'HASH'}],'Projection':{'ProjectionType':'ALL'}`
 		for _, r := range []struct{ name, operation, body string }{
 			{"VectorIndexes", "CreateTable", create + `,'%s':[{}]}`},
 			{"GlobalTableSourceArn", "CreateTable", create + `,'%s':'arn'}`},
-			{"SSESpecification", "CreateTable", create + `,'%s':{'Enabled':true}}`},
-			{"OnDemandThroughput", "CreateTable", create + `,'GlobalSecondaryIndexes':[` + index + `,'%s':{}}]}`},
-			{"WarmThroughput", "UpdateTable", update + `,'GlobalSecondaryIndexUpdates':[{'Update':{'IndexName':'idx','%s':{}}}]}`},
 			{"MultiRegionConsistency", "UpdateTable", update + `,'%s':'STRONG'}`},
 		} {
 			if err := d.do(n, r.operation, nil, r.body, r.name); !is(err, "ValidationException") || !strings.Contains(err.Error(), r.name+" is not supported") {

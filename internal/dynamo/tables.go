@@ -21,6 +21,12 @@ const (
 	statusDeleting = "DELETING"
 )
 
+// The states of a setting that is on or off.
+const (
+	statusEnabled  = "ENABLED"
+	statusDisabled = "DISABLED"
+)
+
 func errTableNotFound(name string) error {
 	return fault.New(fault.ResourceNotFound, "Requested resource not found: Table: %s not found", name)
 }
@@ -63,22 +69,34 @@ type createRequest struct {
 	KeySchema                                     keySchema
 	LocalSecondaryIndexes, GlobalSecondaryIndexes []indexDefinition
 	Tags                                          []tag
+	ResourcePolicy                                *string
 }
 
 func (in *createRequest) constrain(v *constraints) {
 	in.settings.constrain(v)
 	v.required("attributeDefinitions", in.AttributeDefinitions != nil)
 	in.KeySchema.constrain(v, "keySchema", 1)
-	for i := 0; i < len(in.LocalSecondaryIndexes) && !v.full(); i++ {
-		in.LocalSecondaryIndexes[i].constrain(v, fmt.Sprintf("localSecondaryIndexes.%d.member", i+1), true)
-	}
 	for i := 0; i < len(in.GlobalSecondaryIndexes) && !v.full(); i++ {
 		in.GlobalSecondaryIndexes[i].constrain(v, fmt.Sprintf("globalSecondaryIndexes.%d.member", i+1), false)
 	}
+	for i := 0; i < len(in.LocalSecondaryIndexes) && !v.full(); i++ {
+		in.LocalSecondaryIndexes[i].constrain(v, fmt.Sprintf("localSecondaryIndexes.%d.member", i+1), true)
+	}
+}
+
+func (in *createRequest) check() error {
+	switch stream := in.StreamSpecification; {
+	case stream.enables() && stream.StreamViewType == "":
+		return fault.Parameter("Table is being created with a stream enabled, UpdateViewType is required")
+	case stream.disables() && stream.StreamViewType != "":
+		return fault.Parameter("Table is being created with a stream disabled, UpdateViewType should not be specified")
+	}
+	return in.settings.check()
 }
 
 func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
-	t = &catalog.Table{Name: *in.TableName, Created: c.now(), Throughput: in.ProvisionedThroughput.resolve()}
+	t = &catalog.Table{Name: *in.TableName, Created: c.now()}
+	t.Throughput = in.ProvisionedThroughput.resolve()
 	if len(in.AttributeDefinitions) < len(in.KeySchema) {
 		return nil, fault.Invalid("Invalid KeySchema: Some index key attribute have no definition")
 	}
@@ -86,7 +104,10 @@ func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
 		return nil, err
 	}
 	if in.BillingMode != billedByRequest && t.OnDemand() {
-		return nil, errNoThroughput
+		return nil, fault.Parameter("ReadCapacityUnits and WriteCapacityUnits must both be specified when BillingMode is PROVISIONED")
+	}
+	if err := in.initialize(&t.Capacity, ""); err != nil {
+		return nil, err
 	}
 	for i, indexes := range [][]indexDefinition{in.LocalSecondaryIndexes, in.GlobalSecondaryIndexes} {
 		if indexes != nil && len(indexes) == 0 {
@@ -98,8 +119,15 @@ func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
 			}
 		}
 	}
-	c.applySettings(&in.settings, t)
-	return t, cmp.Or(in.AttributeDefinitions.checkAgainst(t), addTags(t, in.Tags))
+	if err := cmp.Or(in.AttributeDefinitions.checkUsed(t), addTags(t, in.Tags)); err != nil {
+		return nil, err
+	}
+	if in.ResourcePolicy != nil {
+		if err := c.setPolicy(&t.Policy, *in.ResourcePolicy); err != nil {
+			return nil, err
+		}
+	}
+	return t, c.applySettings(&in.settings, t)
 }
 
 func (c *call) createTable(in *createRequest) (any, error) {
@@ -123,7 +151,7 @@ func (c *call) createTable(in *createRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tableReply{describe(t, statusCreating)}, nil
+	return tableReply{c.describeNow(t, statusCreating)}, nil
 }
 
 // regrant gives all permissions on a restored table to its creator, and to nobody else.
@@ -160,7 +188,7 @@ func (c *call) deleteTable(in *tableRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := describe(deleted, statusDeleting)
+	d := c.describeNow(deleted, statusDeleting)
 	d.CreationDateTime, d.KeySchema, d.AttributeDefinitions, d.LocalSecondaryIndexes, d.GlobalSecondaryIndexes = 0, nil, nil, nil, nil
 	return tableReply{d}, nil
 }

@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ const (
 	maxTags           = 50
 	maxTagKeyLength   = 128
 	maxTagValueLength = 256
+	maxTagBytes       = 10 << 10 // of all keys and values
 )
 
 type tag struct{ Key, Value *string }
@@ -26,65 +28,138 @@ func isTagText(s *string, maxLength int) bool {
 	})
 }
 
-func addTags(t *catalog.Table, tags []tag) error {
-	for _, tag := range tags {
-		switch {
-		case !isTagText(tag.Key, maxTagKeyLength) || *tag.Key == "" || strings.HasPrefix(*tag.Key, "aws:"):
-			return fault.Invalid("The Tag Key provided is invalid: it takes 1 to %d letters, digits, spaces and _.:/=+-@, and no aws: prefix", maxTagKeyLength)
-		case !isTagText(tag.Value, maxTagValueLength):
-			return fault.Invalid("The Tag Value provided is invalid: it takes up to %d letters, digits, spaces and _.:/=+-@", maxTagValueLength)
-		case t.Tags == nil:
-			t.Tags = map[string]string{}
-		}
-		t.Tags[*tag.Key] = *tag.Value
+func quoteTagText(s *string) string {
+	if s == nil {
+		return "null"
 	}
-	if len(t.Tags) > maxTags {
-		return fault.Parameter("Number of Tags exceed the current limit of %d for the provided ResourceArn", maxTags)
+	return fmt.Sprintf("%.*s", maxQuoted, *s)
+}
+
+func checkTagKey(key *string) error {
+	switch {
+	case !isTagText(key, maxTagKeyLength) || *key == "":
+		return fault.Invalid("The Tag Key provided is invalid, Key: %s", quoteTagText(key))
+	case strings.HasPrefix(*key, "aws:"):
+		return fault.Invalid("Tag Key cannot be prefixed with aws:, Key: %s", *key)
 	}
 	return nil
 }
 
+func addTags(t *catalog.Table, tags []tag) error {
+	added := map[string]string{}
+	for _, tag := range tags {
+		if err := checkTagKey(tag.Key); err != nil {
+			return err
+		}
+		if !isTagText(tag.Value, maxTagValueLength) {
+			return fault.Invalid("The Tag Value provided is invalid, Value: %s", quoteTagText(tag.Value))
+		}
+		if _, repeated := added[*tag.Key]; repeated {
+			return fault.Invalid("Duplicate Tag Keys provided as input: Duplicate Tag Key found %s", *tag.Key)
+		}
+		added[*tag.Key] = *tag.Value
+	}
+	if len(added) == 0 {
+		return nil
+	}
+	if t.Tags == nil {
+		t.Tags = map[string]string{}
+	}
+	maps.Copy(t.Tags, added)
+	return checkTagLimits(t.Tags)
+}
+
+func checkTagLimits(tags map[string]string) error {
+	size := 0
+	for key, value := range tags {
+		size += len(key) + len(value)
+	}
+	switch {
+	case len(tags) > maxTags:
+		return fault.Invalid("Number of Tags exceed the current limit for the provided ResourceArn")
+	case size > maxTagBytes:
+		return fault.Invalid("Tag set size %d bytes is above max size limit of %d bytes", size, maxTagBytes)
+	}
+	return nil
+}
+
+// A resource is what a ResourceArn names: a table or a stream.
+type resource struct {
+	table  *catalog.Table
+	stream *catalog.Stream
+}
+
+func (c *call) resource(arn *string) (r resource, err error) {
+	var v constraints
+	if !v.required("resourceArn", arn != nil) {
+		return r, v.err()
+	}
+	path, ok := parseARN(*arn)
+	name, label, isStream := strings.Cut(path, "/stream/")
+	switch {
+	case !ok:
+		return r, fault.Invalid("Invalid TableArn: Invalid ResourceArn provided as input %.*s", maxQuoted, *arn)
+	case strings.Contains(name, "/"):
+		return r, fault.Parameter("Invalid resource arn provided, only table or stream is accepted. Provided resource arn: %.*s", maxQuoted, *arn)
+	case isStream:
+		r.stream = c.catalog.Stream(name, label)
+	default:
+		r.table = c.catalog.Table(name)
+	}
+	switch {
+	case r != resource{}:
+		return r, nil
+	case !strings.Contains(*arn, ":"+account+":"): // AWS does not say what another account has
+		return r, fault.New(fault.AccessDenied, "Access is denied to the resource %.*s", maxQuoted, *arn)
+	}
+	return r, fault.New(fault.ResourceNotFound, "Requested resource not found: ResourceArn: %.*s not found", maxQuoted, *arn)
+}
+
 type tagRequest struct {
-	ResourceArn string
+	ResourceArn *string
 	Tags        []tag
 	TagKeys     []string
+	NextToken   string
 }
 
 // tagged returns the table that a request's ARN names.
 func (c *call) tagged(in *tagRequest) (*catalog.Table, error) {
-	name, ok := parseARN(in.ResourceArn)
-	if !ok || strings.Contains(name, "/") {
-		return nil, fault.Invalid("Invalid TableArn: Invalid ResourceArn provided as input %s", in.ResourceArn)
+	r, err := c.resource(in.ResourceArn)
+	if r.stream != nil {
+		return nil, fault.Invalid("Tags on a stream are not supported by this server")
 	}
-	if t := c.catalog.Table(name); t != nil {
-		return t, nil
-	}
-	if !strings.Contains(in.ResourceArn, ":"+account+":") { // AWS does not say what another account has
-		return nil, fault.New(fault.AccessDenied, "Access is denied to the resource %s", in.ResourceArn)
-	}
-	return nil, fault.New(fault.ResourceNotFound, "Requested resource not found: ResourceArn: %s not found", in.ResourceArn)
+	return r.table, err
 }
 
-func (c *call) retag(in *tagRequest, field string, n int, edit func(*catalog.Table) error) (any, error) {
+func (c *call) retag(in *tagRequest, edit func(*catalog.Table) error) (any, error) {
 	t, err := c.tagged(in)
 	if err != nil {
 		return nil, err
-	}
-	var v constraints
-	if v.count(field, true, n, 1, unbounded); v != nil {
-		return nil, v.err()
 	}
 	_, err = c.alter(t.Name, edit)
 	return noBody{}, err
 }
 
 func (c *call) tagResource(in *tagRequest) (any, error) {
-	return c.retag(in, "tags", len(in.Tags), func(t *catalog.Table) error { return addTags(t, in.Tags) })
+	return c.retag(in, func(t *catalog.Table) error {
+		if len(in.Tags) == 0 {
+			return fault.Invalid("Atleast one Tag needs to be provided as Input.")
+		}
+		return addTags(t, in.Tags)
+	})
 }
 
 func (c *call) untagResource(in *tagRequest) (any, error) {
-	return c.retag(in, "tagKeys", len(in.TagKeys), func(t *catalog.Table) error {
-		maps.DeleteFunc(t.Tags, func(key, _ string) bool { return slices.Contains(in.TagKeys, key) })
+	return c.retag(in, func(t *catalog.Table) error {
+		if len(in.TagKeys) == 0 {
+			return fault.Invalid("Atleast one Tag Key needs to be provided as Input.")
+		}
+		for _, key := range in.TagKeys {
+			if err := checkTagKey(&key); err != nil {
+				return err
+			}
+			delete(t.Tags, key)
+		}
 		return nil
 	})
 }
@@ -93,6 +168,9 @@ func (c *call) listTags(in *tagRequest) (any, error) {
 	t, err := c.tagged(in)
 	if err != nil {
 		return nil, err
+	}
+	if in.NextToken != "" {
+		return nil, fault.Invalid("Invalid NextToken: all of a table's tags come in one reply")
 	}
 	tags := []tag{}
 	for _, key := range slices.Sorted(maps.Keys(t.Tags)) {

@@ -49,9 +49,9 @@ func (c *call) describeTimeToLive(in *tableRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := struct{ TimeToLiveStatus, AttributeName string }{"DISABLED", t.TTL}
+	d := struct{ TimeToLiveStatus, AttributeName string }{statusDisabled, t.TTL}
 	if t.TTL != "" {
-		d.TimeToLiveStatus = "ENABLED"
+		d.TimeToLiveStatus = statusEnabled
 	}
 	return map[string]any{"TimeToLiveDescription": d}, nil
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -175,6 +176,9 @@ func (c *Catalog) ChangeAs(ctx context.Context, role, name string, edit func(*Ta
 			if err := next.CheckLevel(s); err != nil {
 				return metadata.Change{}, err
 			}
+			if !s.Speaks(metadata.Level3) {
+				next.forgetHistory()
+			}
 		}
 		e := editor{view: v}
 		if err := e.ensureKeyspace(); err != nil {
@@ -195,11 +199,19 @@ func (c *Catalog) ChangeAs(ctx context.Context, role, name string, edit func(*Ta
 	return next, err
 }
 
+// ChangeStream alters a stream. Edit is given a copy, and may be called again if another change comes first.
+func (c *Catalog) ChangeStream(ctx context.Context, s *Stream, edit func(*Stream) error) error {
+	return c.editStream(ctx, s, func(e *editor, s *Stream) {
+		e.err = edit(s)
+		e.putStream(s)
+	})
+}
+
 // CloseStream records that a disabled stream will get no more records.
 func (c *Catalog) CloseStream(ctx context.Context, s *Stream) error {
-	return c.editStream(ctx, s, func(e *editor, s *Stream) {
+	return c.ChangeStream(ctx, s, func(s *Stream) error {
 		s.Closed = true
-		e.putStream(s)
+		return nil
 	})
 }
 
@@ -216,7 +228,7 @@ func (c *Catalog) editStream(ctx context.Context, stream *Stream, edit func(*edi
 			return metadata.Change{}, nil
 		}
 		edit(&e, current)
-		return metadata.Change{Schema: []schema.Change{e.change}}, e.err
+		return metadata.Change{Schema: []schema.Change{e.change}}, cmp.Or(e.err, requireLevel3(s, current.level3Feature()))
 	})
 }
 

@@ -9,7 +9,10 @@ import (
 
 // CheckLevel refuses a definition that a node of the cluster's feature level would misread.
 func (t *Table) CheckLevel(s *metadata.State) error {
-	feature := t.level3Feature()
+	return requireLevel3(s, t.level3Feature())
+}
+
+func requireLevel3(s *metadata.State, feature string) error {
 	if feature == "" {
 		return nil
 	}
@@ -28,6 +31,29 @@ func (t *Table) level3Feature() string {
 		return "point-in-time recovery"
 	case t.Origin != nil:
 		return "a restore in the background"
+	case t.Encryption != "":
+		return "SSESpecification"
+	case t.Policy != Policy{}:
+		return policyFeature
+	}
+	for _, c := range t.capacities() {
+		switch {
+		case c.MaxOnDemand != Throughput{}:
+			return "OnDemandThroughput"
+		case c.Warm != Throughput{}:
+			return "WarmThroughput"
+		case c.Insights != Insights{}:
+			return "the setting of contributor insights"
+		}
+	}
+	return ""
+}
+
+const policyFeature = "a resource policy"
+
+func (s *Stream) level3Feature() string {
+	if s.Policy != (Policy{}) {
+		return policyFeature
 	}
 	return ""
 }

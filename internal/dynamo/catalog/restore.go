@@ -16,6 +16,7 @@ func TableIn(s *schema.Snapshot, name string) *Table { return (&view{schema: s})
 // ids. It returns their tables in the schema, and what all tables need beforehand.
 func LayOut(t *Table) (tables []*schema.Table, needs schema.Change, err error) {
 	t.ID = row.TableID{}
+	t.forgetHistory()
 	for _, x := range t.Indexes {
 		x.ID = row.TableID{}
 	}

@@ -19,13 +19,15 @@ type Table struct {
 	Created time.Time   `json:"created"`
 	Keys    KeySchema   `json:"keys"`
 	Indexes []*Index    `json:"indexes,omitzero"`
-	// Throughput is zero for a table that is billed by request.
-	Throughput Throughput        `json:"throughput,omitzero"`
-	Class      string            `json:"class,omitzero"`
-	Protected  bool              `json:"protected,omitzero"`
-	Tags       map[string]string `json:"tags,omitzero"`
+	Capacity
+	Class     string            `json:"class,omitzero"`
+	Protected bool              `json:"protected,omitzero"`
+	Tags      map[string]string `json:"tags,omitzero"`
 	// TTL names the attribute that says when an item expires.
 	TTL string `json:"ttl,omitzero"`
+	// Encryption names the KMS key that the definition asks for. Nothing is encrypted with it.
+	Encryption string `json:"encryption,omitzero"`
+	Policy     Policy `json:"policy,omitzero"`
 	// Recovery is nil unless point-in-time recovery is on.
 	Recovery *Recovery `json:"recovery,omitzero"`
 	// Origin is nil unless the table was restored through the API.
@@ -33,15 +35,6 @@ type Table struct {
 	// Stream is the latest stream, which may have been disabled.
 	Stream *Stream `json:"-"`
 }
-
-// Throughput is provisioned capacity units a second.
-type Throughput struct {
-	Read  int64 `json:"read"`
-	Write int64 `json:"write"`
-}
-
-// OnDemand reports whether the table is billed by request.
-func (t *Table) OnDemand() bool { return t.Throughput == Throughput{} }
 
 // Index returns the index with this name, or nil.
 func (t *Table) Index(name string) *Index {
@@ -93,6 +86,12 @@ func (t *Table) Projects(x *Index, name string) bool {
 	return x.Projection == ProjectAll || x.Keys.Has(name) || t.Keys.Has(name) || slices.Contains(x.Included, name)
 }
 
+// A Policy is a resource-based policy, which is stored and not enforced. The zero value is none.
+type Policy struct {
+	Document string `json:"document"`
+	Revision string `json:"revision"`
+}
+
 // The kinds of projection.
 const (
 	ProjectAll      = "ALL"
@@ -108,7 +107,7 @@ type Index struct {
 	Keys       KeySchema   `json:"keys"`
 	Projection string      `json:"projection"`
 	Included   []string    `json:"included,omitzero"`
-	Throughput Throughput  `json:"throughput,omitzero"`
+	Capacity
 	// Backfilling is set until the items that are older than the index are in it.
 	Backfilling bool `json:"backfilling,omitzero"`
 }
@@ -133,7 +132,8 @@ type Stream struct {
 	View     string      `json:"view"`
 	Disabled time.Time   `json:"disabled,omitzero"`
 	// Closed is set once the last record of a disabled stream has arrived.
-	Closed bool `json:"closed,omitzero"`
+	Closed bool   `json:"closed,omitzero"`
+	Policy Policy `json:"policy,omitzero"`
 }
 
 // Label tells the stream from the table's others.
