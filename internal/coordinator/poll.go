@@ -82,6 +82,7 @@ func (p *poll) next(ctx context.Context, alarm <-chan time.Time) (a answer, err 
 		return a, err
 	}
 	p.waiting = slices.DeleteFunc(p.waiting, func(id ring.NodeID) bool { return id == a.from })
+	p.traceAnswer(ctx, a)
 	switch {
 	case a.err == nil || silent(a.err):
 	case errors.Is(a.err, errStale), errors.Is(a.err, storage.ErrNoTable):

@@ -42,3 +42,18 @@ func (c *Coordinator) traceRoute(ctx context.Context, what string, level Consist
 	}
 	trace.Add("%s of %s at %s: token %d, on replicas %s", what, r.table, level, key.Token(), strings.Join(replicas, ", "))
 }
+
+// traceAnswer tells a traced request when another node answered, or failed to.
+func (p *poll) traceAnswer(ctx context.Context, a answer) {
+	trace := tracing.From(ctx)
+	if trace == nil || a.from == p.c.self {
+		return
+	}
+	switch n := p.state.Node(a.from); {
+	case n == nil:
+	case a.err == nil:
+		trace.AddAnswer(n.CQLAddress, "Replica %s answered", n.Address)
+	default:
+		trace.Add("The request to replica %s failed: %v", n.Address, a.err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,19 +102,27 @@ func (t *trace) save(ctx context.Context, c *conn, steps []tracing.Step, duratio
 			}
 		}
 	}
-	source := fmt.Sprintf("'%s', %d", c.local.Addr().WithZone(""), c.local.Port())
 	var batch strings.Builder
 	batch.WriteString("BEGIN UNLOGGED BATCH\n")
 	for _, e := range steps {
+		source := c.local
+		if replica := c.server.Addresses.Numeric(e.Replica); replica.IsValid() {
+			source = replica
+		}
 		fmt.Fprintf(&batch, "INSERT INTO system_traces.events (session_id, event_id, activity, source, source_port, source_elapsed, thread) VALUES (%s, now(), %s, %s, %d, 'cql')\n",
-			t.id, syntax.QuoteString(e.Activity), source, e.Elapsed.Microseconds())
+			t.id, syntax.QuoteString(e.Activity), inetAndPort(source), e.Elapsed.Microseconds())
 	}
 	var parameters []string
 	for _, name := range slices.Sorted(maps.Keys(t.parameters)) {
 		parameters = append(parameters, syntax.QuoteString(name)+": "+syntax.QuoteString(t.parameters[name]))
 	}
 	fmt.Fprintf(&batch, "INSERT INTO system_traces.sessions (session_id, client, command, coordinator, coordinator_port, duration, parameters, request, started_at) VALUES (%s, '%s', 'QUERY', %s, %d, {%s}, %s, %d)\nAPPLY BATCH",
-		t.id, c.remote.Addr().WithZone(""), source, duration.Microseconds(), strings.Join(parameters, ", "), syntax.QuoteString(t.request), t.Started.UnixMilli())
+		t.id, c.remote.Addr().WithZone(""), inetAndPort(c.local), duration.Microseconds(), strings.Join(parameters, ", "), syntax.QuoteString(t.request), t.Started.UnixMilli())
 	_, err := node.Execute(batch.String(), &statement.Request{Context: ctx, Consistency: coordinator.One})
 	return err
+}
+
+// inetAndPort returns an address as the values of two columns.
+func inetAndPort(address netip.AddrPort) string {
+	return fmt.Sprintf("'%s', %d", address.Addr().WithZone(""), address.Port())
 }

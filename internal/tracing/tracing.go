@@ -21,6 +21,8 @@ var running atomic.Int64
 type Step struct {
 	Activity string        `json:"activity"`
 	Elapsed  time.Duration `json:"nanoseconds"`
+	// Replica is the CQL address of the other node whose answer this is, if any.
+	Replica string `json:"-"`
 }
 
 // A Trace gathers steps. It is safe for concurrent use.
@@ -54,14 +56,17 @@ func From(ctx context.Context) *Trace {
 
 // Add records a step, unless t is nil. On a hot path, test t first: passing
 // arguments allocates.
-func (t *Trace) Add(format string, args ...any) {
+func (t *Trace) Add(format string, args ...any) { t.AddAnswer("", format, args...) }
+
+// AddAnswer is Add for what another node answered.
+func (t *Trace) AddAnswer(replica, format string, args ...any) {
 	if t == nil {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.steps) < maxSteps {
-		t.steps = append(t.steps, Step{fmt.Sprintf(format, args...), time.Since(t.Started)})
+		t.steps = append(t.steps, Step{fmt.Sprintf(format, args...), time.Since(t.Started), replica})
 	}
 }
 
