@@ -59,13 +59,14 @@ func permissionSet(names []string) (set auth.Permission) {
 // findResource returns the resource that follows ON, which must exist.
 func findResource(scope *statement.Scope, d *auth.Directory, written *syntax.Resource) (on auth.Resource, err error) {
 	name, exists := written.Name, true
+	hasKeyspace := name.Keyspace == auth.DynamoKeyspace || scope.HasKeyspace(name.Keyspace)
 	switch written.Kind {
 	case syntax.AllKeyspaces:
 		on = auth.AllKeyspaces()
 	case syntax.KeyspaceResource:
-		on, exists = auth.Keyspace(name.Keyspace), scope.HasKeyspace(name.Keyspace)
+		on, exists = auth.Keyspace(name.Keyspace), hasKeyspace
 	case syntax.AllTables:
-		on, exists = auth.AllTables(name.Keyspace), scope.HasKeyspace(name.Keyspace)
+		on, exists = auth.AllTables(name.Keyspace), hasKeyspace
 	case syntax.TableResource:
 		if name.Keyspace, err = scope.KeyspaceName(name.Keyspace); err != nil {
 			return on, err

@@ -32,6 +32,9 @@ func (e *edit) createKeyspace(s *syntax.CreateKeyspace) error {
 	if e.state.Schema.Keyspace(s.Keyspace) != nil {
 		return e.exists(s.IfNotExists, "")
 	}
+	if s.Keyspace == auth.DynamoKeyspace {
+		return cqlerr.Invalid("The keyspace name '%s' is reserved for the tables of the DynamoDB API", s.Keyspace)
+	}
 	e.change.Keyspaces = []*schema.Keyspace{k}
 	e.grantCreator(auth.Keyspace(k.Name))
 	e.announce(statement.Created, statement.TargetKeyspace, "")

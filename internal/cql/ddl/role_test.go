@@ -120,3 +120,11 @@ func TestChangingOnesOwnPassword(t *testing.T) {
 	}
 	connect(t, node, client.Options{User: "ada", Password: "new"})
 }
+
+func TestTheDynamoKeyspaceIsReservedBeforeItExists(t *testing.T) {
+	_, admin, _ := withLogins(t)
+	admin.run("GRANT CREATE ON KEYSPACE dynamodb TO ada; GRANT SELECT ON ALL TABLES IN KEYSPACE dynamodb TO ada")
+	admin.run("REVOKE CREATE ON KEYSPACE dynamodb FROM ada")
+	admin.refused("GRANT CREATE ON KEYSPACE absent TO ada", cqlerr.CodeInvalid, "doesn't exist")
+	admin.refused("CREATE KEYSPACE IF NOT EXISTS dynamodb WITH replication = {'class': 'SimpleStrategy'}", cqlerr.CodeInvalid, "reserved")
+}

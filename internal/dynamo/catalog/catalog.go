@@ -20,7 +20,7 @@ import (
 )
 
 // Keyspace holds everything of the DynamoDB API. Permissions name its tables.
-const Keyspace = "dynamodb"
+const Keyspace = auth.DynamoKeyspace
 
 // The names of the schema's tables for indexes, streams and the API's own use
 // hold a slash, which a user's table name cannot.
