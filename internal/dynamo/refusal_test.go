@@ -131,6 +131,10 @@ func TestShardIteratorsAreChecked(t *testing.T) {
 		refused("a needless number", "Validation", open(first, "LATEST", sequenceNumber(0, 1)))
 		refused("another shard's number", "Validation", open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(1, 1)))
 		refused("a number to come", "Validation", open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(0, 41)))
+		refused("no time", "Validation", open(first, "AT_TIMESTAMP", ""))
+		const timed = `{'StreamArn':%q,'ShardId':%q,'ShardIteratorType':%q,'Timestamp':%d}`
+		refused("a needless time", "Validation", d.do(n, "GetShardIterator", nil, timed, streamARN(stream), first, "LATEST", n.Now().Unix()))
+		refused("a time to come", "Validation", d.do(n, "GetShardIterator", nil, timed, streamARN(stream), first, "AT_TIMESTAMP", n.Now().Unix()+2))
 		refused("not an iterator", "Validation", read("9|0|0|x"))
 
 		c.Must(open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(0, 1)))

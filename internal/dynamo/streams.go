@@ -27,6 +27,15 @@ func shardID(s *catalog.Stream, shard int) string {
 	return fmt.Sprintf("shardId-%020d-%08x", s.Created.UnixMilli(), shard)
 }
 
+func findShard(s *catalog.Stream, id string) (int, error) {
+	for shard := range store.Shards {
+		if shardID(s, shard) == id {
+			return shard, nil
+		}
+	}
+	return 0, fault.New(fault.ResourceNotFound, "Requested resource not found: Shard does not exist")
+}
+
 // sequenceNumber spells a record's number with the 21 digits that AWS's model demands.
 func sequenceNumber(shard int, number uint64) string { return fmt.Sprintf("%d%020d", shard+1, number) }
 
@@ -102,7 +111,10 @@ func (c *call) describeStream(in *struct {
 	StreamArn             string
 	ExclusiveStartShardID *string `json:"ExclusiveStartShardId"`
 	Limit                 *int
-	ShardFilter           *struct{ Type string }
+	ShardFilter           *struct {
+		Type    string
+		ShardID string `json:"ShardId"`
+	}
 }) (any, error) {
 	var v constraints
 	if v.between("limit", in.Limit, 1, maxListed); in.ShardFilter != nil {
@@ -112,7 +124,7 @@ func (c *call) describeStream(in *struct {
 	if err := cmp.Or(v.err(), err); err != nil {
 		return nil, err
 	}
-	shards, status := make([]shardDescription, store.Shards), "ENABLED"
+	shards, status := make([]shardDescription, store.Shards), statusEnabled
 	for i := range shards {
 		shards[i].ShardID, shards[i].SequenceNumberRange.StartingSequenceNumber = shardID(s, i), sequenceNumber(i, 0)
 		if s.Closed {
@@ -120,12 +132,15 @@ func (c *call) describeStream(in *struct {
 			if err != nil {
 				return nil, err
 			}
-			shards[i].SequenceNumberRange.EndingSequenceNumber, status = sequenceNumber(i, last), "DISABLED"
+			shards[i].SequenceNumberRange.EndingSequenceNumber, status = sequenceNumber(i, last), statusDisabled
 		} else if !s.Disabled.IsZero() {
 			status = "DISABLING"
 		}
 	}
 	if in.ShardFilter != nil {
+		if _, err := findShard(s, in.ShardFilter.ShardID); err != nil {
+			return nil, err
+		}
 		shards = nil // they never split, so none has children
 	}
 	shards, last := listAfter(shards, in.ExclusiveStartShardID, in.Limit, func(d shardDescription) string { return d.ShardID })
@@ -153,40 +168,83 @@ func (p position) String() string {
 	return fmt.Sprintf(positionFormat, p.shard, p.next, p.issued, p.arn)
 }
 
-func (c *call) getShardIterator(in *struct {
+// The kinds of shard iterator.
+const (
+	fromOldest    = "TRIM_HORIZON"
+	fromLatest    = "LATEST"
+	atNumber      = "AT_SEQUENCE_NUMBER"
+	afterNumber   = "AFTER_SEQUENCE_NUMBER"
+	fromTimestamp = "AT_TIMESTAMP"
+)
+
+type iteratorRequest struct {
 	StreamArn, ShardIteratorType, SequenceNumber string
 	ShardID                                      string `json:"ShardId"`
-}) (any, error) {
+	Timestamp                                    *float64
+}
+
+func (in *iteratorRequest) numbered() bool {
+	return in.ShardIteratorType == atNumber || in.ShardIteratorType == afterNumber
+}
+
+func (in *iteratorRequest) check(now time.Time) error {
 	var v constraints
 	v.required("shardIteratorType", in.ShardIteratorType != "")
-	v.oneOf("shardIteratorType", in.ShardIteratorType, "AFTER_SEQUENCE_NUMBER", "LATEST", "AT_SEQUENCE_NUMBER", "TRIM_HORIZON")
+	v.oneOf("shardIteratorType", in.ShardIteratorType, afterNumber, fromLatest, atNumber, fromOldest, fromTimestamp)
+	switch {
+	case v != nil:
+		return v.err()
+	case in.numbered() != (in.SequenceNumber != ""):
+		return fault.Invalid("A SequenceNumber must be given with AT_SEQUENCE_NUMBER and AFTER_SEQUENCE_NUMBER, and with no other ShardIteratorType")
+	case (in.ShardIteratorType == fromTimestamp) != (in.Timestamp != nil):
+		return fault.Invalid("A Timestamp must be given with AT_TIMESTAMP, and with no other ShardIteratorType")
+	case in.Timestamp != nil && *in.Timestamp >= epochSeconds(now.Add(time.Millisecond)):
+		return fault.Invalid("The Timestamp must not be in the future")
+	}
+	return nil
+}
+
+func (c *call) getShardIterator(in *iteratorRequest) (any, error) {
+	if err := in.check(c.now()); err != nil {
+		return nil, err
+	}
 	s, err := c.stream(in.StreamArn)
-	if err := cmp.Or(v.err(), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	p := position{arn: streamARN(s), issued: c.now().Unix()}
-	for shardID(s, p.shard) != in.ShardID {
-		if p.shard++; p.shard == store.Shards {
-			return nil, fault.New(fault.ResourceNotFound, "Requested resource not found: Shard does not exist")
-		}
-	}
-	last, err := c.store.LastRecord(c.ctx, s, p.shard)
-	number, _ := strconv.ParseUint(in.SequenceNumber[min(1, len(in.SequenceNumber)):], 10, 64)
-	switch numbered := strings.HasSuffix(in.ShardIteratorType, "SEQUENCE_NUMBER"); {
-	case err != nil:
+	if p.shard, err = findShard(s, in.ShardID); err != nil {
 		return nil, err
-	case numbered != (in.SequenceNumber != ""):
-		return nil, fault.Invalid("A SequenceNumber must be given with AT_SEQUENCE_NUMBER and AFTER_SEQUENCE_NUMBER, and with no other ShardIteratorType")
-	case numbered && (in.SequenceNumber != sequenceNumber(p.shard, number) || number > last):
-		return nil, fault.Invalid("Invalid SequenceNumber: %s is not of shard %s", in.SequenceNumber, in.ShardID)
-	case in.ShardIteratorType == "LATEST":
-		p.next = last + 1
-	case in.ShardIteratorType == "AFTER_SEQUENCE_NUMBER":
-		p.next = number + 1
-	default:
-		p.next = number
+	}
+	if p.next, err = c.firstRecord(in, s, p.shard); err != nil {
+		return nil, err
 	}
 	return struct{ ShardIterator string }{p.String()}, nil
+}
+
+// firstRecord returns where a new iterator starts, as position.next has it.
+func (c *call) firstRecord(in *iteratorRequest, s *catalog.Stream, shard int) (uint64, error) {
+	horizon := epochSeconds(c.now().Add(-catalog.StreamRetention))
+	if in.ShardIteratorType == fromOldest || in.Timestamp != nil && *in.Timestamp < horizon {
+		return 0, nil
+	}
+	last, err := c.store.LastRecord(c.ctx, s, shard)
+	switch {
+	case err != nil:
+		return 0, err
+	case in.ShardIteratorType == fromLatest:
+		return last + 1, nil
+	case in.ShardIteratorType == fromTimestamp:
+		return c.store.FirstRecordAt(c.ctx, s, shard, time.UnixMilli(int64(*in.Timestamp*1000)), last)
+	}
+	number, _ := strconv.ParseUint(in.SequenceNumber[1:], 10, 64) // what does not parse is not spelt the same below
+	switch {
+	case in.SequenceNumber != sequenceNumber(shard, number) || number > last:
+		return 0, fault.Invalid("Invalid SequenceNumber: %s is not of shard %s", in.SequenceNumber, in.ShardID)
+	case in.ShardIteratorType == afterNumber:
+		return number + 1, nil
+	}
+	return number, nil
 }
 
 func (c *call) getRecords(in *struct {

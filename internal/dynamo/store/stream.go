@@ -155,3 +155,57 @@ func (s *Store) Records(ctx context.Context, stream *catalog.Stream, shard int, 
 	})
 	return records, cmp.Or(err, malformed)
 }
+
+// appendMargin is the most by which a record's time can lie after the time at which a later one was
+// appended: two clocks' distance and a compare-and-set's duration, with room to spare.
+const appendMargin = 30 * time.Second
+
+// FirstRecordAt returns the number of a shard's first record whose Time is not before at, or last+1.
+// Last is as for Records. A record that was held up is out of order by its own time, so this
+// bisects by when records were appended, and reads on from there.
+func (s *Store) FirstRecordAt(ctx context.Context, stream *catalog.Stream, shard int, at time.Time, last uint64) (uint64, error) {
+	const pageRecords, pageBytes = 1000, 1 << 20
+	first := uint64(1)
+	for end := last + 1; first < end; {
+		middle := first + (end-first)/2
+		appended, err := s.appendedAt(ctx, stream, shard, middle)
+		if err != nil {
+			return 0, err
+		}
+		if appended.Add(appendMargin).Before(at) {
+			first = middle + 1
+		} else {
+			end = middle
+		}
+	}
+	for {
+		records, err := s.Records(ctx, stream, shard, first, last, pageRecords, pageBytes)
+		if err != nil || len(records) == 0 {
+			return last + 1, err
+		}
+		for _, r := range records {
+			if !time.Unix(r.Time, 0).Before(at) {
+				return r.Number, nil
+			}
+			first = r.Number + 1
+		}
+	}
+}
+
+// appendedAt returns when a record got its number. For one that has expired, it is the latest that this can have been.
+func (s *Store) appendedAt(ctx context.Context, stream *catalog.Stream, shard int, number uint64) (time.Time, error) {
+	q := place{stream.ID, shardKey(shard), recordClustering(number, row.At)}.query()
+	it, err := s.read(ctx, q, true)
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer it.Close()
+	var rows row.Reader
+	rows.Reset(it, row.ReadOptions{Now: q.Now})
+	rows.NextPartition()
+	expiry := q.Now
+	if r := rows.Next(); r != nil {
+		expiry = r.Cell(valueColumn).Expiry
+	}
+	return time.Unix(expiry, 0).Add(-catalog.StreamRetention), rows.Err()
+}
