@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/auth"
@@ -38,17 +39,27 @@ func (d distinct) add(t *catalog.Table, key item.Item) bool {
 	return len(d) > n
 }
 
-// batchTables checks a batch's RequestItems, and returns its keys in order with the tables that they name.
-func batchTables[T any](v *constraints, operation string, requests map[string]T) (keys, names []string, err error) {
-	if len(requests) == 0 {
-		return nil, nil, fault.Invalid("The requestItems parameter is required for %s", operation)
-	}
+// batchTables returns the keys of a batch's RequestItems in order, with the tables that they name.
+func batchTables[T any](c *call, v *constraints, requests map[string]T) (keys, names []string) {
 	keys = slices.Sorted(maps.Keys(requests))
 	names = slices.Clone(keys)
+	var malformed constraints
 	for i := range names {
-		v.table("requestItems", &names[i])
+		malformed.table("requestItems", &names[i])
 	}
-	return keys, names, nil
+	if malformed != nil {
+		v.failed(c.requestItems(), "requestItems", fmt.Sprintf("Map keys must satisfy constraint: [Member must have length less than or equal to %d, "+
+			"Member must have length greater than or equal to %d, Member must %s]", maxNameLength, minNameLength, namePatternRule))
+	}
+	return keys, names
+}
+
+// requestItems returns the JSON of a batch's RequestItems, for an error to repeat.
+func (c *call) requestItems() string {
+	var in struct{ RequestItems jsontext.Value }
+	_ = json.Unmarshal(c.body.Bytes(), &in, jsontext.AllowDuplicateNames(true)) // it has been decoded once
+	_ = in.RequestItems.Compact()
+	return string(in.RequestItems)
 }
 
 // each runs the members of a batch: at once, or, under a throttle, in turn, so
@@ -93,7 +104,7 @@ func firstInDoubt(errs []error) error {
 }
 
 type batchRead struct {
-	Keys           []item.Item
+	Keys           []item.Input
 	ConsistentRead *bool
 	projecting
 }
@@ -102,44 +113,77 @@ type batchRead struct {
 type batchLookup struct {
 	store.Lookup
 	name       string // the table as the request spells it
+	table      string
+	request    item.Input
 	consistent bool
 	projection expr.Projection
 }
 
-func (c *call) planBatchGet(requests map[string]batchRead, m *meter) (lookups []batchLookup, err error) {
+// constrainBatchGet returns what batchTables does.
+func (c *call) constrainBatchGet(requests map[string]batchRead, m *meter) (keys, names []string, err error) {
 	var v constraints
-	m.constrain(&v)
-	keys, names, err := batchTables(&v, "BatchGetItem", requests)
+	v.count("RequestItems", requests != nil, len(requests), 1, unbounded)
+	keys, names = batchTables(c, &v, requests)
 	total := 0
+	var legacy, expression bool
 	for _, key := range keys {
 		r := requests[key]
-		r.constrain(&v)
+		r.constrain(&v, "requestItems."+key+".member.")
 		v.count("RequestItems."+key+".member.Keys", r.Keys != nil, len(r.Keys), 1, maxBatchReads)
 		total += len(r.Keys)
+		legacy = legacy || r.AttributesToGet != nil
+		expression = expression || r.ProjectionExpression != nil
 	}
-	if err := cmp.Or(err, v.err()); err != nil {
+	m.constrain(&v)
+	switch {
+	case v != nil:
+		return nil, nil, v.err()
+	case total > maxBatchReads:
+		return nil, nil, fault.Invalid("Too many items requested for the BatchGetItem call")
+	}
+	return keys, names, checkStyle([]parameter{{"AttributesToGet", legacy}}, []parameter{{"ProjectionExpression", expression}})
+}
+
+// parseBatchGet checks all that needs no table, which the lookups are left without.
+func (c *call) parseBatchGet(requests map[string]batchRead, m *meter) (lookups []batchLookup, err error) {
+	keys, names, err := c.constrainBatchGet(requests, m)
+	if err != nil {
 		return nil, err
 	}
-	if total > maxBatchReads {
-		return nil, fault.Invalid("Too many items requested for the BatchGetItem call")
-	}
-	seen := distinct{}
 	for i, key := range keys {
 		r := requests[key]
-		l := batchLookup{name: key, consistent: r.ConsistentRead != nil && *r.ConsistentRead}
+		l := batchLookup{name: key, table: names[i], consistent: r.ConsistentRead != nil && *r.ConsistentRead}
 		if l.projection, err = r.soleProjection(); err != nil {
 			return nil, err
 		}
-		if l.Table, err = c.table(names[i], auth.Select); err != nil {
-			return nil, err
-		}
-		for _, l.Key = range r.Keys {
-			if err := l.Table.Keys.CheckKey(l.Key); err != nil {
+		for _, l.request = range r.Keys {
+			if l.Key, err = l.request.Check(); err != nil {
 				return nil, err
 			}
-			if lookups = append(lookups, l); !seen.add(l.Table, l.Key) {
-				return nil, errDuplicateKeys
-			}
+			lookups = append(lookups, l)
+		}
+	}
+	return lookups, nil
+}
+
+func (c *call) planBatchGet(requests map[string]batchRead, m *meter) ([]batchLookup, error) {
+	lookups, err := c.parseBatchGet(requests, m)
+	if err != nil {
+		return nil, err
+	}
+	seen := distinct{}
+	for i := range lookups {
+		l := &lookups[i]
+		if i > 0 && l.name == lookups[i-1].name {
+			l.Table = lookups[i-1].Table
+		} else if l.Table, err = c.readTable(l.table, l.projection); err != nil {
+			return nil, err
+		}
+		if err := l.Table.Keys.CheckKey(l.Key); err != nil {
+			return nil, err
+		}
+		if !seen.add(l.Table, l.Key) {
+			return nil, errDuplicateKeys
 		}
 	}
 	return lookups, nil
@@ -170,7 +214,7 @@ func (c *call) batchGetItem(in *struct {
 			return nil, err
 		case errs[i] != nil || size > maxBatchReplyBytes:
 			rest := in.RequestItems[l.name]
-			rest.Keys = append(unprocessed[l.name].Keys, l.Key)
+			rest.Keys = append(unprocessed[l.name].Keys, l.request)
 			unprocessed[l.name] = rest
 		case projected != nil:
 			items = append(items, projected)
@@ -185,64 +229,89 @@ func (c *call) batchGetItem(in *struct {
 }
 
 type batchWrite struct {
-	PutRequest    *struct{ Item item.Item }
-	DeleteRequest *struct{ Key item.Item }
+	PutRequest    *struct{ Item item.Input }
+	DeleteRequest *struct{ Key item.Input }
 }
 
-func (r batchWrite) plan(t *catalog.Table) (*store.Write, error) {
-	w := &store.Write{Table: t}
+// parse checks all that needs no table, which the write is left without.
+func (r batchWrite) parse() (w *store.Write, err error) {
+	w = new(store.Write)
 	switch {
-	case r.PutRequest != nil && r.DeleteRequest == nil && r.PutRequest.Item != nil:
-		if w.Key, w.Put = r.PutRequest.Item, r.PutRequest.Item; !t.Keys.Matches(t.Keys.Of(w.Put)) {
-			return nil, catalog.ErrKeyMismatch
-		}
+	case r.PutRequest != nil && r.DeleteRequest == nil && r.PutRequest.Item.Present():
+		w.Put, err = r.PutRequest.Item.Check()
+		w.Key = w.Put
 	case r.DeleteRequest != nil && r.PutRequest == nil:
-		w.Key, w.Delete = r.DeleteRequest.Key, true
+		w.Key, err = r.DeleteRequest.Key.Check()
+		w.Delete = true
 	default:
-		return nil, fault.Invalid("A WriteRequest must have exactly one of a PutRequest with an Item and a DeleteRequest with a Key")
+		err = fault.Invalid("A WriteRequest must have exactly one of a PutRequest with an Item and a DeleteRequest with a Key")
 	}
-	return w, w.Check()
+	return w, cmp.Or(fault.Older(err), checkSize(w))
 }
 
 // A batchMember is one write of a BatchWriteItem.
 type batchMember struct {
 	*store.Write
 	name    string // the table as the request spells it
+	table   string
 	request batchWrite
 }
 
-func (c *call) planBatchWrite(requests map[string][]batchWrite, m *meter) (members []batchMember, err error) {
+// constrainBatchWrite returns what batchTables does.
+func (c *call) constrainBatchWrite(requests map[string][]batchWrite, m *meter) (keys, names []string, err error) {
 	var v constraints
 	m.constrain(&v)
-	keys, names, err := batchTables(&v, "BatchWriteItem", requests)
+	switch {
+	case v != nil:
+		return nil, nil, v.err()
+	case len(requests) == 0:
+		return nil, nil, fault.Invalid("The requestItems parameter is required for BatchWriteItem")
+	}
+	keys, names = batchTables(c, &v, requests)
 	total := 0
 	for _, key := range keys {
-		if n := len(requests[key]); (n == 0 || n > maxBatchWrites) && !v.full() {
-			v = append(v, fmt.Sprintf("Value '{%s=[%d requests]}' at 'requestItems' failed to satisfy constraint: Map value must satisfy constraint: "+
-				"[Member must have length less than or equal to %d, Member must have length greater than or equal to 1]", key, n, maxBatchWrites))
+		n := len(requests[key])
+		if (n == 0 || n > maxBatchWrites) && !v.full() {
+			v.failed(fmt.Sprintf("{%s=[%d requests]}", key, n), "requestItems", fmt.Sprintf("Map value must satisfy constraint: "+
+				"[Member must have length less than or equal to %d, Member must have length greater than or equal to 1]", maxBatchWrites))
 		}
-		total += len(requests[key])
+		total += n
 	}
-	if err := cmp.Or(err, v.err()); err != nil {
+	if v == nil && total > maxBatchWrites {
+		return nil, nil, fault.Invalid("Too many items requested for the BatchWriteItem call")
+	}
+	return keys, names, v.err()
+}
+
+func (c *call) planBatchWrite(requests map[string][]batchWrite, m *meter) (members []batchMember, err error) {
+	keys, names, err := c.constrainBatchWrite(requests, m)
+	if err != nil {
 		return nil, err
 	}
-	if total > maxBatchWrites {
-		return nil, fault.Invalid("Too many items requested for the BatchWriteItem call")
-	}
-	seen := distinct{}
 	for i, key := range keys {
-		t, err := c.table(names[i], auth.Modify)
-		if err != nil {
-			return nil, err
-		}
 		for _, r := range requests[key] {
-			w, err := r.plan(t)
+			w, err := r.parse()
 			if err != nil {
 				return nil, err
 			}
-			if members = append(members, batchMember{w, key, r}); !seen.add(t, w.Key) {
-				return nil, errDuplicateKeys
-			}
+			members = append(members, batchMember{Write: w, name: key, table: names[i], request: r})
+		}
+	}
+	seen := distinct{}
+	for i, w := range members {
+		if i > 0 && w.name == members[i-1].name {
+			w.Table = members[i-1].Table
+		} else if w.Table, err = c.table(w.table, auth.Modify); err != nil {
+			return nil, err
+		}
+		if w.Put != nil && !w.Table.Keys.Matches(w.Table.Keys.Of(w.Put)) {
+			return nil, catalog.ErrKeyMismatch
+		}
+		if err := w.Check(); err != nil {
+			return nil, err
+		}
+		if !seen.add(w.Table, w.Key) {
+			return nil, errDuplicateKeys
 		}
 	}
 	return members, nil

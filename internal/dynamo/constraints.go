@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -30,6 +31,10 @@ type constraints []string
 func (v constraints) full() bool { return len(v) >= maxViolations }
 
 func (v *constraints) violated(value any, field, rule string) {
+	v.failed(value, field, "Member must "+rule)
+}
+
+func (v *constraints) failed(value any, field, constraint string) {
 	if v.full() {
 		return
 	}
@@ -39,7 +44,7 @@ func (v *constraints) violated(value any, field, rule string) {
 	} else if unicode.IsUpper(rune(field[0])) { // AWS's newer validators keep a field's case and omit its value
 		shown = ""
 	}
-	*v = append(*v, fmt.Sprintf("Value%s at '%s' failed to satisfy constraint: Member must %s", shown, field, rule))
+	*v = append(*v, fmt.Sprintf("Value%s at '%s' failed to satisfy constraint: %s", shown, field, constraint))
 }
 
 func (v constraints) err() error {
@@ -64,6 +69,19 @@ func (v *constraints) oneOf(field, value string, allowed ...string) {
 	if value != "" && !slices.Contains(allowed, value) {
 		v.violated(value, field, "satisfy enum value set: ["+strings.Join(allowed, ", ")+"]")
 	}
+}
+
+func (v *constraints) capacityReport(value string) {
+	v.oneOf("returnConsumedCapacity", value, "INDEXES", "TOTAL", "NONE")
+}
+
+func (v *constraints) collectionReport(value string) {
+	v.oneOf("returnItemCollectionMetrics", value, "SIZE", "NONE")
+}
+
+// failureReport checks the member of the structure at a path, which is empty or ends in a dot.
+func (v *constraints) failureReport(at, value string) {
+	v.oneOf(at+"returnValuesOnConditionCheckFailure", value, returnAllOld, returnNone)
 }
 
 func (v *constraints) between(field string, value *int, least, most int) {
@@ -101,12 +119,26 @@ func (v *constraints) name(field string, name *string) {
 		v.length(field, "", 0, 1, maxNameLength)
 		return
 	}
-	if strings.ContainsFunc(*name, func(r rune) bool { return !isNameRune(r) }) {
-		v.violated(*name, field, "satisfy regular expression pattern: [a-zA-Z0-9_.-]+")
-	}
-	if n := len(*name); n < minNameLength || n > maxNameLength {
+	v.namePattern(field, *name)
+	if n := utf16Length(*name); n < minNameLength || n > maxNameLength {
 		v.length(field, *name, n, minNameLength, maxNameLength)
 	}
+}
+
+const namePatternRule = "satisfy regular expression pattern: [a-zA-Z0-9_.-]+"
+
+func (v *constraints) namePattern(field, name string) {
+	if strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }) {
+		v.violated(name, field, namePatternRule)
+	}
+}
+
+// utf16Length measures a string as AWS's model does.
+func utf16Length(s string) (n int) {
+	for _, r := range s {
+		n += utf16.RuneLen(r)
+	}
+	return n
 }
 
 func isNameRune(r rune) bool {

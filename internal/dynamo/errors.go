@@ -70,6 +70,9 @@ func (c *call) fail(err error) int {
 	switch e.Type {
 	case fault.Validation:
 		out.Type = "com.amazon.coral.validate#" + string(e.Type)
+	case fault.Serialization:
+		out.Type = "com.amazon.coral.service#" + string(e.Type)
+		out.Message, out.CapitalMessage = "", e.Message
 	case fault.TransactionCanceled, fault.TransactionInProgress, fault.IdempotentMismatch: // the SDKs' models spell it so for these
 		out.Message, out.CapitalMessage = "", e.Message
 	case fault.RequestTooLarge:

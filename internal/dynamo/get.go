@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/store"
@@ -18,9 +19,10 @@ type projecting struct {
 	AttributesToGet      []string
 }
 
-func (p *projecting) constrain(v *constraints) {
+// constrain checks the members of the structure at a path, which is empty or ends in a dot.
+func (p *projecting) constrain(v *constraints, at string) {
 	if p.AttributesToGet != nil {
-		v.count("attributesToGet", true, len(p.AttributesToGet), 1, unbounded)
+		v.count(at+"attributesToGet", true, len(p.AttributesToGet), 1, unbounded)
 	}
 }
 
@@ -57,29 +59,57 @@ func project(found item.Stored, projection expr.Projection) (jsontext.Value, err
 	return projection.Apply(it).AppendJSON(nil), err
 }
 
+// projectSome is project for the replies that leave out an item of which nothing is kept.
+func projectSome(found item.Stored, projection expr.Projection) (jsontext.Value, error) {
+	projected, err := project(found, projection)
+	if string(projected) == "{}" {
+		return nil, err
+	}
+	return projected, err
+}
+
+// checkScalars refuses paths that lead into an attribute which keys the table or an index.
+func checkScalars(t *catalog.Table, paths ...expr.Path) error {
+	for _, path := range paths {
+		if len(path) == 1 {
+			continue
+		}
+		if err := t.CheckDocument(path[0].Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // A get is a read of one item, alone or in a transaction.
 type get struct {
 	TableName *string
-	Key       item.Item
+	Key       item.Input
 	projecting
 }
 
-func (g *get) constrain(v *constraints) {
-	v.table("tableName", g.TableName)
-	v.required("key", g.Key != nil)
-	g.projecting.constrain(v)
+func (g *get) constrain(v *constraints, at string) {
+	v.table(at+"tableName", g.TableName)
+	v.required(at+"key", g.Key.Present())
+	g.projecting.constrain(v, at)
 }
 
-// planGet leaves it to the caller to check the key.
-func (c *call) planGet(g *get) (l store.Lookup, projection expr.Projection, err error) {
-	if projection, err = g.soleProjection(); err != nil {
+// parse checks all that needs no table, which the lookup is left without.
+func (g *get) parse() (l store.Lookup, projection expr.Projection, err error) {
+	if l.Key, err = g.Key.Check(); err != nil {
 		return l, nil, err
 	}
-	if l.Table, err = c.table(*g.TableName, auth.Select); err != nil {
-		return l, nil, err
+	projection, err = g.soleProjection()
+	return l, projection, err
+}
+
+// readTable returns a table to read items from with a projection.
+func (c *call) readTable(name string, projection expr.Projection) (*catalog.Table, error) {
+	t, err := c.table(name, auth.Select)
+	if err != nil {
+		return nil, err
 	}
-	l.Key = g.Key
-	return l, projection, nil
+	return t, checkScalars(t, projection...)
 }
 
 func (c *call) getItem(in *struct {
@@ -88,12 +118,16 @@ func (c *call) getItem(in *struct {
 	ConsistentRead bool
 }) (any, error) {
 	var v constraints
-	in.get.constrain(&v)
-	if in.meter.constrain(&v); v != nil {
-		return nil, v.err()
+	in.meter.constrain(&v)
+	in.get.constrain(&v, "")
+	if v != nil {
+		return nil, in.reword(v)
 	}
-	l, projection, err := c.planGet(&in.get)
+	l, projection, err := in.parse()
 	if err != nil {
+		return nil, err
+	}
+	if l.Table, err = c.readTable(*in.TableName, projection); err != nil {
 		return nil, err
 	}
 	if err := l.Table.Keys.CheckKey(l.Key); err != nil {

@@ -53,6 +53,50 @@ func isLiteral(operand expr.Operand) bool {
 	return ok
 }
 
+// A keyTerm is the test of one attribute in a key condition.
+type keyTerm struct {
+	name string
+	test store.SortCondition
+}
+
+// parseKeyExpression checks all of a KeyConditionExpression that needs no table.
+func parseKeyExpression(p *expr.Placeholders, text *string) ([]keyTerm, error) {
+	condition, err := p.ParseCondition("KeyConditionExpression", text)
+	if err != nil {
+		return nil, err
+	}
+	terms, err := keyTermsOf(condition)
+	for i, term := range terms {
+		if slices.ContainsFunc(terms[:i], func(earlier keyTerm) bool { return earlier.name == term.name }) {
+			return nil, fault.Invalid("Invalid KeyConditionExpression: KeyConditionExpressions must only contain one condition per key")
+		}
+	}
+	return terms, err
+}
+
+func translateKeyConditions(conditions map[string]expr.Comparison) ([]keyTerm, error) {
+	condition, err := expr.Translate(conditions, "")
+	if err != nil {
+		return nil, err
+	}
+	terms, err := keyTermsOf(condition)
+	if err != nil { // only the operator can be at fault
+		return nil, fault.Invalid("Attempted conditional constraint is not an indexable operation")
+	}
+	return terms, nil
+}
+
+func keyTermsOf(condition *expr.Condition) (terms []keyTerm, err error) {
+	conjuncts := condition.Conjuncts()
+	terms = make([]keyTerm, len(conjuncts))
+	for i, conjunct := range conjuncts {
+		if terms[i].name, terms[i].test, err = keyTest(conjunct); err != nil {
+			return nil, err
+		}
+	}
+	return terms, nil
+}
+
 // keys returns the keys by which the page's table or index is ordered.
 func (p *page) keys() catalog.KeySchema {
 	if p.Index != nil {
@@ -62,25 +106,19 @@ func (p *page) keys() catalog.KeySchema {
 }
 
 // restrict makes the page a query by a key condition.
-func (p *page) restrict(condition *expr.Condition) error {
-	keys, terms := p.keys(), condition.Conjuncts()
-	tests := make([]store.SortCondition, len(keys))
+func (p *page) restrict(terms []keyTerm) error {
+	keys := p.keys()
+	if len(terms) > len(keys) {
+		return fault.Invalid("The number of query conditions (%d) exceeds the number of key attributes defined in the schema (%d)", len(terms), len(keys))
+	}
+	tests := make([]store.SortCondition, len(keys), 2*catalog.MaxKeyAttributes)
 	stray := false
 	for _, term := range terms {
-		name, test, err := keyTest(term)
-		switch i := slices.IndexFunc(keys, func(k catalog.Key) bool { return k.Name == name }); {
-		case err != nil:
-			return err
-		case i < 0:
+		if i := slices.IndexFunc(keys, func(k catalog.Key) bool { return k.Name == term.name }); i >= 0 {
+			tests[i] = term.test
+		} else {
 			stray = true
-		case tests[i].Operator != "":
-			return fault.Invalid("KeyConditionExpressions must only contain one condition per key")
-		default:
-			tests[i] = test
 		}
-	}
-	if len(terms) > 2 && !keys.MultiAttribute() {
-		return fault.Invalid("Conditions can be of length 1 or 2 only")
 	}
 	if err := checkKeyTests(keys, tests, stray); err != nil {
 		return err
@@ -108,9 +146,6 @@ func checkKeyTests(keys catalog.KeySchema, tests []store.SortCondition, stray bo
 	untested := slices.IndexFunc(tests, func(test store.SortCondition) bool { return test.Operator == "" })
 	if untested >= 0 && (untested < partition || stray) {
 		return fault.Invalid("Query condition missed key schema element: %s", keys[untested].Name)
-	}
-	if stray {
-		return errKeyCondition
 	}
 	var unequal []string // the sort key's attributes so far that are not held to one value
 	for i, test := range tests {

@@ -25,8 +25,8 @@ type meter struct {
 }
 
 func (m *meter) constrain(v *constraints) {
-	v.oneOf("returnConsumedCapacity", m.ReturnConsumedCapacity, "INDEXES", "TOTAL", "NONE")
-	v.oneOf("returnItemCollectionMetrics", m.ReturnItemCollectionMetrics, "SIZE", "NONE")
+	v.capacityReport(m.ReturnConsumedCapacity)
+	v.collectionReport(m.ReturnItemCollectionMetrics)
 }
 
 func (m *meter) reports() bool {

@@ -38,6 +38,20 @@ func (p *page) unprojected() (names []string) {
 	return names
 }
 
+// checkScalars refuses a projection or filter that leads into a key attribute.
+func (p *page) checkScalars() error {
+	if p.filter == nil {
+		return checkScalars(p.Table, p.projection...)
+	}
+	return checkScalars(p.Table, slices.AppendSeq(slices.Clone(p.projection), p.filter.Paths())...)
+}
+
+// startsAtKeys reports whether the key to continue after has the right attributes, whatever their types.
+func (p *page) startsAtKeys() bool {
+	keys := p.Table.EntryKeys(p.Index)
+	return len(p.After) == len(keys) && len(keys.Of(p.After)) == len(keys)
+}
+
 // fetches reports whether the page must go to the table for each entry, as only a local index can.
 func (p *page) fetches() bool {
 	return p.Index != nil && p.Index.Local && p.Index.Projection != catalog.ProjectAll && (p.whole || p.unprojected() != nil)

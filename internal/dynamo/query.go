@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/anillodb/anillo/internal/auth"
@@ -29,7 +30,7 @@ type paging struct {
 	Select              string
 	Limit               *int
 	ConsistentRead      bool
-	ExclusiveStartKey   item.Item
+	ExclusiveStartKey   item.Input
 	FilterExpression    *string
 	ConditionalOperator string
 }
@@ -37,10 +38,10 @@ type paging struct {
 func (in *paging) constrain(v *constraints) {
 	v.table("tableName", in.TableName)
 	v.name("indexName", in.IndexName)
-	in.projecting.constrain(v)
+	in.projecting.constrain(v, "")
 	in.meter.constrain(v)
 	v.oneOf("select", in.Select, selectSpecific, selectCount, selectAll, selectProjected)
-	v.oneOf("conditionalOperator", in.ConditionalOperator, "OR", "AND")
+	v.oneOf("conditionalOperator", in.ConditionalOperator, conditionalOperators...)
 }
 
 // checkParameters is given those of each style that only Query or only Scan has.
@@ -53,21 +54,37 @@ func (in *paging) checkParameters(legacy []parameter, keyExpression bool) error 
 		in.Check(filter || projection || keyExpression, filter || keyExpression, "FilterExpression is null"))
 }
 
-func (in *paging) checkSelect(projects bool) error {
+func (in *paging) checkSelect() error {
+	var projection string
+	if in.AttributesToGet != nil {
+		projection = "AttributesToGet"
+	} else if in.ProjectionExpression != nil {
+		projection = "ProjectionExpression"
+	}
 	switch {
-	case in.Select == selectSpecific && !projects:
+	case projection == "" && in.Select == selectSpecific:
 		return fault.Invalid("Must specify the AttributesToGet or ProjectionExpression when choosing to get SPECIFIC_ATTRIBUTES")
-	case projects && in.Select != "" && in.Select != selectSpecific:
-		return fault.Invalid("Cannot specify the AttributesToGet or ProjectionExpression when choosing to get %s", in.Select)
+	case projection != "" && in.Select == selectCount:
+		return fault.Invalid("Cannot specify the %s when choosing to get only the Count", projection)
+	case projection != "" && in.Select != "" && in.Select != selectSpecific:
+		return fault.Invalid("Cannot specify the %s when choosing to get %s", projection, in.Select)
 	case in.Select == selectProjected && in.IndexName == nil:
 		return fault.Invalid("ALL_PROJECTED_ATTRIBUTES can be used only when Querying using an IndexName")
 	}
 	return nil
 }
 
-// planPage must come after the request's other expressions have been parsed.
-func (c *call) planPage(in *paging, legacyFilter map[string]expr.Comparison) (p *page, err error) {
+// parse returns a page that has no table yet. It must come after the request's other
+// expressions have been parsed.
+func (in *paging) parse(legacyFilter map[string]expr.Comparison) (p *page, err error) {
 	p = &page{countOnly: in.Select == selectCount, whole: in.Select == selectAll}
+	p.Consistent = in.ConsistentRead
+	if in.Limit != nil {
+		p.Limit = *in.Limit
+	}
+	if p.After, err = in.ExclusiveStartKey.Check(); err != nil {
+		return nil, err
+	}
 	if p.projection, err = in.projection(); err != nil {
 		return nil, err
 	}
@@ -76,14 +93,13 @@ func (c *call) planPage(in *paging, legacyFilter map[string]expr.Comparison) (p 
 	} else {
 		p.filter, err = expr.Translate(legacyFilter, expr.Operator(in.ConditionalOperator))
 	}
-	if err := cmp.Or(err, in.CheckUsed(), in.checkSelect(p.projection != nil)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	if p.Consistent, p.After = in.ConsistentRead, in.ExclusiveStartKey; in.Limit != nil {
-		p.Limit = *in.Limit
-	}
-	return p, c.openPage(p, *in.TableName, in.IndexName)
+	return p, in.CheckUsed()
 }
+
+var errStartKey = fault.Invalid("The provided starting key is invalid: %v", catalog.ErrKeyMismatch)
 
 // openPage finds a page's table and index, and checks the page against them.
 func (c *call) openPage(p *page, table string, index *string) (err error) {
@@ -106,13 +122,16 @@ func (c *call) openPage(p *page, table string, index *string) (err error) {
 		}
 	}
 	if p.After != nil && !p.Table.EntryKeys(p.Index).Matches(p.After) {
-		return fault.Invalid("The provided starting key is invalid: %v", catalog.ErrKeyMismatch)
+		return errStartKey
 	}
 	return nil
 }
 
 func (c *call) servePage(p *page, m *meter) (any, error) {
-	var err error
+	err := p.checkScalars()
+	if err != nil {
+		return nil, err
+	}
 	if p.countOnly {
 		err = p.fill(c, m)
 	} else {
@@ -132,7 +151,7 @@ type queryRequest struct {
 	ScanIndexForward           *bool
 }
 
-func (in *queryRequest) keyCondition() (*expr.Condition, error) {
+func (in *queryRequest) keyTerms() ([]keyTerm, error) {
 	expression := in.KeyConditionExpression != nil
 	// KeyConditions alone of the older parameters may stand beside other expressions.
 	legacy := []parameter{{"QueryFilter", in.QueryFilter != nil}, {"KeyConditions", in.KeyConditions != nil && expression}}
@@ -141,58 +160,89 @@ func (in *queryRequest) keyCondition() (*expr.Condition, error) {
 	}
 	switch {
 	case expression:
-		return in.ParseCondition("KeyConditionExpression", in.KeyConditionExpression)
+		return parseKeyExpression(&in.Placeholders, in.KeyConditionExpression)
 	case len(in.KeyConditions) == 0:
 		return nil, fault.Invalid("Either the KeyConditions or KeyConditionExpression parameter must be specified in the request.")
 	}
-	return expr.Translate(in.KeyConditions, "")
+	return translateKeyConditions(in.KeyConditions)
+}
+
+// checkFilter refuses a filter on the keys, which are the key condition's to test.
+func (in *queryRequest) checkFilter(p *page) error {
+	for path := range p.filter.Paths() {
+		if !p.keys().Has(path[0].Name) {
+			continue
+		}
+		filter := "Filter Expression"
+		if in.QueryFilter != nil {
+			filter = "QueryFilter"
+		}
+		return fault.Invalid("%s can only contain non-primary key attributes: Primary key attribute: %s", filter, path[0].Name)
+	}
+	return nil
 }
 
 func (c *call) query(in *queryRequest) (any, error) {
 	var v constraints
 	in.constrain(&v)
 	if v.between("Limit", in.Limit, 1, unbounded); v != nil {
-		return nil, v.err()
+		return nil, in.reword(v)
 	}
-	keyCondition, err := in.keyCondition()
+	terms, err := in.keyTerms()
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.planPage(&in.paging, in.QueryFilter)
-	if err != nil {
+	p, err := in.parse(in.QueryFilter)
+	if err := cmp.Or(err, fault.Enveloped(in.checkSelect())); err != nil {
 		return nil, err
 	}
-	if err := p.restrict(keyCondition); err != nil {
-		return nil, err
-	}
-	for path := range p.filter.Paths() {
-		if p.keys().Has(path[0].Name) {
-			return nil, fault.Invalid("Filter Expression can only contain non-primary key attributes: Primary key attribute: %s", path[0].Name)
+	if err := c.openPage(p, *in.TableName, in.IndexName); err != nil {
+		if errors.Is(err, errStartKey) && !p.startsAtKeys() {
+			return nil, fault.Invalid("The provided starting key is invalid")
 		}
+		return nil, err
+	}
+	if err := cmp.Or(p.restrict(terms), in.checkFilter(p)); err != nil {
+		return nil, err
 	}
 	p.Reverse = in.ScanIndexForward != nil && !*in.ScanIndexForward
 	return c.servePage(p, &in.meter)
 }
 
-func (c *call) scan(in *struct {
+type scanRequest struct {
 	paging
 	ScanFilter             map[string]expr.Comparison
 	Segment, TotalSegments *int
-}) (any, error) {
-	var v constraints
-	in.constrain(&v)
-	v.between("limit", in.Limit, 1, unbounded)
-	v.between("segment", in.Segment, 0, maxSegments-1)
-	v.between("totalSegments", in.TotalSegments, 1, maxSegments)
-	if err := cmp.Or(v.err(), in.checkParameters([]parameter{{"ScanFilter", in.ScanFilter != nil}}, false), checkSegment(in.Segment, in.TotalSegments)); err != nil {
+}
+
+func (in *scanRequest) parse() (*page, error) {
+	if err := cmp.Or(in.checkParameters([]parameter{{"ScanFilter", in.ScanFilter != nil}}, false), checkSegment(in.Segment, in.TotalSegments)); err != nil {
 		return nil, err
 	}
-	p, err := c.planPage(&in.paging, in.ScanFilter)
+	p, err := in.paging.parse(in.ScanFilter)
 	if err != nil {
 		return nil, err
 	}
 	if in.Segment != nil {
 		p.Segment, p.Segments = *in.Segment, *in.TotalSegments
+	}
+	return p, in.checkSelect()
+}
+
+func (c *call) scan(in *scanRequest) (any, error) {
+	var v constraints
+	in.constrain(&v)
+	v.between("limit", in.Limit, 1, unbounded)
+	v.between("segment", in.Segment, 0, maxSegments-1)
+	if v.between("totalSegments", in.TotalSegments, 1, maxSegments); v != nil {
+		return nil, in.reword(v)
+	}
+	p, err := in.parse()
+	if err != nil {
+		return nil, fault.Older(err)
+	}
+	if err := c.openPage(p, *in.TableName, in.IndexName); err != nil {
+		return nil, err
 	}
 	return c.servePage(p, &in.meter)
 }

@@ -3,6 +3,8 @@ package dynamo
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +22,7 @@ import (
 //	records TABLE    print the table's latest stream
 //
 // An operation takes "quiet" to print only errors, or show=A.B to print one part of each reply.
+// In a request, <<TEXT*N>> stands for N times the text.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata/scripts", func(t *testing.T, path string) {
 		for _, names := range [][]string{{"a"}, {"a", "b", "c"}} {
@@ -59,12 +62,22 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		}
 	default:
 		for request := range strings.SplitSeq(d.Input[1:], "\n{") {
-			reply, err := s.post(n, d.Cmd, "{"+request)
+			reply, err := s.post(n, d.Cmd, "{"+expand(request))
 			out.WriteString(render(t, d, reply, err))
 			time.Sleep(100 * time.Millisecond) // for the replica that a quorum did not wait for
 		}
 	}
 	return out.String()
+}
+
+var repetition = regexp.MustCompile(`<<(.*?)\*(\d+)>>`)
+
+func expand(request string) string {
+	return repetition.ReplaceAllStringFunc(request, func(match string) string {
+		parts := repetition.FindStringSubmatch(match)
+		n, _ := strconv.Atoi(parts[2])
+		return strings.Repeat(parts[1], n)
+	})
 }
 
 func render(t *testing.T, d *datadriven.TestData, reply jsontext.Value, err error) string {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"errors"
+	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -41,6 +43,44 @@ func refusals(errs []error) error {
 
 type transactAction struct{ Put, Update, Delete, ConditionCheck *write }
 
+// actionNames are the members of a transactAction as errors spell them.
+var actionNames = [...]string{putKind: "put", updateKind: "update", deleteKind: "delete", checkKind: "conditionCheck"}
+
+// actionPath returns where in its request the members of a transaction's i'th action are.
+func actionPath(i int, name string) string {
+	return "transactItems." + strconv.Itoa(i+1) + ".member." + name + "."
+}
+
+func (a transactAction) constrain(v *constraints, i int) {
+	w, kind := a.only()
+	if w == nil {
+		return
+	}
+	at := actionPath(i, actionNames[kind])
+	v.table(at+"tableName", w.TableName)
+	v.required(at+"item", kind != putKind || w.Item.Present())
+	v.required(at+"key", kind == putKind || w.Key.Present())
+	v.required(at+"updateExpression", kind != updateKind || w.UpdateExpression != nil)
+	v.required(at+"conditionExpression", kind != checkKind || w.ConditionExpression != nil)
+	v.oneOf(at+"conditionalOperator", w.ConditionalOperator, conditionalOperators...)
+	v.failureReport(at, w.ReturnValuesOnConditionCheckFailure)
+}
+
+func (a transactAction) parse() (*store.Write, error) {
+	w, kind := a.only()
+	switch {
+	case a == transactAction{}:
+		return nil, fault.Invalid("Invalid Request: TransactWriteRequest should contain Delete or Put or Update request")
+	case w == nil:
+		return nil, fault.Invalid("TransactItems can only contain one of Check, Put, Update or Delete")
+	}
+	planned, err := w.parse(kind)
+	if err != nil {
+		return nil, err
+	}
+	return planned, checkSize(planned)
+}
+
 // only returns the action's write, or nil unless it has exactly one.
 func (a transactAction) only() (w *write, kind writeKind) {
 	for k, candidate := range []*write{putKind: a.Put, updateKind: a.Update, deleteKind: a.Delete, checkKind: a.ConditionCheck} {
@@ -70,23 +110,22 @@ func (c *call) transactWriteItems(in *struct {
 	v.count("transactItems", in.TransactItems != nil, len(in.TransactItems), 1, maxTransactionItems)
 	in.idempotent.constrain(&v)
 	in.meter.constrain(&v)
-	for _, action := range in.TransactItems {
-		w, kind := action.only()
-		if w == nil {
-			return nil, fault.Invalid("TransactItems can only contain one of Check, Put, Update or Delete")
-		}
-		if w.constrain(&v, kind); kind == updateKind {
-			v.required("updateExpression", w.UpdateExpression != nil)
-		}
+	for i := 0; i < len(in.TransactItems) && !v.full(); i++ {
+		in.TransactItems[i].constrain(&v, i)
 	}
-	if v != nil {
-		return nil, v.err()
+	err := v.err()
+	if err != nil {
+		return nil, err
 	}
 	writes, returns := make([]*store.Write, len(in.TransactItems)), make([]string, len(in.TransactItems))
 	for i, action := range in.TransactItems {
+		if writes[i], err = action.parse(); err != nil {
+			return nil, err
+		}
+	}
+	for i, action := range in.TransactItems { // a fault of any action outranks a missing table
 		w, kind := action.only()
-		var err error
-		if writes[i], err = c.planWrite(w, kind); err != nil {
+		if writes[i].Table, err = c.writeTable(w, kind); err != nil {
 			return nil, err
 		}
 		returns[i] = w.ReturnValuesOnConditionCheckFailure
@@ -120,22 +159,28 @@ func (m *meter) transact(c *call, writes []*store.Write, returns []string, token
 		}
 		return err
 	}
+	m.transactional = true
 	if outcomes == nil { // a repeat is charged as a read
 		for _, w := range writes {
-			m.charge(c, capacity.Read(w.Table, nil, w.Put.Size(), true).Transactional(), partitionOf(w.Table, w.Key))
+			m.charge(c, capacity.Read(w.Table, nil, w.Put.Size(), true), partitionOf(w.Table, w.Key))
 		}
 	}
-	m.transactional = outcomes != nil
 	for i, o := range outcomes {
 		err = cmp.Or(err, m.wrote(c, writes[i], o))
 	}
 	return err
 }
 
+// refusesWhole reports whether an action's error is that of the request, rather than a reason to cancel it.
+func refusesWhole(err error) bool {
+	_, emptyKey := errors.AsType[catalog.EmptyKeyError](err)
+	return emptyKey || errors.Is(err, catalog.ErrItemTooLarge)
+}
+
 func (c *call) admitTransaction(writes []*store.Write) error {
 	errs, seen, size := make([]error, len(writes)), distinct{}, 0
 	for i, w := range writes {
-		if errs[i] = w.Check(); errors.Is(errs[i], catalog.ErrItemTooLarge) {
+		if errs[i] = checkWrite(w); refusesWhole(errs[i]) {
 			return errs[i]
 		} else if errs[i] != nil {
 			continue
@@ -143,7 +188,11 @@ func (c *call) admitTransaction(writes []*store.Write) error {
 		if !seen.add(w.Table, w.Key) {
 			return errRepeatedItem
 		}
-		if size += w.Key.Size(); size > maxTransactionBytes {
+		size += w.Key.Size()
+		if w.Update != nil {
+			size += w.Update.Size()
+		}
+		if size > maxTransactionBytes {
 			return errTransactionTooLarge
 		}
 		errs[i] = c.admitWrite(w)
@@ -160,25 +209,31 @@ func (c *call) transactGetItems(in *struct {
 	var v constraints
 	v.count("transactItems", in.TransactItems != nil, len(in.TransactItems), 1, maxTransactionItems)
 	in.constrain(&v)
-	for _, action := range in.TransactItems {
-		if v.required("get", action.Get != nil) {
-			action.Get.constrain(&v)
+	for i := 0; i < len(in.TransactItems) && !v.full(); i++ {
+		at := actionPath(i, "get")
+		if g := in.TransactItems[i].Get; v.required(strings.TrimSuffix(at, "."), g != nil) {
+			g.constrain(&v, at)
 		}
 	}
-	if v != nil {
-		return nil, v.err()
+	err := v.err()
+	if err != nil {
+		return nil, err
 	}
 	lookups, projections := make([]store.Lookup, len(in.TransactItems)), make([]expr.Projection, len(in.TransactItems))
 	for i, action := range in.TransactItems {
-		var err error
-		if lookups[i], projections[i], err = c.planGet(action.Get); err != nil {
+		if lookups[i], projections[i], err = action.Get.parse(); err != nil {
+			return nil, err
+		}
+	}
+	for i, action := range in.TransactItems {
+		if lookups[i].Table, err = c.readTable(*action.Get.TableName, projections[i]); err != nil {
 			return nil, err
 		}
 	}
 	found, err := in.snapshot(c, lookups)
 	responses := make([]itemResponse, len(found))
 	for i := 0; i < len(found) && err == nil; i++ {
-		responses[i].Item, err = project(found[i], projections[i])
+		responses[i].Item, err = projectSome(found[i], projections[i])
 	}
 	return struct {
 		Responses        []itemResponse
@@ -190,7 +245,9 @@ func (c *call) transactGetItems(in *struct {
 func (m *meter) snapshot(c *call, lookups []store.Lookup) ([]item.Stored, error) {
 	errs, seen := make([]error, len(lookups)), distinct{}
 	for i, l := range lookups {
-		if errs[i] = l.Table.Keys.CheckKey(l.Key); errs[i] != nil {
+		if errs[i] = l.Table.Keys.CheckKey(l.Key); refusesWhole(errs[i]) {
+			return nil, errs[i]
+		} else if errs[i] != nil {
 			continue
 		}
 		if !seen.add(l.Table, l.Key) {

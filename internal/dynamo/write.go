@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
@@ -31,10 +32,16 @@ const (
 	returnUpdatedNew = "UPDATED_NEW"
 )
 
+// The values of two enums, in the order that AWS lists them.
+var (
+	returnValues         = []string{returnAllNew, returnUpdatedOld, returnAllOld, returnNone, returnUpdatedNew}
+	conditionalOperators = []string{"OR", "AND"}
+)
+
 // A write is the parameters of a write of any kind, alone or in a transaction.
 type write struct {
 	TableName *string
-	Item, Key item.Item
+	Item, Key item.Input
 	expr.Placeholders
 	ConditionExpression, UpdateExpression *string
 
@@ -45,18 +52,12 @@ type write struct {
 	ReturnValuesOnConditionCheckFailure string
 }
 
-func (w *write) constrain(v *constraints, kind writeKind) {
-	v.table("tableName", w.TableName)
+// subject returns the member that names the item.
+func (w *write) subject(kind writeKind) item.Input {
 	if kind == putKind {
-		v.required("item", w.Item != nil)
-	} else {
-		v.required("key", w.Key != nil)
+		return w.Item
 	}
-	if kind == checkKind {
-		v.required("conditionExpression", w.ConditionExpression != nil)
-	}
-	v.oneOf("conditionalOperator", w.ConditionalOperator, "OR", "AND")
-	v.oneOf("returnValuesOnConditionCheckFailure", w.ReturnValuesOnConditionCheckFailure, returnAllOld, returnNone)
+	return w.Key
 }
 
 func (w *write) checkParameters(kind writeKind) error {
@@ -86,16 +87,21 @@ func (w *write) condition() (*expr.Condition, error) {
 	return expr.Translate(w.Expected, expr.Operator(w.ConditionalOperator))
 }
 
-// planWrite leaves it to the caller to Check the write against its table.
-func (c *call) planWrite(w *write, kind writeKind) (planned *store.Write, err error) {
-	if err := w.checkParameters(kind); err != nil {
+// parse checks all that needs no table, which the write is left without.
+func (w *write) parse(kind writeKind) (*store.Write, error) {
+	subject, invalid := w.subject(kind).Check()
+	planned := &store.Write{Key: subject, Delete: kind == deleteKind}
+	if kind == putKind {
+		if invalid != nil {
+			return nil, invalid
+		}
+		planned.Put = subject
+	}
+	err := w.checkParameters(kind)
+	if err != nil {
 		return nil, err
 	}
-	planned = &store.Write{Key: w.Key, Delete: kind == deleteKind}
-	switch kind {
-	case putKind:
-		planned.Key, planned.Put = w.Item, w.Item
-	case updateKind:
+	if kind == updateKind {
 		planned.Update = new(expr.Update)
 		if *planned.Update, err = w.update(); err != nil {
 			return nil, err
@@ -104,25 +110,51 @@ func (c *call) planWrite(w *write, kind writeKind) (planned *store.Write, err er
 	if planned.Condition, err = w.condition(); err != nil {
 		return nil, err
 	}
-	if err := w.CheckUsed(); err != nil {
-		return nil, err
+	return planned, cmp.Or(w.CheckUsed(), invalid) // a key's faults come after those of expressions
+}
+
+// checkSize refuses a write that is too large for any table.
+func checkSize(w *store.Write) error {
+	if w.Put.Size() > item.MaxSize {
+		return catalog.ErrItemTooLarge
 	}
-	needed := auth.Modify
-	if kind == checkKind {
-		needed = auth.Select
-	}
+	return nil
+}
+
+// writeTable returns the table of a write. It leaves it to the caller to checkWrite.
+func (c *call) writeTable(w *write, kind writeKind) (*catalog.Table, error) {
 	if w.ReturnValuesOnConditionCheckFailure == returnAllOld {
-		err = c.authorise(auth.Select, *w.TableName)
+		if err := c.authorise(auth.Select, *w.TableName); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		planned.Table, err = c.table(*w.TableName, needed)
+	if kind == checkKind {
+		return c.table(*w.TableName, auth.Select)
 	}
-	return planned, err
+	return c.table(*w.TableName, auth.Modify)
+}
+
+// checkWrite refuses a write that no state of its item would allow, before its condition is tested.
+func checkWrite(w *store.Write) error {
+	if err := w.Check(); err != nil || w.Update == nil {
+		return err
+	}
+	if w.Update.Size() > item.MaxSize {
+		return expr.ErrUpdateTooLarge
+	}
+	if len(w.Table.Indexes) == 0 {
+		return nil
+	}
+	var constants []item.Attribute
+	for name, v := range w.Update.Constants() {
+		constants = append(constants, item.Attribute{Name: name, Value: v})
+	}
+	return cmp.Or(checkScalars(w.Table, w.Update.Paths...), w.Table.CheckAssigned(item.New(constants...)))
 }
 
 // withholdItem takes the item out of a failed condition's error, unless it was asked for.
-func withholdItem(err error, returnValues string) {
-	if e, ok := errors.AsType[*fault.Error](err); ok && e != nil && e.Type == fault.ConditionFailed && returnValues != returnAllOld {
+func withholdItem(err error, returns string) {
+	if e, ok := errors.AsType[*fault.Error](err); ok && e != nil && e.Type == fault.ConditionFailed && returns != returnAllOld {
 		e.Item = nil
 	}
 }
@@ -133,26 +165,45 @@ type writeRequest struct {
 	ReturnValues string
 }
 
+func (in *writeRequest) constrain(kind writeKind) error {
+	var v constraints
+	v.oneOf("conditionalOperator", in.ConditionalOperator, conditionalOperators...)
+	v.capacityReport(in.ReturnConsumedCapacity)
+	v.table("tableName", in.TableName)
+	v.required("item", kind != putKind || in.Item.Present())
+	v.oneOf("returnValues", in.ReturnValues, returnValues...)
+	v.collectionReport(in.ReturnItemCollectionMetrics)
+	v.failureReport("", in.ReturnValuesOnConditionCheckFailure)
+	v.required("key", kind == putKind || in.Key.Present())
+	return v.err()
+}
+
+func (in *writeRequest) returns() string { return cmp.Or(in.ReturnValues, returnNone) }
+
+func (in *writeRequest) parse(kind writeKind) (*store.Write, error) {
+	if err := in.constrain(kind); err != nil {
+		return nil, err
+	}
+	if kind != updateKind && in.returns() != returnNone && in.returns() != returnAllOld {
+		return nil, fault.Invalid("ReturnValues can only be ALL_OLD or NONE")
+	}
+	return in.write.parse(kind)
+}
+
 func (c *call) putItem(in *writeRequest) (any, error)    { return c.writeItem(in, putKind) }
 func (c *call) updateItem(in *writeRequest) (any, error) { return c.writeItem(in, updateKind) }
 func (c *call) deleteItem(in *writeRequest) (any, error) { return c.writeItem(in, deleteKind) }
 
 func (c *call) writeItem(in *writeRequest, kind writeKind) (any, error) {
-	var v constraints
-	in.write.constrain(&v, kind)
-	in.meter.constrain(&v)
-	if v.oneOf("returnValues", in.ReturnValues, returnAllNew, returnUpdatedOld, returnAllOld, returnNone, returnUpdatedNew); v != nil {
-		return nil, v.err()
-	}
-	returns := cmp.Or(in.ReturnValues, returnNone)
-	if kind != updateKind && returns != returnNone && returns != returnAllOld {
-		return nil, fault.Invalid("ReturnValues can only be ALL_OLD or NONE")
-	}
-	w, err := c.planWrite(&in.write, kind)
+	w, err := in.parse(kind)
 	if err != nil {
-		return nil, err
+		return nil, in.reword(err, kind, c.body.Bytes())
 	}
-	if err := cmp.Or(w.Check(), c.authoriseReturn(w, returns)); err != nil {
+	if w.Table, err = c.writeTable(&in.write, kind); err != nil {
+		return nil, cmp.Or(checkSize(w), err)
+	}
+	returns := in.returns()
+	if err := cmp.Or(checkWrite(w), c.authoriseReturn(w, returns)); err != nil {
 		return nil, err
 	}
 	o, err := in.apply(c, w)
@@ -173,19 +224,16 @@ func (c *call) authoriseReturn(w *store.Write, returns string) error {
 }
 
 // returned gives the JSON that ReturnValues asks for, or nil if there is nothing to show.
-func returned(w *store.Write, o store.Outcome, returns string) (attributes jsontext.Value, err error) {
+func returned(w *store.Write, o store.Outcome, returns string) (jsontext.Value, error) {
 	switch {
 	case returns == returnAllOld:
 		return o.Old.JSON(), nil
 	case returns == returnAllNew:
 		return o.New.JSON(), nil
 	case returns == returnUpdatedOld && len(w.Update.Paths) > 0:
-		attributes, err = project(o.Old, w.Update.Paths)
+		return projectSome(o.Old, w.Update.Paths)
 	case returns == returnUpdatedNew && len(w.Update.Assigned()) > 0:
-		attributes, err = project(o.New, w.Update.Assigned())
+		return projectSome(o.New, w.Update.Assigned())
 	}
-	if string(attributes) == "{}" {
-		return nil, err
-	}
-	return attributes, err
+	return nil, nil
 }

@@ -148,19 +148,37 @@ func errKeySize(limit int) error {
 func (s KeySchema) CheckValue(i int, v item.Value) error {
 	switch {
 	case v.Text == "":
-		return fault.Invalid("One or more parameter values are not valid. %s Key: %s", emptyKey(v), s[i].Name)
+		return emptyKey("", v, " Key: "+s[i].Name)
 	case len(v.Text) > s.limit(i):
 		return errKeySize(s.limit(i))
 	}
 	return nil
 }
 
-func emptyKey(v item.Value) string {
+// An EmptyKeyError wraps the exception that refuses an empty value for a key of a table or index.
+type EmptyKeyError struct{ error }
+
+func (e EmptyKeyError) Unwrap() error { return e.error }
+
+func emptyKey(before string, v item.Value, after string) error {
 	kind := "string"
 	if v.Type == item.Binary {
 		kind = "binary"
 	}
-	return "The AttributeValue for a key attribute cannot contain an empty " + kind + " value."
+	return EmptyKeyError{fault.Invalid("One or more parameter values are not valid. "+
+		"%sThe AttributeValue for a key attribute cannot contain an empty %s value.%s", before, kind, after)}
+}
+
+// CheckDocument refuses to treat an attribute as a list or map if it keys the table or an index.
+func (t *Table) CheckDocument(name string) error {
+	const message = "Key attributes must be scalars; list random access '[]' and map lookup '.' are not allowed: "
+	switch {
+	case t.Keys.Has(name):
+		return fault.Invalid(message+"Key: %s", name)
+	case slices.ContainsFunc(t.Indexes, func(x *Index) bool { return x.Keys.Has(name) }):
+		return fault.Invalid(message+"IndexKey: %s", name)
+	}
+	return nil
 }
 
 // ErrItemTooLarge refuses an item beyond item.MaxSize.
@@ -176,11 +194,11 @@ func (t *Table) CheckItem(it item.Item) error {
 			return err
 		}
 	}
+	if err := t.checkIndexKeys(it, emptyInItem); err != nil {
+		return err
+	}
 	size := it.Size()
 	for _, x := range t.Indexes {
-		if err := x.checkKeys(it); err != nil {
-			return err
-		}
 		if x.Local && size+t.Entry(x, it).Size() > item.MaxSize {
 			return ErrItemTooLarge
 		}
@@ -191,8 +209,35 @@ func (t *Table) CheckItem(it item.Item) error {
 	return nil
 }
 
+// CheckAssigned refuses attributes that an update sets, if they are unfit for the indexes that they key.
+func (t *Table) CheckAssigned(attributes item.Item) error {
+	return t.checkIndexKeys(attributes, emptyInUpdate)
+}
+
+// An emptyRefusal words the error of an index's key that is empty.
+type emptyRefusal func(x *Index, name string, v item.Value) error
+
+func emptyInItem(x *Index, name string, v item.Value) error {
+	return emptyKey("A value specified for a secondary index key is not supported. ", v, " IndexName: "+x.Name+", IndexKey: "+name)
+}
+
+func emptyInUpdate(_ *Index, _ string, v item.Value) error {
+	return emptyKey("The update expression attempted to update a secondary index key to a value that is not supported. ", v, "")
+}
+
+// checkIndexKeys returns the error of the first index by name that has one, as AWS does.
+func (t *Table) checkIndexKeys(it item.Item, empty emptyRefusal) (first error) {
+	var firstName string
+	for _, x := range t.Indexes {
+		if err := x.checkKeys(it, empty); err != nil && (first == nil || x.Name < firstName) {
+			first, firstName = err, x.Name
+		}
+	}
+	return first
+}
+
 // checkKeys allows an item to lack the index's keys, but not to have unfit ones.
-func (x *Index) checkKeys(it item.Item) error {
+func (x *Index) checkKeys(it item.Item, empty emptyRefusal) error {
 	size := 0 // of the key so far
 	for i, k := range x.Keys {
 		if i == len(x.Keys.Partition()) {
@@ -203,8 +248,7 @@ func (x *Index) checkKeys(it item.Item) error {
 		case v.Type != k.Type:
 			return fault.Parameter("Type mismatch for Index Key %s Expected: %s Actual: %s IndexName: %s", k.Name, k.Type, v.Type, x.Name)
 		case v.Text == "":
-			return fault.Invalid("One or more parameter values are not valid. A value specified for a secondary index key is not supported. "+
-				"%s IndexName: %s, IndexKey: %s", emptyKey(v), x.Name, k.Name)
+			return empty(x, k.Name, v)
 		default:
 			size += len(v.Text)
 			if limit := x.Keys.limit(i); size > limit {

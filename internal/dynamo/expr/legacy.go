@@ -12,20 +12,20 @@ import (
 // ScanFilter, the parameters that expressions replaced.
 type Comparison struct {
 	ComparisonOperator string
-	AttributeValueList []item.Value
+	AttributeValueList []item.InputValue
 }
 
 // An Expectation is one attribute's test in Expected.
 type Expectation struct {
 	Comparison
-	Value  item.Value
+	Value  item.InputValue
 	Exists *bool
 }
 
 // An AttributeUpdate is one attribute's change in AttributeUpdates.
 type AttributeUpdate struct {
 	Action string
-	Value  item.Value
+	Value  item.InputValue
 }
 
 const oneOrMore = -1
@@ -45,26 +45,48 @@ func (c Comparison) condition(name string) (*Condition, error) {
 		return nil, fault.Invalid("1 validation error detected: Value '%s' at 'comparisonOperator' failed to satisfy constraint: Member must satisfy enum value set: "+
 			"[IN, NULL, BETWEEN, LT, NOT_CONTAINS, EQ, GT, NOT_NULL, NE, LE, BEGINS_WITH, GE, CONTAINS]", c.ComparisonOperator)
 	}
-	if n := len(c.AttributeValueList); n != legacy.arguments && (legacy.arguments != oneOrMore || n == 0) {
+	values, err := checkValues(c.AttributeValueList)
+	if err != nil {
+		return nil, err
+	}
+	if n := len(values); n != legacy.arguments && (legacy.arguments != oneOrMore || n == 0) {
 		return nil, fault.Parameter("Invalid number of argument(s) for the %s ComparisonOperator", c.ComparisonOperator)
 	}
 	test := Test(legacy.op, Attribute(name))
-	for _, v := range c.AttributeValueList {
-		if legacy.op != Equal && legacy.op != NotEqual && !accepts(legacy.op, v.Type) || !v.Exists() {
+	for _, v := range values {
+		if legacy.op != Equal && legacy.op != NotEqual && !accepts(legacy.op, v.Type) {
 			return nil, fault.Parameter("ComparisonOperator %s is not valid for %s AttributeValue type", c.ComparisonOperator, v.Type)
 		}
-		if v.Type != c.AttributeValueList[0].Type {
+		if v.Type != values[0].Type {
 			return nil, fault.Parameter("AttributeValues inside AttributeValueList must be of same type")
 		}
 		test.Operands = append(test.Operands, Literal(v))
 	}
-	if legacy.op == Between && item.Compare(c.AttributeValueList[0], c.AttributeValueList[1]) > 0 {
+	if legacy.op == Between && item.Compare(values[0], values[1]) > 0 {
 		return nil, fault.Invalid("The BETWEEN condition was provided a range where the lower bound is greater than the upper bound")
 	}
 	if c.ComparisonOperator == "NOT_CONTAINS" {
 		return Join(And, Test(Exists, Attribute(name)), Join(Not, test)), nil
 	}
 	return test, nil
+}
+
+func checkValues(inputs []item.InputValue) (values []item.Value, err error) {
+	values = make([]item.Value, len(inputs))
+	for i, in := range inputs {
+		if values[i], err = in.Check(); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// optional returns a value that the request may leave out.
+func optional(in item.InputValue) (item.Value, error) {
+	if !in.Present() {
+		return item.Value{}, nil
+	}
+	return in.Check()
 }
 
 func accepts(op Operator, t item.Type) bool {
@@ -75,23 +97,28 @@ func accepts(op Operator, t item.Type) bool {
 }
 
 func (e Expectation) condition(name string) (*Condition, error) {
+	value, err := optional(e.Value)
 	switch exists := e.Exists == nil || *e.Exists; {
-	case e.Value.Exists() && e.AttributeValueList != nil:
+	case err != nil:
+		return nil, err
+	case value.Exists() && e.AttributeValueList != nil:
 		return nil, fault.Parameter("Value and AttributeValueList cannot be used together for Attribute: %s", name)
 	case e.ComparisonOperator != "" && e.Exists != nil:
 		return nil, fault.Parameter("Exists and ComparisonOperator cannot be used together for Attribute: %s", name)
+	case legacyOperators[e.ComparisonOperator].arguments != 0 && !value.Exists() && e.AttributeValueList == nil:
+		return nil, fault.Parameter("Value or AttributeValueList must be used with ComparisonOperator: %s for Attribute: %s", e.ComparisonOperator, name)
 	case e.ComparisonOperator != "":
-		if e.Value.Exists() {
-			e.AttributeValueList = []item.Value{e.Value}
+		if value.Exists() {
+			e.AttributeValueList = []item.InputValue{e.Value}
 		}
 		return e.Comparison.condition(name)
 	case e.AttributeValueList != nil:
 		return nil, fault.Parameter("AttributeValueList can only be used with a ComparisonOperator for Attribute: %s", name)
-	case exists && !e.Value.Exists():
+	case exists && !value.Exists():
 		return nil, fault.Parameter("Value must be provided when Exists is true for Attribute: %s", name)
 	case exists:
-		return Test(Equal, Attribute(name), Literal(e.Value)), nil
-	case e.Value.Exists():
+		return Test(Equal, Attribute(name), Literal(value)), nil
+	case value.Exists():
 		return nil, fault.Parameter("Value cannot be used when Exists is false for Attribute: %s", name)
 	}
 	return Test(NotExists, Attribute(name)), nil
@@ -102,10 +129,12 @@ func (e Expectation) condition(name string) (*Condition, error) {
 func Translate[T interface {
 	condition(name string) (*Condition, error)
 }](tests map[string]T, connective Operator) (*Condition, error) {
-	if len(tests) == 0 && connective != "" {
+	switch {
+	case len(tests) == 0 && connective != "":
 		return nil, fault.Invalid("ConditionalOperator cannot be used without Filter or Expected")
-	}
-	if len(tests) == 0 {
+	case len(tests) == 1 && connective != "":
+		return nil, fault.Invalid("ConditionalOperator can only be used when Filter or Expected has two or more elements")
+	case len(tests) == 0:
 		return nil, nil
 	}
 	var terms []*Condition
@@ -144,10 +173,13 @@ func TranslateUpdates(updates map[string]AttributeUpdate) (Update, error) {
 }
 
 func (u AttributeUpdate) action(path Path) (Action, error) {
-	switch t := u.Value.Type; {
+	value, err := optional(u.Value)
+	switch t := value.Type; {
 	case !slices.Contains([]string{"", "PUT", "ADD", "DELETE"}, u.Action):
 		return Action{}, fault.Invalid("1 validation error detected: Value '%s' at 'attributeUpdates.%s.member.action' failed to satisfy constraint: "+
 			"Member must satisfy enum value set: [ADD, PUT, DELETE]", u.Action, path[0].Name)
+	case err != nil:
+		return Action{}, err
 	case t == "" && u.Action == "DELETE":
 		return Action{Path: path}, nil
 	case t == "":
@@ -157,9 +189,9 @@ func (u AttributeUpdate) action(path Path) (Action, error) {
 	case u.Action == "ADD" && !t.IsSet() && t != item.Number && t != item.List:
 		return Action{}, fault.Parameter("ADD action is not supported for the type %s", t)
 	case u.Action == "ADD" || u.Action == "DELETE":
-		return Modify(path, Function(u.Action), Literal(u.Value)), nil
+		return Modify(path, Function(u.Action), Literal(value)), nil
 	}
-	return Action{Path: path, Value: Literal(u.Value)}, nil
+	return Action{Path: path, Value: Literal(value)}, nil
 }
 
 // TranslateAttributes turns AttributesToGet into a projection.

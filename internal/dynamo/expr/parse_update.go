@@ -7,9 +7,11 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
+const updateParameter = "UpdateExpression"
+
 // ParseUpdate parses an UpdateExpression. Nil text gives an update that changes nothing.
 func (p *Placeholders) ParseUpdate(text *string) (Update, error) {
-	return parse(p, "UpdateExpression", text, (*parser).update)
+	return parse(p, updateParameter, text, (*parser).update)
 }
 
 func (p *parser) update() Update {

@@ -45,6 +45,8 @@ func parse[T any](p *Placeholders, parameter string, text *string, rule func(*pa
 	}
 	ps := parser{Placeholders: p, text: *text}
 	switch {
+	case len(*text) > maxExpressionSize && parameter == updateParameter:
+		ps.refuse("Expression size has exceeded the maximum allowed size;")
 	case len(*text) > maxExpressionSize:
 		ps.refuse("Expression size has exceeded the maximum allowed size; expression size: %d", len(*text))
 	case strings.TrimSpace(*text) == "":
@@ -84,6 +86,8 @@ func (p *parser) scan(from int) (start, end int) {
 		return start, start
 	case rest[0] == '#' || rest[0] == ':':
 		return start, wordEnd(p.text, start+1)
+	case rest[0] == '_': // no word begins so
+		return start, start + 1
 	case strings.HasPrefix(rest, "<>"), strings.HasPrefix(rest, "<="), strings.HasPrefix(rest, ">="):
 		return start, start + 2
 	}
@@ -204,8 +208,8 @@ func (p *parser) literal() Literal {
 		p.unexpected()
 	}
 	key := p.advance()
-	v, ok := p.ExpressionAttributeValues[key]
-	if !ok {
+	v, err := p.ExpressionAttributeValues[key].Check()
+	if err != nil { // those that the request has were checked before any parsing
 		p.refuse("An expression attribute value used in expression is not defined; attribute value: %s", key)
 	}
 	p.use(key)

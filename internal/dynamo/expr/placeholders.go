@@ -1,13 +1,11 @@
 package expr
 
 import (
-	"errors"
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
@@ -20,23 +18,9 @@ const maxPlaceholderSize = 255
 // them, because each must be used by some expression.
 type Placeholders struct {
 	ExpressionAttributeNames  map[string]string
-	ExpressionAttributeValues Values
+	ExpressionAttributeValues map[string]item.InputValue
 
 	used map[string]bool
-}
-
-// Values are the values that stand behind placeholders.
-type Values map[string]item.Value
-
-// UnmarshalJSONFrom decodes the values, and names the one that is invalid.
-func (v *Values) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	depth := d.StackDepth()
-	err := json.UnmarshalDecode(d, (*map[string]item.Value)(v))
-	if e, ok := errors.AsType[*fault.Error](err); ok && e.Type == fault.Validation {
-		key := slices.Collect(d.StackPointer().Tokens())[depth]
-		return fault.Invalid("ExpressionAttributeValues contains invalid value: %s for key %s", e.Message, key)
-	}
-	return err
 }
 
 // Check validates the placeholders before any parsing. The arguments say
@@ -46,30 +30,51 @@ func (p *Placeholders) Check(usesNames, usesValues bool, whyNot string) error {
 	case p.ExpressionAttributeNames != nil && !usesNames:
 		return fault.Invalid("ExpressionAttributeNames can only be specified when using expressions")
 	case p.ExpressionAttributeValues != nil && !usesValues:
-		return fault.Invalid("ExpressionAttributeValues can only be specified when using expressions: %s", whyNot)
+		const message = "ExpressionAttributeValues can only be specified when using expressions"
+		return fault.WithOlder(fault.Invalid(message), message+": "+whyNot)
 	}
-	if err := checkKeys("ExpressionAttributeNames", '#', p.ExpressionAttributeNames); err != nil {
-		return err
-	}
-	for key, name := range p.ExpressionAttributeNames {
-		if err := item.CheckName(name); err != nil {
-			return fault.Invalid("ExpressionAttributeNames contains invalid value: %v for key %s", err, key)
-		}
-	}
-	return checkKeys("ExpressionAttributeValues", ':', p.ExpressionAttributeValues)
+	return cmp.Or(
+		checkEntries("ExpressionAttributeNames", '#', p.ExpressionAttributeNames, checkName),
+		checkEntries("ExpressionAttributeValues", ':', p.ExpressionAttributeValues, checkValue))
 }
 
-func checkKeys[V any](parameter string, sigil byte, m map[string]V) error {
+func checkName(key, name string) error {
+	if err := item.CheckName(name); err != nil {
+		return fault.Invalid("ExpressionAttributeNames contains invalid value: %v for key %s", err, key)
+	}
+	return nil
+}
+
+func checkValue(key string, v item.InputValue) error {
+	if _, err := v.Check(); err != nil {
+		return fault.WithOlder(err, fmt.Sprintf("ExpressionAttributeValues contains invalid value: %v for key %s", fault.Older(err), key))
+	}
+	return nil
+}
+
+// checkEntries returns the error of the least key that has one, so that a request always gets the same.
+func checkEntries[V any](parameter string, sigil byte, m map[string]V, check func(key string, v V) error) (first error) {
 	if m != nil && len(m) == 0 {
 		return fault.Invalid("%s must not be empty", parameter)
 	}
-	for key := range m {
-		if len(key) > maxPlaceholderSize {
-			return fault.Invalid("%s contains invalid key: The expression attribute map contains a key that is too long; size of key: %d", parameter, len(key))
+	var firstKey string
+	for key, v := range m {
+		if first != nil && key > firstKey {
+			continue
 		}
-		if len(key) < 2 || key[0] != sigil || wordEnd(key, 1) != len(key) {
-			return fault.Invalid("%s contains invalid key: Syntax error; key: %q", parameter, key)
+		if err := cmp.Or(checkKey(parameter, sigil, key), check(key, v)); err != nil {
+			first, firstKey = err, key
 		}
+	}
+	return first
+}
+
+func checkKey(parameter string, sigil byte, key string) error {
+	switch {
+	case len(key) > maxPlaceholderSize:
+		return fault.Invalid("%s contains invalid key: The expression attribute map contains a key that is too long; size of key: %d", parameter, len(key))
+	case len(key) < 2 || key[0] != sigil || wordEnd(key, 1) != len(key):
+		return fault.Invalid("%s contains invalid key: Syntax error; key: %q", parameter, key)
 	}
 	return nil
 }

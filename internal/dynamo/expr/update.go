@@ -2,6 +2,7 @@ package expr
 
 import (
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 
@@ -192,11 +193,45 @@ func (u Update) Assigned() (paths Projection) {
 	return paths
 }
 
+// Constants yields the top-level attributes that the update sets to values from its request.
+func (u Update) Constants() iter.Seq2[string, item.Value] {
+	return func(yield func(string, item.Value) bool) {
+		for _, a := range u.actions {
+			if l, ok := a.Value.(Literal); ok && len(a.Path) == 1 && !yield(a.Path[0].Name, item.Value(l)) {
+				return
+			}
+		}
+	}
+}
+
+// Size returns the bytes that the update may write whatever the item holds: the name of
+// each attribute that it assigns, and each value as often as it is used.
+func (u Update) Size() (size int) {
+	for _, a := range u.actions {
+		if a.assigns() {
+			size += len(a.Path[0].Name) + literalSize(a.Value)
+		}
+	}
+	return size
+}
+
+func literalSize(operand Operand) int {
+	switch o := operand.(type) {
+	case Literal:
+		return item.Value(o).Size()
+	case Call:
+		return literalSize(o.Left) + literalSize(o.Right)
+	}
+	return 0
+}
+
+func (a Action) assigns() bool {
+	call, _ := a.Value.(Call)
+	return a.Value != nil && call.Function != Discard
+}
+
 // OnlyRemoves reports whether the update has actions and all of them take
 // something away. Such an update does not create a missing item.
 func (u Update) OnlyRemoves() bool {
-	return len(u.actions) > 0 && !slices.ContainsFunc(u.actions, func(a Action) bool {
-		call, _ := a.Value.(Call)
-		return a.Value != nil && call.Function != Discard
-	})
+	return len(u.actions) > 0 && !slices.ContainsFunc(u.actions, Action.assigns)
 }

@@ -50,6 +50,8 @@ type Error struct {
 	Message string
 	Item    []byte   // the JSON of the item that failed a condition, if it was asked for
 	Reasons []*Error // of a cancelled transaction: one for each action, nil where nothing went wrong
+
+	older string // the message of AWS's older validation layer, if it has another
 	// Throttled is set on the refusals of the throttle.
 	Throttled *Throttled
 }

@@ -1,6 +1,7 @@
 package item
 
 import (
+	"cmp"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -13,35 +14,60 @@ import (
 // ErrTooDeep refuses a value nested beyond MaxDepth.
 var ErrTooDeep = fault.Invalid("Nesting Levels have exceeded supported limits: Attributes in the item have nested levels beyond supported limit")
 
+var (
+	errNoType    = fault.Invalid("Supplied AttributeValue is empty, must contain exactly one of the supported datatypes")
+	errManyTypes = fault.Invalid("Supplied AttributeValue has more than one datatypes set, must contain exactly one of the supported datatypes")
+	errFalseNull = fault.Parameter("Null attribute value types must have the value of true")
+)
+
 // UnmarshalJSONFrom decodes and validates an item.
-func (it *Item) UnmarshalJSONFrom(d *jsontext.Decoder) (err error) {
-	if d.PeekKind() == 'n' {
-		return d.SkipValue()
+func (it *Item) UnmarshalJSONFrom(from *jsontext.Decoder) (err error) {
+	if from.PeekKind() == 'n' {
+		return from.SkipValue()
 	}
-	*it, err = decodeItem(d, 1)
-	return err
+	d := decoder{Decoder: from, maxDepth: MaxDepth}
+	*it, err = d.item(1)
+	return cmp.Or(d.invalid, err)
 }
 
 // UnmarshalJSONFrom decodes and validates a value.
-func (v *Value) UnmarshalJSONFrom(d *jsontext.Decoder) (err error) {
-	if d.PeekKind() == 'n' {
-		return d.SkipValue()
+func (v *Value) UnmarshalJSONFrom(from *jsontext.Decoder) (err error) {
+	if from.PeekKind() == 'n' {
+		return from.SkipValue()
 	}
-	*v, err = decodeValue(d, 1)
-	return err
+	d := decoder{Decoder: from, maxDepth: MaxDepth}
+	*v, err = d.value(1)
+	return cmp.Or(d.invalid, err)
 }
 
-func expect(d *jsontext.Decoder, kinds string, what Type) (jsontext.Token, error) {
+// A decoder returns the errors of JSON that has the wrong shape. It notes the first
+// invalid value and reads on, so that the rest of a request can be decoded.
+type decoder struct {
+	*jsontext.Decoder
+	maxDepth int
+	invalid  error
+	// badName is apart from invalid, since stored items may have maps with any names.
+	badName error
+}
+
+// refuse notes an error, which may be nil.
+func (d *decoder) refuse(err error) {
+	if d.invalid == nil {
+		d.invalid = err
+	}
+}
+
+func (d *decoder) expect(kinds string, want fault.Shape) (jsontext.Token, error) {
 	token, err := d.ReadToken()
 	if err == nil && strings.IndexByte(kinds, byte(token.Kind())) < 0 {
-		err = fault.New(fault.Serialization, "Unexpected JSON %v in an attribute value where %s was expected", token.Kind(), what)
+		err = fault.WrongType(token.Kind(), token.String(), want)
 	}
 	return token, err
 }
 
-// decodeEach calls member for each member of the object or array that opens with kind.
-func decodeEach(d *jsontext.Decoder, kind string, what Type, member func() error) error {
-	if _, err := expect(d, kind, what); err != nil {
+// each calls member for each member of the object or array that opens with kind.
+func (d *decoder) each(kind string, want fault.Shape, member func() error) error {
+	if _, err := d.expect(kind, want); err != nil {
 		return err
 	}
 	for next := d.PeekKind(); next != '}' && next != ']'; next = d.PeekKind() {
@@ -53,116 +79,117 @@ func decodeEach(d *jsontext.Decoder, kind string, what Type, member func() error
 	return err
 }
 
-func decodeItem(d *jsontext.Decoder, depth int) (Item, error) {
+func (d *decoder) item(depth int) (Item, error) {
 	attributes := make([]Attribute, 0, 4)
-	err := decodeEach(d, "{", Map, func() error {
+	err := d.each("{", fault.Map, func() error {
 		token, err := d.ReadToken()
 		if err != nil {
 			return err
 		}
 		a := Attribute{Name: token.String()}
-		a.Value, err = decodeValue(d, depth)
+		if a.Name == "" {
+			d.badName = errEmptyName
+		}
+		a.Value, err = d.value(depth)
 		attributes = append(attributes, a)
 		return err
 	})
 	return New(attributes...), err
 }
 
-func decodeValue(d *jsontext.Decoder, depth int) (v Value, err error) {
-	if depth > MaxDepth {
-		return v, ErrTooDeep
+func (d *decoder) value(depth int) (v Value, err error) {
+	switch {
+	case depth > d.maxDepth:
+		d.refuse(ErrTooDeep)
+		return v, d.SkipValue()
+	case d.PeekKind() == 'n':
+		d.refuse(errNoType)
+		return v, d.SkipValue()
 	}
-	err = decodeEach(d, "{", "an object", func() error {
+	err = d.each("{", fault.AttributeValue, func() error {
 		name, err := d.ReadValue()
 		if err != nil {
 			return err
 		}
 		known := slices.IndexFunc(Types, func(t Type) bool { return string(name[1:len(name)-1]) == string(t) })
-		switch {
-		case known < 0 || d.PeekKind() == 'n':
+		if known < 0 || d.PeekKind() == 'n' {
 			return d.SkipValue()
-		case v.Exists():
-			return fault.Invalid("Supplied AttributeValue has more than one datatypes set, must contain exactly one of the supported datatypes")
 		}
-		v, err = decodeContent(d, Types[known], depth)
+		if v.Exists() {
+			d.refuse(errManyTypes)
+		}
+		v, err = d.content(Types[known], depth)
 		return err
 	})
 	if err == nil && !v.Exists() {
-		err = fault.Invalid("Supplied AttributeValue is empty, must contain exactly one of the supported datatypes")
+		d.refuse(errNoType)
 	}
 	return v, err
 }
 
-func decodeContent(d *jsontext.Decoder, t Type, depth int) (v Value, err error) {
+func (d *decoder) content(t Type, depth int) (v Value, err error) {
 	switch v.Type = t; t {
 	case String, Number, Binary:
-		return decodeScalar(d, t)
+		return d.scalar(t)
 	case Bool, Null:
 		var token jsontext.Token
-		if token, err = expect(d, "tf", t); err != nil {
+		if token, err = d.expect("tf", fault.Boolean); err != nil {
 			return v, err
 		}
-		if v.Text = token.String(); t == Null && !token.Bool() {
-			err = fault.Parameter("Null attribute value types must have the value of true")
+		v.Text = token.String()
+		if t == Null && !token.Bool() {
+			d.refuse(errFalseNull)
 		}
 	case Map:
-		v.Map, err = decodeItem(d, depth+1)
+		v.Map, err = d.item(depth + 1)
 	case List:
-		err = decodeEach(d, "[", t, func() error {
-			member, err := decodeValue(d, depth+1)
+		err = d.each("[", fault.List, func() error {
+			member, err := d.value(depth + 1)
 			v.List = append(v.List, member)
 			return err
 		})
 	default:
-		err = decodeEach(d, "[", t, func() error {
-			member, err := decodeScalar(d, t.Member())
-			v.List = append(v.List, member)
-			return err
-		})
-		if err == nil {
-			return NewSet(t, v.List)
-		}
+		return d.set(t)
 	}
 	return v, err
 }
 
-func decodeScalar(d *jsontext.Decoder, t Type) (Value, error) {
-	token, err := expect(d, `"`, t)
+func (d *decoder) set(t Type) (Value, error) {
+	var members []Value
+	err := d.each("[", fault.List, func() error {
+		member, err := d.scalar(t.Member())
+		members = append(members, member)
+		return err
+	})
+	if err != nil || d.invalid != nil {
+		return Value{Type: t}, err
+	}
+	set, err := NewSet(t, members)
+	d.refuse(err)
+	return set, nil
+}
+
+func (d *decoder) scalar(t Type) (Value, error) {
+	want := fault.String
+	if t == Binary {
+		want = fault.Blob
+	}
+	token, err := d.expect(`"`, want)
 	if err != nil {
 		return Value{}, err
 	}
 	text := token.String()
 	switch t {
 	case Number:
-		return ParseNumber(text)
+		number, err := ParseNumber(text)
+		d.refuse(err)
+		text = number.Text
 	case Binary:
 		raw, err := base64.StdEncoding.DecodeString(text)
 		if err != nil {
-			return Value{}, fault.New(fault.Serialization, "Invalid Base64 in a binary value: %v", err)
+			return Value{}, fault.Base64(text)
 		}
 		text = string(raw)
 	}
 	return Value{Type: t, Text: text}, nil
-}
-
-// NewSet returns a set of type t, whose members must be some, and distinct.
-func NewSet(t Type, members []Value) (Value, error) {
-	set := Union(Value{Type: t, List: members}, Value{})
-	switch {
-	case len(members) == 0 && t == StringSet:
-		return set, fault.Parameter("An string set  may not be empty")
-	case len(members) == 0 && t == NumberSet:
-		return set, fault.Parameter("An number set  may not be empty")
-	case len(members) == 0:
-		return set, fault.Parameter("Binary sets should not be empty")
-	case len(set.List) == len(members):
-		return set, nil
-	case t != StringSet:
-		return set, fault.Parameter("Input collection contains duplicates")
-	}
-	texts := make([]string, len(members))
-	for i, member := range members {
-		texts[i] = member.Text
-	}
-	return set, fault.Parameter("Input collection [%s] contains duplicates.", strings.Join(texts, ", "))
 }

@@ -64,12 +64,14 @@ func (it Item) MarshalJSON() ([]byte, error) { return it.AppendJSON(nil), nil }
 func (v Value) MarshalJSON() ([]byte, error) { return v.AppendJSON(nil), nil }
 
 // String describes the value as AWS's error messages do.
-func (v Value) String() string {
-	content := v.Text
+func (v Value) String() string { return fmt.Sprintf("{%s:%s}", v.Type, v.spelling()) }
+
+// spelling returns a scalar's text as a request gives it.
+func (v Value) spelling() string {
 	if v.Type == Binary {
-		content = base64.StdEncoding.EncodeToString([]byte(content))
+		return base64.StdEncoding.EncodeToString([]byte(v.Text))
 	}
-	return fmt.Sprintf("{%s:%s}", v.Type, content)
+	return v.Text
 }
 
 // Stored is an item at rest: its size as AWS counts it, and then its JSON, so

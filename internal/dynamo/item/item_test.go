@@ -3,6 +3,7 @@ package item
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"math/big"
 	"strings"
 	"testing"
@@ -35,12 +36,36 @@ func TestNumbersKeepTheirValueAndOrder(t *testing.T) {
 
 func TestNumberLimits(t *testing.T) {
 	for text, valid := range map[string]bool{
-		"1e-130": true, "9e-131": false, strings.Repeat("9", 38) + "e88": true, "1e126": false, "0e99999999999": true,
+		"1e-130": true, "9e-131": false, strings.Repeat("9", 38) + "e88": true, "1e126": false,
+		"0e125": true, "0e126": false, "-0.0e-130": true, "0e-131": false, "10e9223372036854775807": false, ".01e-9223372036854775808": false,
 		strings.Repeat("1", 39): false, "": false, ".": false, "1e": false, "1 ": false, "NaN": false, "1.2.3": false, "--1": false,
 	} {
 		if _, err := ParseNumber(text); (err == nil) != valid {
 			t.Errorf("%q: error %v", text, err)
 		}
+	}
+}
+
+func TestNumberSizes(t *testing.T) {
+	for text, want := range map[string]int{"0": 1, "7": 2, "-7": 3, "70": 2, "707": 3, "7.7": 3, "0.77": 2, "700.7": 4, "7e120": 2, "7.0707": 4} {
+		if v, err := ParseNumber(text); err != nil || v.Size() != want {
+			t.Errorf("%s: size %d and error %v, want %d", text, v.Size(), err, want)
+		}
+	}
+}
+
+// Requests cannot give a map an empty name, but earlier builds stored such maps.
+func TestStoredMapWithEmptyNameReads(t *testing.T) {
+	const text = `{"m":{"M":{"":{"S":"x"}}}}`
+	if it, err := Stored("\x00\x00\x00\x06" + text).Item(); err != nil || it.Get("m").Map.Get("").Text != "x" {
+		t.Errorf("read %v, error %v", it, err)
+	}
+	var in Input
+	if err := json.Unmarshal([]byte(text), &in); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := in.Check(); !errors.Is(err, errEmptyName) {
+		t.Errorf("a request's item: error %v", err)
 	}
 }
 
@@ -66,8 +91,12 @@ func TestStoredFormat(t *testing.T) {
 func FuzzJSON(f *testing.F) {
 	f.Add(`{"a":{"L":[{"N":"1.50"},{"M":{"b":{"BS":["AQ==","AA=="]}}},{"NULL":true}]},"c":{"S":"\u0000"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		var it Item
-		if json.Unmarshal([]byte(text), &it) != nil {
+		var in Input
+		if json.Unmarshal([]byte(text), &in) != nil {
+			return
+		}
+		it, err := in.Check()
+		if err != nil {
 			return
 		}
 		if again, err := Store(it).Item(); err != nil || !again.Equal(it) {

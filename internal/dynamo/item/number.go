@@ -3,6 +3,7 @@ package item
 import (
 	"cmp"
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 
@@ -25,30 +26,47 @@ type decimal struct {
 	exponent int
 }
 
+var (
+	errOverflow  = fault.Invalid("Number overflow. Attempting to store a number with magnitude larger than supported range")
+	errUnderflow = fault.Invalid("Number underflow. Attempting to store a number with magnitude smaller than supported range")
+)
+
 // ParseNumber returns the normalised number that text spells.
 func ParseNumber(text string) (Value, error) {
 	mantissa, power := text, int64(0)
 	var err error
 	if i := strings.IndexAny(text, "eE"); i >= 0 {
 		mantissa = text[:i]
-		power, err = strconv.ParseInt(text[i+1:], 10, 32) // clamped when out of range, which is then refused below
+		power, err = strconv.ParseInt(text[i+1:], 10, 64)
 	}
-	if errors.Is(err, strconv.ErrSyntax) || !isMantissa(mantissa) {
-		return Value{}, fault.Invalid("The parameter cannot be converted to a numeric value: %s", text)
+	if err != nil || !isMantissa(mantissa) {
+		return Value{}, notNumeric(text)
 	}
 	d := split(mantissa)
-	switch exponent := int64(d.exponent) + power; {
-	case d.sign == 0:
-	case exponent > maxExponent:
-		return Value{}, fault.Invalid("Number overflow. Attempting to store a number with magnitude larger than supported range")
-	case exponent < minExponent:
-		return Value{}, fault.Invalid("Number underflow. Attempting to store a number with magnitude smaller than supported range")
+	if d.sign == 0 {
+		d.exponent = 1 // zero is held to the range by the exponent that it is written with
+	}
+	switch point := int64(d.exponent); {
+	case power <= math.MaxInt32 && power > math.MaxInt32-point: // the older layer's sum wraps
+		return Value{}, fault.WithOlder(errOverflow, errUnderflow.Error())
+	case power > maxExponent-point:
+		return Value{}, errOverflow
+	case power < minExponent-point:
+		return Value{}, errUnderflow
 	case len(d.digits) > maxDigits:
 		return Value{}, fault.Invalid("Attempting to store more than 38 significant digits in a Number")
-	default:
-		d.exponent = int(exponent)
 	}
+	d.exponent += int(power)
 	return Value{Type: Number, Text: d.String()}, nil
+}
+
+func notNumeric(text string) error {
+	const message = "The parameter cannot be converted to a numeric value"
+	err := fault.Invalid("%s: %s", message, text)
+	if text == "" {
+		return fault.WithOlder(err, message)
+	}
+	return err
 }
 
 // Int returns the number n.

@@ -105,38 +105,19 @@ func (v Value) Depth() int {
 	return 1 + inner
 }
 
-// Has reports whether a set holds the member.
-func (v Value) Has(member Value) bool {
-	_, found := slices.BinarySearchFunc(v.List, member, Compare)
-	return found
-}
-
-// Union returns the members of either of two sets of one type.
-func Union(a, b Value) Value {
-	members := slices.Concat(a.List, b.List)
-	slices.SortFunc(members, Compare)
-	return Value{Type: a.Type, List: slices.CompactFunc(members, Value.Equal)}
-}
-
-// Difference returns the members of set a that b lacks, or no value if there are none.
-func Difference(a, b Value) Value {
-	if a.List = slices.DeleteFunc(slices.Clone(a.List), b.Has); len(a.List) == 0 {
-		return Value{}
-	}
-	return a
-}
-
 // An Attribute is a named value.
 type Attribute struct {
 	Name  string
 	Value Value
 }
 
+var errEmptyName = fault.Invalid("Empty attribute name")
+
 // CheckName refuses a name that no top-level attribute can have.
 func CheckName(name string) error {
 	switch {
 	case name == "":
-		return fault.Parameter("Empty attribute name")
+		return errEmptyName
 	case len(name) > maxNameSize:
 		return fault.Parameter("Attribute name is too large, must be less than %d bytes", maxNameSize+1)
 	}
