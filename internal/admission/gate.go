@@ -1,4 +1,4 @@
-// Package admission decides which requests an overloaded front door refuses.
+// Package admission decides which requests an overloaded front door refuses or holds back.
 //
 // A refused request has not begun, so a client may always send it again. A
 // request that is let in pays for one reading of the clock and a few atomic operations.
@@ -56,6 +56,13 @@ func (g *Gate) Admits(arrived Instant) bool {
 		g.firstLate.Store(int64(now))
 	}
 	return since(now, g.firstLate.Load()) < patience
+}
+
+// Measure is for a caller that holds requests back instead of refusing them. It returns how long one
+// has waited since it arrived, and whether the cores are behind.
+func (g *Gate) Measure(arrived Instant) (waited time.Duration, busy bool) {
+	now := g.Now()
+	return time.Duration(now - arrived), g.runnableFor(now) >= maxRunnable
 }
 
 func since(now Instant, then int64) time.Duration { return time.Duration(int64(now) - then) }

@@ -49,9 +49,10 @@ type conn struct {
 	deadline time.Time         // of the frame being read, or of the whole handshake
 
 	// STARTUP sets these, before any request can leave the read loop.
-	version     protocol.Version
-	compression protocol.Compression // of frames; in version 5, segments have it instead
-	driver      driverKind
+	version         protocol.Version
+	compression     protocol.Compression // of frames; in version 5, segments have it instead
+	driver          driverKind
+	throwOnOverload bool
 
 	informed   generationSet                 // the changed statements that the client knows of
 	session    atomic.Pointer[session]       // nil until the client may run statements

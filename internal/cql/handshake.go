@@ -64,6 +64,7 @@ func (w *worker) startup(r *protocol.Reader) error {
 	}
 
 	c.version, c.driver = version, identifyDriver(options)
+	c.throwOnOverload = options["THROW_ON_OVERLOAD"] == "1"
 	greeting := &system.Client{Version: int(version), Options: options}
 	if secured, ok := c.stream.(*tls.Conn); ok {
 		greeting.TLS = new(secured.ConnectionState())

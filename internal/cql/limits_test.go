@@ -114,14 +114,20 @@ func TestLargeRequestsShareABudget(t *testing.T) {
 		w.send(opening)
 		w.expect(protocol.OpSupported)
 	}
-	late := started(t, node)
-	late.send(request)
-	late.expectError(cqlerr.CodeOverloaded, "overloaded")
+	impatient, patient := connect(t, node), started(t, node)
+	impatient.send(frame(0, protocol.OpStartup, protocol.AppendStringMap(nil, map[string]string{"CQL_VERSION": "3.0.0", "THROW_ON_OVERLOAD": "1"})))
+	impatient.expect(protocol.OpReady)
+	patient.send(opening)
+	patient.expect(protocol.OpSupported)
+	impatient.send(request)
+	impatient.expectError(cqlerr.CodeOverloaded, "overloaded")
 
-	holders[0].send(request[protocol.HeaderSize:])
-	holders[0].expect(protocol.OpSupported)
-	late.send(request)
-	late.expect(protocol.OpSupported)
+	for _, w := range []*wire{holders[0], patient} {
+		w.send(request[protocol.HeaderSize:])
+		w.expect(protocol.OpSupported)
+	}
+	impatient.send(request)
+	impatient.expect(protocol.OpSupported)
 }
 
 func TestFullInMemoryNodeSaysSoAndRecovers(t *testing.T) {

@@ -86,8 +86,6 @@ func (w *worker) serve() (left bool) {
 	return w.looping.Swap(nil) == nil
 }
 
-var errBehind = cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: requests are arriving faster than it can run them")
-
 // dispatch runs the request and builds its reply. A bug that panics costs the
 // request, not the node.
 func (w *worker) dispatch() (err error) {
@@ -106,9 +104,11 @@ func (w *worker) dispatch() (err error) {
 		return w.handshake(&r)
 	}
 	// A request that runs again holds the loop no more, and has been admitted.
-	if c := w.looping.Load(); c != nil && !w.server.gate.Admits(c.arrived) {
-		w.server.Meter.Finish(w.server.Meter.Start(), measure.Other, errBehind)
-		return errBehind
+	if c := w.looping.Load(); c != nil {
+		if err := c.admit(); err != nil {
+			w.server.Meter.Finish(w.server.Meter.Start(), measure.Other, err)
+			return err
+		}
 	}
 	if len(w.body) > smallRequest {
 		w.leave() // It may take long to parse and validate.
@@ -152,7 +152,7 @@ func (w *worker) reserve(n int) error {
 	case w.conn.session.Load() == nil:
 		return cqlerr.Protocol("Request is too big: length %d exceeds the %d allowed before the handshake ends", n, smallRequest)
 	}
-	if !w.server.bodies.Take(int64(n)) {
+	if !w.conn.takeBodyBytes(int64(n)) {
 		return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: requests in flight already hold all of the %d bytes set aside for them", w.server.Limits.RequestBytes)
 	}
 	w.reserved += int64(n)

@@ -1,9 +1,13 @@
 package cluster_test
 
 import (
+	"bufio"
+	"bytes"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +17,8 @@ import (
 	"time"
 
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
+
+	"github.com/anillodb/anillo/internal/cql/protocol"
 )
 
 var overloadTime = flag.Duration("overload", 0, "run TestOverload, offering each load for this long")
@@ -24,6 +30,8 @@ const (
 	residentMiB = overloadMiB*5/4 + 32
 	// maxRecovery is how long after the load has ended its last answer may come.
 	maxRecovery = 5 * time.Second
+	// backlogWait is how long a request that is held back waits before it is refused.
+	backlogWait = 12 * time.Second
 )
 
 // A request costs the node several times what it costs the client, or one machine could not overload it.
@@ -32,31 +40,69 @@ type request func(n int) error
 var overloads = []struct {
 	name  string
 	setUp func(*process) request
+	// heldBack is set for clients that are slowed down instead of refused.
+	heldBack bool
 }{
-	{"CQL reads", func(p *process) request {
-		session := p.connectMany()
-		for c := range 5000 {
-			must(p.t, session.Query(`INSERT INTO ks.wide (k, c) VALUES (0, ?)`, c).Exec())
-		}
-		return func(int) error { return session.Query(`SELECT count(*) FROM ks.wide WHERE k = 0`).Exec() }
-	}},
-	{"CQL writes", func(p *process) request {
-		session, members := p.connectMany(), "["+join(2000, `%d`)+"]"
-		return func(n int) error {
-			return session.Query(`INSERT INTO ks.wide (k, c, members) VALUES (?, 0, fromJson(?))`, n, members).Exec()
-		}
-	}},
+	{"CQL reads", func(p *process) request { return countRows(p, p.connectMany(impatientDialer{})) }, false},
+	{"CQL writes", func(p *process) request { return insertSets(p.connectMany(impatientDialer{})) }, false},
+	{"CQL reads held back", func(p *process) request { return countRows(p, p.connectMany(new(net.Dialer))) }, true},
+	{"CQL writes held back", func(p *process) request { return insertSets(p.connectMany(new(net.Dialer))) }, true},
 	{"DynamoDB reads", func(p *process) request {
 		p.createItems()
 		for n := range 80 {
 			must(p.t, p.putItems(n))
 		}
 		return func(int) error { return p.callDynamo("Scan", nil, `{"TableName": "items", "Select": "COUNT"}`) }
-	}},
+	}, false},
 	{"DynamoDB writes", func(p *process) request {
 		p.createItems()
 		return p.putItems
-	}},
+	}, false},
+}
+
+func countRows(p *process, session *gocql.Session) request {
+	for c := range 5000 {
+		must(p.t, session.Query(`INSERT INTO ks.wide (k, c) VALUES (0, ?)`, c).Exec())
+	}
+	return func(int) error { return session.Query(`SELECT count(*) FROM ks.wide WHERE k = 0`).Exec() }
+}
+
+func insertSets(session *gocql.Session) request {
+	members := "[" + join(2000, `%d`) + "]"
+	return func(n int) error {
+		return session.Query(`INSERT INTO ks.wide (k, c, members) VALUES (?, 0, fromJson(?))`, n, members).Exec()
+	}
+}
+
+// impatientDialer adds THROW_ON_OVERLOAD to each STARTUP, which gocql has no setting for.
+type impatientDialer struct{}
+
+func (impatientDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, network, address)
+	return &impatientConn{Conn: socket}, err
+}
+
+type impatientConn struct {
+	net.Conn
+	started atomic.Bool
+}
+
+func (c *impatientConn) Write(frame []byte) (int, error) {
+	if c.started.Load() {
+		return c.Conn.Write(frame)
+	}
+	h, err := protocol.ReadHeader(bufio.NewReader(bytes.NewReader(frame)))
+	if err != nil || h.Op != protocol.OpStartup {
+		return c.Conn.Write(frame)
+	}
+	c.started.Store(true)
+	r := protocol.NewReader(h.Version, frame[protocol.HeaderSize:])
+	options := r.StringMap()
+	options["THROW_ON_OVERLOAD"] = "1"
+	startup := protocol.AppendStringMap(protocol.AppendHeader(nil, h), options)
+	protocol.SetLength(startup)
+	_, err = c.Conn.Write(startup)
+	return len(frame), err
 }
 
 // join returns format applied to each number below n, with commas between.
@@ -68,11 +114,12 @@ func join(n int, format string) string {
 	return strings.Join(parts, ",")
 }
 
-func (p *process) connectMany() *gocql.Session {
+func (p *process) connectMany(dialer gocql.Dialer) *gocql.Session {
 	p.run("shell", "-e", `CREATE KEYSPACE ks WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1};
 		CREATE TABLE ks.wide (k int, c int, members set<int>, PRIMARY KEY (k, c))`)
 	config := gocql.NewCluster(p.ip)
 	config.NumConns, config.Timeout, config.WriteCoalesceWaitTime = 64, patience, 0
+	config.Dialer = dialer
 	session, err := config.CreateSession()
 	must(p.t, err)
 	p.t.Cleanup(session.Close)
@@ -130,6 +177,8 @@ type outcomes struct {
 	sync.Mutex
 	served, refused []time.Duration
 	failed          []error
+	// turnedAway counts the requests that the door refused sooner than it holds one back.
+	turnedAway int
 }
 
 // offer sends requests at a fixed rate, whether or not earlier ones have been answered.
@@ -152,6 +201,9 @@ func offer(r request, perSecond float64, length time.Duration) *outcomes {
 				o.served = append(o.served, took)
 			case isOverload(err):
 				o.refused = append(o.refused, took)
+				if took < backlogWait && strings.Contains(err.Error(), "overloaded state") {
+					o.turnedAway++
+				}
 			default:
 				o.failed = append(o.failed, err)
 			}
@@ -195,8 +247,11 @@ func TestOverload(t *testing.T) {
 			if failed := append(o.failed, after.failed...); len(failed) > 0 {
 				t.Errorf("%d requests failed for another cause than overload, such as: %v", len(failed), failed[0])
 			}
-			if len(o.refused) == 0 || recovery > maxRecovery {
+			if !load.heldBack && (len(o.refused) == 0 || recovery > maxRecovery) {
 				t.Error("the node queued the load instead of shedding it")
+			}
+			if load.heldBack && o.turnedAway > 0 {
+				t.Errorf("the node refused %d requests that it should have held back", o.turnedAway)
 			}
 			if len(after.refused) > 0 {
 				t.Errorf("after the load, the node refused %d requests at a quarter of its capacity", len(after.refused))

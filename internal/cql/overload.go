@@ -1,0 +1,63 @@
+package cql
+
+import (
+	"context"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
+)
+
+// An overloaded node slows its clients down by reading no further. It refuses at once only a client
+// that asked for that with THROW_ON_OVERLOAD, since most drivers fail the request or mark the node down.
+
+var (
+	errBehind  = cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: requests are arriving faster than it can run them")
+	errExpired = cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: the query timed out before it could start")
+)
+
+const (
+	// maxBacklogWait is how long a request may wait to start. As in Cassandra, its client is then taken to have given up.
+	maxBacklogWait = 12 * time.Second
+	// backPressurePause is how often a connection that is held back checks whether it may go on.
+	backPressurePause = 20 * time.Millisecond
+)
+
+// admit returns once the request that holds the read loop may run, or else an error.
+func (c *conn) admit() error {
+	gate := c.server.gate
+	if c.throwOnOverload {
+		if !gate.Admits(c.arrived) {
+			return errBehind
+		}
+		return nil
+	}
+	for {
+		waited, busy := gate.Measure(c.arrived)
+		if waited >= maxBacklogWait {
+			return errExpired
+		}
+		// A connection may always have one request running, so that a driver's own queries get through.
+		if !busy || c.unanswered.Load() == 0 {
+			return nil
+		}
+		c.out.flush(false)
+		time.Sleep(backPressurePause)
+	}
+}
+
+// takeBodyBytes claims n of Limits.RequestBytes for the request that holds the read loop.
+func (c *conn) takeBodyBytes(n int64) bool {
+	bodies := &c.server.bodies
+	if c.throwOnOverload {
+		return bodies.Take(n)
+	}
+	if !bodies.Contended() && bodies.Take(n) {
+		return true
+	}
+	c.out.flush(false)
+	ctx, cancel := context.WithTimeout(c.ctx, maxBacklogWait)
+	defer cancel()
+	taken := bodies.Await(ctx, n)
+	c.deadline = time.Time{} // It was not the client that stalled.
+	return taken
+}

@@ -1,0 +1,37 @@
+package cql
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/anillodb/anillo/internal/admission"
+)
+
+func TestLateRequestsAreRefusedAtOnceOnlyIfTheClientAsked(t *testing.T) {
+	for _, tc := range []struct {
+		throwOnOverload bool
+		waited          time.Duration
+		want            error
+	}{
+		{true, 0, nil},
+		{true, 2 * time.Second, errBehind},
+		{false, maxBacklogWait - 1, nil},
+		{false, maxBacklogWait, errExpired},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			gate := admission.NewGate()
+			c := &conn{server: &Server{gate: gate}, throwOnOverload: tc.throwOnOverload}
+			var err error
+			for range 5 {
+				time.Sleep(time.Second)
+				c.arrived = gate.Now() - admission.Instant(tc.waited)
+				err = c.admit()
+			}
+			if !errors.Is(err, tc.want) {
+				t.Errorf("%+v: got %v", tc, err)
+			}
+		})
+	}
+}
