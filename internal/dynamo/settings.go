@@ -30,7 +30,7 @@ func (s *streamSpecification) disables() bool { return s != nil && !*s.StreamEna
 
 // settings is the parameters that CreateTable and UpdateTable share.
 type settings struct {
-	TableName            *string
+	tableRequest
 	AttributeDefinitions attributeDefinitions
 	BillingMode          string
 	capacitySettings
@@ -54,7 +54,6 @@ func refuse(name string, value jsontext.Value) error {
 }
 
 func (s *settings) constrain(v *constraints) {
-	v.table("tableName", s.TableName)
 	s.AttributeDefinitions.constrain(v)
 	v.oneOf("billingMode", s.BillingMode, billedByProvision, billedByRequest)
 	s.ProvisionedThroughput.constrain(v, "provisionedThroughput")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -34,10 +35,31 @@ func errTableNotFound(name string) error {
 // A tableRequest names a table and nothing else.
 type tableRequest struct{ TableName *string }
 
+// check comes before any other: the operations on definitions report a bad name alone, and its length first.
 func (in *tableRequest) check() error {
 	var v constraints
-	v.table("tableName", in.TableName)
+	if !v.required("tableName", in.TableName != nil) {
+		return v.err()
+	}
+	name := in.TableName
+	if resource, ok := parseARN(*name); ok {
+		*name = resource
+	}
+	if *name == "" {
+		v.name("tableName", name)
+		return v.err()
+	}
+	v.length("tableName", *name, utf16Length(*name), minNameLength, maxNameLength)
+	v.namePattern("tableName", *name)
 	return v.err()
+}
+
+// runeName checks an optional name that AWS measures in characters, as it does an index's in a definition.
+func (v *constraints) runeName(field string, name *string) {
+	if name != nil {
+		v.length(field, *name, utf8.RuneCountInString(*name), minNameLength, maxNameLength)
+		v.namePattern(field, *name)
+	}
 }
 
 // describable returns a table whose definition the caller may see: as in CQL, any.
@@ -134,6 +156,9 @@ func (c *call) createTable(in *createRequest) (any, error) {
 	if in.TableName == nil {
 		return nil, fault.Invalid("The parameter 'TableName' is required but was not present in the request")
 	}
+	if err := in.tableRequest.check(); err != nil {
+		return nil, err
+	}
 	var v constraints
 	if in.constrain(&v); v != nil {
 		return nil, v.err()
@@ -198,7 +223,7 @@ func (c *call) listTables(in *struct {
 	Limit                   *int
 }) (any, error) {
 	var v constraints
-	v.name("exclusiveStartTableName", in.ExclusiveStartTableName)
+	v.runeName("exclusiveStartTableName", in.ExclusiveStartTableName)
 	if v.between("limit", in.Limit, 1, maxListed); v != nil {
 		return nil, v.err()
 	}

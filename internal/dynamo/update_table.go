@@ -20,7 +20,7 @@ func (u *indexChange) constrain(v *constraints, field string) {
 		return
 	}
 	v.required(field+".indexName", u.IndexName != nil)
-	v.name(field+".indexName", u.IndexName)
+	v.runeName(field+".indexName", u.IndexName)
 	u.ProvisionedThroughput.constrain(v, field+".provisionedThroughput")
 }
 
@@ -98,6 +98,9 @@ func (in *updateRequest) checkIndexUpdates() error {
 }
 
 func (c *call) updateTable(in *updateRequest) (any, error) {
+	if err := in.tableRequest.check(); err != nil {
+		return nil, err
+	}
 	var v constraints
 	if in.constrain(&v); v != nil {
 		return nil, v.err()
