@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -110,30 +111,32 @@ func (v *constraints) count(field string, present bool, n, least, most int) {
 	}
 }
 
-// name checks an optional name of a table or index.
+// name checks an optional name, which AWS measures in characters.
 func (v *constraints) name(field string, name *string) {
-	if name == nil {
-		return
-	}
-	if *name == "" {
-		v.length(field, "", 0, 1, maxNameLength)
-		return
-	}
-	v.namePattern(field, *name)
-	if n := utf16Length(*name); n < minNameLength || n > maxNameLength {
-		v.length(field, *name, n, minNameLength, maxNameLength)
+	if name != nil {
+		v.measuredName(field, *name, utf8.RuneCountInString(*name))
 	}
 }
 
 const namePatternRule = "satisfy regular expression pattern: [a-zA-Z0-9_.-]+"
 
-func (v *constraints) namePattern(field, name string) {
+func (v *constraints) measuredName(field, name string, length int) {
+	if name == "" {
+		v.length(field, "", 0, 1, maxNameLength)
+		return
+	}
+	if length > maxNameLength {
+		v.length(field, name, length, minNameLength, maxNameLength)
+	}
 	if strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }) {
 		v.violated(name, field, namePatternRule)
 	}
+	if length < minNameLength {
+		v.length(field, name, length, minNameLength, maxNameLength)
+	}
 }
 
-// utf16Length measures a string as AWS's model does.
+// utf16Length is how AWS's older validation layer measures a table's name.
 func utf16Length(s string) (n int) {
 	for _, r := range s {
 		n += utf16.RuneLen(r)
@@ -151,7 +154,7 @@ func (v *constraints) table(field string, name *string) {
 		if resource, ok := parseARN(*name); ok {
 			*name = resource
 		}
-		v.name(field, name)
+		v.measuredName(field, *name, utf16Length(*name))
 	}
 }
 

@@ -29,21 +29,16 @@ func nestedTooDeep(body []byte) bool {
 	return true
 }
 
-// currentTableName returns the violations of a table's name, which is measured in characters.
-func currentTableName(name string) (v constraints) {
-	if name == "" {
-		v.length("TableName", name, 0, 1, maxNameLength)
-		return v
-	}
-	v.namePattern("tableName", name)
-	v.length("tableName", name, utf8.RuneCountInString(name), minNameLength, maxNameLength)
-	return v
-}
-
-// tableNameError refuses a name for its length or, failing that, for its pattern.
+// tableNameError refuses a name for its length in characters or, failing that, for its pattern.
 func tableNameError(name string) error {
-	v := currentTableName(name)
-	return v[max(0, len(v)-1):].err()
+	var v constraints
+	if name != "" {
+		v.length("tableName", name, utf8.RuneCountInString(name), minNameLength, maxNameLength)
+	}
+	if v == nil {
+		v.name("tableName", &name)
+	}
+	return v.err()
 }
 
 // unnamedEnum is the violation of an enum that the current layer reports without its field.
@@ -63,25 +58,17 @@ func (in *writeRequest) reword(err error, kind writeKind, body []byte) error {
 	if in.TableName == nil || !in.subject(kind).Present() || nestedTooDeep(body) {
 		return fault.Older(err)
 	}
-	name := tableNameError(*in.TableName)
-	if kind == updateKind {
-		name = currentTableName(*in.TableName).err()
+	operator := fault.Enveloped(conditionalOperatorError(in.ConditionalOperator))
+	if kind != updateKind {
+		return cmp.Or(tableNameError(*in.TableName), operator, fault.Enveloped(err))
 	}
-	return cmp.Or(name, fault.Enveloped(conditionalOperatorError(in.ConditionalOperator)), in.currentEnums(kind).err(), fault.Enveloped(err))
-}
-
-func (in *writeRequest) currentEnums(kind writeKind) (v constraints) {
-	v.capacityReport(in.ReturnConsumedCapacity)
-	if in.ReturnValues != "" && !slices.Contains(returnValues, in.ReturnValues) {
-		violation := unnamedEnum("ALL_OLD, UPDATED_OLD, ALL_NEW, UPDATED_NEW, NONE")
-		if kind == updateKind {
-			return constraints{violation}
-		}
-		v = append(v, violation)
+	// UpdateItem lists all that is wrong with the name, and reports ReturnValues alone.
+	var name, returns constraints
+	name.name("tableName", in.TableName)
+	if !slices.Contains(returnValues, in.returns()) {
+		returns = constraints{unnamedEnum("ALL_OLD, UPDATED_OLD, ALL_NEW, UPDATED_NEW, NONE")}
 	}
-	v.collectionReport(in.ReturnItemCollectionMetrics)
-	v.failureReport("", in.ReturnValuesOnConditionCheckFailure)
-	return v
+	return cmp.Or(name.err(), operator, returns.err(), fault.Enveloped(err))
 }
 
 // reword turns a GetItem's violations into what AWS says of them.

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,12 +29,13 @@ func Older(err error) error {
 	return err
 }
 
-const envelope = "1 validation error detected: "
+var counted = regexp.MustCompile(`^\d+ validation errors? detected: `)
 
-// Enveloped returns a ValidationException counted as one violation, and any other error as it is.
+// Enveloped returns a ValidationException counted as one violation, unless it has a count already.
+// It returns any other error as it is.
 func Enveloped(err error) error {
-	if e, ok := errors.AsType[*Error](err); ok && e.Type == Validation && !strings.HasPrefix(e.Message, envelope) {
-		return &Error{Type: e.Type, Message: envelope + e.Message}
+	if e, ok := errors.AsType[*Error](err); ok && e.Type == Validation && !counted.MatchString(e.Message) {
+		return Invalid("1 validation error detected: %s", e.Message)
 	}
 	return err
 }
