@@ -113,5 +113,5 @@ func Base64(text string) error {
 	if len(text)%4 != 0 {
 		return New(Serialization, "Base64 encoded length is expected a multiple of 4 bytes but found: %d", len(text))
 	}
-	return New(Serialization, "Invalid last non-pad Base64 character dectected") //nolint:misspell // as AWS spells it
+	return New(Serialization, "Invalid last non-pad Base64 character dectected") // as AWS spells it
 }
