@@ -22,6 +22,7 @@ type plan struct {
 	text, keyspace string
 	variables      []statement.Column
 	schemaVersion  uint64
+	isBatch        bool
 	// defaultsToKeyspace is set for a statement that plans without a keyspace, and yet heeds the session's.
 	defaultsToKeyspace bool
 }
@@ -41,9 +42,10 @@ func (s *Server) plan(text, keyspace string) (*plan, error) {
 	case slices.ContainsFunc(scope.Variables, func(c statement.Column) bool { return c.Type == nil }):
 		return nil, cqlerr.Invalid("A bind marker is not allowed where it stands, since nothing there gives it a type")
 	}
+	_, isBatch := stmt.(*syntax.Batch)
 	return &plan{
 		Prepared: planned, Signature: *planned.Describe(), text: text, keyspace: keyspace,
-		variables: scope.Variables, schemaVersion: scope.Schema.Version, defaultsToKeyspace: defaultsToKeyspace(stmt),
+		variables: scope.Variables, schemaVersion: scope.Schema.Version, isBatch: isBatch, defaultsToKeyspace: defaultsToKeyspace(stmt),
 	}, nil
 }
 

@@ -34,6 +34,9 @@ func (s *Server) run(p *plan, req *statement.Request, res *statement.Result) err
 		if err := s.admitRequest(p, req.Role, req.Values); err != nil {
 			return err
 		}
+		if err := settleLevel(req, p); err != nil {
+			return err
+		}
 		err := p.Execute(req, res)
 		if err == nil || replans == maxReplans || !errors.Is(err, storage.ErrNoTable) {
 			return err
@@ -48,6 +51,7 @@ func (s *Server) run(p *plan, req *statement.Request, res *statement.Result) err
 
 // runBatch is run for the protocol's BATCH message, whose statements have their own values.
 func (s *Server) runBatch(kind syntax.BatchKind, plans []*plan, values [][][]byte, req *statement.Request, res *statement.Result) error {
+	settleBatchLevel(req, plans...)
 	statements := make([]statement.Prepared, len(plans))
 	for replans := 0; ; replans++ {
 		for i, p := range plans {

@@ -8,6 +8,9 @@
 //
 // Each table is generated from a seed of its own. A difference prints that seed, and the
 // statements that led to it are saved as a script. An interrupt ends a run early, with its report.
+//
+// The tests of the protocol play fixed scripts instead. Cassandra's answers to them are kept in
+// testdata, so that every run compares with those. With -cassandra they are recorded anew.
 package differential
 
 import (

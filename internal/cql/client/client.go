@@ -42,9 +42,10 @@ type Conn struct {
 	version     protocol.Version
 	compression protocol.Compression
 	segmented   bool
-	frames      []byte // waiting to be sent
-	queued      int    // how many those are
-	body, wire  []byte // scratch
+	frames      []byte   // waiting to be sent
+	queued      int      // how many those are
+	body, wire  []byte   // scratch
+	events      []string // that have come since Events last returned
 }
 
 // Dial connects to address and logs in.
@@ -158,8 +159,12 @@ func (c *Conn) exchange(ctx context.Context) (replies []reply, err error) {
 		writer.Go(func() { _, _ = c.socket.Write(messages) })
 		defer writer.Wait()
 	}
-	for i := 0; i < len(replies) && err == nil; i++ {
-		err = c.receive(replies)
+	for i := 0; i < len(replies) && err == nil; {
+		if replies[i].arrived {
+			i++
+		} else {
+			err = c.receive(replies)
+		}
 	}
 	if !stop() || err != nil {
 		abandon()
@@ -171,7 +176,7 @@ func (c *Conn) exchange(ctx context.Context) (replies []reply, err error) {
 // maxReply is the protocol's bound on a frame.
 const maxReply = 256 << 20
 
-// receive reads a reply into its stream's place.
+// receive reads a reply into its stream's place, or keeps an event.
 func (c *Conn) receive(replies []reply) error {
 	h, err := protocol.ReadHeader(c.in)
 	if err != nil {
@@ -191,6 +196,9 @@ func (c *Conn) receive(replies []reply) error {
 			return err
 		}
 		body = plain
+	}
+	if h.Op == protocol.OpEvent {
+		return c.keepEvent(protocol.NewReader(c.version, body))
 	}
 	if h.Stream < 0 || int(h.Stream) >= len(replies) || replies[h.Stream].arrived {
 		return fmt.Errorf("a reply came on stream %d, which awaits none", h.Stream)

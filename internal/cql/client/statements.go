@@ -14,6 +14,7 @@ type Result struct {
 	Keyspace    string // after USE
 	// SchemaChanged is set by DDL that had an effect.
 	SchemaChanged bool
+	Change        string // as an event would put it
 	Warnings      []string
 	TraceID       []byte
 }
@@ -21,6 +22,16 @@ type Result struct {
 // Query runs a statement.
 func (c *Conn) Query(ctx context.Context, text string, params *protocol.Params) (*Result, error) {
 	return c.run(ctx, protocol.OpQuery, protocol.AppendLongString(nil, text), params)
+}
+
+// Batch runs statements that have no variables in one BATCH message.
+func (c *Conn) Batch(ctx context.Context, kind protocol.BatchKind, texts []string, params *protocol.Params) (*Result, error) {
+	body := protocol.AppendShort([]byte{byte(kind)}, len(texts))
+	for _, text := range texts {
+		const byText, values = 0, 0
+		body = protocol.AppendShort(protocol.AppendLongString(append(body, byText), text), values)
+	}
+	return c.run(ctx, protocol.OpBatch, body, params)
 }
 
 // Statement is a prepared statement.
@@ -98,7 +109,7 @@ func (c *Conn) run(ctx context.Context, op protocol.Opcode, body []byte, params 
 	case protocol.ResultKeyspace:
 		res.Keyspace = r.Text()
 	case protocol.ResultSchemaChange:
-		res.SchemaChanged = true
+		res.SchemaChanged, res.Change = true, readSchemaChange(&r.Reader)
 	}
 	return res, r.Err()
 }

@@ -75,7 +75,11 @@ func appendBool(dst []byte, b bool) []byte {
 	return append(dst, 0)
 }
 
-// ErrorMessage reads the code and the text of an ERROR message.
+// ErrorMessage reads the code and the text of an ERROR message, and what Unavailable adds to them.
 func (r *Reader) ErrorMessage() *cqlerr.Error {
-	return &cqlerr.Error{Code: cqlerr.Code(r.Int()), Message: r.Text()}
+	e := &cqlerr.Error{Code: cqlerr.Code(r.Int()), Message: r.Text()}
+	if e.Code == cqlerr.CodeUnavailable {
+		e.Consistency, e.Required, e.Received = uint16(r.Short()), r.Int(), r.Int()
+	}
+	return e
 }
