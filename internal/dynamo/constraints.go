@@ -120,6 +120,12 @@ func (v *constraints) name(field string, name *string) {
 
 const namePatternRule = "satisfy regular expression pattern: [a-zA-Z0-9_.-]+"
 
+func (v *constraints) namePattern(field, name string) {
+	if strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }) {
+		v.violated(name, field, namePatternRule)
+	}
+}
+
 func (v *constraints) measuredName(field, name string, length int) {
 	if name == "" {
 		v.length(field, "", 0, 1, maxNameLength)
@@ -128,9 +134,7 @@ func (v *constraints) measuredName(field, name string, length int) {
 	if length > maxNameLength {
 		v.length(field, name, length, minNameLength, maxNameLength)
 	}
-	if strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }) {
-		v.violated(name, field, namePatternRule)
-	}
+	v.namePattern(field, name)
 	if length < minNameLength {
 		v.length(field, name, length, minNameLength, maxNameLength)
 	}
