@@ -4,7 +4,6 @@
 package expr
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -158,20 +157,4 @@ func (p Projection) project(v item.Value, depth int) (projected item.Value) {
 		p = p[n:]
 	}
 	return projected
-}
-
-// Flatten returns the values at some paths as PartiQL shows them: each named
-// by its path from the last name on.
-func Flatten(paths []Path, it item.Item) item.Item {
-	attributes := []item.Attribute{}
-	for _, path := range paths {
-		a := item.Attribute{Value: path.Get(it)}
-		for _, step := range path {
-			a.Name = cmp.Or(step.Name, a.Name+"["+strconv.Itoa(step.Index)+"]")
-		}
-		if a.Value.Exists() {
-			attributes = append(attributes, a)
-		}
-	}
-	return item.New(attributes...)
 }

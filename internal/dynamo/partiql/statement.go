@@ -1,21 +1,23 @@
-// Package partiql parses the part of PartiQL that DynamoDB speaks, into the
-// trees of package expr. Parameters become literals as they are met.
+// Package partiql turns the part of PartiQL that DynamoDB speaks into the trees of package
+// expr, and works out which keys a statement reads or writes.
+//
+// It refuses in AWS's order. A statement is first parsed, by a grammar that is wider than
+// DynamoDB's. It is then translated, which needs no table. Only then is it held against its table.
 package partiql
 
 import (
-	"cmp"
-	"fmt"
-	"strings"
+	"regexp"
+	"slices"
 
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
-// MaxLength is AWS's limit on a statement. It also bounds the parser's recursion.
+// MaxLength is AWS's limit on the characters of a statement. It also bounds the parser's recursion.
 const MaxLength = 8192
 
-// Kind is a statement's first word.
+// Kind is what a statement does.
 type Kind string
 
 // The kinds of statement.
@@ -28,185 +30,174 @@ const (
 	Exists Kind = "EXISTS"
 )
 
-// A Statement is a parsed statement.
+// Returning is what follows RETURNING, if a statement has that clause.
+type Returning string
+
+// The things that a write can return.
+const (
+	AllOld      Returning = "ALL OLD *"
+	AllNew      Returning = "ALL NEW *"
+	ModifiedOld Returning = "MODIFIED OLD *"
+	ModifiedNew Returning = "MODIFIED NEW *"
+)
+
+// A Statement is a translated statement, in which parameters have become literals.
 type Statement struct {
-	Kind  Kind
-	Table string
-	Where *expr.Condition
+	Kind      Kind
+	Table     string
+	Where     *expr.Condition
+	Columns   []expr.Path // of a Select; nil for *
+	Item      item.Item   // of an Insert
+	Update    expr.Update // of an Update
+	Returning Returning
 
-	Index      *string     // of a Select
-	Columns    []expr.Path // of a Select; nil for *
-	OrderBy    []string
-	Descending []bool // for each of OrderBy
-
-	Item   item.Item   // of an Insert
-	Update expr.Update // of an Update
-	// Returning is the RETURNING clause as the ReturnValues parameter would spell it.
-	Returning string
+	// Index is the index that a Select reads, if any.
+	Index string
+	// columnsErr refuses the columns. AWS looks at them only once it has found the table.
+	columnsErr error
+	order      []sortTerm
 }
 
-// A parser descends over one statement. Its first error ends the input.
-type parser struct {
-	tokens     []token
+type sortTerm struct {
+	path       expr.Path
+	descending bool
+}
+
+// ErrExists refuses a condition that is not in a transaction of writes.
+var ErrExists = fault.Invalid("EXISTS can only be used in ExecuteTransaction write requests.")
+
+// Parse parses a statement of at most MaxLength characters, with the values of its question marks.
+func Parse(text string, parameters []item.Value) (*Statement, error) {
+	root, wanted, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	if wanted != len(parameters) {
+		return nil, fault.Invalid("Number of parameters in request and statement don't match.")
+	}
+	t := translator{text: text, parameters: parameters}
+	s := t.root(root)
+	if t.err != nil {
+		return nil, t.err
+	}
+	return s, nil
+}
+
+// A translator gives a parsed statement its meaning. It keeps its first error and goes on.
+type translator struct {
+	text       string
 	parameters []item.Value
+	operators  int // of the expression so far
 	err        error
 }
 
-var errParameterCount = fault.Invalid("Number of parameters in request and statement don't match.")
-
-// Parse parses a statement with the values of its question marks.
-func Parse(text string, parameters []item.Value) (*Statement, error) {
-	if len(text) > MaxLength {
-		return nil, fault.Invalid("The statement is longer than the limit of %d characters", MaxLength)
-	}
-	p := parser{tokens: lex(text), parameters: parameters}
-	s := p.statement()
-	if p.accept(";"); p.tokens[0].kind != endToken {
-		p.unexpected("the end of the statement")
-	}
-	if len(p.parameters) > 0 {
-		p.fail(errParameterCount)
-	}
-	return s, p.err
-}
-
-func (p *parser) fail(err error) {
-	if err != nil {
-		p.err, p.tokens = cmp.Or(p.err, err), p.tokens[len(p.tokens)-1:]
+func (t *translator) fail(err error) {
+	if t.err == nil {
+		t.err = err
 	}
 }
 
-func (p *parser) unexpected(expected string) {
-	t := p.tokens[0]
-	found := fmt.Sprintf("%.40q", t.text)
-	if t.kind == endToken {
-		found = "the end"
-	}
-	p.fail(fault.Invalid("Statement wasn't well formed, can't be processed: Expected %s at character %d, but found %s", expected, t.offset+1, found))
-}
-
-func (p *parser) advance() token {
-	t := p.tokens[0]
-	if t.kind != endToken {
-		p.tokens = p.tokens[1:]
-	}
-	return t
-}
-
-func (t token) is(text string) bool {
-	return (t.kind == wordToken || t.kind == symbolToken) && strings.EqualFold(t.text, text)
-}
-
-func (p *parser) accept(text string) bool {
-	if !p.tokens[0].is(text) {
-		return false
-	}
-	p.advance()
-	return true
-}
-
-func (p *parser) expect(text string) {
-	if !p.accept(text) {
-		p.unexpected(text)
+func (t *translator) refuse(format string, args ...any) {
+	if t.err == nil {
+		t.err = fault.Invalid(format, args...)
 	}
 }
 
-// oneOf reads one of some keywords.
-func (p *parser) oneOf(words ...string) string {
-	for _, word := range words {
-		if p.accept(word) {
-			return word
-		}
-	}
-	p.unexpected(strings.Join(words, " or "))
-	return ""
-}
-
-// each parses one or more members with commas between them.
-func (p *parser) each(member func()) {
-	for member(); p.accept(","); {
-		member()
+// refuseAt adds where in the statement a node is.
+func (t *translator) refuseAt(n *node, format string, args ...any) {
+	if t.err == nil {
+		t.refuse(format+" at %s", append(args, n.token.position(t.text))...)
 	}
 }
 
-func (p *parser) statement() *Statement {
-	s := &Statement{Kind: Kind(p.oneOf("SELECT", "INSERT", "UPDATE", "DELETE", "EXISTS"))}
+func (t *translator) root(n *node) *Statement {
+	switch {
+	case n.kind == statementNode:
+		return t.statement(n.clauses)
+	case n.kind == callNode && n.op == "exists" && len(n.args) == 1 && n.args[0].kind == statementNode && n.args[0].clauses.kind == Select:
+		s := t.statement(n.args[0].clauses)
+		s.Kind = Exists
+		return s
+	case n.kind == callNode || n.kind == operatorNode:
+		t.fail(ErrExists)
+	default:
+		t.refuse("Unsupported operation: %s", n.kind)
+	}
+	return nil
+}
+
+func (t *translator) statement(c *clauses) *Statement {
+	s := &Statement{Kind: c.kind, Returning: c.returning}
+	if c.aliased {
+		t.refuse("Aliasing is not supported")
+	}
+	if c.limit != nil {
+		t.refuseAt(c.limit, "Unsupported clause: LIMIT")
+	}
+	t.source(s, c.source)
+	if c.where != nil {
+		s.Where = t.where(c.where)
+	}
 	switch s.Kind {
 	case Select:
-		p.selection(s)
-	case Exists:
-		p.expect("(")
-		p.expect("SELECT")
-		p.selection(s)
-		p.expect(")")
+		t.selection(s, c)
 	case Insert:
-		p.expect("INTO")
-		s.Table = p.name()
-		p.expect("VALUE")
-		if v := p.value(0); v.Type == item.Map {
-			s.Item = v.Map
-		} else {
-			p.fail(fault.Invalid("Unsupported operation: Inserting anything but a single item is not supported"))
-		}
+		s.Item = t.item(c.value)
 	case Update:
-		s.Table = p.name()
-		s.Update = p.update()
-		p.target(s)
+		s.Update = t.update(c.assignments)
 	case Delete:
-		p.expect("FROM")
-		s.Table = p.name()
-		if p.target(s); s.Returning != "" && s.Returning != "ALL_OLD" {
-			p.fail(fault.Invalid("Invalid returning clause: Only RETURNING ALL OLD * is allowed in DELETE statements"))
+		if s.Returning != "" && s.Returning != AllOld {
+			t.refuse("Invalid returning clause: RETURNING %s. Only RETURNING ALL OLD * is allowed in DELETE statements.", s.Returning)
 		}
 	}
 	return s
 }
 
-func (p *parser) selection(s *Statement) {
-	if !p.accept("*") {
-		p.each(func() { s.Columns = append(s.Columns, p.path()) })
+var validName = regexp.MustCompile(`^[a-zA-Z0-9_.-]{3,255}$`)
+
+func (t *translator) source(s *Statement, n *node) {
+	var path expr.Path
+	switch {
+	case !n.isPath():
+		t.refuse("Unexpected from source")
+		return
+	case s.Kind != Insert:
+		path = t.path(n)
+	case n.kind == nameNode:
+		path = expr.Attribute(n.token.text)
+	default:
+		t.refuse("FROM clause may only contain a single table name in data manipulation statements")
+		return
 	}
-	p.expect("FROM")
-	if s.Table = p.name(); p.accept(".") {
-		s.Index = new(p.name())
+	if len(path) > 2 {
+		t.refuse("A path may contain at most 2 components in the FROM clause")
 	}
-	if p.accept("WHERE") {
-		s.Where = p.disjunction()
+	if slices.ContainsFunc(path, func(step expr.Step) bool { return !validName.MatchString(step.Name) }) {
+		t.refuse("Table name should be within the length [3, 255] and only contain 'a-z', 'A-Z', '0-9', '-', '_', '.'.")
 	}
-	if p.accept("ORDER") {
-		p.expect("BY")
-		p.each(func() {
-			s.OrderBy = append(s.OrderBy, p.name())
-			s.Descending = append(s.Descending, !p.accept("ASC") && p.accept("DESC"))
-		})
+	s.Table = path[0].Name
+	if len(path) > 1 {
+		s.Index = path[1].Name
+	}
+	if s.Index != "" && s.Kind != Select {
+		t.refuse("This operation is not supported on an index")
 	}
 }
 
-// target parses the clauses that end an UPDATE or a DELETE.
-func (p *parser) target(s *Statement) {
-	if p.accept("WHERE") {
-		s.Where = p.disjunction()
+func (t *translator) selection(s *Statement, c *clauses) {
+	for _, o := range c.order {
+		s.order = append(s.order, sortTerm{t.path(o.by), o.descending})
 	}
-	if p.accept("RETURNING") {
-		s.Returning = strings.Replace(p.oneOf("ALL", "MODIFIED"), "MODIFIED", "UPDATED", 1) + "_" + p.oneOf("OLD", "NEW")
-		p.expect("*")
+	columns := translator{text: t.text}
+	seen := map[string]bool{}
+	for _, column := range c.columns {
+		path := columns.path(column)
+		name := path.ColumnName()
+		if seen[name] {
+			columns.refuse("Duplicate identifiers in select clause: %s", name)
+		}
+		seen[name] = true
+		s.Columns = append(s.Columns, path)
 	}
-}
-
-func (p *parser) update() expr.Update {
-	var actions []expr.Action
-	for actions == nil || p.tokens[0].is("SET") || p.tokens[0].is("REMOVE") {
-		set := p.oneOf("SET", "REMOVE") == "SET"
-		p.each(func() {
-			a := expr.Action{Path: p.path()}
-			if set {
-				p.expect("=")
-				a.Value = p.sum()
-			}
-			actions = append(actions, a)
-		})
-	}
-	u, err := expr.NewUpdate(actions)
-	p.fail(err)
-	return u
+	s.columnsErr = columns.err
 }

@@ -1,0 +1,244 @@
+package partiql
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/expr"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+)
+
+const (
+	// maxReads is AWS's limit on the reads by key that one SELECT comes to.
+	maxReads = 50
+	// maxBranches is how many are examined, in case a later one has another fault or makes the SELECT a scan.
+	maxBranches = 512
+)
+
+// A Read is a query of one partition or, if that is missing, a scan.
+type Read struct {
+	Partition item.Value
+	Sort      Test
+}
+
+// A Plan is how a SELECT is served. No item is in two of its reads.
+type Plan struct {
+	Reads   []Read // in the order to make them
+	Reverse bool   // within each
+	Filter  *expr.Condition
+}
+
+// Source returns the index that a SELECT reads, or nil for the table itself. It also checks the columns.
+func (s *Statement) Source(t *catalog.Table) (*catalog.Index, error) {
+	x := t.Index(s.Index)
+	switch {
+	case x != nil && x.Keys.MultiAttribute():
+		return nil, fault.Invalid("PartiQL statements cannot be executed on tables with multi-attribute HASH keys or multi-attribute RANGE keys.")
+	case s.columnsErr != nil:
+		return nil, s.columnsErr
+	case x == nil && s.Index != "":
+		return nil, fault.Invalid("The table does not have the specified index")
+	}
+	return x, nil
+}
+
+// Plan works out the reads of a SELECT from its Source.
+func (s *Statement) Plan(t *catalog.Table, x *catalog.Index) (*Plan, error) {
+	keys := t.Keys
+	if x != nil {
+		keys = x.Keys
+	}
+	if err := checkScalar(keys, s.Where); err != nil {
+		return nil, err
+	}
+	branches, err := s.branches(keys)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Filter: s.Where}
+	for _, b := range branches {
+		p.Reads = append(p.Reads, b.Read)
+	}
+	if branches == nil {
+		p.Reads = s.confine(keys)
+	}
+	slices.SortFunc(p.Reads, compareReads)
+	if err := cmp.Or(s.checkOrder(keys, p.Reads), checkReads(keys, p.Reads), checkFilters(keys, branches)); err != nil {
+		return nil, err
+	}
+	if x != nil {
+		lacks := func(name string) bool { return !t.Projects(x, name) }
+		if err := checkProjected(x, branches, lacks); err != nil {
+			return nil, err
+		}
+		p.Filter = without(s.Where, lacks)
+	}
+	s.arrange(keys, p)
+	return p, nil
+}
+
+// branches returns nil if AWS would scan. It checks the types of the keys up to the first branch that says so.
+func (s *Statement) branches(keys catalog.KeySchema) (branches []branch, err error) {
+	for terms := range disjuncts(keys, s.Where.Conjuncts()) {
+		b, keyed := branchOf(keys, terms)
+		if !keyed {
+			return nil, nil
+		}
+		if err := cmp.Or(checkKeyType(keys[len(keys)-1], b.Sort.Values...), checkKeyType(keys[0], b.Partition)); err != nil {
+			return nil, err
+		}
+		branches = append(branches, b)
+		if len(branches) == maxBranches {
+			break
+		}
+	}
+	return branches, nil
+}
+
+// confine finds the reads for a WHERE clause that AWS would scan for. The same items
+// cost less where the clause still names their partitions, as with two bounds on the sort key.
+func (s *Statement) confine(keys catalog.KeySchema) (reads []Read) {
+	fit := func(i int, values []item.Value) bool {
+		return !slices.ContainsFunc(values, func(v item.Value) bool { return v.Type != keys[i].Type || keys.CheckValue(i, v) != nil })
+	}
+	partitions := partitionsOf(keys, s.Where)
+	if partitions == nil || len(partitions) > maxReads || !fit(0, partitions) {
+		return make([]Read, 1)
+	}
+	var sort Test
+	for _, term := range s.Where.Conjuncts() {
+		if name, test := testOf(term); len(keys) > 1 && name == keys[1].Name && fit(1, test.Values) {
+			sort = sort.narrow(test)
+		}
+	}
+	slices.SortFunc(partitions, item.Compare)
+	for _, partition := range slices.CompactFunc(partitions, item.Value.Equal) {
+		reads = append(reads, Read{partition, sort})
+	}
+	return reads
+}
+
+func compareReads(a, b Read) int {
+	aStart, _ := a.Sort.edges()
+	bStart, _ := b.Sort.edges()
+	return cmp.Or(item.Compare(a.Partition, b.Partition), aStart.compare(bStart))
+}
+
+// checkOrder is given sorted reads.
+func (s *Statement) checkOrder(keys catalog.KeySchema, reads []Read) error {
+	switch {
+	case s.order == nil:
+		return nil
+	case s.Where == nil:
+		return fault.Invalid("Must have WHERE clause in the statement when using ORDER BY clause.")
+	case !reads[0].Partition.Exists():
+		return fault.Invalid("Must have at least one non-optional hash key condition in WHERE clause when using ORDER BY clause.")
+	}
+	for _, term := range s.order {
+		if len(term.path) > 1 || !keys.Has(term.path[0].Name) {
+			return fault.Invalid("Attribute %s in ORDER BY clause must be part of the primary key", term.path.ColumnName())
+		}
+	}
+	if !reads[0].Partition.Equal(reads[len(reads)-1].Partition) && s.order[0].path[0].Name != keys[0].Name {
+		return fault.Invalid("Must have hash key in ORDER BY clause when more than one hash key condition specified in WHERE clause.")
+	}
+	return nil
+}
+
+// checkReads is given sorted reads.
+func checkReads(keys catalog.KeySchema, reads []Read) error {
+	for i := 1; i < len(reads); i++ {
+		_, end := reads[i-1].Sort.edges()
+		start, _ := reads[i].Sort.edges()
+		if reads[i].Partition.Equal(reads[i-1].Partition) && start.compare(end) < 0 {
+			return fault.Invalid("Overlapping conditions with range keys are not supported in where clause")
+		}
+	}
+	if len(reads) > maxReads {
+		return fault.Invalid("Too many decomposed read operations for a given query.")
+	}
+	var err error
+	for _, r := range reads {
+		if r.Partition.Exists() {
+			err = cmp.Or(err, keys.CheckValue(0, r.Partition))
+		}
+		for _, v := range r.Sort.Values {
+			err = cmp.Or(err, keys.CheckValue(1, v))
+		}
+	}
+	return err
+}
+
+func checkFilters(keys catalog.KeySchema, branches []branch) error {
+	for _, b := range branches {
+		for _, k := range slices.Backward(keys) {
+			if names(expr.Join(expr.And, b.filter...), func(name string) bool { return name == k.Name }) {
+				return fault.Invalid("Filter Expression can only contain non-primary key attributes: Primary key attribute: %s", k.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// checkProjected refuses a read by key if the filter of every branch needs what the index lacks.
+func checkProjected(x *catalog.Index, branches []branch, lacks func(name string) bool) error {
+	var lacking []string
+	for _, b := range branches {
+		lacking = nil
+		for path := range expr.Join(expr.And, b.filter...).Paths() {
+			if name := path[0].Name; lacks(name) && !slices.Contains(lacking, name) {
+				lacking = append(lacking, name)
+			}
+		}
+		if lacking == nil {
+			break
+		}
+	}
+	if lacking == nil {
+		return nil
+	}
+	return fault.Parameter("Secondary index %s does not project one or more filter attributes: [%s]", x.Name, strings.Join(lacking, ", "))
+}
+
+// without returns a condition to which some attributes are always missing. A filter sees
+// only what an index holds, even where the columns come from the table.
+func without(c *expr.Condition, lacks func(name string) bool) *expr.Condition {
+	if c == nil {
+		return nil
+	}
+	blind := &expr.Condition{Operator: c.Operator}
+	for _, term := range c.Terms {
+		blind.Terms = append(blind.Terms, without(term, lacks))
+	}
+	for _, operand := range c.Operands {
+		if names(expr.Test(c.Operator, operand), lacks) {
+			operand = expr.Literal{}
+		}
+		blind.Operands = append(blind.Operands, operand)
+	}
+	return blind
+}
+
+// arrange puts sorted reads in the order that ORDER BY asks for.
+func (s *Statement) arrange(keys catalog.KeySchema, p *Plan) {
+	if s.order == nil {
+		return
+	}
+	descending := func(k catalog.Key) bool { // a key with no direction of its own follows the other
+		i := slices.IndexFunc(s.order, func(term sortTerm) bool { return term.path[0].Name == k.Name })
+		return s.order[max(i, 0)].descending
+	}
+	p.Reverse = descending(keys[len(keys)-1])
+	if p.Reverse {
+		slices.Reverse(p.Reads)
+	}
+	slices.SortStableFunc(p.Reads, func(a, b Read) int {
+		if descending(keys[0]) {
+			a, b = b, a
+		}
+		return item.Compare(a.Partition, b.Partition)
+	})
+}
