@@ -65,6 +65,8 @@ func (c *call) fail(err error) int {
 		Item                jsontext.Value
 		CancellationReasons []*reason
 		ThrottlingReasons   []fault.Throttled
+		// The SDKs' models spell it so for a ThrottlingException.
+		LowerThrottlingReasons []fault.Throttled `json:"throttlingReasons"`
 	}{Type: "com.amazonaws.dynamodb.v20120810#" + string(e.Type), Message: e.Message, Item: e.Item}
 	status := http.StatusBadRequest
 	switch e.Type {
@@ -86,7 +88,12 @@ func (c *call) fail(err error) int {
 		}
 	}
 	if why := e.Throttled; why != nil {
-		out.ThrottlingReasons = []fault.Throttled{{Reason: why.Reason, Resource: arnPrefix + why.Resource}}
+		reasons := []fault.Throttled{{Reason: why.Reason, Resource: arnPrefix + why.Resource}}
+		if e.Type == fault.Throttling {
+			out.LowerThrottlingReasons = reasons
+		} else {
+			out.ThrottlingReasons = reasons
+		}
 	}
 	for _, r := range e.Reasons {
 		out.CancellationReasons = append(out.CancellationReasons, reasonOf(r))

@@ -3,6 +3,7 @@ package dynamo
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,6 +70,24 @@ func TestUnusedCapacityIsSavedForFiveMinutes(t *testing.T) {
 		}
 		if admitted != 600 {
 			t.Errorf("%d writes admitted after an idle hour, want 600", admitted)
+		}
+	})
+}
+
+func TestAnOnDemandTableIsHeldToItsMaximum(t *testing.T) {
+	const billing = `'BillingMode':'PAY_PER_REQUEST','OnDemandThroughput':{'MaxWriteRequestUnits':5}`
+	throttledNode(t, billing, func(d *doors, n *simulation.Node, put func(string) int) {
+		for i := range 5 {
+			if put(fmt.Sprint(i)) == 0 {
+				t.Errorf("write %d is throttled", i)
+			}
+		}
+		err := d.do(n, "PutItem", nil, `{'TableName':'tab','Item':{'p':{'S':'6'}}}`)
+		if !is(err, "ThrottlingException") || !strings.Contains(err.Error(), `"throttlingReasons":[{"reason":"TableWriteMaxOnDemandThroughputExceeded"`) {
+			t.Errorf("the sixth write in a second: %v", err)
+		}
+		if err := d.do(n, "GetItem", nil, `{'TableName':'tab','Key':{'p':{'S':'1'}}}`); err != nil {
+			t.Errorf("reads have no maximum: %v", err)
 		}
 	})
 }

@@ -18,7 +18,7 @@ const (
 	burstSeconds        = 300
 )
 
-// A Throttle holds this node's requests to provisioned throughput and to the
+// A Throttle holds this node's requests to provisioned or maximum throughput and to the
 // limits of one partition key. A request's cost is known only afterwards, so it
 // is admitted while anything is left and may run up a debt. A nil Throttle
 // admits everything.
@@ -48,12 +48,16 @@ func NewThrottle(now func() time.Time) *Throttle {
 	return &Throttle{now: now, accounts: map[meter]*account{}}
 }
 
-// budget returns the meter and the provisioned rate, or zero, that work on a
-// table or its index counts toward. A local index has none of its own.
+// budget returns the meter and the rate, or zero, that work on a table or its
+// index counts toward. A local index has none of its own.
 func budget(t *catalog.Table, x *catalog.Index, write bool) (meter, float64) {
-	id, throughput := t.ID, t.Throughput
+	id, capacity := t.ID, &t.Capacity
 	if x != nil && !x.Local {
-		id, throughput = x.ID, x.Throughput
+		id, capacity = x.ID, &x.Capacity
+	}
+	throughput := capacity.Throughput
+	if t.OnDemand() {
+		throughput = capacity.MaxOnDemand
 	}
 	if write {
 		return meter{table: id, write: true}, float64(throughput.Write)
@@ -66,6 +70,7 @@ type limit string
 
 const (
 	provisionedLimit limit = "ProvisionedThroughputExceeded"
+	onDemandLimit    limit = "MaxOnDemandThroughputExceeded"
 	keyLimit         limit = "KeyRangeThroughputExceeded"
 )
 
@@ -79,10 +84,13 @@ func (th *Throttle) spend(t *catalog.Table, x *catalog.Index, key item.Value, wr
 	if key.Exists() && !th.spendOnKey(meter{m.table, write, key.Text}, now, units) {
 		reached = keyLimit
 	}
-	if rate > 0 && !th.spendOnAccount(m, rate, now, units) {
-		reached = provisionedLimit
+	switch {
+	case rate == 0 || th.spendOnAccount(m, rate, now, units):
+		return reached
+	case t.OnDemand():
+		return onDemandLimit
 	}
-	return reached
+	return provisionedLimit
 }
 
 // spendOnAccount reports whether something is left. An account opens with one second's units.
@@ -121,10 +129,17 @@ func (th *Throttle) admit(t *catalog.Table, x *catalog.Index, key item.Value, wr
 	if write {
 		operation = "Write"
 	}
+	refusal := &fault.Error{Type: fault.ThroughputExceeded, Message: tableMessage}
+	refusal.Throttled = &fault.Throttled{Reason: "Table" + operation + string(reached), Resource: t.Name}
 	if x != nil && !x.Local {
-		return refusal(indexMessage, "Index"+operation+string(reached), t.Name+"/index/"+x.Name)
+		refusal.Message = indexMessage
+		refusal.Throttled = &fault.Throttled{Reason: "Index" + operation + string(reached), Resource: t.Name + "/index/" + x.Name}
 	}
-	return refusal(tableMessage, "Table"+operation+string(reached), t.Name)
+	if reached == onDemandLimit {
+		refusal.Type = fault.Throttling
+		refusal.Message = onDemandMessage
+	}
+	return refusal
 }
 
 const (
@@ -132,11 +147,8 @@ const (
 		"Consider increasing your provisioning level with the UpdateTable API."
 	indexMessage = "The level of configured provisioned throughput for one or more global secondary indexes of the table was exceeded. " +
 		"Consider increasing your provisioning level for the under-provisioned global secondary indexes with the UpdateTable API."
+	onDemandMessage = "Throughput exceeds the maximum OnDemandThroughput configured on table or index"
 )
-
-func refusal(message, reason, resource string) error {
-	return &fault.Error{Type: fault.ThroughputExceeded, Message: message, Throttled: &fault.Throttled{Reason: reason, Resource: resource}}
-}
 
 // AdmitRead refuses a read of a table, or of its index x, that has nothing left.
 // The partition key is missing for a scan.
