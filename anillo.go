@@ -25,6 +25,7 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql"
 	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/dynamo/jobs"
 	"github.com/anillodb/anillo/internal/hooks"
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/replica"
@@ -46,6 +47,7 @@ type Node struct {
 	coordinator *coordinator.Coordinator
 	auth        *auth.Authority // nil without logins
 	backups     *backup.Service
+	jobs        *jobs.Runner
 	tracker     *insight.Tracker
 	survey      *insight.Survey
 	admin       *admin.Server

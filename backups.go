@@ -70,4 +70,14 @@ func (n *Node) openBackups(context.Context) error {
 	return nil
 }
 
-func (n *Node) startBackups(ctx context.Context) error { return n.backups.Start(ctx) }
+func (n *Node) startBackups(ctx context.Context) error {
+	if err := n.backups.Start(ctx); err != nil {
+		return err
+	}
+	n.jobs.Start()
+	n.onClose(func() error {
+		n.jobs.Close()
+		return nil
+	})
+	return nil
+}

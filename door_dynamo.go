@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/dynamo/jobs"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
@@ -16,8 +17,9 @@ func (n *Node) openDynamo(context.Context) error {
 		items.Close()
 		return nil
 	})
+	n.jobs = jobs.New(jobs.Config{Cluster: n.cluster, Catalog: items.Catalog, Backups: n.backups, Logger: c.Logger})
 	n.dynamo = dynamo.New(dynamo.Config{
-		Store: items, Backups: n.backups, Auth: n.auth, Tracker: n.tracker, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS,
+		Store: items, Backups: n.backups, Jobs: n.jobs, Auth: n.auth, Tracker: n.tracker, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS,
 		RequestBytes: c.requestBytes(), SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Health: n.cluster.Health, Now: n.now, Logger: c.Logger,
 	})
 	return nil

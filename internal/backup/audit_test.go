@@ -96,10 +96,15 @@ func TestAPauseInArchivingIsNoDamage(t *testing.T) {
 	place := t.TempDir()
 	v, config := openVault(t, place), archiving(place)
 	config.Dir = t.TempDir()
-	archiveAround(t, config, v, func(n *node) { n.createShop(1) })
+	archiveAround(t, config, v, func(n *node) {
+		n.createShop(1)
+		n.createBank()
+		n.enableRecovery("bank")
+	})
 	for day := range 2 { // a start lets go of the log that the last run flushed
 		n := start(t, anillo.Config{Dir: config.Dir})
 		n.trade(day)
+		n.refuses("--backup-archive", "RestoreTableToPointInTime", restoreToTime, "bank", "copy", `"UseLatestRestorableTime": true`)
 		check(t, n.api.Post(t.Context(), "/api/flush", struct{}{}, nil))
 		check(t, n.Close())
 	}
@@ -107,6 +112,10 @@ func TestAPauseInArchivingIsNoDamage(t *testing.T) {
 	archiveAround(t, config, v, func(n *node) {
 		await(t, "a backup to bridge the pause", func() bool { return len(n.report().Backups) == 2 })
 		bridge = n.report().Backups[1]
+		n.awaitArchive()
+		if earliest, _ := n.restorable("bank"); earliest != seconds(bridge.Time) {
+			t.Errorf("the earliest restorable time is %v, and the pause was bridged at %v", earliest, seconds(bridge.Time))
+		}
 	})
 	check(t, v.CheckLogs(t.Context(), "", v.audits()...))
 	verified, err := v.Verify(t.Context(), v.audits()...)

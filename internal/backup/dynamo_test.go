@@ -19,13 +19,17 @@ import (
 
 const accounts = 16
 
-func (n *node) openBank() {
+func (n *node) createBank() {
 	check(n.t, n.dynamo("CreateTable", `{"TableName": "bank", "BillingMode": "PAY_PER_REQUEST",
 		"AttributeDefinitions": [{"AttributeName": "id", "AttributeType": "N"}, {"AttributeName": "balance", "AttributeType": "N"}],
 		"KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
 		"StreamSpecification": {"StreamEnabled": true, "StreamViewType": "KEYS_ONLY"},
 		"GlobalSecondaryIndexes": [{"IndexName": "by_balance", "Projection": {"ProjectionType": "ALL"},
 			"KeySchema": [{"AttributeName": "balance", "KeyType": "HASH"}]}]}`, nil))
+}
+
+func (n *node) openBank() {
+	n.createBank()
 	for id := range accounts {
 		check(n.t, n.dynamo("PutItem", fmt.Sprintf(`{"TableName": "bank", "Item": {"id": {"N": "%d"}, "balance": {"N": "0"}}}`, id), nil))
 	}
@@ -66,6 +70,13 @@ func (n *node) auditBank(table string) map[string]int {
 	return balances
 }
 
+// awaitIndex waits for the replica that a restore's quorum did not.
+func (n *node) awaitIndex(table string) {
+	await(n.t, "every replica of "+table, func() bool {
+		return n.count(`{"TableName": %q}`, table) == accounts && n.count(`{"TableName": %q, "IndexName": "by_balance"}`, table) == accounts
+	})
+}
+
 // transferring has tellers move money through all nodes until stop is called. Each call of more waits for some transfers.
 func transferring(t *testing.T, nodes []*node) (more, stop func()) {
 	var tellers sync.WaitGroup
@@ -99,7 +110,8 @@ func TestNoRestoreShowsHalfATransaction(t *testing.T) {
 			place := t.TempDir()
 			v, nodes := openVault(t, place), start(t, archiving(place)).grow(size-1, inMemory)
 			nodes[size-1].openBank()
-			nodes[0].awaitArchive()
+			nodes[0].firstBackup()
+			nodes[0].enableRecovery("bank")
 			more, stop := transferring(t, nodes)
 			var made repo.Backups
 			var times []time.Time
@@ -119,6 +131,12 @@ func TestNoRestoreShowsHalfATransaction(t *testing.T) {
 					check(t, target.restore(p, "dynamodb.bank", "dynamodb."+name))
 					target.auditBank(name)
 				}
+			}
+			for i, when := range []string{restoreDateTime(times[1]), `"UseLatestRestorableTime": true`} {
+				name := fmt.Sprint("recovered", i)
+				nodes[0].recover("bank", name, when)
+				nodes[0].awaitIndex(name)
+				nodes[0].auditBank(name)
 			}
 			restored := revive(t, v.advanced(made[0], backup.Latest))
 			if got, want := restored.auditBank("bank"), nodes[0].balances(`{"TableName": "bank", "ConsistentRead": true}`); !maps.Equal(got, want) {
@@ -155,61 +173,13 @@ func TestNoTransactionCommitsWhileTheGateIsShut(t *testing.T) {
 	}
 }
 
-func TestDynamoDBOperations(t *testing.T) {
-	t.Parallel()
-	n := start(t, anillo.Config{})
-	refuses := func(exception, operation, body string) {
-		t.Helper()
-		if err := n.dynamo(operation, body, nil); err == nil || !strings.Contains(err.Error(), exception) {
-			t.Errorf("%s %s: %v", operation, body, err)
-		}
-	}
-	n.openBank()
-	check(t, n.transfer(0, 1, 7))
-	type details struct{ BackupArn, BackupName, BackupStatus string }
-	var created struct{ BackupDetails details }
-	check(t, n.dynamo("CreateBackup", `{"TableName": "bank", "BackupName": "first"}`, &created))
-	check(t, n.transfer(0, 1, 7))
-	check(t, n.dynamo("CreateBackup", `{"TableName": "bank", "BackupName": "second"}`, nil))
-	check(t, n.dynamo("DeleteTable", `{"TableName": "bank"}`, nil))
-	refuses("TableNotFoundException", "CreateBackup", `{"TableName": "bank", "BackupName": "third"}`)
-
-	var listed struct {
-		BackupSummaries        []details
-		LastEvaluatedBackupArn string
-	}
-	check(t, n.dynamo("ListBackups", `{"TableName": "bank", "Limit": 1}`, &listed))
-	if len(listed.BackupSummaries) != 1 || listed.BackupSummaries[0] != created.BackupDetails || listed.LastEvaluatedBackupArn != created.BackupDetails.BackupArn {
-		t.Errorf("listed %+v", listed)
-	}
-	named := fmt.Sprintf(`{"BackupArn": %q`, created.BackupDetails.BackupArn)
-	var described struct {
-		BackupDescription struct{ BackupDetails details }
-	}
-	if check(t, n.dynamo("DescribeBackup", named+"}", &described)); described.BackupDescription.BackupDetails != created.BackupDetails {
-		t.Errorf("described %+v", described)
-	}
-
-	check(t, n.dynamo("RestoreTableFromBackup", named+`, "TargetTableName": "bank"}`, nil))
-	if balances := n.auditBank("bank"); balances["1"] != 7 {
-		t.Errorf("restored %v", balances)
-	}
-	refuses("TableAlreadyExistsException", "RestoreTableFromBackup", named+`, "TargetTableName": "bank"}`)
-	check(t, n.dynamo("RestoreTableFromBackup", named+`, "TargetTableName": "bare", "GlobalSecondaryIndexOverride": []}`, nil))
-	refuses("ValidationException", "Scan", `{"TableName": "bare", "IndexName": "by_balance"}`)
-
-	check(t, n.dynamo("DeleteBackup", named+"}", nil))
-	refuses("BackupNotFoundException", "DescribeBackup", named+"}")
-	refuses("Invalid Backup ARN", "DeleteBackup", `{"BackupArn": "first"}`)
-}
-
 func TestABackupOfOneTableRestoresNoOther(t *testing.T) {
 	t.Parallel()
 	place := t.TempDir()
 	v, n := openVault(t, place), start(t, anillo.Config{Backup: anillo.BackupConfig{Repo: place, Passphrase: passphrase}})
 	n.createShop(1)
 	n.openBank()
-	check(t, n.dynamo("CreateBackup", `{"TableName": "bank", "BackupName": "first"}`, nil))
+	n.backUp("bank", "first")
 	all, err := v.List(t.Context())
 	check(t, err)
 	p := v.at(all[0])

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/codec"
@@ -133,15 +134,32 @@ func (s *Service) load(ctx context.Context, req Request) error {
 	if err := row.ValidateEncoded(req.Data); err != nil {
 		return err
 	}
-	var updates []row.Update
-	for in := codec.NewReader(req.Data); in.Len() > 0; {
-		updates = row.ReadMutation(updates, in)
-	}
+	updates := decodeUpdates(req.Data)
 	for _, u := range updates {
 		if !slices.ContainsFunc(tables, func(t *schema.Table) bool { return t.Storage == u.Table }) {
 			return errors.New("the rows are not of this restore's tables")
 		}
 	}
+	return s.writeAll(ctx, updates)
+}
+
+// Fill writes the rows of a copy to tables that the cluster already has. Doing so again changes nothing.
+func (s *Service) Fill(ctx context.Context, p *Point, c *Copy) error {
+	err := p.fillInBatches(ctx, s.Scratch(), []*Copy{c}, func(batch []byte) error { return s.writeAll(ctx, decodeUpdates(batch)) })
+	if err == nil {
+		_, err = s.secureRows(ctx)
+	}
+	return err
+}
+
+func decodeUpdates(batch []byte) (updates []row.Update) {
+	for in := codec.NewReader(batch); in.Len() > 0; {
+		updates = row.ReadMutation(updates, in)
+	}
+	return updates
+}
+
+func (s *Service) writeAll(ctx context.Context, updates []row.Update) error {
 	shares := slices.Collect(slices.Chunk(updates, len(updates)/loadWriters+1))
 	return each(shares, func(_ int, share []row.Update) (err error) {
 		for i := 0; i < len(share) && err == nil; i++ {
@@ -168,17 +186,36 @@ func (s *Service) write(ctx context.Context, m row.Mutation) error {
 	return err
 }
 
+// secureRows syncs a restore's rows, and returns a time from which the archive is to have them all.
+// It asks for a round of archiving, or a later restore could find the table complete and its rows not.
+func (s *Service) secureRows(ctx context.Context) (time.Time, error) {
+	if err := s.cfg.Store.Sync(ctx, s.cfg.Store.Tail()); err != nil {
+		return time.Time{}, err
+	}
+	if s.Archives() && s.cfg.Cluster.State().Speaks(metadata.Level3) {
+		if at, err := s.ArchiveNow(ctx); err == nil { // a restore must not wait for an archive that is behind
+			return at, nil
+		}
+	}
+	return s.cfg.Now(), nil
+}
+
 // publish gives a restore's tables their names, definitions and indexes.
 func (s *Service) publish(ctx context.Context, session string) error {
 	tables, err := find[loading](&s.sessions, session)
 	if err != nil {
 		return err
 	}
-	if err := s.cfg.Store.Sync(ctx, s.cfg.Store.Tail()); err != nil {
+	complete, err := s.secureRows(ctx)
+	if err != nil {
+		return err
+	}
+	published, err := s.cfg.Door.Publish(tables, complete)
+	if err != nil {
 		return err
 	}
 	return s.cfg.Cluster.Update(ctx, func(state *metadata.State) (metadata.Change, error) {
-		rename := schema.Change{Tables: tables}
+		rename := schema.Change{Tables: published}
 		for _, t := range tables {
 			filled := state.Schema.Stored(t.Storage)
 			if filled == nil {

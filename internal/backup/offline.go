@@ -118,7 +118,8 @@ func (p *Point) build(ctx context.Context, door Door, in Scratch, inspect inspec
 		return err
 	}
 	err = founded.Update(ctx, func(*metadata.State) (metadata.Change, error) {
-		return metadata.Change{Schema: changes, Records: p.State.AllRecords()}, nil
+		records := slices.DeleteFunc(p.State.AllRecords(), func(r metadata.Record) bool { return r.Kind == JobRecord })
+		return metadata.Change{Schema: changes, Records: records}, nil
 	})
 	return errors.Join(err, founded.Close())
 }

@@ -118,28 +118,51 @@ func (p *Point) RestoreTables(ctx context.Context, call Caller, in Scratch, copi
 	if err != nil {
 		return err
 	}
+	if err := checkLevel(ctx, call, copies); err != nil {
+		return err
+	}
 	session := newSessionID()
 	if _, err := call(ctx, Request{Op: opBegin, Session: session, Data: plan}); err != nil {
 		return err
 	}
 	defer hold(ctx, call, Request{Session: session})()
-	var batch []byte
-	send := func() error {
+	err = p.fillInBatches(ctx, in, copies, func(batch []byte) error {
 		_, err := call(ctx, Request{Op: opLoad, Session: session, Data: batch})
-		batch = batch[:0]
 		return err
-	}
-	err = p.fill(ctx, in, copies, nil, func(u row.Update) error {
-		if batch = row.AppendMutation(batch, row.Mutation{u}); len(batch) < loadBytes {
-			return nil
-		}
-		return send()
 	})
-	if err == nil {
-		err = send()
-	}
 	if err == nil {
 		_, err = call(ctx, Request{Op: opPublish, Session: session})
 	}
 	return err
+}
+
+// checkLevel refuses copies that the cluster's nodes would misread. A release that
+// is too old to know the request refuses it too.
+func checkLevel(ctx context.Context, call Caller, copies []*Copy) error {
+	for _, c := range copies {
+		if c.Feature == "" {
+			continue
+		}
+		if _, err := call(ctx, Request{Op: opRequire, From: int64(c.Level), Data: []byte("that")}); err != nil {
+			return fmt.Errorf("table %s has %s: %w", c.Sources[0], c.Feature, err)
+		}
+	}
+	return nil
+}
+
+// fillInBatches hands the rows of copies to send, as encoded mutations.
+func (p *Point) fillInBatches(ctx context.Context, in Scratch, copies []*Copy, send func(batch []byte) error) error {
+	var batch []byte
+	err := p.fill(ctx, in, copies, nil, func(u row.Update) error {
+		if batch = row.AppendMutation(batch, row.Mutation{u}); len(batch) < loadBytes {
+			return nil
+		}
+		full := batch
+		batch = batch[:0]
+		return send(full)
+	})
+	if err != nil {
+		return err
+	}
+	return send(batch)
 }

@@ -35,7 +35,16 @@ type Point struct {
 	dropped    map[string]time.Time // when the archive shows each table to have gone
 	// settled is the last mark before Time, if it is of several nodes. Their clocks
 	// differ, so only there are their logs known to hold no half of a transaction.
-	settled positions
+	settled   positions
+	settledAt time.Time
+}
+
+// DoorTime returns the moment that the point shows of a [Door]'s tables.
+func (p *Point) DoorTime() time.Time {
+	if p.settled != nil {
+		return p.settledAt
+	}
+	return p.Time
 }
 
 // At returns the moment of a backup.
@@ -73,13 +82,13 @@ func (p *Point) Advance(ctx context.Context, r *repo.Repository, to time.Time) e
 	}
 	p.repository, p.dropped = r, map[string]time.Time{}
 	if len(p.State.Nodes) > 1 {
-		p.settled = p.snapshotPositions()
+		p.settled, p.settledAt = p.snapshotPositions(), p.Time
 	}
 	if p.Time.Before(to) {
 		err = p.follow(ctx, logs, to)
 	}
 	switch {
-	case errors.Is(err, errGap) || damaged(err):
+	case Lost(err):
 		return fmt.Errorf("%w; the latest time that backup %s leads to is %s", err, p.Backup.ID, formatTime(p.Time))
 	case err != nil && !errors.Is(err, errArrived):
 		return err
@@ -100,6 +109,9 @@ var (
 	errGap     = errors.New("the archived commit log has a gap")
 	errArrived = errors.New("the time to restore is reached")
 )
+
+// Lost reports whether an error means that a repository lacks what a restore needs.
+func Lost(err error) bool { return errors.Is(err, errGap) || damaged(err) }
 
 // follow takes in whole rounds of the archive until it fails, with errArrived if all is well.
 func (p *Point) follow(ctx context.Context, logs []repo.Log, to time.Time) error {
@@ -148,7 +160,7 @@ func (p *Point) pass(end *piece, to time.Time) error {
 		p.Time = to
 	} else if end.Mark.Time.After(p.Time) {
 		if p.Time = end.Mark.Time; len(end.Mark.Tails) > 1 {
-			p.settled = end.Mark.Tails
+			p.settled, p.settledAt = end.Mark.Tails, p.Time
 		}
 	}
 	for _, record := range end.States {

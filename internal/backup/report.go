@@ -78,6 +78,9 @@ func (s *Service) noteFinding(kind, finding string) {
 	}
 }
 
+// NoteFailedJob has the report show why a job has failed, or nothing if that is empty.
+func (s *Service) NoteFailedJob(failure string) { s.setFailure(JobRecord, failure) }
+
 func (s *Service) setFailure(kind, failure string) (news bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

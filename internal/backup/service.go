@@ -23,6 +23,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/coordinator"
@@ -34,6 +35,10 @@ import (
 
 // Engine marks the backups that this package makes.
 const Engine = "anillo"
+
+// JobRecord is the kind of the metadata's records of backups and restores that are under way.
+// They are of no use to a restored cluster.
+const JobRecord = "backup-job"
 
 // Config is what a Service stands on, and what it does by itself.
 type Config struct {
@@ -194,6 +199,7 @@ const (
 	opTail     = "tail"
 	opLog      = "log"
 	opArchive  = "archive"
+	opRequire  = "require"
 	opBegin    = "begin"
 	opLoad     = "load"
 	opPublish  = "publish"
@@ -268,6 +274,8 @@ func (s *Service) serve(ctx context.Context, req Request) ([]byte, error) {
 		return s.readLog(ctx, storage.Position(req.From), storage.Position(req.To))
 	case opArchive:
 		return reply(s.awaitRound(ctx))
+	case opRequire:
+		return nil, s.cfg.Cluster.State().Require(metadata.Level(req.From), string(req.Data))
 	case opBegin:
 		return nil, s.beginLoad(ctx, req)
 	case opLoad:

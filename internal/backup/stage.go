@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -192,6 +193,8 @@ type Door interface {
 	// Rebuild plans a copy, under a new name, of one of the schema's tables. It
 	// returns nil for one that is not a table to the door's users.
 	Rebuild(s *schema.Snapshot, t *schema.Table, name string) (*Copy, error)
+	// Publish returns the tables of a restore, its own and others, as they are to be once complete.
+	Publish(tables []*schema.Table, complete time.Time) ([]*schema.Table, error)
 }
 
 // A Copy is the plan for restoring one table as a new one.
@@ -200,6 +203,9 @@ type Copy struct {
 	Needs schema.Change `json:"needs"`
 	// Tables are the new table and its parts, with fresh ids.
 	Tables []*schema.Table `json:"tables"`
+	// Feature, if not empty, names what the tables have that needs a feature Level.
+	Feature string         `json:"-"`
+	Level   metadata.Level `json:"-"`
 	// Sources are the tables that Rows reads.
 	Sources []*schema.Table `json:"-"`
 	// Rows emits the content of the new tables. An update is valid only during the call.

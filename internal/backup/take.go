@@ -14,36 +14,56 @@ import (
 
 // Take backs up the whole cluster of the node that call reaches.
 func Take(ctx context.Context, call Caller, r *repo.Repository, kind repo.Kind) (*repo.Backup, error) {
-	return take(ctx, call, r, kind, nil, nil)
+	m, err := Pin(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	defer m.Release()
+	return m.store(ctx, r, kind, new(repo.Snapshot))
 }
 
-// TakeTables makes a full backup, with a label, of the data of some tables.
-func TakeTables(ctx context.Context, call Caller, r *repo.Repository, label json.RawMessage, tables ...row.TableID) (*repo.Backup, error) {
-	return take(ctx, call, r, repo.Full, label, tables)
+// A Moment is a snapshot on every live node, which they keep until it is released.
+type Moment struct {
+	State   *metadata.State
+	Release func()
+
+	cut  *cut
+	call Caller
 }
 
-func take(ctx context.Context, call Caller, r *repo.Repository, kind repo.Kind, label json.RawMessage, only []row.TableID) (*repo.Backup, error) {
+// Pin fixes the moment of a backup of the cluster that call reaches.
+func Pin(ctx context.Context, call Caller) (*Moment, error) {
 	c, err := ask[*cut](ctx, call, Request{Op: opCut})
 	if err != nil {
 		return nil, err
 	}
-	c.Only = only
 	var held []Request
 	for _, sh := range c.Shares {
 		held = append(held, Request{Node: sh.Node, Session: sh.Session})
 	}
-	defer hold(ctx, call, held...)()
-	state, err := metadata.DecodeState(c.State)
-	if err != nil {
+	m := &Moment{Release: hold(context.WithoutCancel(ctx), call, held...), cut: c, call: call}
+	if m.State, err = metadata.DecodeState(c.State); err != nil {
+		m.Release()
 		return nil, err
 	}
-	snapshot := &repo.Snapshot{Time: c.Time, Engine: Engine, Source: state.ClusterID.String(), Label: label}
+	return m, nil
+}
+
+// StoreTables makes a full backup, with a label, of the data of some tables. An empty id stands for a random one.
+func (m *Moment) StoreTables(ctx context.Context, r *repo.Repository, id string, label json.RawMessage, tables ...row.TableID) (*repo.Backup, error) {
+	m.cut.Only = tables
+	return m.store(ctx, r, repo.Full, &repo.Snapshot{ID: id, Label: label})
+}
+
+func (m *Moment) store(ctx context.Context, r *repo.Repository, kind repo.Kind, snapshot *repo.Snapshot) (*repo.Backup, error) {
+	c, state, call := m.cut, m.State, m.call
+	snapshot.Time, snapshot.Engine, snapshot.Source = c.Time, Engine, state.ClusterID.String()
 	if down := len(state.Nodes) - len(c.Shares); down > 0 {
 		snapshot.Warning = fmt.Sprintf("%d of %d nodes were down: the backup may lack writes that had not reached a quorum", down, len(state.Nodes))
 	}
 	for _, sh := range c.Shares {
 		sh.Tables = slices.DeleteFunc(sh.Tables, func(t *heldTable) bool {
-			return !worthKeeping(state.Schema.Stored(t.ID)) || only != nil && !slices.Contains(only, t.ID)
+			return !worthKeeping(state.Schema.Stored(t.ID)) || c.Only != nil && !slices.Contains(c.Only, t.ID)
 		})
 		snapshot.Files = append(snapshot.Files, sh.files(call)...)
 	}

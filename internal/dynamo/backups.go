@@ -1,70 +1,26 @@
 package dynamo
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
-	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/dynamo/jobs"
 )
 
-// The values of BackupStatus and BackupType. A backup is complete when CreateBackup returns.
+// The bounds on the length of a backup's ARN.
 const (
-	backupAvailable = "AVAILABLE"
-	backupDeleted   = "DELETED"
-	backupByUser    = "USER"
+	minBackupARN = 37
+	maxBackupARN = 1024
 )
-
-// A backupLabel is the label of a backup that this API has made.
-type backupLabel struct {
-	Name    string         `json:"name"`
-	TableID string         `json:"table_id"`
-	Table   *catalog.Table `json:"table"`
-}
-
-// A tableBackup is a backup in the node's repository, as the API sees it.
-type tableBackup struct {
-	*repo.Backup
-	backupLabel
-}
-
-func (b *tableBackup) arn() string {
-	return fmt.Sprintf("%s%s/backup/%014d-%s", arnPrefix, b.Table.Name, b.Time.UnixMilli(), b.ID)
-}
-
-func (b *tableBackup) details(status string) map[string]any {
-	return map[string]any{
-		"BackupArn": b.arn(), "BackupName": b.Name, "BackupStatus": status, "BackupType": backupByUser,
-		"BackupCreationDateTime": epochSeconds(b.Time), "BackupSizeBytes": b.Size,
-	}
-}
-
-func (b *tableBackup) describe(status string) any {
-	t := describe(b.Table, statusActive)
-	billing := billedByRequest
-	if !b.Table.OnDemand() {
-		billing = "PROVISIONED"
-	}
-	features := struct{ LocalSecondaryIndexes, GlobalSecondaryIndexes []*indexDescription }{t.LocalSecondaryIndexes, t.GlobalSecondaryIndexes}
-	return map[string]any{"BackupDescription": map[string]any{
-		"BackupDetails": b.details(status),
-		"SourceTableDetails": map[string]any{
-			"TableName": t.TableName, "TableArn": t.TableArn, "TableId": b.TableID, "KeySchema": t.KeySchema, "BillingMode": billing,
-			"TableCreationDateTime": t.CreationDateTime, "ProvisionedThroughput": t.ProvisionedThroughput, "TableSizeBytes": b.Size,
-		},
-		"SourceTableFeatureDetails": features,
-	}}
-}
 
 func (c *call) repository() (*repo.Repository, error) {
 	r, err := c.backups.Repository(c.ctx)
@@ -74,27 +30,55 @@ func (c *call) repository() (*repo.Repository, error) {
 	return r, err
 }
 
-// tableBackups returns the API's backups, oldest first.
-func (c *call) tableBackups() (r *repo.Repository, found []*tableBackup, err error) {
-	if r, err = c.repository(); err != nil {
+// tableBackups returns the API's backups in order of ARN, those that have failed included.
+func (c *call) tableBackups() (*repo.Repository, []*tableBackup, error) {
+	r, err := c.repository()
+	if err != nil {
 		return nil, nil, err
 	}
-	all, err := r.List(c.ctx)
-	for _, stored := range all {
-		if b := (&tableBackup{Backup: stored}); json.Unmarshal(stored.Label, &b.backupLabel) == nil {
-			found = append(found, b)
+	// Jobs come first, since one is forgotten only after its backup is stored.
+	byARN := map[string]*tableBackup{}
+	for _, j := range c.jobs.All() {
+		if j.Backup != nil {
+			b := &tableBackup{Label: j.Backup.Label, job: j}
+			byARN[b.arn()] = b
 		}
 	}
-	return r, found, err
+	all, err := r.List(c.ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, stored := range all {
+		b := &tableBackup{stored: repo.Backups{stored}}
+		if json.Unmarshal(stored.Label, &b.Label) != nil {
+			continue
+		}
+		if known := byARN[b.arn()]; known != nil {
+			known.stored = append(known.stored, stored)
+		} else {
+			byARN[b.arn()] = b
+		}
+	}
+	found := make([]*tableBackup, 0, len(byARN))
+	for _, arn := range slices.Sorted(maps.Keys(byARN)) {
+		found = append(found, byARN[arn])
+	}
+	return r, found, nil
 }
 
 // A backupRequest names a backup.
 type backupRequest struct{ BackupArn *string }
 
+func (in *backupRequest) constrain(v *constraints) {
+	if v.required("backupArn", in.BackupArn != nil) {
+		v.length("backupArn", *in.BackupArn, len(*in.BackupArn), minBackupARN, maxBackupARN)
+	}
+}
+
 // findBackup demands a permission on the whole keyspace, since a backup outlives its table and that one's grants.
 func (c *call) findBackup(in *backupRequest, p auth.Permission) (*repo.Repository, *tableBackup, error) {
 	var v constraints
-	if !v.required("backupArn", in.BackupArn != nil) {
+	if in.constrain(&v); v != nil {
 		return nil, nil, v.err()
 	}
 	resource, _ := parseARN(*in.BackupArn)
@@ -105,10 +89,44 @@ func (c *call) findBackup(in *backupRequest, p auth.Permission) (*repo.Repositor
 		return nil, nil, err
 	}
 	r, all, err := c.tableBackups()
-	if i := slices.IndexFunc(all, func(b *tableBackup) bool { return b.arn() == arnPrefix+resource }); i >= 0 {
-		return r, all[i], err
+	if err != nil {
+		return nil, nil, err
 	}
-	return nil, nil, cmp.Or[error](err, fault.New(fault.BackupNotFound, "Backup not found: %s", *in.BackupArn))
+	i := slices.IndexFunc(all, func(b *tableBackup) bool { return b.arn() == arnPrefix+resource })
+	if i < 0 {
+		return nil, nil, fault.New(fault.BackupNotFound, "Backup not found: %s", *in.BackupArn)
+	}
+	if all[i].failed() {
+		return nil, nil, fault.New(fault.BackupNotFound, "Backup not found: %s: %v", *in.BackupArn, all[i].job.Err())
+	}
+	return r, all[i], nil
+}
+
+func errBackupInUse(b *tableBackup, how string) error {
+	return fault.New(fault.BackupInUse, "Backup is being %s: %s", how, b.arn())
+}
+
+// jobID is the same for each of an SDK's tries of a request, so that together they start one job.
+func (c *call) jobID() string {
+	if c.invocation == "" {
+		return jobs.NewID("")
+	}
+	return jobs.NewID(fmt.Sprintf("%q %q %s", c.invocation, c.role, c.body.Bytes()))
+}
+
+// source returns a table that is to be backed up, or restored to a point in time.
+func (c *call) source(name string) (*catalog.Table, error) {
+	if err := c.authorise(auth.Select, name); err != nil {
+		return nil, err
+	}
+	switch t := c.catalog.Table(name); {
+	case t == nil:
+		return nil, errNoSource(name)
+	case t.Restoring():
+		return nil, fault.New(fault.TableInUse, "Table is being created: %s", name)
+	default:
+		return t, nil
+	}
 }
 
 func (c *call) createBackup(in *struct{ TableName, BackupName *string }) (any, error) {
@@ -118,25 +136,53 @@ func (c *call) createBackup(in *struct{ TableName, BackupName *string }) (any, e
 	if v.name("backupName", in.BackupName); v != nil {
 		return nil, v.err()
 	}
-	t, err := c.table(*in.TableName, auth.Select)
-	if errors.Is(err, catalog.ErrNoTable) {
-		return nil, fault.New(fault.TableNotFound, "Table not found: %s", *in.TableName)
-	} else if err != nil {
+	t, err := c.source(*in.TableName)
+	if err != nil {
 		return nil, err
 	}
 	r, err := c.repository()
 	if err != nil {
 		return nil, err
 	}
-	b := &tableBackup{backupLabel: backupLabel{Name: *in.BackupName, TableID: describe(t, statusActive).TableID, Table: t}}
-	label, err := json.Marshal(b.backupLabel)
-	if err != nil {
+	b := &tableBackup{Label: &jobs.Label{Name: *in.BackupName, TableID: describe(t, statusActive).TableID, Table: t}}
+	status := backupCreating
+	if c.jobs.Enabled() {
+		b.Label, err = c.startBackup(b.Label)
+	} else {
+		b.stored, status = make(repo.Backups, 1), backupAvailable
+		b.stored[0], err = c.jobs.BackUpNow(c.ctx, r, b.Label)
+	}
+	if errors.Is(err, catalog.ErrNoTable) {
+		return nil, errNoSource(t.Name)
+	} else if err != nil {
 		return nil, err
 	}
-	if b.Backup, err = backup.TakeTables(c.ctx, c.backups.Do, r, label, t.ID, catalog.LedgerID()); err != nil {
+	return struct{ BackupDetails backupDetails }{b.details(status)}, nil
+}
+
+// startBackup returns the label of the backup that this request, or an earlier try of it, has started.
+func (c *call) startBackup(label *jobs.Label) (*jobs.Label, error) {
+	request := &jobs.Request{Job: c.jobID(), Time: c.backups.Now()}
+	if c.invocation != "" {
+		_, all, err := c.tableBackups()
+		if err != nil {
+			return nil, err
+		}
+		for _, b := range all {
+			if b.Request != nil && b.Request.Job == request.Job && !b.failed() {
+				return b.Label, nil
+			}
+		}
+	}
+	var err error
+	if request.Items, request.Bytes, err = c.store.Census(c.ctx, label.Table, nil); err != nil {
 		return nil, err
 	}
-	return map[string]any{"BackupDetails": b.details(backupAvailable)}, nil
+	if label.Table.Streaming() {
+		request.StreamView = label.Table.Stream.View
+	}
+	label.Request = request
+	return c.jobs.BackUp(c.ctx, label)
 }
 
 func (c *call) describeBackup(in *backupRequest) (any, error) {
@@ -144,7 +190,7 @@ func (c *call) describeBackup(in *backupRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.describe(backupAvailable), nil
+	return c.backupDescription(b, b.status()), nil
 }
 
 func (c *call) deleteBackup(in *backupRequest) (any, error) {
@@ -152,7 +198,19 @@ func (c *call) deleteBackup(in *backupRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.describe(backupDeleted), r.Delete(c.ctx, b.Backup)
+	if b.job.Pending() {
+		return nil, errBackupInUse(b, "created")
+	}
+	running := c.jobs.All()
+	if slices.ContainsFunc(b.stored, func(stored *repo.Backup) bool { return running.RestoringFrom(stored.ID) }) {
+		return nil, errBackupInUse(b, "used to restore another table")
+	}
+	for _, stored := range b.stored {
+		if err := r.Delete(c.ctx, stored); err != nil {
+			return nil, err
+		}
+	}
+	return c.backupDescription(b, backupDeleted), nil
 }
 
 type listBackupsRequest struct {
@@ -163,8 +221,8 @@ type listBackupsRequest struct {
 }
 
 func (in *listBackupsRequest) selects(b *tableBackup) bool {
-	made := epochSeconds(b.Time)
-	return (in.TableName == nil || *in.TableName == b.Table.Name) &&
+	made := epochSeconds(b.created())
+	return !b.failed() && (in.TableName == nil || *in.TableName == b.Table.Name) &&
 		(in.TimeRangeLowerBound == nil || made >= *in.TimeRangeLowerBound) &&
 		(in.TimeRangeUpperBound == nil || made < *in.TimeRangeUpperBound) &&
 		(in.BackupType == "" || in.BackupType == backupByUser || in.BackupType == "ALL")
@@ -184,116 +242,13 @@ func (c *call) listBackups(in *listBackupsRequest) (any, error) {
 		return nil, err
 	}
 	all = slices.DeleteFunc(all, func(b *tableBackup) bool { return !in.selects(b) })
-	slices.SortFunc(all, func(a, b *tableBackup) int { return cmp.Compare(a.arn(), b.arn()) })
 	page, last := listAfter(all, in.ExclusiveStartBackupArn, in.Limit, (*tableBackup).arn)
-	summaries := make([]map[string]any, len(page))
+	summaries := make([]backupSummary, len(page))
 	for i, b := range page {
-		summaries[i] = b.details(backupAvailable)
-		summaries[i]["TableName"], summaries[i]["TableArn"], summaries[i]["TableId"] = b.Table.Name, arnPrefix+b.Table.Name, b.TableID
+		summaries[i] = backupSummary{b.details(b.status()), b.table()}
 	}
 	return struct {
-		BackupSummaries        []map[string]any
+		BackupSummaries        []backupSummary
 		LastEvaluatedBackupArn string
 	}{summaries, last}, nil
-}
-
-type restoreRequest struct {
-	backupRequest
-	TargetTableName                                           *string
-	BillingModeOverride                                       string
-	ProvisionedThroughputOverride                             *throughput
-	LocalSecondaryIndexOverride, GlobalSecondaryIndexOverride []indexDefinition
-	OnDemandThroughputOverride, SSESpecificationOverride      jsontext.Value
-	VectorIndexOverride                                       []jsontext.Value
-}
-
-// define turns a backed-up definition into the new table's. As on AWS, tags, time to live, stream and protection stay behind.
-func (in *restoreRequest) define(t *catalog.Table) error {
-	t.Name, t.Tags, t.TTL, t.Stream, t.Protected = *in.TargetTableName, nil, "", nil, false
-	if in.BillingModeOverride == billedByRequest {
-		t.Throughput = catalog.Throughput{}
-	}
-	if in.ProvisionedThroughputOverride != nil {
-		t.Throughput = in.ProvisionedThroughputOverride.resolve()
-	}
-	if in.BillingModeOverride != "" && t.OnDemand() != (in.BillingModeOverride == billedByRequest) {
-		return fault.Parameter("ProvisionedThroughputOverride goes with BillingModeOverride PROVISIONED, and only with that")
-	}
-	for i, overrides := range [][]indexDefinition{in.LocalSecondaryIndexOverride, in.GlobalSecondaryIndexOverride} {
-		local, kept := i == 0, map[*catalog.Index]bool{}
-		for _, d := range overrides {
-			x := t.Index(*d.IndexName)
-			if x == nil || x.Local != local {
-				return fault.Parameter("Index %s is not in the backup: a restore can leave indexes out, but not add any", *d.IndexName)
-			}
-			if kept[x] = true; d.ProvisionedThroughput != nil {
-				x.Throughput = d.ProvisionedThroughput.resolve()
-			}
-		}
-		t.Indexes = slices.DeleteFunc(t.Indexes, func(x *catalog.Index) bool { return overrides != nil && x.Local == local && !kept[x] })
-	}
-	for _, x := range t.Indexes {
-		if t.OnDemand() {
-			x.Throughput = catalog.Throughput{}
-		}
-		if err := checkIndexBilling(t, x); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (in *restoreRequest) check() error {
-	var v constraints
-	v.table("targetTableName", in.TargetTableName)
-	v.oneOf("billingModeOverride", in.BillingModeOverride, "PROVISIONED", billedByRequest)
-	in.ProvisionedThroughputOverride.constrain(&v, "provisionedThroughputOverride")
-	for i, d := range slices.Concat(in.LocalSecondaryIndexOverride, in.GlobalSecondaryIndexOverride) {
-		d.constrain(&v, fmt.Sprintf("secondaryIndexOverride.%d.member", i+1), i < len(in.LocalSecondaryIndexOverride))
-	}
-	if v == nil && (in.OnDemandThroughputOverride != nil || in.SSESpecificationOverride != nil || len(in.VectorIndexOverride) > 0) {
-		return fault.Invalid("OnDemandThroughputOverride, SSESpecificationOverride and VectorIndexOverride are not supported")
-	}
-	return v.err()
-}
-
-// restoreTableFromBackup answers when the table is complete, which until then does not show.
-func (c *call) restoreTableFromBackup(in *restoreRequest) (any, error) {
-	if err := cmp.Or(in.check(), c.auth.Check(c.role, auth.Create, auth.Keyspace(catalog.Keyspace))); err != nil {
-		return nil, err
-	}
-	r, b, err := c.findBackup(&in.backupRequest, auth.Select)
-	if err != nil {
-		return nil, err
-	}
-	reader, err := r.Read(c.ctx, b.Backup)
-	if err != nil {
-		return nil, err
-	}
-	point, err := backup.At(reader)
-	if err != nil {
-		return nil, err
-	}
-	t := catalog.TableIn(point.State.Schema, b.Table.Name)
-	if t == nil {
-		return nil, fault.New(fault.TableNotFound, "Table %s was deleted while it was backed up", b.Table.Name)
-	}
-	t.Created = c.now()
-	if err := in.define(t); err != nil {
-		return nil, err
-	}
-	plan, err := store.CopyOf(point.State.Schema, t)
-	if err == nil {
-		err = point.RestoreTables(c.ctx, c.backups.Do, c.backups.Scratch(), plan)
-	}
-	if errors.Is(err, backup.ErrExists) {
-		return nil, fault.New(fault.TableAlreadyExists, "Table already exists: %s", t.Name)
-	} else if err != nil {
-		return nil, err
-	}
-	d := describe(t, statusCreating)
-	d.RestoreSummary = map[string]any{
-		"SourceBackupArn": b.arn(), "SourceTableArn": arnPrefix + b.Table.Name, "RestoreDateTime": epochSeconds(b.Time), "RestoreInProgress": false,
-	}
-	return tableReply{d}, c.regrant(t.Name, c.role)
 }

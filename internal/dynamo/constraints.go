@@ -187,7 +187,7 @@ func (c *call) table(name string, p auth.Permission) (*catalog.Table, error) {
 	if err := c.authorise(p, name); err != nil {
 		return nil, err
 	}
-	if t := c.catalog.Table(name); t != nil {
+	if t := c.catalog.Table(name); t != nil && !t.Restoring() {
 		return t, c.touch(name, p)
 	}
 	return nil, catalog.ErrNoTable

@@ -42,7 +42,7 @@ type tableDescription struct {
 	WarmThroughput                   warmDescription
 	BillingModeSummary               billingSummary
 	SSEDescription                   *sseDescription
-	RestoreSummary                   map[string]any
+	RestoreSummary                   *restoreSummary
 	TableClassSummary                classSummary
 	DeletionProtectionEnabled        *bool
 	ItemCount, TableSizeBytes        *int64
@@ -63,6 +63,9 @@ func epochSeconds(t time.Time) float64 {
 
 // describe leaves counts and sizes at zero.
 func describe(t *catalog.Table, status string) *tableDescription {
+	if t.Restoring() {
+		status = statusCreating
+	}
 	d := &tableDescription{
 		TableName: t.Name, TableArn: arnPrefix + t.Name, TableStatus: status, TableID: uuid.UUID(t.ID).String(),
 		CreationDateTime: epochSeconds(t.Created), KeySchema: describeKeys(t.Keys), ProvisionedThroughput: describeThroughput(&t.Capacity),
@@ -70,6 +73,7 @@ func describe(t *catalog.Table, status string) *tableDescription {
 		BillingModeSummary: describeBilling(t), TableClassSummary: classSummary{t.Class, epochSeconds(t.History.Class)}, SSEDescription: describeEncryption(t),
 		DeletionProtectionEnabled: &t.Protected, ItemCount: new(int64), TableSizeBytes: new(int64),
 	}
+	d.RestoreSummary = describeOrigin(t.Origin)
 	for _, k := range t.KeyAttributes() {
 		d.AttributeDefinitions = append(d.AttributeDefinitions, attributeDefinition{k.Name, string(k.Type)})
 	}

@@ -48,6 +48,7 @@ var operations = map[string]operation{
 	tablesTarget + "ListBackups":               decoded((*call).listBackups),
 	tablesTarget + "DeleteBackup":              decoded((*call).deleteBackup),
 	tablesTarget + "RestoreTableFromBackup":    decoded((*call).restoreTableFromBackup),
+	tablesTarget + "RestoreTableToPointInTime": decoded((*call).restoreTableToPointInTime),
 	tablesTarget + "DescribeContinuousBackups": decoded((*call).describeContinuousBackups),
 	tablesTarget + "UpdateContinuousBackups":   decoded((*call).updateContinuousBackups),
 }

@@ -50,9 +50,9 @@ type recoveryDescription struct {
 
 // describeRecovery gives times only if a restore to them would work.
 func (c *call) describeRecovery(t *catalog.Table) any {
-	d := recoveryDescription{PointInTimeRecoveryStatus: "DISABLED"}
-	if t.Recovery != nil {
-		d.PointInTimeRecoveryStatus, d.RecoveryPeriodInDays = "ENABLED", t.Recovery.Days
+	d := recoveryDescription{PointInTimeRecoveryStatus: statusDisabled}
+	if t.Recovery != nil && (c.backups.Archives() || c.showsUnprovided()) {
+		d.PointInTimeRecoveryStatus, d.RecoveryPeriodInDays = statusEnabled, t.Recovery.Days
 	}
 	if t.Recovery != nil && c.backups.Archives() {
 		w, err := c.recoveryWindow(t.Recovery)
@@ -63,7 +63,7 @@ func (c *call) describeRecovery(t *catalog.Table) any {
 		}
 	}
 	return map[string]any{"ContinuousBackupsDescription": map[string]any{
-		"ContinuousBackupsStatus": "ENABLED", "PointInTimeRecoveryDescription": d,
+		"ContinuousBackupsStatus": statusEnabled, "PointInTimeRecoveryDescription": d,
 	}}
 }
 

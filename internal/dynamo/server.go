@@ -26,6 +26,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/jobs"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/measure"
@@ -40,6 +41,7 @@ const maxPooledBytes = 256 << 10
 type Config struct {
 	Store   *store.Store
 	Backups *backup.Service
+	Jobs    *jobs.Runner
 	// Tracker is told of each read and write of a partition. It may be nil.
 	Tracker *insight.Tracker
 	// Auth is nil if any credentials pass.
@@ -72,6 +74,7 @@ type Server struct {
 	store       *store.Store
 	catalog     *catalog.Catalog
 	backups     *backup.Service
+	jobs        *jobs.Runner
 	auth        *auth.Authority
 	tracker     *insight.Tracker
 	throttle    *capacity.Throttle
@@ -89,7 +92,7 @@ func New(c Config) *Server {
 	s := &Server{
 		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker, health: c.Health,
 		gate: admission.NewGate(), bodies: admission.Budget{Limit: c.RequestBytes},
-		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, auth: c.Auth, cors: c.CORS || c.Auth != nil,
+		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, jobs: c.Jobs, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
 	}
 	if c.Throttle {
@@ -104,8 +107,10 @@ type call struct {
 	ctx  context.Context
 	role string
 	host string
-	body bytes.Buffer
-	held int64 // of Server.bodies
+	// invocation is the same in each of an SDK's tries of a request, or empty.
+	invocation string
+	body       bytes.Buffer
+	held       int64 // of Server.bodies
 	// touched is the last table whose items were asked for, and kind says how.
 	touched string
 	kind    measure.Kind
@@ -163,6 +168,7 @@ var contentType = []string{"application/x-amz-json-1.0"}
 func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	c := calls.Get().(*call)
 	c.Server, c.ctx, c.host, c.reply = s, r.Context(), r.Host, append(c.reply[:0], '{')
+	c.invocation = r.Header.Get("Amz-Sdk-Invocation-Id")
 	status, start := http.StatusOK, s.Meter.Start()
 	err := panics.Run(func() error {
 		out, err := c.run(w, r)

@@ -70,7 +70,7 @@ func (c *call) describable(in *tableRequest) (*catalog.Table, error) {
 	if t := c.catalog.Table(*in.TableName); t != nil {
 		return t, nil
 	}
-	return nil, errTableNotFound(*in.TableName)
+	return nil, c.withFailedRestore(errTableNotFound(*in.TableName), *in.TableName)
 }
 
 // alter changes the definition of a table that exists.
@@ -207,6 +207,8 @@ func (c *call) deleteTable(in *tableRequest) (any, error) {
 			return nil, errTableNotFound(*in.TableName)
 		case t.Protected:
 			return nil, fault.Invalid("Resource cannot be deleted as it is currently protected against deletion. Disable deletion protection first.")
+		case c.jobs.All().BackingUp(t.Name):
+			return nil, fault.New(fault.ResourceInUse, "Attempt to change a resource which is still in use: Table is being backed up: %s", t.Name)
 		}
 		return nil, nil
 	})

@@ -17,9 +17,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
+	"github.com/anillodb/anillo/internal/vfs"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -42,7 +44,9 @@ func TestClusterKeepsItsPromises(t *testing.T) {
 	// The heap is small and busy, so by default a fifth of the time would go to collecting it.
 	usual := debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(usual) })
-	warmUpBackups(t)
+	if err := simulation.WarmUpRepository(t.Context(), repo.Folder{FS: vfs.NewMem(), Dir: "repository"}, "simulated"); err != nil {
+		t.Fatal(err)
+	}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"testing"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup"
@@ -44,23 +43,6 @@ type takenBackup struct {
 
 func newRepository(ctx context.Context) (*repo.Repository, error) {
 	return repo.Open(ctx, repo.Folder{FS: vfs.NewMem(), Dir: "repository"}, repo.Options{Passphrase: "simulated", Create: true})
-}
-
-// warmUpBackups has the compressors that repositories share make their channels outside any
-// simulation, since no other could use them after that.
-func warmUpBackups(t *testing.T) {
-	r, err := newRepository(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	empty := &repo.Snapshot{Time: time.Now(), Contents: func() (any, error) { return nil, nil }}
-	b, err := r.Create(t.Context(), repo.Full, empty)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := r.Read(t.Context(), b); err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (w *backups) setUp() client {

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -22,6 +23,8 @@ const (
 
 // A Snapshot is a database at one moment, as files that do not change.
 type Snapshot struct {
+	// ID, if set, is for the backup to have. No other attempt at a backup may ever have had it.
+	ID             string
 	Time           time.Time
 	Engine, Source string
 	Label          json.RawMessage
@@ -112,7 +115,7 @@ func (r *Repository) endLease(ctx context.Context, id string) {
 // chain, so if that has not changed once the lease is visible, the chain is safe.
 func (r *Repository) begin(ctx context.Context, kind Kind, s *Snapshot, expires time.Time) (*Backup, *index, error) {
 	for range maxParentRaces {
-		b := &Backup{ID: newID(), Kind: kind, Time: s.Time.UTC(), Engine: s.Engine, Source: s.Source, Label: s.Label}
+		b := &Backup{ID: cmp.Or(s.ID, newID()), Kind: kind, Time: s.Time.UTC(), Engine: s.Engine, Source: s.Source, Label: s.Label}
 		b.Warning, b.LockedUntil = s.Warning, r.lockedUntil()
 		var err error
 		if b.Ancestors, err = r.ancestorsFor(ctx, kind, s.Source); err != nil {

@@ -205,3 +205,22 @@ func (r *Repository) Delete(ctx context.Context, b *Backup) error {
 	}
 	return err
 }
+
+// Has reports whether the backup with an id has been finished.
+func (r *Repository) Has(ctx context.Context, id string) (bool, error) {
+	b, err := r.readSummary(ctx, id)
+	return err == nil && (b.Broken == nil || !b.Broken.Missing), err
+}
+
+// Discard removes what a backup has left that will never be finished, ahead of a prune.
+func (r *Repository) Discard(ctx context.Context, id string) error {
+	if finished, err := r.Has(ctx, id); finished || err != nil {
+		return err
+	}
+	names, err := r.names(ctx, dataDir)
+	if err != nil {
+		return err
+	}
+	r.endLease(ctx, id)
+	return r.deleteAll(ctx, dataDir, slices.DeleteFunc(names, func(name string) bool { return ownerOf(name) != id }))
+}

@@ -166,37 +166,45 @@ func (c *Catalog) Change(ctx context.Context, name string, edit func(*Table) (*T
 // ChangeAs is Change by a role, which gets every permission on a table that it creates.
 func (c *Catalog) ChangeAs(ctx context.Context, role, name string, edit func(*Table) (*Table, error)) (next *Table, err error) {
 	err = c.cluster.Update(ctx, func(s *metadata.State) (metadata.Change, error) {
-		v := c.view(s)
-		old := v.table(name)
+		old := c.view(s).table(name)
 		var err error
 		if next, err = edit(old.clone()); err != nil {
 			return metadata.Change{}, err
 		}
-		if next != nil {
-			if err := next.CheckLevel(s); err != nil {
-				return metadata.Change{}, err
-			}
-			if !s.Speaks(metadata.Level3) {
-				next.forgetHistory()
-			}
+		if old.Restoring() {
+			return metadata.Change{}, fault.New(fault.ResourceInUse, "Attempt to change a resource which is still in use: Table is being created: %s", name)
 		}
-		e := editor{view: v}
-		if err := e.ensureKeyspace(); err != nil {
-			return metadata.Change{}, err
-		}
-		e.retire(old, next, c.now())
-		e.putTable(next)
-		// Permissions go by name, so they begin and end in the same step as their table.
-		roles := auth.Load(s)
-		if old == nil || next == nil {
-			roles.Forget(auth.Table(Keyspace, name))
-		}
-		if old == nil {
-			roles.GrantCreator(role, auth.Table(Keyspace, name))
-		}
-		return metadata.Change{Schema: []schema.Change{e.change}, Records: roles.Changes()}, e.err
+		return c.Replace(s, role, name, next)
 	})
 	return next, err
+}
+
+// Replace returns the change of a state that gives a table a definition, or deletes it if that is nil.
+func (c *Catalog) Replace(s *metadata.State, role, name string, next *Table) (metadata.Change, error) {
+	if next != nil {
+		if err := next.CheckLevel(s); err != nil {
+			return metadata.Change{}, err
+		}
+		if !s.Speaks(metadata.Level3) {
+			next.forgetHistory()
+		}
+	}
+	e := editor{view: c.view(s)}
+	if err := e.ensureKeyspace(); err != nil {
+		return metadata.Change{}, err
+	}
+	old := e.table(name)
+	e.retire(old, next, c.now())
+	e.putTable(next)
+	// Permissions go by name, so they begin and end in the same step as their table.
+	roles := auth.Load(s)
+	if old == nil || next == nil {
+		roles.Forget(auth.Table(Keyspace, name))
+	}
+	if old == nil {
+		roles.GrantCreator(role, auth.Table(Keyspace, name))
+	}
+	return metadata.Change{Schema: []schema.Change{e.change}, Records: roles.Changes()}, e.err
 }
 
 // ChangeStream alters a stream. Edit is given a copy, and may be called again if another change comes first.

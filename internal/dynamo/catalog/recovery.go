@@ -10,10 +10,19 @@ type Recovery struct {
 	Days int `json:"days"`
 }
 
-// An Origin says what a table was restored from.
+// An Origin says what a table was restored from. It is replaced, never changed.
 type Origin struct {
 	Table string `json:"table"`
+	// Backup is an ARN, or empty after a restore to a point in time.
+	Backup string    `json:"backup,omitzero"`
+	Time   time.Time `json:"time"`
+	// Job is the id of the job that fills the table, which is InProgress until it has.
+	Job        string `json:"job"`
+	InProgress bool   `json:"in_progress,omitzero"`
 }
+
+// Restoring reports whether the table is still being filled. Until then only its job may use or change it.
+func (t *Table) Restoring() bool { return t != nil && t.Origin != nil && t.Origin.InProgress }
 
 // CheckLevel is [Table.CheckLevel] at the cluster's present level.
 func (c *Catalog) CheckLevel(t *Table) error { return t.CheckLevel(c.cluster.State()) }

@@ -2,9 +2,13 @@ package catalog
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"regexp"
+	"strings"
+	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -12,22 +16,53 @@ import (
 // TableIn returns a copy of the definition that a table has in any schema, or nil.
 func TableIn(s *schema.Snapshot, name string) *Table { return (&view{schema: s}).table(name).clone() }
 
-// LayOut makes a definition that of a new table, by giving it and its parts fresh
-// ids. It returns their tables in the schema, and what all tables need beforehand.
-func LayOut(t *Table) (tables []*schema.Table, needs schema.Change, err error) {
+// Copy returns a definition that the caller may change.
+func (t *Table) Copy() *Table { return t.clone() }
+
+// Renew makes a definition that of a new table: it and its parts get fresh ids when it is stored.
+func (t *Table) Renew() {
 	t.ID = row.TableID{}
 	t.forgetHistory()
 	for _, x := range t.Indexes {
-		x.ID = row.TableID{}
+		x.ID, x.Backfilling = row.TableID{}, false
 	}
 	if t.Stream != nil {
 		t.Stream.ID, t.Stream.Table = row.TableID{}, t.Name
 	}
+}
+
+// Needs returns the feature level of a definition, and the feature that makes it so, if any.
+func (t *Table) Needs() (metadata.Level, string) {
+	if feature := t.level3Feature(); feature != "" {
+		return metadata.Level3, feature
+	}
+	return metadata.Level1, ""
+}
+
+// LayOut renews a definition. It returns its tables in the schema, and what all tables need beforehand.
+func LayOut(t *Table) (tables []*schema.Table, needs schema.Change, err error) {
+	t.Renew()
 	e := editor{view: &view{schema: new(schema.Snapshot)}}
 	err = e.ensureKeyspace()
 	needs, e.change = e.change, schema.Change{}
 	e.putTable(t)
 	return e.change.Tables, needs, cmp.Or(err, e.err)
+}
+
+// RestartRecovery returns a table of the schema with its period of recovery, if it has one, starting at a time.
+func RestartRecovery(stored *schema.Table, from time.Time) (*schema.Table, error) {
+	if stored.Keyspace != Keyspace || stored.Extension == nil || strings.Contains(stored.Name, "/") {
+		return stored, nil
+	}
+	d := description{Table: new(Table)}
+	err := json.Unmarshal(stored.Extension, &d)
+	if err != nil || d.Recovery == nil {
+		return stored, err
+	}
+	d.Recovery.Enabled = from
+	stored = stored.Clone()
+	stored.Extension, err = json.Marshal(d)
+	return stored, err
 }
 
 // CheckName refuses a name for a restored table that the API could not address.

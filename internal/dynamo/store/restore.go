@@ -19,9 +19,10 @@ type Rebuilder struct{}
 // Rebuild implements backup.Door. A table that had a stream gets a new, empty one.
 func (Rebuilder) Rebuild(s *schema.Snapshot, stored *schema.Table, name string) (*backup.Copy, error) {
 	t := catalog.TableIn(s, stored.Name)
-	if t == nil {
+	if t == nil || t.Restoring() {
 		return nil, nil
 	}
+	t.Origin = nil
 	if err := catalog.CheckName(name); err != nil {
 		return nil, err
 	}
@@ -34,19 +35,33 @@ func (Rebuilder) Rebuild(s *schema.Snapshot, stored *schema.Table, name string) 
 	return CopyOf(s, t)
 }
 
+// Publish implements backup.Door. The archive has nothing of a new table from before it is complete.
+func (Rebuilder) Publish(tables []*schema.Table, complete time.Time) (published []*schema.Table, err error) {
+	for _, t := range tables {
+		if t, err = catalog.RestartRecovery(t, complete); err != nil {
+			return nil, err
+		}
+		published = append(published, t)
+	}
+	return published, nil
+}
+
 // CopyOf plans a new table with a definition, and the items of the schema's table that has its ID.
 func CopyOf(s *schema.Snapshot, t *catalog.Table) (c *backup.Copy, err error) {
-	source := t.ID
-	for _, x := range t.Indexes {
-		x.Backfilling = false
-	}
-	c = &backup.Copy{Sources: []*schema.Table{s.Stored(source), s.Stored(catalog.LedgerID())}}
+	c = ItemsOf(s, t.ID, t)
+	c.Level, c.Feature = t.Needs()
 	c.Tables, c.Needs, err = catalog.LayOut(t)
+	return c, err
+}
+
+// ItemsOf plans only the rows of a copy: those that give the table t the items of the schema's table source.
+func ItemsOf(s *schema.Snapshot, source row.TableID, t *catalog.Table) *backup.Copy {
+	c := &backup.Copy{Sources: []*schema.Table{s.Stored(source), s.Stored(catalog.LedgerID())}}
 	c.Rows = func(ctx context.Context, from *backup.Stage, emit func(row.Update) error) error {
 		r := rebuild{Store: &Store{now: func() time.Time { return from.Time }}, from: from, table: t, emit: emit}
 		return r.items(ctx, source)
 	}
-	return c, err
+	return c
 }
 
 // A rebuild has a Store that knows nothing but the time of its stage.

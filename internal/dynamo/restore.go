@@ -1,0 +1,198 @@
+package dynamo
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/jobs"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+)
+
+type restoreSummary struct {
+	SourceBackupArn, SourceTableArn string
+	RestoreDateTime                 float64
+	RestoreInProgress               *bool
+}
+
+func describeOrigin(o *catalog.Origin) *restoreSummary {
+	if o == nil {
+		return nil
+	}
+	return &restoreSummary{o.Backup, arnPrefix + o.Table, epochSeconds(o.Time), new(o.InProgress)}
+}
+
+// withFailedRestore adds to the error for a missing table that its restore has failed, if it has.
+func (c *call) withFailedRestore(missing error, table string) error {
+	if failure := c.jobs.All().RestoreErr(table); failure != nil {
+		return fault.New(fault.ResourceNotFound, "%v: %v", missing, failure)
+	}
+	return missing
+}
+
+func (c *call) mayCreate() error {
+	return c.auth.Check(c.role, auth.Create, auth.Keyspace(catalog.Keyspace))
+}
+
+// startRestore answers as AWS does, that the restore is in progress, even if it is already over.
+func (c *call) startRestore(t *catalog.Table, origin catalog.Origin, from *jobs.Restore, bytes int64) (any, error) {
+	origin.Job, origin.InProgress = c.jobID(), true
+	t.Origin = &origin
+	stored, err := c.jobs.StartRestore(c.ctx, c.role, t, from, bytes)
+	if err != nil {
+		return nil, err
+	}
+	d := c.describeNow(stored, statusCreating)
+	d.RestoreSummary.RestoreInProgress = new(true)
+	return tableReply{d}, nil
+}
+
+func (c *call) restoreTableFromBackup(in *struct {
+	backupRequest
+	restoreTarget
+}) (any, error) {
+	var v constraints
+	in.restoreTarget.constrain(&v)
+	in.backupRequest.constrain(&v)
+	if err := cmp.Or(v.err(), in.check(), c.mayCreate()); err != nil {
+		return nil, err
+	}
+	r, b, err := c.findBackup(&in.backupRequest, auth.Select)
+	if err != nil {
+		return nil, err
+	}
+	if b.job.Pending() {
+		return nil, errBackupInUse(b, "created")
+	}
+	reader, err := r.Read(c.ctx, b.best())
+	if err != nil {
+		return nil, err
+	}
+	point, err := backup.At(reader)
+	if err != nil {
+		return nil, err
+	}
+	t := catalog.TableIn(point.State.Schema, b.Table.Name)
+	if t == nil {
+		return nil, fault.New(fault.TableNotFound, "Table %s was deleted while it was backed up", b.Table.Name)
+	}
+	if err := c.defineTarget(&in.restoreTarget, t); err != nil {
+		return nil, err
+	}
+	origin := catalog.Origin{Table: b.Table.Name, Backup: b.arn(), Time: point.Time}
+	if !c.jobs.Enabled() {
+		return c.restoreNow(point, t, &origin)
+	}
+	return c.startRestore(t, origin, &jobs.Restore{Backup: reader.ID, Source: t.ID}, b.bytes())
+}
+
+// restoreNow is the restore of a cluster that has no jobs yet. It answers when the table is complete, which until then does not show.
+func (c *call) restoreNow(point *backup.Point, t *catalog.Table, origin *catalog.Origin) (any, error) {
+	if err := c.catalog.CheckLevel(t); err != nil {
+		return nil, err
+	}
+	plan, err := store.CopyOf(point.State.Schema, t)
+	if err == nil {
+		err = point.RestoreTables(c.ctx, c.backups.Do, c.backups.Scratch(), plan)
+	}
+	if errors.Is(err, backup.ErrExists) {
+		return nil, fault.New(fault.TableAlreadyExists, "Table already exists: %s", t.Name)
+	} else if err != nil {
+		return nil, err
+	}
+	d := c.describeNow(t, statusCreating)
+	d.RestoreSummary = describeOrigin(origin)
+	return tableReply{d}, c.regrant(t.Name, c.role)
+}
+
+type pointInTimeRequest struct {
+	restoreTarget
+	SourceTableName, SourceTableArn *string
+	UseLatestRestorableTime         bool
+	RestoreDateTime                 *float64
+}
+
+func (in *pointInTimeRequest) check() error {
+	var v constraints
+	in.constrain(&v)
+	v.name("sourceTableName", in.SourceTableName)
+	if in.SourceTableArn != nil {
+		v.table("sourceTableArn", in.SourceTableArn)
+	}
+	switch {
+	case v != nil:
+		return v.err()
+	case (in.SourceTableName == nil) == (in.SourceTableArn == nil):
+		return fault.Invalid("Invalid Request: Exactly one of SourceTableName and SourceTableArn must be specified")
+	case in.UseLatestRestorableTime == (in.RestoreDateTime != nil):
+		return fault.Invalid("Invalid Request: Exactly one of RestoreDateTime and UseLatestRestorableTime must be specified")
+	case slices.ContainsFunc(in.GlobalSecondaryIndexOverride, func(d indexDefinition) bool { return d.WarmThroughput != nil }):
+		return fault.Parameter("WarmThroughput is not supported in the GlobalSecondaryIndexOverride of RestoreTableToPointInTime")
+	}
+	return in.restoreTarget.check()
+}
+
+// moment returns the time to restore. An SDK sends back a bound of the window without its microseconds,
+// or without any fraction of a second, and means the bound.
+func (in *pointInTimeRequest) moment(w *recoveryWindow) (time.Time, error) {
+	if in.UseLatestRestorableTime {
+		return w.Latest, nil
+	}
+	const farFuture = 1e15 // in milliseconds, and exact as a float
+	at := time.UnixMilli(int64(min(max(math.Round(*in.RestoreDateTime*1000), 0), farFuture)))
+	for _, precision := range []time.Duration{time.Millisecond, time.Second} {
+		for _, bound := range []time.Time{w.Latest, w.earliest} {
+			if at.Equal(bound.Truncate(precision)) {
+				return bound, nil
+			}
+		}
+	}
+	if at.Before(w.earliest) || at.After(w.Latest) {
+		return at, fault.New(fault.InvalidRestoreTime, "RestoreDateTime must be between EarliestRestorableDateTime %s and LatestRestorableDateTime %s",
+			w.earliest.UTC().Format(time.RFC3339Nano), w.Latest.UTC().Format(time.RFC3339Nano))
+	}
+	return at, nil
+}
+
+// restoreTableToPointInTime takes the items from the past and, as AWS does, the definition from the present.
+func (c *call) restoreTableToPointInTime(in *pointInTimeRequest) (any, error) {
+	if err := cmp.Or(in.check(), c.mayCreate()); err != nil {
+		return nil, err
+	}
+	source, err := c.source(*cmp.Or(in.SourceTableName, in.SourceTableArn))
+	switch {
+	case err != nil:
+		return nil, err
+	case source.Recovery == nil:
+		return nil, fault.New(fault.RecoveryUnavailable, "Point in time recovery is not enabled for table '%s'", source.Name)
+	case !c.backups.Archives():
+		return nil, fault.New(fault.RecoveryUnavailable, "This node does not provide point-in-time recovery: %s", archiveRemedy)
+	}
+	w, err := c.recoveryWindow(source.Recovery)
+	if err != nil {
+		return nil, err
+	}
+	if w == nil {
+		return nil, fault.New(fault.InvalidRestoreTime, "Table '%s' has no restorable time yet: it needs a backup of the cluster, and the archive from there on", source.Name)
+	}
+	at, err := in.moment(w)
+	if err != nil {
+		return nil, err
+	}
+	t := source.Copy()
+	if err := c.defineTarget(&in.restoreTarget, t); err != nil {
+		return nil, err
+	}
+	_, bytes, err := c.store.Census(c.ctx, source, nil)
+	if err != nil {
+		return nil, err
+	}
+	from := &jobs.Restore{Backup: w.Base(at).ID, Source: source.ID, To: at, Since: source.Recovery.Enabled}
+	return c.startRestore(t, catalog.Origin{Table: source.Name, Time: at}, from, bytes)
+}
