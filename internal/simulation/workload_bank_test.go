@@ -52,8 +52,12 @@ func (w *bank) addIndex(n *simulation.Node) error {
 	if w.indexed {
 		return nil
 	}
-	r := w.dynamo(n, ddl, tablesAPI+"UpdateTable", nil, `{'TableName':'bank','AttributeDefinitions':[{'AttributeName':'V','AttributeType':'N'}],
-		'GlobalSecondaryIndexUpdates':[{'Create':{'IndexName':'balances','KeySchema':[{'AttributeName':'V','KeyType':'HASH'}],`+projectAll+`}}]}`)
+	r := w.dynamo(n, ddl, tablesAPI+"UpdateTable", nil, `{'TableName':'bank',
+		'AttributeDefinitions':[{'AttributeName':'V','AttributeType':'N'},{'AttributeName':'C','AttributeType':'N'},
+			{'AttributeName':'p','AttributeType':'S'},{'AttributeName':'s','AttributeType':'S'}],
+		'GlobalSecondaryIndexUpdates':[{'Create':{'IndexName':'balances',`+projectAll+`,'KeySchema':[
+			{'AttributeName':'V','KeyType':'HASH'},{'AttributeName':'s','KeyType':'HASH'},
+			{'AttributeName':'C','KeyType':'RANGE'},{'AttributeName':'p','KeyType':'RANGE'}]}}]}`)
 	// An earlier attempt may have been applied unconfirmed.
 	w.indexed = r.err == nil || fault.Is(r.err, fault.Validation)
 	return r.err
