@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -51,24 +52,39 @@ def identity(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, Path]:
     return certificate, key
 
 
+@pytest.fixture(scope="session")
+def serve(binary: Path) -> Callable[..., AbstractContextManager[Node]]:
+    """Runs a node on free ports, with more flags and environment variables."""
+
+    @contextmanager
+    def running(*flags: str | Path, certificate: Path | None = None, **variables: str) -> Iterator[Node]:
+        ports = {f"ANILLO_{port}_PORT": "0" for port in ("CQL", "DYNAMO", "ADMIN", "PEER")}
+        command = [binary, "serve", *flags]
+        with subprocess.Popen(command, env=ports | variables, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout is not None
+                lines = takewhile(lambda line: line.split()[0] != "Data", server.stdout)
+                shown = dict(line.split()[:2] for line in lines)
+                cql_port = int(shown["CQL"].rsplit(":", 1)[1])
+                yield Node(cql_port, certificate, shown["DynamoDB"], shown["Admin"].split("//")[1])
+            finally:
+                server.terminate()
+        assert server.returncode == 0
+
+    return running
+
+
 @pytest.fixture(params=["plain", "login-and-tls"])
-def node(request: pytest.FixtureRequest, binary: Path, identity: tuple[Path, Path]) -> Iterator[Node]:
+def node(
+    request: pytest.FixtureRequest, serve: Callable[..., AbstractContextManager[Node]], identity: tuple[Path, Path]
+) -> Iterator[Node]:
     """An in-memory node that holds schema.cql."""
-    command = [str(binary), "serve", "--in-memory", "--init", str(DRIVERS / "schema.cql")]
-    environment = {f"ANILLO_{port}_PORT": "0" for port in ("CQL", "DYNAMO", "ADMIN", "PEER")}
-    certificate = None
-    if request.param != "plain":
+    flags = ["--in-memory", "--init", DRIVERS / "schema.cql"]
+    if request.param == "plain":
+        running = serve(*flags)
+    else:
         certificate, key = identity
-        command += ["--auth", "--tls-cert", str(certificate), "--tls-key", str(key)]
-        environment["ANILLO_SUPERUSER_PASSWORD"] = PASSWORD
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout is not None
-            lines = takewhile(lambda line: line.split()[0] != "Data", server.stdout)
-            shown = dict(line.split()[:2] for line in lines)
-            yield Node(
-                int(shown["CQL"].rsplit(":", 1)[1]), certificate, shown["DynamoDB"], shown["Admin"].split("//")[1]
-            )
-        finally:
-            server.terminate()
-    assert server.returncode == 0
+        flags += ["--auth", "--tls-cert", certificate, "--tls-key", key]
+        running = serve(*flags, certificate=certificate, ANILLO_SUPERUSER_PASSWORD=PASSWORD)
+    with running as started:
+        yield started

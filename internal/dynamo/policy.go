@@ -20,7 +20,8 @@ type policyRequest struct {
 	ResourceArn *string
 	Policy      *string
 	Expected    *string `json:"ExpectedRevisionId"`
-	// ConfirmRemoveSelfResourceAccess is not read: a policy that is not enforced locks nobody out.
+	// Either answer will do, since a policy that is not enforced locks nobody out.
+	ConfirmRemoveSelfResourceAccess bool
 }
 
 type policyReply struct {
