@@ -69,17 +69,13 @@ func (w *worker) execute(r *protocol.Reader, who *session) error {
 		return err
 	}
 
-	// Columns may be left out only if the client's copy is surely current.
-	// Before version 5 only a pinned id tells us which copy it has.
 	var m protocol.Metadata
 	switch {
 	case p.Columns == nil:
-	case w.header.Version < protocol.V5:
-		m.Omit = w.params.SkipMetadata && w.conn.driver == gocqlDriver
-	case bytes.Equal(knownColumns, p.columnsID[:]):
-		m.Omit = w.params.SkipMetadata
-	default:
+	case w.header.Version >= protocol.V5 && !bytes.Equal(knownColumns, p.columnsID[:]):
 		m.NewID = p.columnsID[:]
+	default:
+		m.Omit = w.params.SkipMetadata && w.conn.mayOmitColumns(p)
 	}
 	w.replyResult(&m)
 	return nil

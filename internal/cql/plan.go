@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/query"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
+	"github.com/anillodb/anillo/internal/schema"
 )
 
 // maxVariables is the most values that a request can carry.
@@ -23,6 +24,8 @@ type plan struct {
 	variables      []statement.Column
 	schemaVersion  uint64
 	isBatch        bool
+	// alterable is set if ALTER TABLE or ALTER TYPE can change the result's columns.
+	alterable bool
 	// defaultsToKeyspace is set for a statement that plans without a keyspace, and yet heeds the session's.
 	defaultsToKeyspace bool
 }
@@ -45,8 +48,18 @@ func (s *Server) plan(text, keyspace string) (*plan, error) {
 	_, isBatch := stmt.(*syntax.Batch)
 	return &plan{
 		Prepared: planned, Signature: *planned.Describe(), text: text, keyspace: keyspace,
-		variables: scope.Variables, schemaVersion: scope.Schema.Version, isBatch: isBatch, defaultsToKeyspace: defaultsToKeyspace(stmt),
+		variables: scope.Variables, schemaVersion: scope.Schema.Version,
+		isBatch: isBatch, alterable: alterable(stmt, planned.Describe().Columns), defaultsToKeyspace: defaultsToKeyspace(stmt),
 	}, nil
+}
+
+func alterable(stmt syntax.Statement, columns []statement.Column) bool {
+	if query, ok := stmt.(*syntax.Select); ok && query.Selectors == nil && !query.JSON {
+		return true
+	}
+	return slices.ContainsFunc(columns, func(c statement.Column) bool {
+		return c.Type.Any(func(t *schema.Type) bool { return t.Kind == schema.KindUser })
+	})
 }
 
 func defaultsToKeyspace(stmt syntax.Statement) bool {

@@ -17,6 +17,8 @@ import (
 //   - Java's and Python's drivers fail or loop if an id changes, and Java's keep the old copy when
 //     they prepare again. They heed a reply's columns. So before version 5, in which a request
 //     names its copy, replies to them always have the columns.
+//   - In version 5, Java's decode a reply without columns by the copy that they have by then, which
+//     a reply that overtook it may have replaced. So columns that ALTER can change are always sent.
 //   - Others, such as Node's, renew their copy when they prepare again. So every connection that
 //     may depend on an old one is answered Unprepared.
 
@@ -72,6 +74,11 @@ func (c *conn) findCurrent(id []byte, skipMetadata bool) (*prepared, error) {
 		c.informed.add(p.generation)
 	}
 	return nil, unprepared(id)
+}
+
+// mayOmitColumns reports whether a client whose request named p's columns, if it could, will decode the reply by them.
+func (c *conn) mayOmitColumns(p *prepared) bool {
+	return c.driver == gocqlDriver || c.version >= protocol.V5 && !p.alterable
 }
 
 // mayBeStale reports whether a request may depend on an earlier description of p.

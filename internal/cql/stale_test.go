@@ -81,6 +81,16 @@ func TestVersion5SendsColumnsToAClientWhoseCopyIsOld(t *testing.T) {
 	wantColumns(t, conn, old, "cv")
 }
 
+func TestVersion5AlwaysSendsColumnsThatAlterCanChange(t *testing.T) {
+	t.Parallel()
+	conn := dial(t, newNode(t), client.Options{})
+	query(t, conn, "CREATE TYPE ks.point (x int)")
+	query(t, conn, "ALTER TABLE ks.t ADD p list<frozen<point>>")
+	for text, want := range map[string]string{selectAll: "kcpv", "SELECT k, p FROM ks.t": "kp", "SELECT JSON * FROM ks.t": ""} {
+		wantColumns(t, conn, prepare(t, conn, text), want)
+	}
+}
+
 func TestEveryConnectionIsToldOnceOfNewVariables(t *testing.T) {
 	t.Parallel()
 	node := newNode(t)
