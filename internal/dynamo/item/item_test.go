@@ -37,7 +37,7 @@ func TestNumbersKeepTheirValueAndOrder(t *testing.T) {
 func TestNumberLimits(t *testing.T) {
 	for text, valid := range map[string]bool{
 		"1e-130": true, "9e-131": false, strings.Repeat("9", 38) + "e88": true, "1e126": false,
-		"0e125": true, "0e126": false, "-0.0e-130": true, "0e-131": false, "10e9223372036854775807": false, ".01e-9223372036854775808": false,
+		"0e125": true, "0e126": true, "-0.0e-130": true, "0e-131": true, "10e9223372036854775807": false, ".01e-9223372036854775808": false,
 		strings.Repeat("1", 39): false, "": false, ".": false, "1e": false, "1 ": false, "NaN": false, "1.2.3": false, "--1": false,
 	} {
 		if _, err := ParseNumber(text); (err == nil) != valid {

@@ -44,7 +44,7 @@ func ParseNumber(text string) (Value, error) {
 	}
 	d := split(mantissa)
 	if d.sign == 0 {
-		d.exponent = 1 // zero is held to the range by the exponent that it is written with
+		return Int(0), nil // whatever its exponent, which AWS once allowed and which loses nothing
 	}
 	switch point := int64(d.exponent); {
 	case power <= math.MaxInt32 && power > math.MaxInt32-point: // the older layer's sum wraps
