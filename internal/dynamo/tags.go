@@ -97,10 +97,8 @@ func (c *call) resource(arn *string) (r resource, err error) {
 	path, ok := parseARN(*arn)
 	name, label, isStream := strings.Cut(path, "/stream/")
 	switch {
-	case !ok:
+	case !ok || strings.Contains(name, "/"):
 		return r, fault.Invalid("Invalid TableArn: Invalid ResourceArn provided as input %.*s", maxQuoted, *arn)
-	case strings.Contains(name, "/"):
-		return r, fault.Parameter("Invalid resource arn provided, only table or stream is accepted. Provided resource arn: %.*s", maxQuoted, *arn)
 	case isStream:
 		r.stream = c.catalog.Stream(name, label)
 	default:
