@@ -1,12 +1,7 @@
 package dynamo
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/hex"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
@@ -14,65 +9,26 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
-// A cursor is what a NextToken holds.
-type cursor struct {
-	Fingerprint string    `json:"f"`
-	Read        int       `json:"r"`          // of the statement's plan
-	After       item.Item `json:"k,omitzero"` // nil at the start of the read
-}
-
-var (
-	errInvalidToken = fault.Invalid("Invalid NextToken")
-	errForeignToken = fault.Invalid("NextToken does not match request")
-)
-
-// fingerprint ties a cursor to its statement. With any other it would silently skip items.
-func fingerprint(text string, parameters []item.Value) string {
-	h := sha256.New()
-	h.Write([]byte(text))
-	for _, v := range parameters {
-		h.Write(v.AppendJSON(nil))
-	}
-	return hex.EncodeToString(h.Sum(nil)[:6])
-}
-
-func (at *cursor) token() (string, error) {
-	encoded, err := json.Marshal(at)
-	return base64.StdEncoding.EncodeToString(encoded), err
-}
-
-// resume moves a cursor at the start of a plan to where a token left off.
-func (at *cursor) resume(token string, p *page, reads int) error {
-	var saved cursor
-	encoded, err := base64.StdEncoding.DecodeString(token)
-	switch {
-	case err != nil || json.Unmarshal(encoded, &saved) != nil:
-		return errInvalidToken
-	case saved.Fingerprint != at.Fingerprint:
-		return errForeignToken
-	case saved.Read < 0 || saved.Read >= reads || saved.After != nil && !p.Table.EntryKeys(p.Index).Matches(saved.After):
-		return errInvalidToken
-	}
-	*at = saved
-	return nil
-}
-
 // executeSelect appends a page of items to the reply. Each of the plan's reads is charged for on its own.
 func (c *call) executeSelect(in *executeRequest, s *statement, fingerprint string, out *executeReply) error {
-	p, reads, err := planSelect(in, s)
+	p, plan, err := planSelect(in, s)
 	if err != nil {
 		return err
 	}
+	if p.keys().MultiAttribute() && c.catalog.FirstUse("PartiQL on a multi-attribute key") {
+		c.logger.Warn("a PartiQL statement reads an index with several attributes in a key, which AWS refuses", "table", p.Table.Name, "index", p.Index.Name)
+	}
+	reads := plan.Reads
 	at := cursor{Fingerprint: fingerprint}
 	if in.NextToken != nil {
-		if err := at.resume(*in.NextToken, p, len(reads)); err != nil {
+		if err := at.resume(*in.NextToken, p, plan); err != nil {
 			return err
 		}
 	}
 	for at.Read < len(reads) && p.last == nil {
 		read := reads[at.Read]
 		p.Partition = read.Partition
-		p.Sort = store.SortCondition{Operator: read.Sort.Operator, Values: read.Sort.Values}
+		p.Sort = store.SortCondition{Prefix: read.Prefix, Operator: read.Sort.Operator, Values: read.Sort.Values}
 		p.After = at.After
 		if err := p.fill(c, &in.meter); err != nil {
 			return err
@@ -89,12 +45,12 @@ func (c *call) executeSelect(in *executeRequest, s *statement, fingerprint strin
 	}
 	if at.Read < len(reads) {
 		out.LastEvaluatedKey = p.last
-		out.NextToken, err = at.token()
+		out.NextToken, err = c.token(&at, p)
 	}
 	return err
 }
 
-func planSelect(in *executeRequest, s *statement) (*page, []partiql.Read, error) {
+func planSelect(in *executeRequest, s *statement) (*page, *partiql.Plan, error) {
 	index, err := s.Source(s.table)
 	if err != nil {
 		return nil, nil, err
@@ -119,7 +75,7 @@ func planSelect(in *executeRequest, s *statement) (*page, []partiql.Read, error)
 	}
 	p.filter = plan.Filter
 	p.Reverse = plan.Reverse
-	return p, plan.Reads, nil
+	return p, plan, nil
 }
 
 // readEnded reports whether the read that has just filled some of a page is known to have no more.
@@ -129,7 +85,7 @@ func (c *call) readEnded(p *page, read partiql.Read) (bool, error) {
 	switch {
 	case p.last == nil:
 		return true, nil
-	case !read.Partition.Exists():
+	case !read.Partition.Exists() || keys.MultiAttribute():
 		return false, nil
 	case len(keys) == 1:
 		return p.Index == nil, nil

@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/partiql"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -40,8 +43,11 @@ func randomCondition(r *rand.Rand, depth int) string {
 func TestPagesOfASelectAddUp(t *testing.T) {
 	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
 		c.Must(d.do(n, "CreateTable", nil, `{'TableName':'grid','BillingMode':'PAY_PER_REQUEST',
-			'AttributeDefinitions':[{'AttributeName':'p','AttributeType':'N'},{'AttributeName':'s','AttributeType':'S'},{'AttributeName':'l','AttributeType':'S'}],
+			'AttributeDefinitions':[{'AttributeName':'p','AttributeType':'N'},{'AttributeName':'s','AttributeType':'S'},{'AttributeName':'l','AttributeType':'S'},
+				{'AttributeName':'v','AttributeType':'S'},{'AttributeName':'w','AttributeType':'N'}],
 			'KeySchema':[{'AttributeName':'p','KeyType':'HASH'},{'AttributeName':'s','KeyType':'RANGE'}],
+			'GlobalSecondaryIndexes':[{'IndexName':'multi','Projection':{'ProjectionType':'ALL'},'KeySchema':[
+				{'AttributeName':'p','KeyType':'HASH'},{'AttributeName':'w','KeyType':'HASH'},{'AttributeName':'l','KeyType':'RANGE'},{'AttributeName':'v','KeyType':'RANGE'}]}],
 			'LocalSecondaryIndexes':[{'IndexName':'ties','Projection':{'ProjectionType':'ALL'},
 				'KeySchema':[{'AttributeName':'p','KeyType':'HASH'},{'AttributeName':'l','KeyType':'RANGE'}]}]}`))
 		r := rand.New(rand.NewPCG(1, 2))
@@ -50,12 +56,13 @@ func TestPagesOfASelectAddUp(t *testing.T) {
 		for p := range 3 {
 			for s := range strings.FieldsSeq("0 1 10 2 25 3 4") {
 				it := item.Item{}.With("p", item.Int(p)).With("s", text(s)).With("l", text(fmt.Sprint(r.IntN(4)))).With("v", text(fmt.Sprint(r.IntN(4))))
+				it = it.With("w", item.Int(r.IntN(2)))
 				c.Must(d.do(n, "PutItem", nil, `{'TableName':'grid','Item':%s}`, it.AppendJSON(nil)))
 				all = append(all, it)
 			}
 		}
 		served := 0
-		const rounds = 300
+		const rounds = 450
 		for range rounds {
 			source, sortKey := "grid", "s"
 			if r.IntN(2) == 0 {
@@ -64,7 +71,16 @@ func TestPagesOfASelectAddUp(t *testing.T) {
 			direction := 1 - 2*r.IntN(2)
 			statement := fmt.Sprintf("SELECT * FROM %s WHERE p IN [2, 0] AND %s AND %s ORDER BY p, %s %s",
 				source, randomCondition(r, 2), randomCondition(r, 0), sortKey, map[int]string{1: "ASC", -1: "DESC"}[direction])
-			got, err := selectAllPages(d, n, statement, 1+r.IntN(4))
+			unordered := false
+			switch condition := randomCondition(r, 1) + " AND " + randomCondition(r, 0); r.IntN(6) {
+			case 0:
+				sortKey = "l"
+				statement = fmt.Sprintf("SELECT * FROM grid.multi WHERE w = 1 AND p = 2 AND %s ORDER BY l %s", condition, map[int]string{1: "ASC", -1: "DESC"}[direction])
+			case 1:
+				unordered = true
+				statement = "SELECT * FROM grid.multi WHERE p IN [2, 0] AND " + []string{"w IN [1, 0] AND l = '1' AND ", ""}[r.IntN(2)] + condition
+			}
+			got, err := selectAllPages(d, n, statement, 1+r.IntN(4), r.IntN(2) == 0)
 			if err != nil && (strings.Contains(err.Error(), "Overlapping") || strings.Contains(err.Error(), "Filter Expression")) {
 				continue
 			}
@@ -78,7 +94,7 @@ func TestPagesOfASelectAddUp(t *testing.T) {
 					return 2*item.Compare(a.Get("p"), b.Get("p")) + direction*item.Compare(a.Get(key), b.Get(key))
 				}
 			}
-			ordered := slices.IsSortedFunc(got, order(sortKey, direction))
+			ordered := unordered || slices.IsSortedFunc(got, order(sortKey, direction))
 			slices.SortFunc(got, order("s", 1))
 			if !ordered || !slices.EqualFunc(got, want, item.Item.Equal) {
 				c.T.Fatalf("%s: in order: %v; got %v, want %v", statement, ordered, got, want)
@@ -90,11 +106,13 @@ func TestPagesOfASelectAddUp(t *testing.T) {
 	})
 }
 
-func selectAllPages(d *doors, n *simulation.Node, statement string, limit int) (items []item.Item, err error) {
+// selectAllPages may go on from each page as if a node of the first release had made its token.
+func selectAllPages(d *doors, n *simulation.Node, statement string, limit int, firstRelease bool) (items []item.Item, err error) {
 	for token := "null"; ; {
 		var reply struct {
-			Items     []json.RawMessage
-			NextToken string
+			Items            []json.RawMessage
+			NextToken        string
+			LastEvaluatedKey json.RawMessage
 		}
 		if err := d.do(n, "ExecuteStatement", &reply, `{'Statement':%q,'Limit':%d,'NextToken':%s}`, statement, limit, token); err != nil {
 			return nil, err
@@ -109,6 +127,25 @@ func selectAllPages(d *doors, n *simulation.Node, statement string, limit int) (
 		if reply.NextToken == "" {
 			return items, nil
 		}
+		if firstRelease {
+			reply.NextToken = base64.StdEncoding.EncodeToString(reply.LastEvaluatedKey)
+		}
 		token = strconv.Quote(reply.NextToken)
 	}
+}
+
+func TestBelowLevel3ANextTokenIsAsTheFirstReleaseKnowsIt(t *testing.T) {
+	simulation.Test(t, 1, func(c *simulation.Cluster) {
+		d := &doors{}
+		c.Attach = d.attach
+		c.Must(c.Add("a", cluster.Config{HoldLevel: metadata.Level2}))
+		n := c.Node("a")
+		c.Must(d.do(n, "CreateTable", nil, `{'TableName':'tab','BillingMode':'PAY_PER_REQUEST',`+simpleKey+`}`))
+		c.Must(d.do(n, "PutItem", nil, `{'TableName':'tab','Item':{'p':{'S':'a'}}}`))
+		var reply struct{ NextToken []byte }
+		c.Must(d.do(n, "ExecuteStatement", &reply, `{'Statement':'SELECT * FROM tab','Limit':1}`))
+		if string(reply.NextToken) != `{"p":{"S":"a"}}` {
+			c.T.Errorf("the token holds %s", reply.NextToken)
+		}
+	})
 }

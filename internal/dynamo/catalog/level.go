@@ -7,6 +7,9 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 )
 
+// Speaks reports whether the cluster has reached a feature level.
+func (c *Catalog) Speaks(level metadata.Level) bool { return c.cluster.State().Speaks(level) }
+
 // CheckLevel refuses a definition that a node of the cluster's feature level would misread.
 func (t *Table) CheckLevel(s *metadata.State) error {
 	return requireLevel3(s, t.level3Feature())

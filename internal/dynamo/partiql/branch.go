@@ -87,7 +87,7 @@ func branchOf(keys catalog.KeySchema, terms []*expr.Condition) (b branch, keyed 
 	if tests[0].Operator != expr.Equal {
 		return b, false
 	}
-	b.Read = Read{tests[0].Values[0], tests[1]}
+	b.Read = Read{Partition: tests[0].Values[0], Sort: tests[1]}
 	return b, true
 }
 

@@ -63,6 +63,17 @@ func (t Test) EndsWith(v item.Value, reverse bool) bool {
 	return end.compare(edge{v, after}) == 0
 }
 
+// sideOf says whether v lies before or after the values that pass the test, or is zero if it passes.
+func (t Test) sideOf(v item.Value) int {
+	switch start, end := t.edges(); {
+	case start.compare(edge{v, before}) > 0:
+		return before
+	case end.compare(edge{v, after}) < 0:
+		return after
+	}
+	return 0
+}
+
 // narrow returns one test for two. It passes every value that passes both, and perhaps some more.
 func (t Test) narrow(other Test) Test {
 	start, end := t.edges()

@@ -18,9 +18,12 @@ const (
 	maxBranches = 512
 )
 
+var errTooManyReads = fault.Invalid("Too many decomposed read operations for a given query.")
+
 // A Read is a query of one partition or, if that is missing, a scan.
 type Read struct {
 	Partition item.Value
+	Prefix    []item.Value // of a sort key with several attributes: Sort tests the one after them
 	Sort      Test
 }
 
@@ -35,8 +38,6 @@ type Plan struct {
 func (s *Statement) Source(t *catalog.Table) (*catalog.Index, error) {
 	x := t.Index(s.Index)
 	switch {
-	case x != nil && x.Keys.MultiAttribute():
-		return nil, fault.Invalid("PartiQL statements cannot be executed on tables with multi-attribute HASH keys or multi-attribute RANGE keys.")
 	case s.columnsErr != nil:
 		return nil, s.columnsErr
 	case x == nil && s.Index != "":
@@ -54,6 +55,14 @@ func (s *Statement) Plan(t *catalog.Table, x *catalog.Index) (*Plan, error) {
 	if err := checkScalar(keys, s.Where); err != nil {
 		return nil, err
 	}
+	lacks := func(name string) bool { return x != nil && !t.Projects(x, name) }
+	if keys.MultiAttribute() {
+		p, err := s.planMultiAttribute(keys)
+		if err == nil {
+			p.Filter = without(s.Where, lacks)
+		}
+		return p, err
+	}
 	branches, err := s.branches(keys)
 	if err != nil {
 		return nil, err
@@ -70,7 +79,6 @@ func (s *Statement) Plan(t *catalog.Table, x *catalog.Index) (*Plan, error) {
 		return nil, err
 	}
 	if x != nil {
-		lacks := func(name string) bool { return !t.Projects(x, name) }
 		if err := checkProjected(x, branches, lacks); err != nil {
 			return nil, err
 		}
@@ -101,24 +109,53 @@ func (s *Statement) branches(keys catalog.KeySchema) (branches []branch, err err
 // confine finds the reads for a WHERE clause that AWS would scan for. The same items
 // cost less where the clause still names their partitions, as with two bounds on the sort key.
 func (s *Statement) confine(keys catalog.KeySchema) (reads []Read) {
-	fit := func(i int, values []item.Value) bool {
-		return !slices.ContainsFunc(values, func(v item.Value) bool { return v.Type != keys[i].Type || keys.CheckValue(i, v) != nil })
-	}
 	partitions := partitionsOf(keys, s.Where)
-	if partitions == nil || len(partitions) > maxReads || !fit(0, partitions) {
+	if partitions == nil || len(partitions) > maxReads || !fit(keys, 0, partitions) {
 		return make([]Read, 1)
 	}
 	var sort Test
-	for _, term := range s.Where.Conjuncts() {
-		if name, test := testOf(term); len(keys) > 1 && name == keys[1].Name && fit(1, test.Values) {
-			sort = sort.narrow(test)
-		}
+	if len(keys) > 1 {
+		sort = s.testOfKey(keys, 1)
 	}
 	slices.SortFunc(partitions, item.Compare)
 	for _, partition := range slices.CompactFunc(partitions, item.Value.Equal) {
-		reads = append(reads, Read{partition, sort})
+		reads = append(reads, Read{Partition: partition, Sort: sort})
 	}
 	return reads
+}
+
+// fit reports whether the i'th attribute of the keys can have all the values.
+func fit(keys catalog.KeySchema, i int, values []item.Value) bool {
+	return !slices.ContainsFunc(values, func(v item.Value) bool { return v.Type != keys[i].Type || keys.CheckValue(i, v) != nil })
+}
+
+// testOfKey returns one test that the i'th attribute of the keys passes wherever the WHERE clause holds.
+func (s *Statement) testOfKey(keys catalog.KeySchema, i int) (narrowed Test) {
+	for _, term := range s.Where.Conjuncts() {
+		if name, test := testOf(term); name == keys[i].Name && fit(keys, i, test.Values) {
+			narrowed = narrowed.narrow(test)
+		}
+	}
+	return narrowed
+}
+
+// Locate returns the read that goes on after an entry, and whether the entry lies inside it and not
+// before it. That may be the end of the reads. It returns -1 for an entry of none of their partitions.
+func (p *Plan) Locate(keys catalog.KeySchema, entry item.Item) (read int, inside bool) {
+	partition := keys.PartitionOf(entry)
+	read = slices.IndexFunc(p.Reads, func(r Read) bool { return !r.Partition.Exists() || r.Partition.Equal(partition) })
+	if read < 0 || !p.Reads[read].Partition.Exists() || len(keys) == 1 || keys.MultiAttribute() {
+		return read, true
+	}
+	for ; read < len(p.Reads) && p.Reads[read].Partition.Equal(partition); read++ {
+		switch side := p.Reads[read].Sort.sideOf(entry.Get(keys[1].Name)); {
+		case side == 0:
+			return read, true
+		case (side == after) == p.Reverse:
+			return read, false
+		}
+	}
+	return read, false
 }
 
 func compareReads(a, b Read) int {
@@ -158,7 +195,7 @@ func checkReads(keys catalog.KeySchema, reads []Read) error {
 		}
 	}
 	if len(reads) > maxReads {
-		return fault.Invalid("Too many decomposed read operations for a given query.")
+		return errTooManyReads
 	}
 	var err error
 	for _, r := range reads {
