@@ -65,6 +65,8 @@ type ReadOptions struct {
 	MaxTombstones int // zero for no limit
 	// Dropped, if not nil, reports the columns that no longer exist.
 	Dropped func(ColumnID) bool
+	// Unfrozen, if not nil, reports the columns that are stored as elements.
+	Unfrozen func(ColumnID) bool
 	// Wanted, if not nil, picks the elements to return, so that a huge
 	// collection is not held in memory to read one of them or another column.
 	Wanted func(column ColumnID, key []byte) bool
@@ -73,7 +75,9 @@ type ReadOptions struct {
 // A Reader turns entries into live rows. One that is reused stops allocating.
 // It does not close its source.
 type Reader struct {
-	// Tombstones counts the deletions and expired cells passed so far.
+	// Tombstones counts what has been passed so far as Cassandra does, whose limits applications
+	// were sized by: each dead value, each bound of a deleted range, and each dead row that has no
+	// dead value. The deletion that comes with assigning a collection is not a value.
 	Tombstones int
 
 	source      Iterator
@@ -81,6 +85,7 @@ type Reader struct {
 	shadow      shadow
 	next        *Entry // read ahead
 	static, row Row
+	sawDeath    bool // in the row being read
 }
 
 // Reset starts the reader on a source.
@@ -102,7 +107,6 @@ func (r *Reader) NextPartition() Key {
 	r.shadow.reset()
 	if r.next = r.source.Next(); r.next != nil && r.next.Kind() == PartitionEntry {
 		r.shadow.partition, _ = CutDeletion(r.next.Body)
-		r.Tombstones++
 		r.next = r.source.Next()
 	}
 	if r.next != nil && IsHead(r.next.Clustering) {
@@ -150,6 +154,8 @@ func (r *Reader) overwhelmed() bool {
 // read gathers the entries at the next clustering.
 func (r *Reader) read(row *Row) {
 	row.reset(r.next.Clustering)
+	r.sawDeath = false
+	before := r.Tombstones
 	if len(r.next.Path) == 0 {
 		r.readCells(row, row.keep(r.next.Body))
 		r.next = r.source.Next()
@@ -157,13 +163,15 @@ func (r *Reader) read(row *Row) {
 	for ; r.next != nil && len(r.next.Path) > 0 && bytes.Equal(r.next.Clustering, row.Clustering); r.next = r.source.Next() {
 		r.readElement(row, r.next)
 	}
+	if r.sawDeath && !row.alive && r.Tombstones == before {
+		r.Tombstones++
+	}
 }
 
 func (r *Reader) readCells(row *Row, body []byte) {
 	header, cells := DecodeBody(body)
-	if row.Spelling = header.Spelling; header.Deletion.Exists() {
-		r.Tombstones++
-	}
+	row.Spelling = header.Spelling
+	r.sawDeath = header.Deletion.Exists()
 	over := r.shadow.enterRow(row.Clustering, header.Deletion)
 	for len(cells.rest) > 0 {
 		n := len(row.Cells)
@@ -172,7 +180,7 @@ func (r *Reader) readCells(row *Row, body []byte) {
 		if cells.Next(c); c.Kind == Tombstone {
 			r.shadow.noteTombstone(row.Clustering, c)
 		}
-		if !r.alive(c, over) {
+		if !r.alive(c, over, false) {
 			row.Cells = row.Cells[:n]
 		}
 	}
@@ -181,7 +189,7 @@ func (r *Reader) readCells(row *Row, body []byte) {
 
 func (r *Reader) readElement(row *Row, e *Entry) {
 	var c Cell
-	if decodeElement(e, &c); !r.alive(&c, r.shadow.overElement(e.Clustering, c.Column)) {
+	if decodeElement(e, &c); !r.alive(&c, r.shadow.overElement(e.Clustering, c.Column), true) {
 		return
 	}
 	row.alive = true
@@ -191,13 +199,22 @@ func (r *Reader) readElement(row *Row, e *Entry) {
 	}
 }
 
-func (r *Reader) alive(c *Cell, over Deletion) bool {
+func (r *Reader) alive(c *Cell, over Deletion, element bool) bool {
 	if !survives(c, over) || r.options.Dropped != nil && c.Column != Marker && r.options.Dropped(c.Column) {
 		return false
 	}
-	if c.Dead(r.options.Now) {
-		r.Tombstones++
-		return false
+	if !c.Dead(r.options.Now) {
+		return true
 	}
-	return true
+	r.sawDeath = true
+	if element || r.holdsValue(c.Column) {
+		r.Tombstones++
+	}
+	return false
+}
+
+// holdsValue reports whether a column's own cell is a value, and not a row's marker or the
+// deletion of a collection.
+func (r *Reader) holdsValue(column ColumnID) bool {
+	return column != Marker && (r.options.Unfrozen == nil || !r.options.Unfrozen(column))
 }

@@ -34,6 +34,7 @@ type progress struct {
 	returned    int      // result rows, counting earlier pages
 	inPartition int      // how many of them came from this partition
 	scanned     int      // partitions and rows looked at
+	liveRows    int      // looked at by the current read
 	done        bool
 	warned      bool // of tombstones
 }

@@ -38,6 +38,7 @@ type plan struct {
 	staticRows      bool // a partition with only static cells gives a row
 	readsClustering bool
 	dropped         func(row.ColumnID) bool
+	unfrozen        func(row.ColumnID) bool
 }
 
 // Prepare plans a SELECT.
@@ -123,6 +124,10 @@ func (p *plan) derive() {
 	}
 	p.readsClustering = p.grouping != nil || slices.ContainsFunc(slices.Concat(filtered, p.selection.columnsRead()),
 		func(c *schema.Column) bool { return c.Kind == schema.ClusteringColumn })
+	p.unfrozen = func(id row.ColumnID) bool {
+		c := p.table.ColumnByID(id)
+		return c != nil && c.Type.MultiCell()
+	}
 	if len(p.table.Dropped) > 0 {
 		p.dropped = func(id row.ColumnID) bool { return p.table.ColumnByID(id) == nil }
 	}

@@ -140,6 +140,25 @@ func TestTombstoneLimits(t *testing.T) {
 	}
 }
 
+func TestAnExpiredRowCountsItsValuesOrElseItself(t *testing.T) {
+	f := newFixture([3]bool{})
+	f.env.TombstoneWarn = 1
+	var b row.Builder
+	f.row(&b, 0, 0, 0)
+	b.Marker(1, 1, 0)
+	f.row(&b, 1, 0, 0)
+	b.Marker(1, 1, 0)
+	b.Cell(row.NewCell(f.table.Column("v").ID, value.Int(1), 1, 1, 0))
+	f.row(&b, 2, 0, 0)
+	f.set(&b, "v", 1)
+	f.add(7, &b)
+	req := statement.Request{Context: t.Context(), Now: 10}
+	err := f.prepare(t, "SELECT count(*) FROM t WHERE k = 7").Execute(&req, new(statement.Result))
+	if err != nil || len(req.Warnings) != 1 || !strings.HasPrefix(req.Warnings[0], "Read 1 live rows and 2 tombstone cells") {
+		t.Errorf("got %q, %v", req.Warnings, err)
+	}
+}
+
 func TestLargeRowsEndAPageEarly(t *testing.T) {
 	f := newFixture([3]bool{})
 	var b row.Builder

@@ -42,9 +42,11 @@ func (x *execution) read() error {
 }
 
 func (x *execution) readFrom(source row.Iterator) error {
-	p, returned := x.plan, x.returned
+	p := x.plan
+	x.liveRows = 0
 	x.reader.Reset(source, row.ReadOptions{
-		Reverse: p.reverse, Now: x.req.Now, MaxTombstones: p.env.TombstoneFail, Dropped: p.dropped, Wanted: x.wanted,
+		Reverse: p.reverse, Now: x.req.Now, MaxTombstones: p.env.TombstoneFail,
+		Dropped: p.dropped, Unfrozen: p.unfrozen, Wanted: x.wanted,
 	})
 	for scratch := len(x.req.Scratch); !x.done; x.req.Scratch = x.req.Scratch[:scratch] {
 		key := x.reader.NextPartition()
@@ -56,7 +58,7 @@ func (x *execution) readFrom(source row.Iterator) error {
 			return err
 		}
 	}
-	return x.report(x.returned - returned)
+	return x.report()
 }
 
 func (x *execution) open() (row.Iterator, error) {
@@ -114,6 +116,7 @@ func (x *execution) readRows() (found bool, err error) {
 		if x.row = x.reader.Next(); x.row == nil {
 			break
 		}
+		x.liveRows++
 		if p.readsClustering {
 			x.clusteringValues, req.Scratch = p.table.ClusteringValues(x.clusteringValues[:0], req.Scratch, x.row.Clustering, x.row.Spelling)
 		}
@@ -210,7 +213,7 @@ func (x *execution) wants(column row.ColumnID, path []byte) bool {
 }
 
 // report returns the fault that ended a read, or else warns of its tombstones.
-func (x *execution) report(rows int) error {
+func (x *execution) report() error {
 	const advice = "Deleted and expired cells are read until compaction purges them, after gc_grace_seconds. " +
 		"The usual causes are a table used as a queue, and writes of null"
 	env, tombstones := x.plan.env, x.reader.Tombstones
@@ -226,10 +229,10 @@ func (x *execution) report(rows int) error {
 		return err
 	case env.TombstoneWarn > 0 && tombstones > env.TombstoneWarn && !x.warned:
 		x.warned = true
-		x.req.Warn("Read %d live rows and %d tombstone cells in %s. %s", rows, tombstones, x.place(), advice)
+		x.req.Warn("Read %d live rows and %d tombstone cells in %s. %s", x.liveRows, tombstones, x.place(), advice)
 	}
 	if trace := tracing.From(x.req.Context); trace != nil {
-		trace.Add("Read %d live rows and %d tombstone cells", rows, tombstones)
+		trace.Add("Read %d live rows and %d tombstone cells", x.liveRows, tombstones)
 	}
 	return nil
 }
