@@ -8,6 +8,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/dynamo/jobs"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/simulation"
 )
@@ -17,6 +18,7 @@ type doors struct {
 	cql     *cqlPort
 	dynamo  *dynamo.Server
 	backups *backup.Service
+	jobs    *jobs.Runner
 }
 
 // openDoors wires a node as the root package does.
@@ -25,7 +27,7 @@ func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
 	d := &doors{cql: newCQLPort()}
 	d.backups = backup.New(backup.Config{
 		Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
-		FS: n.FS, Scratch: "scratch", Local: "backups", Now: n.Now, Logger: n.Logger,
+		FS: n.FS, Scratch: "scratch", Local: "backups", Bucket: s.bucket, Passphrase: passphrase, Now: n.Now, Logger: n.Logger,
 	})
 
 	env := &statement.Env{
@@ -39,12 +41,15 @@ func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
 	server.Serve(d.cql)
 
 	items := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Gate: &d.backups.Gate, Now: n.Now, Logger: n.Logger})
-	d.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: d.backups, RequestBytes: plenty, Now: n.Now, Logger: n.Logger})
+	d.jobs = jobs.New(jobs.Config{Cluster: n.Cluster, Catalog: items.Catalog, Backups: d.backups, Logger: n.Logger})
+	d.jobs.Start()
+	d.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: d.backups, Jobs: d.jobs, RequestBytes: plenty, Now: n.Now, Logger: n.Logger})
 
 	s.doors.Store(n, d)
 	return func() {
 		s.work.add(n)
 		server.Close()
+		d.jobs.Close()
 		items.Close()
 		d.backups.Close()
 	}

@@ -21,7 +21,6 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
-	"github.com/anillodb/anillo/internal/vfs"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -44,7 +43,7 @@ func TestClusterKeepsItsPromises(t *testing.T) {
 	// The heap is small and busy, so by default a fifth of the time would go to collecting it.
 	usual := debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(usual) })
-	if err := simulation.WarmUpRepository(t.Context(), repo.Folder{FS: vfs.NewMem(), Dir: "repository"}, "simulated"); err != nil {
+	if err := simulation.WarmUpRepository(t.Context(), newBucket(), passphrase); err != nil {
 		t.Fatal(err)
 	}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
@@ -89,8 +88,9 @@ type storm struct {
 	*simulation.Cluster
 	plan      *plan
 	workloads []workload
-	doors     sync.Map // by *simulation.Node
-	scrubbed  sync.Map // the runs of nodes, by *simulation.Node
+	bucket    repo.Bucket // of all nodes
+	doors     sync.Map    // by *simulation.Node
+	scrubbed  sync.Map    // the runs of nodes, by *simulation.Node
 	claims    claims
 	record    record
 	work      backgroundWork
@@ -105,7 +105,7 @@ type storm struct {
 }
 
 func newStorm(c *simulation.Cluster, p *plan) *storm {
-	s := &storm{Cluster: c, plan: p}
+	s := &storm{Cluster: c, plan: p, bucket: newBucket()}
 	if *nodeLogs {
 		c.LogLevel = slog.LevelInfo
 	}
@@ -115,6 +115,9 @@ func newStorm(c *simulation.Cluster, p *plan) *storm {
 		&rows{storm: s}, &counters{storm: s}, &batches{storm: s}, &lists{storm: s},
 		&leases{storm: s}, &lifetimes{storm: s}, &truncations{storm: s},
 		&item{storm: s}, &bank{storm: s}, &sessions{storm: s},
+	}
+	if p.backups {
+		s.workloads = append(s.workloads, &restores{storm: s})
 	}
 	if p.wideRow {
 		s.workloads = append(s.workloads, &wideRow{storm: s})

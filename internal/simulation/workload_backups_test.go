@@ -41,13 +41,13 @@ type takenBackup struct {
 	backup *repo.Backup
 }
 
-func newRepository(ctx context.Context) (*repo.Repository, error) {
-	return repo.Open(ctx, repo.Folder{FS: vfs.NewMem(), Dir: "repository"}, repo.Options{Passphrase: "simulated", Create: true})
-}
+const passphrase = "simulated"
+
+func newBucket() repo.Bucket { return repo.Folder{FS: vfs.NewMem(), Dir: "repository"} }
 
 func (w *backups) setUp() client {
 	var err error
-	w.repository, err = newRepository(w.T.Context())
+	w.repository, err = repo.Open(w.T.Context(), w.bucket, repo.Options{Passphrase: passphrase, Create: true})
 	w.Must(err)
 	return client{step: w.step, think: stormLength / maxBackups}
 }
