@@ -176,8 +176,8 @@ func TestEveryTimeThatIsShownCanBeRestored(t *testing.T) {
 	n.enableRecovery("bank")
 	check(t, n.transfer(0, 1, 2))
 	n.awaitArchive()
-	between := time.Now().Add(time.Millisecond)
-	await(t, "a later millisecond", func() bool { return time.Now().After(between) })
+	between := time.Now()
+	await(t, "a later millisecond", func() bool { return time.Since(between) > time.Millisecond })
 	check(t, n.transfer(0, 1, 4))
 	n.awaitArchive()
 

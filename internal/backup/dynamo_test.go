@@ -113,6 +113,8 @@ func TestNoRestoreShowsHalfATransaction(t *testing.T) {
 			nodes[0].firstBackup()
 			nodes[0].enableRecovery("bank")
 			more, stop := transferring(t, nodes)
+			nodes[0].awaitArchive()
+			_, shown := nodes[0].restorable("bank")
 			var made repo.Backups
 			var times []time.Time
 			for i := range 3 {
@@ -132,11 +134,20 @@ func TestNoRestoreShowsHalfATransaction(t *testing.T) {
 					target.auditBank(name)
 				}
 			}
-			for i, when := range []string{restoreDateTime(times[1]), `"UseLatestRestorableTime": true`} {
+			for i, when := range []string{fmt.Sprintf(`"RestoreDateTime": %.3f`, shown), restoreDateTime(times[1]), `"UseLatestRestorableTime": true`} {
 				name := fmt.Sprint("recovered", i)
 				nodes[0].recover("bank", name, when)
 				nodes[0].awaitIndex(name)
 				nodes[0].auditBank(name)
+			}
+			var first struct {
+				Table struct {
+					RestoreSummary struct{ RestoreDateTime float64 }
+				}
+			}
+			check(t, nodes[0].dynamo("DescribeTable", `{"TableName": "recovered0"}`, &first))
+			if got := first.Table.RestoreSummary.RestoreDateTime; got != shown {
+				t.Errorf("a restore to %.3f, once the latest time, gave %.3f", shown, got)
 			}
 			restored := revive(t, v.advanced(made[0], backup.Latest))
 			if got, want := restored.auditBank("bank"), nodes[0].balances(`{"TableName": "bank", "ConsistentRead": true}`); !maps.Equal(got, want) {

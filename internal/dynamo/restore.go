@@ -157,7 +157,8 @@ func (in *pointInTimeRequest) moment(w *recoveryWindow) (time.Time, error) {
 		return at, fault.New(fault.InvalidRestoreTime, "RestoreDateTime must be between EarliestRestorableDateTime %s and LatestRestorableDateTime %s",
 			w.earliest.UTC().Format(time.RFC3339Nano), w.Latest.UTC().Format(time.RFC3339Nano))
 	}
-	return at, nil
+	// The whole millisecond, or a time that was once shown as the latest would miss its own round of archiving.
+	return at.Add(time.Millisecond - 1), nil
 }
 
 // restoreTableToPointInTime takes the items from the past and, as AWS does, the definition from the present.
