@@ -36,12 +36,14 @@ const sample = `{"id": "00000000-0000-4000-8000-000000000001", "at": "2020-02-29
 	`"j": "10.0.0.1", "k": [3, 1], "l": {"x": 1}, "m": -2, "n": "01:02:03.000000004", "o": "d2177dd0-eaa2-11de-a572-001b779c76e3", ` +
 	`"p": -1, "q": [1, "t"], "r": 123456789012345678901234567890, "s": {"street": "Low", "zip": 7}}`
 
+const frozenName = "Frozen"
+
 func writeFrozen(t *testing.T) {
 	const year = 365 * 24 * time.Hour
 	frozenFolder, frozenRepository := frozenPaths(metadata.MaxLevel)
 	check(t, errors.Join(os.RemoveAll(filepath.Dir(frozenFolder)), os.MkdirAll(frozenRepository, 0o700)))
 	dir := t.TempDir()
-	n := start(t, anillo.Config{Dir: dir, Auth: true, Superuser: "admin", SuperuserPassword: "root"})
+	n := start(t, anillo.Config{Dir: dir, ClusterName: frozenName, Auth: true, Superuser: "admin", SuperuserPassword: "root"})
 	n.createShop(1)
 	n.cql("CREATE ROLE clerk WITH PASSWORD = 'sesame' AND LOGIN = true; GRANT SELECT ON shop.visits TO clerk")
 	n.cql(`CREATE TABLE shop.samples (id uuid, at timestamp, owner text STATIC, a ascii, b bigint, c blob, d boolean, e date, f decimal,
@@ -59,6 +61,9 @@ func writeFrozen(t *testing.T) {
 	// What is written from here on, stream records included, expires in 90 years and not tomorrow.
 	anillotest.Advance(t, n.Node, 90*year)
 	n.openBank()
+	n.openLedger()
+	n.enableRecovery("ledger")
+	n.restoreBackup(n.backUp("ledger", "kept").BackupArn, "copy", "")
 	n.trade(0)
 	openVault(t, frozenRepository).take(n, repo.Incremental)
 
@@ -98,8 +103,13 @@ func (n *node) streamed() (records int) {
 }
 
 // expectFrozen checks all that writeFrozen has put in a folder, and that it takes writes.
-func expectFrozen(t *testing.T, dir string, records int) {
+func expectFrozen(t *testing.T, level metadata.Level, dir string, records int) {
 	n := start(t, anillo.Config{Dir: dir})
+	if level >= metadata.Level3 {
+		n.expectLedger("ledger")
+		n.expectLedger("copy")
+		n.shows("DescribeContinuousBackups", `{"TableName": "ledger"}`, `"RecoveryPeriodInDays":9`)
+	}
 	var orders []string
 	for customer := range 20 {
 		for id := range 2 {
@@ -134,6 +144,25 @@ func expectFrozen(t *testing.T, dir string, records int) {
 	}
 }
 
+// expectFrozenAPI checks what of feature level 3 a restored folder does not have, with a copy of the repository.
+func expectFrozenAPI(t *testing.T, dir, repository string) {
+	place := t.TempDir()
+	check(t, os.CopyFS(place, os.DirFS(repository)))
+	n := start(t, anillo.Config{Dir: dir, Backup: anillo.BackupConfig{Repo: place, Passphrase: passphrase}})
+	n.expect([]string{frozenName}, "SELECT cluster_name FROM system.local")
+	var described struct {
+		Table struct {
+			RestoreSummary struct{ SourceBackupArn string }
+		}
+	}
+	check(t, n.dynamo("DescribeTable", `{"TableName": "copy"}`, &described))
+	arn := described.Table.RestoreSummary.SourceBackupArn
+	n.shows("DescribeBackup", fmt.Sprintf(`{"BackupArn": %q}`, arn), `"BackupName":"kept"`, `"ItemCount":3`)
+	n.restoreBackup(arn, "thawed", "")
+	n.expectLedger("thawed")
+	check(t, n.Close())
+}
+
 func TestFrozen(t *testing.T) {
 	t.Parallel()
 	if *freeze {
@@ -152,19 +181,23 @@ func openFrozen(t *testing.T, level metadata.Level) {
 		defer zipped.Close()
 		dir := t.TempDir()
 		check(t, os.CopyFS(dir, zipped))
-		expectFrozen(t, dir, accounts+2)
+		if level >= metadata.Level3 {
+			expectFrozenAPI(t, dir, frozenRepository)
+		}
+		expectFrozen(t, level, dir, accounts+2)
 	})
 	t.Run("repository", func(t *testing.T) {
 		v := openVault(t, frozenRepository)
 		_, err := v.Verify(t.Context(), v.audits()...)
 		check(t, err)
 		all, err := v.List(t.Context())
+		all = all.Where(func(b *repo.Backup) bool { return b.Label == nil })
 		if err != nil || len(all) != 2 || all[1].Parent() != all[0].ID {
 			t.Fatalf("%v, %v", all, err)
 		}
 		if rows := v.drill(all[1]); rows["shop.samples"] != 1 || rows["dynamodb.bank"] != accounts {
 			t.Errorf("the drill counted %v", rows)
 		}
-		expectFrozen(t, restoreFolder(t, v.advanced(all[1], backup.Latest)), 0)
+		expectFrozen(t, level, restoreFolder(t, v.advanced(all[1], backup.Latest)), 0)
 	})
 }
