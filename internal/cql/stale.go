@@ -83,6 +83,8 @@ func (c *conn) mayOmitColumns(p *prepared) bool {
 
 // mayBeStale reports whether a request may depend on an earlier description of p.
 func (c *conn) mayBeStale(p *prepared, trustsCopy bool) bool {
+	// Python's driver shows applications its copy, and renews it only when it prepares again.
+	trustsCopy = trustsCopy || c.driver == pythonDriver
 	return p.variablesChanged || trustsCopy && (p.columnsChanged || p.incomplete && c.driver == unnamedDriver)
 }
 
