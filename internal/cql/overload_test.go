@@ -35,3 +35,18 @@ func TestLateRequestsAreRefusedAtOnceOnlyIfTheClientAsked(t *testing.T) {
 		})
 	}
 }
+
+func TestBacklogHoldsBackAConnectionThatHasARequestRunning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := admission.NewGate()
+		for running, heldBack := range []bool{false, true} {
+			gate.NoteBacklog()
+			c := &conn{server: &Server{gate: gate}, arrived: gate.Now()}
+			c.unanswered.Store(int32(running))
+			err := c.admit()
+			if waited := gate.Now() > c.arrived; err != nil || waited != heldBack {
+				t.Errorf("with %d running: held back is %t, %v", running, waited, err)
+			}
+		}
+	})
+}
