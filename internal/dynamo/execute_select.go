@@ -55,7 +55,7 @@ func planSelect(in *executeRequest, s *statement) (*page, *partiql.Plan, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &page{projection: s.Columns, flat: true}
+	p := &page{filter: s.Where, projection: s.Columns, flat: true}
 	p.Selection = store.Selection{Table: s.table, Index: index, Consistent: in.ConsistentRead}
 	if in.Limit != nil {
 		p.Limit = int(*in.Limit)
@@ -73,7 +73,6 @@ func planSelect(in *executeRequest, s *statement) (*page, *partiql.Plan, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	p.filter = plan.Filter
 	p.Reverse = plan.Reverse
 	return p, plan, nil
 }

@@ -27,15 +27,13 @@ type page struct {
 	last                   item.Item // the keys to go on from, unless the selection has ended
 }
 
-// unprojected returns the attributes that the page needs and its index lacks.
-func (p *page) unprojected() (names []string) {
-	seen := map[string]bool{}
-	for _, path := range slices.AppendSeq(slices.Clone(p.projection), p.filter.Paths()) {
-		if name := path[0].Name; !p.Table.Projects(p.Index, name) && !seen[name] {
-			names, seen[name] = append(names, name), true
-		}
+// unprojected returns the attributes that the page is to show and its index lacks.
+func (p *page) unprojected() []string {
+	names := make([]string, len(p.projection))
+	for i, path := range p.projection {
+		names[i] = path[0].Name
 	}
-	return names
+	return p.Table.Unprojected(p.Index, names)
 }
 
 // checkScalars refuses a projection or filter that leads into a key attribute.
@@ -90,13 +88,19 @@ func (p *page) fill(c *call, m *meter) error {
 }
 
 // offer filters and projects one item, which is the entry itself unless it was fetched.
+// The filter sees only the entry.
 func (p *page) offer(c *call, entry, found item.Stored) (err error) {
 	var it item.Item
 	if len(found) == 0 {
 		return nil // deleted since its entry was read
 	}
 	if p.filter != nil || p.projection != nil {
-		if it, err = found.Item(); err != nil || !p.filter.Holds(it) {
+		if it, err = entry.Item(); err != nil || !p.filter.Holds(it) {
+			return err
+		}
+	}
+	if p.projection != nil && !bytes.Equal(found, entry) {
+		if it, err = found.Item(); err != nil {
 			return err
 		}
 	}

@@ -167,7 +167,7 @@ func (in *queryRequest) keyTerms() ([]keyTerm, error) {
 	return translateKeyConditions(in.KeyConditions)
 }
 
-// checkFilter refuses a filter on the keys, which are the key condition's to test.
+// checkFilter refuses a filter on the keys, which are the key condition's to test, or on what the index lacks.
 func (in *queryRequest) checkFilter(p *page) error {
 	for path := range p.filter.Paths() {
 		if !p.keys().Has(path[0].Name) {
@@ -179,7 +179,10 @@ func (in *queryRequest) checkFilter(p *page) error {
 		}
 		return fault.Invalid("%s can only contain non-primary key attributes: Primary key attribute: %s", filter, path[0].Name)
 	}
-	return nil
+	if p.Index == nil {
+		return nil
+	}
+	return p.Table.CheckFilter(p.Index, p.filter.Attributes())
 }
 
 func (c *call) query(in *queryRequest) (any, error) {

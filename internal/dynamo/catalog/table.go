@@ -6,8 +6,10 @@ package catalog
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -81,8 +83,8 @@ func (t *Table) Entry(x *Index, it item.Item) item.Item {
 	return it.Only(append(t.EntryKeys(x).Names(), x.Included...))
 }
 
-// Projects reports whether an index holds an attribute.
-func (t *Table) Projects(x *Index, name string) bool {
+// projects reports whether an index holds an attribute.
+func (t *Table) projects(x *Index, name string) bool {
 	return x.Projection == ProjectAll || x.Keys.Has(name) || t.Keys.Has(name) || slices.Contains(x.Included, name)
 }
 
@@ -90,6 +92,27 @@ func (t *Table) Projects(x *Index, name string) bool {
 type Policy struct {
 	Document string `json:"document"`
 	Revision string `json:"revision"`
+}
+
+// Unprojected returns those of the attributes that an index lacks, each once.
+func (t *Table) Unprojected(x *Index, names []string) (lacking []string) {
+	seen := map[string]bool{}
+	for _, name := range names {
+		if !t.projects(x, name) && !seen[name] {
+			seen[name] = true
+			lacking = append(lacking, name)
+		}
+	}
+	return lacking
+}
+
+// CheckFilter refuses a query of an index whose filter has attributes that the index lacks.
+// To a scan's filter they are just missing.
+func (t *Table) CheckFilter(x *Index, names []string) error {
+	if lacking := t.Unprojected(x, names); lacking != nil {
+		return fault.Parameter("Secondary index %s does not project one or more filter attributes: [%s]", x.Name, strings.Join(lacking, ", "))
+	}
+	return nil
 }
 
 // The kinds of projection.

@@ -176,3 +176,11 @@ func (c *Condition) walk(yield func(Path) bool) bool {
 	}
 	return !slices.ContainsFunc(c.Terms, func(term *Condition) bool { return !term.walk(yield) })
 }
+
+// Attributes returns the attribute at the top of each of the condition's paths.
+func (c *Condition) Attributes() (names []string) {
+	for path := range c.Paths() {
+		names = append(names, path[0].Name)
+	}
+	return names
+}

@@ -3,7 +3,6 @@ package partiql
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
@@ -27,11 +26,10 @@ type Read struct {
 	Sort      Test
 }
 
-// A Plan is how a SELECT is served. No item is in two of its reads.
+// A Plan is the reads of a SELECT, which its WHERE clause then filters. No item is in two of its reads.
 type Plan struct {
 	Reads   []Read // in the order to make them
 	Reverse bool   // within each
-	Filter  *expr.Condition
 }
 
 // Source returns the index that a SELECT reads, or nil for the table itself. It also checks the columns.
@@ -55,19 +53,14 @@ func (s *Statement) Plan(t *catalog.Table, x *catalog.Index) (*Plan, error) {
 	if err := checkScalar(keys, s.Where); err != nil {
 		return nil, err
 	}
-	lacks := func(name string) bool { return x != nil && !t.Projects(x, name) }
 	if keys.MultiAttribute() {
-		p, err := s.planMultiAttribute(keys)
-		if err == nil {
-			p.Filter = without(s.Where, lacks)
-		}
-		return p, err
+		return s.planMultiAttribute(keys)
 	}
 	branches, err := s.branches(keys)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Filter: s.Where}
+	p := new(Plan)
 	for _, b := range branches {
 		p.Reads = append(p.Reads, b.Read)
 	}
@@ -79,10 +72,9 @@ func (s *Statement) Plan(t *catalog.Table, x *catalog.Index) (*Plan, error) {
 		return nil, err
 	}
 	if x != nil {
-		if err := checkProjected(x, branches, lacks); err != nil {
+		if err := checkProjected(t, x, branches); err != nil {
 			return nil, err
 		}
-		p.Filter = without(s.Where, lacks)
 	}
 	s.arrange(keys, p)
 	return p, nil
@@ -221,42 +213,13 @@ func checkFilters(keys catalog.KeySchema, branches []branch) error {
 }
 
 // checkProjected refuses a read by key if the filter of every branch needs what the index lacks.
-func checkProjected(x *catalog.Index, branches []branch, lacks func(name string) bool) error {
-	var lacking []string
+func checkProjected(t *catalog.Table, x *catalog.Index, branches []branch) (err error) {
 	for _, b := range branches {
-		lacking = nil
-		for path := range expr.Join(expr.And, b.filter...).Paths() {
-			if name := path[0].Name; lacks(name) && !slices.Contains(lacking, name) {
-				lacking = append(lacking, name)
-			}
-		}
-		if lacking == nil {
+		if err = t.CheckFilter(x, expr.Join(expr.And, b.filter...).Attributes()); err == nil {
 			break
 		}
 	}
-	if lacking == nil {
-		return nil
-	}
-	return fault.Parameter("Secondary index %s does not project one or more filter attributes: [%s]", x.Name, strings.Join(lacking, ", "))
-}
-
-// without returns a condition to which some attributes are always missing. A filter sees
-// only what an index holds, even where the columns come from the table.
-func without(c *expr.Condition, lacks func(name string) bool) *expr.Condition {
-	if c == nil {
-		return nil
-	}
-	blind := &expr.Condition{Operator: c.Operator}
-	for _, term := range c.Terms {
-		blind.Terms = append(blind.Terms, without(term, lacks))
-	}
-	for _, operand := range c.Operands {
-		if names(expr.Test(c.Operator, operand), lacks) {
-			operand = expr.Literal{}
-		}
-		blind.Operands = append(blind.Operands, operand)
-	}
-	return blind
+	return err
 }
 
 // arrange puts sorted reads in the order that ORDER BY asks for.
