@@ -47,8 +47,10 @@ func TestLongInListKeepsItsOrderOnACluster(t *testing.T) {
 func TestDriversAreToldTheClustersName(t *testing.T) {
 	t.Parallel()
 	node := anillotest.New(t, anillotest.Configure(func(c *anillo.Config) { c.ClusterName = "Test Cluster" }))
-	rows := query(t, dial(t, anillotest.Restart(t, node), client.Options{}), "SELECT cluster_name FROM system.local").Rows
-	if got := string(rows[0][0]); got != "Test Cluster" {
-		t.Errorf("got %q", got)
+	c := dial(t, anillotest.Restart(t, node), client.Options{})
+	for _, statement := range []string{"SELECT cluster_name FROM system.local", "DESCRIBE CLUSTER"} {
+		if got := string(query(t, c, statement).Rows[0][0]); got != "Test Cluster" {
+			t.Errorf("%s: got %q", statement, got)
+		}
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
-	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
@@ -86,8 +85,8 @@ func textColumns(names ...string) []statement.Column {
 // describeCluster adds, in a session with a keyspace, the replicas of the range that ends at each token.
 func describeCluster(scope *statement.Scope, res *statement.Result) {
 	res.Columns = textColumns("cluster", "partitioner", "snitch")
-	values := [][]byte{[]byte(system.ClusterName), []byte("Murmur3Partitioner"), []byte("GossipingPropertyFileSnitch")}
 	state := scope.Env.Cluster.State()
+	values := [][]byte{[]byte(state.Name()), []byte("Murmur3Partitioner"), []byte("GossipingPropertyFileSnitch")}
 	if placement := state.Placement(scope.Keyspace); placement != nil {
 		addresses := schema.ListOf(schema.Text)
 		ownership := schema.MapOf(schema.Text, addresses)

@@ -26,7 +26,6 @@ import (
 const (
 	ReleaseVersion = "5.0.9"
 	CQLVersion     = "3.4.7"
-	ClusterName    = metadata.DefaultName
 )
 
 // Config is where the tables get their facts. A table whose function is nil is empty.
