@@ -136,19 +136,9 @@ func (s *statement) runWrite(c *call, m *meter) (jsontext.Value, error) {
 	case partiql.AllNew:
 		return o.New.JSON(), nil
 	case partiql.ModifiedOld:
-		return s.modified(o.Old)
+		return projectSome(o.Old, s.Update.Paths)
 	case partiql.ModifiedNew:
-		return s.modified(o.New)
+		return projectSome(o.New, s.Update.Paths)
 	}
 	return nil, nil
-}
-
-// modified returns what an item has at the paths of an UPDATE. Unlike UpdateItem's
-// UPDATED_NEW, that includes the member of a list that has moved into a removed one's place.
-func (s *statement) modified(it item.Stored) (jsontext.Value, error) {
-	attributes, err := project(it, s.Update.Paths)
-	if string(attributes) == "{}" {
-		return nil, err
-	}
-	return attributes, err
 }

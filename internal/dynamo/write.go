@@ -232,8 +232,8 @@ func returned(w *store.Write, o store.Outcome, returns string) (jsontext.Value, 
 		return o.New.JSON(), nil
 	case returns == returnUpdatedOld && len(w.Update.Paths) > 0:
 		return projectSome(o.Old, w.Update.Paths)
-	case returns == returnUpdatedNew && len(w.Update.Assigned()) > 0:
-		return projectSome(o.New, w.Update.Assigned())
+	case returns == returnUpdatedNew && len(w.Update.Paths) > 0: // the element that takes the place of a removed one counts, as on AWS
+		return projectSome(o.New, w.Update.Paths)
 	}
 	return nil, nil
 }

@@ -183,16 +183,6 @@ func (a Action) eval(old item.Item) (item.Value, error) {
 	return v, err
 }
 
-// Assigned returns the paths that the update sets rather than removes.
-func (u Update) Assigned() (paths Projection) {
-	for _, a := range u.actions {
-		if a.Value != nil {
-			paths = append(paths, a.Path)
-		}
-	}
-	return paths
-}
-
 // Constants yields the top-level attributes that the update sets to values from its request.
 func (u Update) Constants() iter.Seq2[string, item.Value] {
 	return func(yield func(string, item.Value) bool) {
