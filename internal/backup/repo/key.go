@@ -101,7 +101,8 @@ func (r *Repository) openKey(ctx context.Context, name string) error {
 	return err
 }
 
-// unlock finds the key that the passphrase opens.
+// unlock finds the key that the passphrase opens. Of several it prefers one that opens a backup: an attempt
+// to create the repository that lost a race, or timed out, may have left a master key of its own.
 func (r *Repository) unlock(ctx context.Context) error {
 	names, err := r.names(ctx, keysDir)
 	if err != nil {
@@ -111,6 +112,7 @@ func (r *Repository) unlock(ctx context.Context) error {
 		return r.unlockWiped(ctx)
 	}
 	failure := fmt.Errorf("%w for the repository at %s", ErrWrongPassphrase, r)
+	var unproven *Repository
 	for _, base := range names {
 		switch err := r.openKey(ctx, keysDir+"/"+base); {
 		case errors.Is(err, ErrWrongPassphrase):
@@ -118,15 +120,20 @@ func (r *Repository) unlock(ctx context.Context) error {
 			failure = err
 		case damageOf(err) != nil:
 			failure = fmt.Errorf("%w; no backup can be read until that file is put back from a mirror", err)
-		case err != nil || !r.options.Deleted:
+		case err != nil || len(names) == 1 && !r.options.Deleted:
 			return err
-		default: // the loser of a race to create the repository has deleted a key of its own
+		default:
 			if fits, err := r.keyFits(ctx); fits || err != nil {
 				return err
 			}
+			unproven = cmp.Or(unproven, new(*r))
 		}
 	}
-	return failure
+	if unproven == nil || r.options.Deleted {
+		return failure
+	}
+	*r = *unproven // it may be the backups that are damaged
+	return nil
 }
 
 // keyFits reports whether the master key opens a backup.

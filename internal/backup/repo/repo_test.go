@@ -91,6 +91,21 @@ func TestNothingIsReadable(t *testing.T) {
 	}
 }
 
+// The store may take the first key after its request has timed out, and after a retry has created the repository.
+func TestAKeyThatArrivesLateHidesNoBackup(t *testing.T) {
+	t.Parallel()
+	b, stray := newBench(t), newBench(t)
+	b.useRealKey()
+	b.days(Full)
+	stray.master = randomBytes(keyBytes)
+	stray.useRealKey()
+	b.overwrite(keysDir+"/000000000000", stray.key.data)
+	var err error
+	b.Repository, err = Open(t.Context(), b.bucket, Options{Passphrase: "secret"})
+	b.must(err)
+	b.restoreAll()
+}
+
 func TestPassphrase(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
