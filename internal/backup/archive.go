@@ -59,6 +59,8 @@ type mark struct {
 	Tails positions `json:"tails"`
 	// Gap is when a node was last found to have dropped log that was not archived.
 	Gap time.Time `json:"gap,omitzero"`
+	// Partial is set if so many nodes were out of reach that writes to a [Door]'s tables may be missing.
+	Partial bool `json:"partial,omitzero"`
 }
 
 func (p *piece) encode() ([]byte, error) {
@@ -223,12 +225,14 @@ func (a *archiver) round(ctx context.Context, r *repo.Repository) error {
 // is not among them, the nodes' logs are archived from their start.
 const maxLookBack = 16
 
-// lastMark returns the newest mark that can be read among the last pieces, or an empty one.
-func lastMark(ctx context.Context, r *repo.Repository, logs []repo.Log) (*mark, error) {
+// lastMark returns the newest mark that is wanted and can be read among the last pieces, or an empty one.
+func lastMark(ctx context.Context, r *repo.Repository, logs []repo.Log, wanted func(*mark) bool) (*mark, error) {
 	var end *mark
 	for i := len(logs) - 1; i >= max(0, len(logs)-maxLookBack) && end == nil; i-- {
 		err := readPieces(ctx, r, "", logs[i:i+1], func(_ repo.Log, p *piece) error {
-			end = p.Mark
+			if p.Mark != nil && wanted(p.Mark) {
+				end = p.Mark
+			}
 			return nil
 		})
 		if err != nil && !damaged(err) {
@@ -244,7 +248,7 @@ func (a *archiver) findEnd(ctx context.Context, r *repo.Repository) error {
 	if err != nil {
 		return err
 	}
-	end, err := lastMark(ctx, r, logs)
+	end, err := lastMark(ctx, r, logs, func(*mark) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -275,6 +279,12 @@ func (a *archiver) markTails(ctx context.Context, nodes []ring.NodeID) (*mark, e
 	})
 	for i, node := range nodes {
 		m.Tails[node] = tails[i]
+	}
+	state := a.cfg.Cluster.State()
+	for _, keyspace := range state.Schema.Keyspaces() {
+		if keyspace.Internal && checkCoverage(state, keyspace, nodes) != nil {
+			m.Partial = true
+		}
 	}
 	return m, err
 }
@@ -327,7 +337,7 @@ func (a *archiver) finish(ctx context.Context, r *repo.Repository, p *piece, m *
 	maps.Copy(tails, m.Tails)
 	p.Mark = &mark{Time: m.Time, Tails: tails}
 	if a.cfg.Cluster.State().Speaks(metadata.Level3) {
-		p.Mark.Gap = a.gap
+		p.Mark.Gap, p.Mark.Partial = a.gap, m.Partial
 	}
 	if err := a.store(ctx, r, p); err != nil {
 		return err

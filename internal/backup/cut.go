@@ -87,18 +87,16 @@ func (s *Service) settledState(ctx context.Context) (*metadata.State, error) {
 	return state, err
 }
 
-// checkCoverage demands so many replicas of every range that each write made at QUORUM is on one.
-func checkCoverage(state *metadata.State, live []ring.NodeID) error {
-	for _, keyspace := range state.Schema.Keyspaces() {
-		placement := state.Placement(keyspace.Name)
-		if placement == nil {
-			continue
-		}
-		for _, r := range placement.Ranges() {
-			down := slices.DeleteFunc(slices.Clone(r.Read), func(id ring.NodeID) bool { return slices.Contains(live, id) })
-			if 2*len(down) > len(r.Read) {
-				return fmt.Errorf("%s is down, so a backup could lack data of keyspace %s", state.Node(down[0]), keyspace.Name)
-			}
+// checkCoverage demands so many replicas of a keyspace's every range that each write made at QUORUM is on one.
+func checkCoverage(state *metadata.State, keyspace *schema.Keyspace, live []ring.NodeID) error {
+	placement := state.Placement(keyspace.Name)
+	if placement == nil {
+		return nil
+	}
+	for _, r := range placement.Ranges() {
+		down := slices.DeleteFunc(slices.Clone(r.Read), func(id ring.NodeID) bool { return slices.Contains(live, id) })
+		if 2*len(down) > len(r.Read) {
+			return fmt.Errorf("%s is down, so a backup could lack data of keyspace %s", state.Node(down[0]), keyspace.Name)
 		}
 	}
 	return nil
@@ -111,8 +109,10 @@ func (s *Service) cut(ctx context.Context) (*cut, error) {
 		return nil, err
 	}
 	nodes := s.liveNodes(ctx, before)
-	if err := checkCoverage(before, nodes); err != nil {
-		return nil, err
+	for _, keyspace := range before.Schema.Keyspaces() {
+		if err := checkCoverage(before, keyspace, nodes); err != nil {
+			return nil, err
+		}
 	}
 	// Flushing first leaves little to do while the gates are shut.
 	if len(nodes) > 1 {

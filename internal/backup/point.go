@@ -156,12 +156,12 @@ func (have positions) reach(m *mark) error {
 
 // pass takes in the end of a round, as far as it precedes the time to.
 func (p *Point) pass(end *piece, to time.Time) error {
-	if end.Mark.Time.After(to) {
+	switch m := end.Mark; {
+	case m.Time.After(to):
 		p.Time = to
-	} else if end.Mark.Time.After(p.Time) {
-		if p.Time = end.Mark.Time; len(end.Mark.Tails) > 1 {
-			p.settled, p.settledAt = end.Mark.Tails, p.Time
-		}
+	case m.Time.After(p.Backup.Time):
+		p.settle(m)
+		p.Time = later(p.Time, m.Time)
 	}
 	for _, record := range end.States {
 		if record.Time.After(to) {
@@ -182,6 +182,29 @@ func (p *Point) pass(end *piece, to time.Time) error {
 		p.State = state
 	}
 	return nil
+}
+
+// settle takes in a mark. A node that is cut off makes marks beside those of the others, so none takes a position back.
+func (p *Point) settle(m *mark) {
+	if len(m.Tails) < 2 {
+		return
+	}
+	if p.settled == nil {
+		p.settled, p.settledAt = positions{}, p.Time
+	}
+	for node, tail := range m.Tails {
+		p.settled[node] = max(p.settled[node], tail)
+	}
+	if !m.Partial {
+		p.settledAt = later(p.settledAt, m.Time)
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // replay applies the archived writes of the stage's tables that arrived by the point's time.

@@ -89,7 +89,7 @@ func (s *Service) Window(ctx context.Context) (*Window, error) {
 		return new(Window), err
 	}
 	logs = repo.AfterGaps(logs)
-	end, err := lastMark(ctx, r, logs)
+	end, err := lastMark(ctx, r, logs, func(m *mark) bool { return !m.Partial })
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,9 @@ import (
 
 const (
 	maxRecoveryDays = 35
-	archiveRemedy   = "start every node with --backup-repo and --backup-archive"
+	// periodGrace is how long a time can still be restored after it was shown as the start of the period, which moves.
+	periodGrace   = 5 * time.Minute
+	archiveRemedy = "start every node with --backup-repo and --backup-archive"
 )
 
 // errNoSource is how the operations on backups say that a table does not exist.
@@ -29,12 +31,12 @@ type recoveryWindow struct {
 }
 
 // recoveryWindow returns nil if there is no such time yet.
-func (c *call) recoveryWindow(r *catalog.Recovery) (*recoveryWindow, error) {
+func (c *call) recoveryWindow(r *catalog.Recovery, grace time.Duration) (*recoveryWindow, error) {
 	w, err := c.backups.Window(c.ctx)
 	if err != nil || len(w.Backups) == 0 {
 		return nil, err
 	}
-	period := c.backups.Now().Add(-time.Duration(r.Days) * 24 * time.Hour)
+	period := c.backups.Now().Add(-time.Duration(r.Days)*24*time.Hour - grace)
 	earliest := slices.MaxFunc([]time.Time{w.Earliest(), r.Enabled, period}, time.Time.Compare)
 	if earliest.After(w.Latest) {
 		return nil, nil
@@ -55,7 +57,7 @@ func (c *call) describeRecovery(t *catalog.Table) any {
 		d.PointInTimeRecoveryStatus, d.RecoveryPeriodInDays = statusEnabled, t.Recovery.Days
 	}
 	if t.Recovery != nil && c.backups.Archives() {
-		w, err := c.recoveryWindow(t.Recovery)
+		w, err := c.recoveryWindow(t.Recovery, 0)
 		if err != nil { // a setting is served from metadata, so it must not fail with the repository
 			c.logger.Warn("the times to which a table can be restored are not known", "table", t.Name, "error", err)
 		} else if w != nil {

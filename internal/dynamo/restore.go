@@ -138,22 +138,20 @@ func (in *pointInTimeRequest) check() error {
 	return in.restoreTarget.check()
 }
 
-// moment returns the time to restore. An SDK sends back a bound of the window without its microseconds,
-// or without any fraction of a second, and means the bound.
+// moment returns the time to restore. An SDK sends back a bound of the window without its microseconds.
+// Some drop the whole fraction of a second, which puts the earliest time outside the window.
 func (in *pointInTimeRequest) moment(w *recoveryWindow) (time.Time, error) {
 	if in.UseLatestRestorableTime {
 		return w.Latest, nil
 	}
 	const farFuture = 1e15 // in milliseconds, and exact as a float
 	at := time.UnixMilli(int64(min(max(math.Round(*in.RestoreDateTime*1000), 0), farFuture)))
-	for _, precision := range []time.Duration{time.Millisecond, time.Second} {
-		for _, bound := range []time.Time{w.Latest, w.earliest} {
-			if at.Equal(bound.Truncate(precision)) {
-				return bound, nil
-			}
-		}
-	}
-	if at.Before(w.earliest) || at.After(w.Latest) {
+	switch {
+	case at.Equal(w.Latest.Truncate(time.Millisecond)):
+		return w.Latest, nil
+	case at.Equal(w.earliest.Truncate(time.Millisecond)) || at.Equal(w.earliest.Truncate(time.Second)):
+		return w.earliest, nil
+	case at.Before(w.earliest) || at.After(w.Latest):
 		return at, fault.New(fault.InvalidRestoreTime, "RestoreDateTime must be between EarliestRestorableDateTime %s and LatestRestorableDateTime %s",
 			w.earliest.UTC().Format(time.RFC3339Nano), w.Latest.UTC().Format(time.RFC3339Nano))
 	}
@@ -175,7 +173,7 @@ func (c *call) restoreTableToPointInTime(in *pointInTimeRequest) (any, error) {
 	case !c.backups.Archives():
 		return nil, fault.New(fault.RecoveryUnavailable, "This node does not provide point-in-time recovery: %s", archiveRemedy)
 	}
-	w, err := c.recoveryWindow(source.Recovery)
+	w, err := c.recoveryWindow(source.Recovery, periodGrace)
 	if err != nil {
 		return nil, err
 	}

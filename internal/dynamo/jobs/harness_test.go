@@ -65,6 +65,8 @@ type site struct {
 	*simulation.Cluster
 	bucket *bucket
 	doors  sync.Map // by name
+	// archive is how often the nodes archive their logs, or zero.
+	archive time.Duration
 }
 
 type door struct {
@@ -73,9 +75,11 @@ type door struct {
 	jobs    *jobs.Runner
 }
 
-func withSite(t *testing.T, names []string, f func(*site)) {
+func withSite(t *testing.T, names []string, f func(*site)) { new(site).run(t, names, f) }
+
+func (s *site) run(t *testing.T, names []string, f func(*site)) {
 	t.Parallel()
-	s := &site{bucket: &bucket{Folder: repo.Folder{FS: vfs.NewMem(), Dir: "repository"}}}
+	s.bucket = &bucket{Folder: repo.Folder{FS: vfs.NewMem(), Dir: "repository"}}
 	if err := simulation.WarmUpRepository(t.Context(), s.bucket, passphrase); err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +87,7 @@ func withSite(t *testing.T, names []string, f func(*site)) {
 		s.Cluster, c.Attach = c, s.attach
 		c.Grow("dc", names...)
 		for _, name := range names {
-			s.door(name).jobs.Start()
+			s.startWork(name)
 		}
 		c.Await("there are jobs", s.door("a").jobs.Enabled)
 		s.must("a", "CreateTable", `{'TableName':'tab','BillingMode':'PAY_PER_REQUEST','KeySchema':[{'AttributeName':'k','KeyType':'HASH'}],
@@ -101,7 +105,7 @@ func (s *site) attach(n *simulation.Node) (detach func()) {
 	d := new(door)
 	d.backups = backup.New(backup.Config{
 		Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
-		FS: n.FS, Scratch: "scratch", Local: "backups", Bucket: s.bucket, Passphrase: passphrase, Now: n.Now, Logger: n.Logger,
+		FS: n.FS, Scratch: "scratch", Local: "backups", Bucket: s.bucket, Passphrase: passphrase, Archive: s.archive, Now: n.Now, Logger: n.Logger,
 	})
 	tables := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Gate: &d.backups.Gate, Now: n.Now, Logger: n.Logger})
 	d.jobs = jobs.New(jobs.Config{Cluster: n.Cluster, Catalog: tables.Catalog, Backups: d.backups, Logger: n.Logger})
@@ -119,16 +123,26 @@ func (s *site) door(node string) *door {
 	return d.(*door)
 }
 
+func (s *site) startWork(node string) {
+	if s.archive > 0 {
+		s.Must(s.door(node).backups.Start(s.T.Context()))
+	}
+	s.door(node).jobs.Start()
+}
+
 func (s *site) restart(node string) {
 	s.CutPower(node)
 	s.Must(s.Start(node))
-	s.door(node).jobs.Start()
+	s.startWork(node)
 }
 
 type table struct {
 	TableID        string
 	TableStatus    string
-	RestoreSummary struct{ RestoreInProgress bool }
+	RestoreSummary struct {
+		RestoreInProgress bool
+		RestoreDateTime   float64
+	}
 }
 
 type details struct{ BackupArn, BackupStatus string }
@@ -143,7 +157,11 @@ type reply struct {
 	BackupDescription       struct{ BackupDetails details }
 	BackupSummaries         []details
 	Count                   int
+
+	ContinuousBackupsDescription struct{ PointInTimeRecoveryDescription window }
 }
+
+type window struct{ EarliestRestorableDateTime, LatestRestorableDateTime float64 }
 
 // try sends a request, in which ' stands for ", as one try of an SDK's invocation if that is not empty.
 func (s *site) try(invocation, node, operation, format string, args ...any) (out reply) {
