@@ -51,13 +51,18 @@ type heldFile struct {
 	Version string `json:"version"`
 }
 
-var errMoving = errors.New("data is moving between nodes: back up when 'anillo status' shows that it has settled")
+var (
+	errMoving       = errors.New("data is moving between nodes: back up when 'anillo status' shows that it has settled")
+	errRestoreEnded = errors.New("restores kept ending while the snapshots were taken: back up again")
+)
 
 const (
 	// probeTimeout is how long a node that gossip calls dead has to prove otherwise.
 	probeTimeout = 2 * time.Second
 	// maxSettleWait is how long a backup waits for a move to end.
 	maxSettleWait = 30 * time.Second
+	// maxCutAttempts is how often snapshots are taken while restores spoil them.
+	maxCutAttempts = 8
 )
 
 // liveNodes does not go by gossip alone: a node that is wrongly left out would keep its gate open.
@@ -103,7 +108,31 @@ func checkCoverage(state *metadata.State, keyspace *schema.Keyspace, live []ring
 }
 
 // cut has every live node take a snapshot, which it keeps for a session.
-func (s *Service) cut(ctx context.Context) (*cut, error) {
+func (s *Service) cut(ctx context.Context) (c *cut, err error) {
+	for range maxCutAttempts {
+		if c, err = s.tryCut(ctx); !errors.Is(err, errRestoreEnded) {
+			break
+		}
+	}
+	return c, err
+}
+
+// restoreEnded reports whether a later state shows a restored table as complete, and an earlier one does not.
+// A snapshot from between the two may lack the table's last rows.
+func (s *Service) restoreEnded(before, after *metadata.State) bool {
+	for _, t := range after.Schema.Tables() {
+		old := before.Schema.Stored(t.Storage)
+		if old != nil && hidden(old.Name) && !hidden(t.Name) {
+			return true
+		}
+		if s.cfg.Door.Filled(t) && (old == nil || !s.cfg.Door.Filled(old)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Service) tryCut(ctx context.Context) (*cut, error) {
 	before, err := s.settledState(ctx)
 	if err != nil {
 		return nil, err
@@ -120,6 +149,7 @@ func (s *Service) cut(ctx context.Context) (*cut, error) {
 			return nil, err
 		}
 	}
+	flushed := s.cfg.Cluster.State()
 	c, session := &cut{Started: s.cfg.Now(), Shares: make([]*share, len(nodes))}, newSessionID()
 	err = s.mark(ctx, nodes, func() error {
 		return each(nodes, func(i int, node ring.NodeID) (err error) {
@@ -129,10 +159,14 @@ func (s *Service) cut(ctx context.Context) (*cut, error) {
 	})
 	// The later schema knows every column that the snapshots hold.
 	after := s.cfg.Cluster.State()
-	if c.Time = s.cfg.Now(); err == nil && (after.Move != nil || after.Settled != before.Settled) {
+	c.Time = s.cfg.Now()
+	switch {
+	case err != nil:
+	case after.Move != nil || after.Settled != before.Settled:
 		err = errMoving
-	}
-	if err == nil {
+	case s.restoreEnded(flushed, after):
+		err = errRestoreEnded
+	default:
 		c.State, err = after.Encode()
 	}
 	if err != nil {

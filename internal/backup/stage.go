@@ -195,6 +195,8 @@ type Door interface {
 	Rebuild(s *schema.Snapshot, t *schema.Table, name string) (*Copy, error)
 	// Publish returns the tables of a restore, its own and others, as they are to be once complete.
 	Publish(tables []*schema.Table, complete time.Time) ([]*schema.Table, error)
+	// Filled reports whether a table is one that the door has made with [Service.Fill], and has completed.
+	Filled(t *schema.Table) bool
 }
 
 // A Copy is the plan for restoring one table as a new one.

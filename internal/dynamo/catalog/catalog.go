@@ -90,7 +90,7 @@ func (v *view) table(name string) *Table {
 		return t.(*Table)
 	}
 	stored := v.schema.Table(Keyspace, name)
-	if stored == nil || stored.Extension == nil || strings.Contains(name, "/") {
+	if stored == nil || !defines(stored) {
 		return nil
 	}
 	d := description{Table: &Table{ID: stored.Storage}}

@@ -49,9 +49,24 @@ func LayOut(t *Table) (tables []*schema.Table, needs schema.Change, err error) {
 	return e.change.Tables, needs, cmp.Or(err, e.err)
 }
 
+// defines reports whether a table of the schema holds the definition of one of the API's.
+func defines(stored *schema.Table) bool {
+	return stored.Keyspace == Keyspace && stored.Extension != nil && !strings.Contains(stored.Name, "/")
+}
+
+// Restored reports whether a table of the schema is one that a job has finished restoring.
+func Restored(stored *schema.Table) bool {
+	if !defines(stored) {
+		return false
+	}
+	var t Table
+	decode(stored, &t)
+	return t.Origin != nil && !t.Restoring()
+}
+
 // RestartRecovery returns a table of the schema with its period of recovery, if it has one, starting at a time.
 func RestartRecovery(stored *schema.Table, from time.Time) (*schema.Table, error) {
-	if stored.Keyspace != Keyspace || stored.Extension == nil || strings.Contains(stored.Name, "/") {
+	if !defines(stored) {
 		return stored, nil
 	}
 	d := description{Table: new(Table)}

@@ -46,6 +46,9 @@ func (Rebuilder) Publish(tables []*schema.Table, complete time.Time) (published 
 	return published, nil
 }
 
+// Filled implements backup.Door.
+func (Rebuilder) Filled(t *schema.Table) bool { return catalog.Restored(t) }
+
 // CopyOf plans a new table with a definition, and the items of the schema's table that has its ID.
 func CopyOf(s *schema.Snapshot, t *catalog.Table) (c *backup.Copy, err error) {
 	c = ItemsOf(s, t.ID, t)
