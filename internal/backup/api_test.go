@@ -261,6 +261,13 @@ func TestSettingsSurviveARestoreOrAreOverridden(t *testing.T) {
 		"GlobalSecondaryIndexOverride": [{`+ledgerIndex+`, "OnDemandThroughput": {"MaxWriteRequestUnits": 8}, "WarmThroughput": {"WriteUnitsPerSecond": 9000}}]`)
 	n.shows("DescribeTable", `{"TableName": "other"}`, `alias/aws/dynamodb"`, `"MaxReadRequestUnits":7`, `"MaxWriteRequestUnits":8`, `"WriteUnitsPerSecond":9000`)
 
+	n.openBank()
+	var bank struct {
+		Table struct{ LatestStreamArn string }
+	}
+	check(t, n.dynamo("DescribeTable", `{"TableName": "bank"}`, &bank))
+	check(t, n.dynamo("PutResourcePolicy", fmt.Sprintf(`{"ResourceArn": %q, "Policy": "{}"}`, bank.Table.LatestStreamArn), nil))
+
 	p := v.at(v.take(n, repo.Full))
 	check(t, n.restore(p, "dynamodb.same", "dynamodb.again"))
 	n.expectLedger("again")
@@ -269,7 +276,9 @@ func TestSettingsSurviveARestoreOrAreOverridden(t *testing.T) {
 	config.HoldLevel = 2
 	old := start(t, config)
 	old.refuses(refusal, "RestoreTableFromBackup", restoreFromBackup, arn, "ledger", "")
-	if err := old.restore(p, "dynamodb.ledger", "dynamodb.ledger"); !strings.Contains(fmt.Sprint(err), refusal+": that needs feature level 3") {
-		t.Errorf("a restore at level 2: %v", err)
+	for table, feature := range map[string]string{"dynamodb.ledger": refusal, "dynamodb.bank": "a resource policy"} {
+		if err := old.restore(p, table, table); !strings.Contains(fmt.Sprint(err), feature+": that needs feature level 3") {
+			t.Errorf("a restore of %s at level 2: %v", table, err)
+		}
 	}
 }

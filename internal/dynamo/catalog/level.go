@@ -15,6 +15,9 @@ func (t *Table) CheckLevel(s *metadata.State) error {
 	return requireLevel3(s, t.level3Feature())
 }
 
+// CheckLevel is [Table.CheckLevel] at the cluster's present level.
+func (c *Catalog) CheckLevel(t *Table) error { return t.CheckLevel(c.cluster.State()) }
+
 func requireLevel3(s *metadata.State, feature string) error {
 	if feature == "" {
 		return nil
@@ -37,6 +40,8 @@ func (t *Table) level3Feature() string {
 	case t.Encryption != "":
 		return "SSESpecification"
 	case t.Policy != Policy{}:
+		return policyFeature
+	case t.Stream != nil && t.Stream.Policy != Policy{}:
 		return policyFeature
 	}
 	for _, c := range t.capacities() {

@@ -23,6 +23,3 @@ type Origin struct {
 
 // Restoring reports whether the table is still being filled. Until then only its job may use or change it.
 func (t *Table) Restoring() bool { return t != nil && t.Origin != nil && t.Origin.InProgress }
-
-// CheckLevel is [Table.CheckLevel] at the cluster's present level.
-func (c *Catalog) CheckLevel(t *Table) error { return t.CheckLevel(c.cluster.State()) }
