@@ -88,6 +88,43 @@ func TestEachRequestNeedsItsPermissions(t *testing.T) {
 	})
 }
 
+// A backup outlives its table, so no permission on a table of that name opens it.
+func TestNobodyReadsThroughABackupWhatTheyMayNot(t *testing.T) {
+	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		const (
+			named    = `'BackupArn':'` + arnPrefix + `tab/backup/00946684800000-0123456789ab'`
+			restore  = named + `,'TargetTableName':'new'`
+			recovery = `'SourceTableName':'tab','TargetTableName':'new','UseLatestRestorableTime':true`
+			enable   = `'TableName':'tab','PointInTimeRecoverySpecification':{'PointInTimeRecoveryEnabled':true}`
+		)
+		table, keyspace := auth.Table(catalog.Keyspace, "tab"), auth.Keyspace(catalog.Keyspace)
+		key := logIn(c, d, n, auth.Select)
+		d.sign = signer(key, time.Now())
+		for _, r := range []struct {
+			operation, body             string
+			lacksOnTable, lacksKeyspace auth.Permission
+		}{
+			{"CreateBackup", `'TableName':'tab','BackupName':'mine'`, auth.Select, auth.Select},
+			{"DescribeBackup", named, 0, auth.Select},
+			{"DeleteBackup", named, 0, auth.Drop},
+			{"RestoreTableFromBackup", restore, 0, auth.Select},
+			{"RestoreTableFromBackup", restore, 0, auth.Create},
+			{"RestoreTableToPointInTime", recovery, auth.Select, auth.Select},
+			{"RestoreTableToPointInTime", recovery, 0, auth.Create},
+			{"UpdateContinuousBackups", enable, auth.Alter, auth.Alter},
+		} {
+			c.Must(d.server(n).auth.Update(c.T.Context(), func(roles *auth.Directory) error {
+				roles.Role(key.Role).SetGranted(table, table.Applicable()&^r.lacksOnTable)
+				roles.Role(key.Role).SetGranted(keyspace, keyspace.Applicable()&^r.lacksKeyspace)
+				return nil
+			}))
+			if err := d.do(n, r.operation, nil, `{`+r.body+`}`); !is(err, "AccessDeniedException") {
+				c.T.Errorf("%s without %v: %v", r.operation, r.lacksKeyspace, err)
+			}
+		}
+	})
+}
+
 func TestPermissionsBeginAndEndWithTheirTable(t *testing.T) {
 	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
 		reader, creator := logIn(c, d, n, auth.Select), logIn(c, d, n, auth.Drop)
