@@ -178,7 +178,7 @@ func keyAttributes(local bool) int {
 
 func (d *indexDefinition) constrain(v *constraints, field string, local bool) {
 	v.required(field+".indexName", d.IndexName != nil)
-	v.runeName(field+".indexName", d.IndexName)
+	v.definedName(field+".indexName", d.IndexName)
 	d.KeySchema.constrain(v, field+".keySchema", keyAttributes(local))
 	d.ProvisionedThroughput.constrain(v, field+".provisionedThroughput")
 	if !v.required(field+".projection", d.Projection != nil) {

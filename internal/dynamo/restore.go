@@ -36,10 +36,6 @@ func (c *call) withFailedRestore(missing error, table string) error {
 	return missing
 }
 
-func (c *call) mayCreate() error {
-	return c.auth.Check(c.role, auth.Create, auth.Keyspace(catalog.Keyspace))
-}
-
 // startRestore answers as AWS does, that the restore is in progress, even if it is already over.
 func (c *call) startRestore(t *catalog.Table, origin catalog.Origin, from *jobs.Restore, bytes int64) (any, error) {
 	origin.Job, origin.InProgress = c.jobID(), true
@@ -108,7 +104,19 @@ func (c *call) restoreNow(point *backup.Point, t *catalog.Table, origin *catalog
 	}
 	d := c.describeNow(t, statusCreating)
 	d.RestoreSummary = describeOrigin(origin)
-	return tableReply{d}, c.regrant(t.Name, c.role)
+	return tableReply{d}, c.regrant(t.Name)
+}
+
+// regrant gives all permissions on a restored table to the caller, and to nobody else.
+func (c *call) regrant(name string) error {
+	if c.auth == nil {
+		return nil
+	}
+	return c.auth.Update(c.ctx, func(d *auth.Directory) error {
+		d.Forget(auth.Table(catalog.Keyspace, name))
+		d.GrantCreator(c.role, auth.Table(catalog.Keyspace, name))
+		return nil
+	})
 }
 
 type pointInTimeRequest struct {
@@ -184,7 +192,7 @@ func (c *call) restoreTableToPointInTime(in *pointInTimeRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := source.Copy()
+	t := source.Clone()
 	if err := c.defineTarget(&in.restoreTarget, t); err != nil {
 		return nil, err
 	}

@@ -38,24 +38,15 @@ type tableRequest struct{ TableName *string }
 // check comes before any other: the operations on definitions report a bad name alone, and its length first.
 func (in *tableRequest) check() error {
 	var v constraints
-	if !v.required("tableName", in.TableName != nil) {
-		return v.err()
+	v.table("tableName", in.TableName)
+	if len(v) > 1 && utf16Length(*in.TableName) < minNameLength {
+		slices.Reverse(v) // the operations on items put the pattern before the least length
 	}
-	name := in.TableName
-	if resource, ok := parseARN(*name); ok {
-		*name = resource
-	}
-	if *name == "" {
-		v.name("tableName", name)
-		return v.err()
-	}
-	v.length("tableName", *name, utf16Length(*name), minNameLength, maxNameLength)
-	v.namePattern("tableName", *name)
 	return v.err()
 }
 
-// runeName checks an optional name that AWS measures in characters, as it does an index's in a definition.
-func (v *constraints) runeName(field string, name *string) {
+// definedName checks an optional name as the operations on definitions do: its length first, even if it is empty.
+func (v *constraints) definedName(field string, name *string) {
 	if name != nil {
 		v.length(field, *name, utf8.RuneCountInString(*name), minNameLength, maxNameLength)
 		v.namePattern(field, *name)
@@ -152,6 +143,10 @@ func (c *call) define(in *createRequest) (t *catalog.Table, err error) {
 	return t, c.applySettings(&in.settings, t)
 }
 
+func (c *call) mayCreate() error {
+	return c.auth.Check(c.role, auth.Create, auth.Keyspace(catalog.Keyspace))
+}
+
 func (c *call) createTable(in *createRequest) (any, error) {
 	if in.TableName == nil {
 		return nil, fault.Invalid("The parameter 'TableName' is required but was not present in the request")
@@ -163,7 +158,7 @@ func (c *call) createTable(in *createRequest) (any, error) {
 	if in.constrain(&v); v != nil {
 		return nil, v.err()
 	}
-	if err := cmp.Or(in.check(), c.auth.Check(c.role, auth.Create, auth.Keyspace(catalog.Keyspace))); err != nil {
+	if err := cmp.Or(in.check(), c.mayCreate()); err != nil {
 		return nil, err
 	}
 	t, err := c.catalog.ChangeAs(c.ctx, c.role, *in.TableName, func(existing *catalog.Table) (*catalog.Table, error) {
@@ -177,18 +172,6 @@ func (c *call) createTable(in *createRequest) (any, error) {
 		return nil, err
 	}
 	return tableReply{c.describeNow(t, statusCreating)}, nil
-}
-
-// regrant gives all permissions on a restored table to its creator, and to nobody else.
-func (c *call) regrant(name, creator string) error {
-	if c.auth == nil {
-		return nil
-	}
-	return c.auth.Update(c.ctx, func(d *auth.Directory) error {
-		d.Forget(auth.Table(catalog.Keyspace, name))
-		d.GrantCreator(creator, auth.Table(catalog.Keyspace, name))
-		return nil
-	})
 }
 
 type tableReply struct{ TableDescription *tableDescription }
@@ -225,7 +208,7 @@ func (c *call) listTables(in *struct {
 	Limit                   *int
 }) (any, error) {
 	var v constraints
-	v.runeName("exclusiveStartTableName", in.ExclusiveStartTableName)
+	v.definedName("exclusiveStartTableName", in.ExclusiveStartTableName)
 	if v.between("limit", in.Limit, 1, maxListed); v != nil {
 		return nil, v.err()
 	}

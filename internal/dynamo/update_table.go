@@ -20,7 +20,7 @@ func (u *indexChange) constrain(v *constraints, field string) {
 		return
 	}
 	v.required(field+".indexName", u.IndexName != nil)
-	v.runeName(field+".indexName", u.IndexName)
+	v.definedName(field+".indexName", u.IndexName)
 	u.ProvisionedThroughput.constrain(v, field+".provisionedThroughput")
 }
 

@@ -168,7 +168,7 @@ func (c *Catalog) ChangeAs(ctx context.Context, role, name string, edit func(*Ta
 	err = c.cluster.Update(ctx, func(s *metadata.State) (metadata.Change, error) {
 		old := c.view(s).table(name)
 		var err error
-		if next, err = edit(old.clone()); err != nil {
+		if next, err = edit(old.Clone()); err != nil {
 			return metadata.Change{}, err
 		}
 		if old.Restoring() {

@@ -21,7 +21,8 @@ type editor struct {
 	err    error
 }
 
-func (t *Table) clone() *Table {
+// Clone returns a definition that the caller may change.
+func (t *Table) Clone() *Table {
 	if t == nil {
 		return nil
 	}

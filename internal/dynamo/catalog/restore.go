@@ -14,10 +14,7 @@ import (
 )
 
 // TableIn returns a copy of the definition that a table has in any schema, or nil.
-func TableIn(s *schema.Snapshot, name string) *Table { return (&view{schema: s}).table(name).clone() }
-
-// Copy returns a definition that the caller may change.
-func (t *Table) Copy() *Table { return t.clone() }
+func TableIn(s *schema.Snapshot, name string) *Table { return (&view{schema: s}).table(name).Clone() }
 
 // Renew makes a definition that of a new table: it and its parts get fresh ids when it is stored.
 func (t *Table) Renew() {

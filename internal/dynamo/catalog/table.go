@@ -88,12 +88,6 @@ func (t *Table) projects(x *Index, name string) bool {
 	return x.Projection == ProjectAll || x.Keys.Has(name) || t.Keys.Has(name) || slices.Contains(x.Included, name)
 }
 
-// A Policy is a resource-based policy, which is stored and not enforced. The zero value is none.
-type Policy struct {
-	Document string `json:"document"`
-	Revision string `json:"revision"`
-}
-
 // Unprojected returns those of the attributes that an index lacks, each once.
 func (t *Table) Unprojected(x *Index, names []string) (lacking []string) {
 	seen := map[string]bool{}
@@ -113,6 +107,12 @@ func (t *Table) CheckFilter(x *Index, names []string) error {
 		return fault.Parameter("Secondary index %s does not project one or more filter attributes: [%s]", x.Name, strings.Join(lacking, ", "))
 	}
 	return nil
+}
+
+// A Policy is a resource-based policy, which is stored and not enforced. The zero value is none.
+type Policy struct {
+	Document string `json:"document"`
+	Revision string `json:"revision"`
 }
 
 // The kinds of projection.

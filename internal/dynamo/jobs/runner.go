@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -180,12 +181,8 @@ func (r *Runner) noteWhoIsDown(pending Jobs) {
 		return
 	}
 	for _, j := range pending {
-		if since, known := before[j.Node]; state.Node(j.Node) != nil && r.Cluster.Alive(j.Node) {
-			continue
-		} else if known {
-			r.downSince[j.Node] = since
-		} else {
-			r.downSince[j.Node] = time.Now()
+		if state.Node(j.Node) == nil || !r.Cluster.Alive(j.Node) {
+			r.downSince[j.Node] = cmp.Or(before[j.Node], time.Now())
 		}
 	}
 }
