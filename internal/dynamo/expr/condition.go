@@ -137,8 +137,11 @@ func (op Operator) test(v item.Value, args []item.Value) bool {
 func isText(v item.Value) bool { return v.Type == item.String || v.Type == item.Binary }
 
 func contains(v, part item.Value) bool {
-	if isText(v) {
+	switch {
+	case isText(v):
 		return v.Type == part.Type && strings.Contains(v.Text, part.Text)
+	case v.Type.IsSet():
+		return v.Type.Member() == part.Type && v.Has(part)
 	}
 	return slices.ContainsFunc(v.List, part.Equal)
 }

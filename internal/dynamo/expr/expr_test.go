@@ -34,6 +34,39 @@ func TestConditions(t *testing.T) {
 	}
 }
 
+func TestALegacyInIsSearchedWithoutACopyOfItsList(t *testing.T) {
+	var in Comparison
+	if err := json.Unmarshal([]byte(`{"ComparisonOperator":"IN","AttributeValueList":[{"N":"10"},{"N":"-3"},{"N":"2.0"},{"N":"10"},{"N":"9"}]}`), &in); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Translate(map[string]Comparison{"n": in}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, tested := range []struct {
+		value item.Value
+		want  bool
+	}{
+		{item.Int(-3), true}, {item.Int(2), true}, {item.Int(10), true}, {item.Int(3), false},
+		{item.Value{Type: item.String, Text: "2"}, false}, {item.Value{}, false},
+	} {
+		it := item.Item{}.With("n", tested.value)
+		var got bool
+		if allocations := testing.AllocsPerRun(10, func() { got = c.Holds(it) }); got != tested.want || allocations > 0 {
+			t.Errorf("%v: got %v after %v allocations", tested.value, got, allocations)
+		}
+	}
+}
+
+func TestAnUpdateIsMeasuredOnlyUntilItIsTooLarge(t *testing.T) {
+	half := Literal{Type: item.List, List: []item.Value{{Type: item.String, Text: strings.Repeat("x", item.MaxSize/2)}}}
+	twice := Call{Function: ListAppend, Left: half, Right: half}
+	u, err := NewUpdate([]Action{{Attribute("a"), Call{Function: ListAppend, Left: twice, Right: twice}}, {Attribute("b"), half}})
+	if size := u.Size(); err != nil || size <= item.MaxSize || size >= item.MaxSize*3/2 {
+		t.Errorf("size %d, error %v", size, err)
+	}
+}
+
 func TestRefusedConditions(t *testing.T) {
 	_, p := fixtures(t)
 	for text, want := range map[string]string{

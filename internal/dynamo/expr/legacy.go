@@ -65,6 +65,10 @@ func (c Comparison) condition(name string) (*Condition, error) {
 	if legacy.op == Between && item.Compare(values[0], values[1]) > 0 {
 		return nil, fault.Invalid("The BETWEEN condition was provided a range where the lower bound is greater than the upper bound")
 	}
+	if legacy.op == In { // whose list has no limit here, so it is searched as a set
+		set := item.Union(item.Value{Type: values[0].Type + "S", List: values}, item.Value{})
+		return Test(Contains, Literal(set), Attribute(name)), nil
+	}
 	if c.ComparisonOperator == "NOT_CONTAINS" {
 		return Join(And, Test(Exists, Attribute(name)), Join(Not, test)), nil
 	}

@@ -194,25 +194,28 @@ func (u Update) Constants() iter.Seq2[string, item.Value] {
 	}
 }
 
-// Size returns the bytes that the update may write whatever the item holds: the name of
-// each attribute that it assigns, and each value as often as it is used.
+// Size returns the bytes that the update may write whatever the item holds: the name of each attribute
+// that it assigns, and each value as often as it is used. It stops counting once past item.MaxSize.
 func (u Update) Size() (size int) {
 	for _, a := range u.actions {
 		if a.assigns() {
-			size += len(a.Path[0].Name) + literalSize(a.Value)
+			size = addLiterals(size+len(a.Path[0].Name), a.Value)
 		}
 	}
 	return size
 }
 
-func literalSize(operand Operand) int {
+func addLiterals(size int, operand Operand) int {
+	if size > item.MaxSize {
+		return size
+	}
 	switch o := operand.(type) {
 	case Literal:
-		return item.Value(o).Size()
+		return size + item.Value(o).Size()
 	case Call:
-		return literalSize(o.Left) + literalSize(o.Right)
+		return addLiterals(addLiterals(size, o.Left), o.Right)
 	}
-	return 0
+	return size
 }
 
 func (a Action) assigns() bool {
