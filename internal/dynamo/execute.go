@@ -55,24 +55,14 @@ func (c *call) executeStatement(in *executeRequest) (any, error) {
 	if v != nil {
 		return nil, v.err()
 	}
-	parameters, err := in.parameters()
+	s, err := in.open(c)
 	if err != nil {
-		return nil, err
-	}
-	s, err := in.parse(parameters)
-	if err != nil {
-		return nil, err
-	}
-	if s.Kind == partiql.Exists {
-		return nil, partiql.ErrExists
-	}
-	if err := s.findTable(c); err != nil {
 		return nil, err
 	}
 	out := &executeReply{}
 	err = c.addItems(func() error {
 		if s.Kind == partiql.Select {
-			return c.executeSelect(in, s, fingerprint(*in.Statement, parameters), out)
+			return c.executeSelect(in, s, out)
 		}
 		return c.executeWrite(in, s)
 	})

@@ -74,18 +74,8 @@ func (c *call) batchExecuteStatement(in *struct {
 
 // planBatched returns a statement with its table and key, or else nil.
 func (c *call) planBatched(in *statementRequest) (*statement, error) {
-	parameters, err := in.parameters()
+	s, err := in.open(c)
 	if err != nil {
-		return nil, err
-	}
-	s, err := in.parse(parameters)
-	if err != nil {
-		return nil, err
-	}
-	if s.Kind == partiql.Exists {
-		return nil, partiql.ErrExists
-	}
-	if err := s.findTable(c); err != nil {
 		return nil, err
 	}
 	if _, err := s.Source(s.table); err != nil {

@@ -1,16 +1,13 @@
 package dynamo
 
 import (
-	"strings"
-
-	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/partiql"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
 // executeSelect appends a page of items to the reply. Each of the plan's reads is charged for on its own.
-func (c *call) executeSelect(in *executeRequest, s *statement, fingerprint string, out *executeReply) error {
+func (c *call) executeSelect(in *executeRequest, s *statement, out *executeReply) error {
 	p, plan, err := planSelect(in, s)
 	if err != nil {
 		return err
@@ -19,7 +16,7 @@ func (c *call) executeSelect(in *executeRequest, s *statement, fingerprint strin
 		c.logger.Warn("a PartiQL statement reads an index with several attributes in a key, which AWS refuses", "table", p.Table.Name, "index", p.Index.Name)
 	}
 	reads := plan.Reads
-	at := cursor{Fingerprint: fingerprint}
+	at := cursor{Fingerprint: fingerprint(*in.Statement, s.parameters)}
 	if in.NextToken != nil {
 		if err := at.resume(*in.NextToken, p, plan); err != nil {
 			return err
@@ -60,14 +57,8 @@ func planSelect(in *executeRequest, s *statement) (*page, *partiql.Plan, error) 
 	if in.Limit != nil {
 		p.Limit = int(*in.Limit)
 	}
-	switch {
-	case index == nil || index.Local:
-	case index.Backfilling:
-		return nil, nil, fault.Invalid("Cannot read from backfilling global secondary index: %s", index.Name)
-	case p.Consistent:
-		return nil, nil, fault.Invalid("Strongly consistent read is not supported on Global Secondary Indexes")
-	case p.unprojected() != nil:
-		return nil, nil, fault.Parameter("Global secondary index %s does not project [%s]", index.Name, strings.Join(p.unprojected(), ", "))
+	if err := p.checkIndex("Strongly consistent read is not supported on Global Secondary Indexes"); err != nil {
+		return nil, nil, err
 	}
 	plan, err := s.Plan(s.table, index)
 	if err != nil {

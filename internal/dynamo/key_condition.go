@@ -11,52 +11,30 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
-// keyOperators are those that can bound a key, each with its mirror image, if it has one.
-var keyOperators = map[expr.Operator]expr.Operator{
-	expr.Equal: expr.Equal, expr.Less: expr.Greater, expr.Greater: expr.Less, expr.LessOrEqual: expr.GreaterOrEqual,
-	expr.GreaterOrEqual: expr.LessOrEqual, expr.Between: "", expr.BeginsWith: "",
-}
-
-// keyTest takes apart a term that compares one attribute with values.
-func keyTest(term *expr.Condition) (name string, test store.SortCondition, err error) {
-	mirror, ok := keyOperators[term.Operator]
-	if !ok {
-		return "", test, fault.Invalid("Invalid operator used in KeyConditionExpression: %s", term.Operator)
+// refuseKeyTerm says why a term of a key condition is no expr.KeyTest.
+func refuseKeyTerm(term *expr.Condition) error {
+	isSize := func(operand expr.Operand) bool {
+		_, ok := operand.(expr.Size)
+		return ok
 	}
-	operands := term.Operands
-	if test.Operator = term.Operator; mirror != "" && isLiteral(operands[0]) {
-		test.Operator, operands = mirror, []expr.Operand{operands[1], operands[0]}
+	paths := slices.Collect(term.Paths())
+	switch op := term.Operator; {
+	case !op.BoundsKey():
+		return fault.Invalid("Invalid operator used in KeyConditionExpression: %s", op)
+	case slices.ContainsFunc(term.Operands, isSize):
+		return fault.Invalid("KeyConditionExpressions cannot contain nested operations")
+	case paths == nil, (op == expr.Between || op == expr.BeginsWith) && expr.IsLiteral(term.Operands[0]):
+		return fault.Invalid("Invalid condition in KeyConditionExpression: No key attribute specified as the first operand of %s", op)
+	case len(paths[0]) > 1:
+		return fault.Invalid("KeyConditionExpressions cannot have conditions on nested attributes")
 	}
-	for _, operand := range operands {
-		if _, nested := operand.(expr.Size); nested {
-			return "", test, fault.Invalid("KeyConditionExpressions cannot contain nested operations")
-		}
-	}
-	path, ok := operands[0].(expr.Path)
-	switch {
-	case !ok:
-		return "", test, fault.Invalid("Invalid condition in KeyConditionExpression: No key attribute specified as the first operand of %s", term.Operator)
-	case len(path) > 1:
-		return "", test, fault.Invalid("KeyConditionExpressions cannot have conditions on nested attributes")
-	}
-	for _, operand := range operands[1:] {
-		if !isLiteral(operand) {
-			return "", test, fault.Invalid("Invalid condition in KeyConditionExpression: Multiple attribute names used in one condition")
-		}
-		test.Values = append(test.Values, item.Value(operand.(expr.Literal)))
-	}
-	return path[0].Name, test, nil
-}
-
-func isLiteral(operand expr.Operand) bool {
-	_, ok := operand.(expr.Literal)
-	return ok
+	return fault.Invalid("Invalid condition in KeyConditionExpression: Multiple attribute names used in one condition")
 }
 
 // A keyTerm is the test of one attribute in a key condition.
 type keyTerm struct {
 	name string
-	test store.SortCondition
+	test expr.KeyTest
 }
 
 // parseKeyExpression checks all of a KeyConditionExpression that needs no table.
@@ -86,13 +64,15 @@ func translateKeyConditions(conditions map[string]expr.Comparison) ([]keyTerm, e
 	return terms, nil
 }
 
-func keyTermsOf(condition *expr.Condition) (terms []keyTerm, err error) {
+func keyTermsOf(condition *expr.Condition) ([]keyTerm, error) {
 	conjuncts := condition.Conjuncts()
-	terms = make([]keyTerm, len(conjuncts))
+	terms := make([]keyTerm, len(conjuncts))
 	for i, conjunct := range conjuncts {
-		if terms[i].name, terms[i].test, err = keyTest(conjunct); err != nil {
-			return nil, err
+		name, test := conjunct.KeyTest()
+		if test.Operator == "" {
+			return nil, refuseKeyTerm(conjunct)
 		}
+		terms[i] = keyTerm{name, test}
 	}
 	return terms, nil
 }
@@ -111,7 +91,7 @@ func (p *page) restrict(terms []keyTerm) error {
 	if len(terms) > len(keys) {
 		return fault.Invalid("The number of query conditions (%d) exceeds the number of key attributes defined in the schema (%d)", len(terms), len(keys))
 	}
-	tests := make([]store.SortCondition, len(keys), 2*catalog.MaxKeyAttributes)
+	tests := make([]expr.KeyTest, len(keys), 2*catalog.MaxKeyAttributes)
 	stray := false
 	for _, term := range terms {
 		if i := slices.IndexFunc(keys, func(k catalog.Key) bool { return k.Name == term.name }); i >= 0 {
@@ -141,9 +121,9 @@ var errKeyCondition = fault.Invalid("Query key condition not supported")
 
 // checkKeyTests refuses tests, one or none for each attribute of the keys, that do not select
 // one run of one partition. Stray says that the condition also names some other attribute.
-func checkKeyTests(keys catalog.KeySchema, tests []store.SortCondition, stray bool) error {
+func checkKeyTests(keys catalog.KeySchema, tests []expr.KeyTest, stray bool) error {
 	partition := len(keys.Partition())
-	untested := slices.IndexFunc(tests, func(test store.SortCondition) bool { return test.Operator == "" })
+	untested := slices.IndexFunc(tests, func(test expr.KeyTest) bool { return test.Operator == "" })
 	if untested >= 0 && (untested < partition || stray) {
 		return fault.Invalid("Query condition missed key schema element: %s", keys[untested].Name)
 	}
@@ -164,7 +144,7 @@ func checkKeyTests(keys catalog.KeySchema, tests []store.SortCondition, stray bo
 }
 
 // joinSortTests makes one condition of the tests of a sort key's attributes: the leading equalities, and the test after them.
-func joinSortTests(tests []store.SortCondition) (joined store.SortCondition) {
+func joinSortTests(tests []expr.KeyTest) (joined store.SortCondition) {
 	for _, test := range tests {
 		if test.Operator != expr.Equal {
 			joined.Operator = test.Operator

@@ -3,10 +3,12 @@ package dynamo
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
+	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 )
@@ -34,6 +36,22 @@ func (p *page) unprojected() []string {
 		names[i] = path[0].Name
 	}
 	return p.Table.Unprojected(p.Index, names)
+}
+
+// checkIndex refuses what a global index cannot give. PartiQL has its own words for a consistent read.
+func (p *page) checkIndex(notConsistent string) error {
+	switch x := p.Index; {
+	case x == nil || x.Local:
+	case x.Backfilling:
+		return fault.Invalid("Cannot read from backfilling global secondary index: %s", x.Name)
+	case p.Consistent:
+		return fault.Invalid("%s", notConsistent)
+	case p.whole && x.Projection != catalog.ProjectAll:
+		return fault.Parameter("Select type ALL_ATTRIBUTES is not supported for global secondary index %s because its projection type is not ALL", x.Name)
+	case p.unprojected() != nil:
+		return fault.Parameter("Global secondary index %s does not project [%s]", x.Name, strings.Join(p.unprojected(), ", "))
+	}
+	return nil
 }
 
 // checkScalars refuses a projection or filter that leads into a key attribute.

@@ -3,7 +3,6 @@ package dynamo
 import (
 	"cmp"
 	"errors"
-	"strings"
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -107,19 +106,13 @@ func (c *call) openPage(p *page, table string, index *string) (err error) {
 		return err
 	}
 	if index != nil {
-		switch p.Index = p.Table.Index(*index); {
-		case p.Index == nil:
+		p.Index = p.Table.Index(*index)
+		if p.Index == nil {
 			return fault.Invalid("The table does not have the specified index: %s", *index)
-		case p.Index.Local:
-		case p.Index.Backfilling:
-			return fault.Invalid("Cannot read from backfilling global secondary index: %s", *index)
-		case p.Consistent:
-			return fault.Invalid("Consistent reads are not supported on global secondary indexes")
-		case p.whole && p.Index.Projection != catalog.ProjectAll:
-			return fault.Parameter("Select type ALL_ATTRIBUTES is not supported for global secondary index %s because its projection type is not ALL", *index)
-		case p.unprojected() != nil:
-			return fault.Parameter("Global secondary index %s does not project [%s]", *index, strings.Join(p.unprojected(), ", "))
 		}
+	}
+	if err := p.checkIndex("Consistent reads are not supported on global secondary indexes"); err != nil {
+		return err
 	}
 	if p.After != nil && !p.Table.EntryKeys(p.Index).Matches(p.After) {
 		return errStartKey

@@ -46,9 +46,10 @@ func (in *statementRequest) parameters() (values []item.Value, err error) {
 // A statement is one that has been parsed. Its table and key are filled in as they are found.
 type statement struct {
 	*partiql.Statement
-	request *statementRequest
-	table   *catalog.Table
-	key     item.Item // of the one item that it reads or writes
+	request    *statementRequest
+	parameters []item.Value
+	table      *catalog.Table
+	key        item.Item // of the one item that it reads or writes
 }
 
 func (in *statementRequest) parse(parameters []item.Value) (*statement, error) {
@@ -56,7 +57,23 @@ func (in *statementRequest) parse(parameters []item.Value) (*statement, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &statement{Statement: parsed, request: in}, nil
+	return &statement{Statement: parsed, request: in, parameters: parameters}, nil
+}
+
+// open returns a statement that is not in a transaction, with its table.
+func (in *statementRequest) open(c *call) (*statement, error) {
+	parameters, err := in.parameters()
+	if err != nil {
+		return nil, err
+	}
+	s, err := in.parse(parameters)
+	if err != nil {
+		return nil, err
+	}
+	if s.Kind == partiql.Exists {
+		return nil, partiql.ErrExists
+	}
+	return s, s.findTable(c)
 }
 
 // findTable also checks that the caller may do all that the statement does.

@@ -3,6 +3,7 @@ package expr
 import (
 	"slices"
 
+	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
@@ -102,7 +103,9 @@ func (p *parser) comparison() *Condition {
 		low := p.operand()
 		p.expect(string(And))
 		c.Operands = append(c.Operands, low, p.operand())
-		p.checkBounds(c.Operands[1], c.Operands[2])
+		if err := CheckBounds(c.Operands[1], c.Operands[2]); err != nil {
+			p.refuse("%v", err)
+		}
 	default:
 		c.Operands = append(c.Operands, p.operand())
 		p.requireDistinct(op, c.Operands)
@@ -113,17 +116,19 @@ func (p *parser) comparison() *Condition {
 	return c
 }
 
-func (p *parser) checkBounds(low, high Operand) {
+// CheckBounds refuses literals that no value can lie between.
+func CheckBounds(low, high Operand) error {
 	l, _ := low.(Literal)
 	h, _ := high.(Literal)
 	const operands = "; lower bound operand: AttributeValue: %v, upper bound operand: AttributeValue: %v"
 	switch a, b := item.Value(l), item.Value(h); {
 	case !a.Type.Ordered() || !b.Type.Ordered():
 	case a.Type != b.Type:
-		p.refuse("The BETWEEN operator requires same data type for lower and upper bounds"+operands, a, b)
+		return fault.Invalid("The BETWEEN operator requires same data type for lower and upper bounds"+operands, a, b)
 	case item.Compare(a, b) > 0:
-		p.refuse("The BETWEEN operator requires upper bound to be greater than or equal to lower bound"+operands, a, b)
+		return fault.Invalid("The BETWEEN operator requires upper bound to be greater than or equal to lower bound"+operands, a, b)
 	}
+	return nil
 }
 
 func (p *parser) requireDistinct(op Operator, operands []Operand) {

@@ -21,7 +21,7 @@ func alternatives(keys catalog.KeySchema, term *expr.Condition) (terms []*expr.C
 	case term.Operator != expr.Or && term.Operator != expr.In || !testsKey(keys, term):
 	case term.Operator == expr.Or:
 		return term.Terms
-	case literals(term.Operands[1:]) != nil:
+	case expr.Literals(term.Operands[1:]) != nil:
 		for _, value := range term.Operands[1:] {
 			terms = append(terms, expr.Test(expr.Equal, term.Operands[0], value))
 		}
@@ -96,8 +96,7 @@ func staysInFilter(term *expr.Condition) bool {
 	if term.Operator == expr.Not {
 		return term.Terms[0].Terms != nil
 	}
-	_, compares := mirrors[term.Operator]
-	return term.Operator == expr.Or || compares && !slices.ContainsFunc(term.Operands, isValue)
+	return term.Operator == expr.Or || term.Operator.BoundsKey() && !slices.ContainsFunc(term.Operands, expr.IsLiteral)
 }
 
 // partitionsOf returns all the values that the partition key can have where a

@@ -136,7 +136,7 @@ func (t *translator) comparison(op expr.Operator, args []*node) *expr.Condition 
 	c := expr.Test(op, t.operands(args)...)
 	t.requireType(op, c.Operands, item.String, item.Number, item.Binary)
 	if op == expr.Between {
-		t.checkBounds(c.Operands[1], c.Operands[2])
+		t.fail(expr.CheckBounds(c.Operands[1], c.Operands[2]))
 	}
 	return c
 }
@@ -152,19 +152,6 @@ func (t *translator) truthTest(op expr.Operator, condition, other *node) *expr.C
 		return c
 	}
 	return expr.Join(expr.Not, c)
-}
-
-func (t *translator) checkBounds(low, high expr.Operand) {
-	l, _ := low.(expr.Literal)
-	h, _ := high.(expr.Literal)
-	const operands = "; lower bound operand: AttributeValue: %v, upper bound operand: AttributeValue: %v"
-	switch a, b := item.Value(l), item.Value(h); {
-	case !a.Type.Ordered() || !b.Type.Ordered():
-	case a.Type != b.Type:
-		t.refuse("The BETWEEN operator requires same data type for lower and upper bounds"+operands, a, b)
-	case item.Compare(a, b) > 0:
-		t.refuse("The BETWEEN operator requires upper bound to be greater than or equal to lower bound"+operands, a, b)
-	}
 }
 
 func (t *translator) membership(left, list *node) *expr.Condition {

@@ -9,50 +9,16 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
-// A Test compares an attribute with values, in a way that can bound a key. The zero Test bounds nothing.
-type Test struct {
-	Operator expr.Operator
-	Values   []item.Value
-}
+// A Test is an expr.KeyTest, seen as the interval of the values that pass it.
+type Test expr.KeyTest
 
 func (t Test) equal(other Test) bool {
 	return t.Operator == other.Operator && slices.EqualFunc(t.Values, other.Values, item.Value.Equal)
 }
 
-// mirrors has the operators of a Test, each with what it becomes when its operands change sides.
-var mirrors = map[expr.Operator]expr.Operator{
-	expr.Equal: expr.Equal, expr.Less: expr.Greater, expr.Greater: expr.Less, expr.LessOrEqual: expr.GreaterOrEqual,
-	expr.GreaterOrEqual: expr.LessOrEqual, expr.Between: "", expr.BeginsWith: "",
-}
-
-// testOf takes apart a term that is a Test of a top-level attribute. The name of any other is empty.
-func testOf(term *expr.Condition) (name string, test Test) {
-	mirror, ok := mirrors[term.Operator]
-	if !ok {
-		return "", Test{}
-	}
-	op, operands := term.Operator, term.Operands
-	if isValue(operands[0]) && mirror != "" {
-		op, operands = mirror, []expr.Operand{operands[1], operands[0]}
-	}
-	path, _ := operands[0].(expr.Path)
-	values := literals(operands[1:])
-	if len(path) != 1 || values == nil {
-		return "", Test{}
-	}
-	return path[0].Name, Test{op, values}
-}
-
-// literals returns nil unless all the operands are literals.
-func literals(operands []expr.Operand) (values []item.Value) {
-	for _, operand := range operands {
-		l, ok := operand.(expr.Literal)
-		if !ok {
-			return nil
-		}
-		values = append(values, item.Value(l))
-	}
-	return values
+func testOf(term *expr.Condition) (string, Test) {
+	name, test := term.KeyTest()
+	return name, Test(test)
 }
 
 func checkKeyType(k catalog.Key, values ...item.Value) error {
@@ -75,11 +41,6 @@ func checkScalar(keys catalog.KeySchema, c *expr.Condition) error {
 		}
 	}
 	return nil
-}
-
-func isValue(operand expr.Operand) bool {
-	_, ok := operand.(expr.Literal)
-	return ok
 }
 
 // ErrNoKey refuses a statement that must name one item and does not.
