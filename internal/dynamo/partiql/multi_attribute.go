@@ -10,9 +10,13 @@ import (
 )
 
 // planMultiAttribute plans a SELECT from an index with several attributes in a key: a query of each
-// partition that the WHERE clause names, or else a scan. AWS has no such SELECT, so none of its rules apply.
-func (s *Statement) planMultiAttribute(keys catalog.KeySchema) (p *Plan, err error) {
+// partition that the WHERE clause names, or else a scan. AWS has no such SELECT, so this refuses what its Query would.
+func (s *Statement) planMultiAttribute(t *catalog.Table, x *catalog.Index) (p *Plan, err error) {
+	keys := x.Keys
 	partitions, err := s.joinedPartitions(keys)
+	if err == nil && partitions != nil {
+		err = t.CheckFilter(x, s.Where.Attributes())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +49,11 @@ func (s *Statement) joinedPartitions(keys catalog.KeySchema) (partitions []item.
 		}
 		if err := checkKeyType(keys[i], values...); err != nil {
 			return nil, err
+		}
+		for _, v := range values {
+			if err := keys.CheckValue(i, v); err != nil {
+				return nil, err
+			}
 		}
 		choices[i] = slices.CompactFunc(slices.SortedFunc(slices.Values(values), item.Compare), item.Value.Equal)
 		count *= len(choices[i])

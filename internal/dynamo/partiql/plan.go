@@ -54,7 +54,7 @@ func (s *Statement) Plan(t *catalog.Table, x *catalog.Index) (*Plan, error) {
 		return nil, err
 	}
 	if keys.MultiAttribute() {
-		return s.planMultiAttribute(keys)
+		return s.planMultiAttribute(t, x)
 	}
 	branches, err := s.branches(keys)
 	if err != nil {

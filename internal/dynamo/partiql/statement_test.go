@@ -129,6 +129,10 @@ func FuzzParse(f *testing.F) {
 	f.Add(`EXISTS(SELECT * FROM tab WHERE site = 'a' AND day = ? AND begins_with(a, 'x'))`)
 	f.Add(`INSERT INTO tab VALUE ` + strings.Repeat("[", MaxLength-22))
 	f.Add(`DELETE FROM tab WHERE ` + strings.Repeat("(", MaxLength-22))
+	f.Add(`SELECT * FROM tab WHERE a IN [1, ?] AND site = 'a' AND day = 1 AND b > 'a' AND begins_with(b, 'ab') ORDER BY day, b DESC`)
+	index := &catalog.Index{Projection: catalog.ProjectAll, Keys: catalog.KeySchema{
+		{Name: "a", Type: item.Number}, {Name: "site", Type: item.String, InPartition: true}, {Name: "day", Type: item.Number}, {Name: "b", Type: item.String},
+	}}
 	f.Fuzz(func(t *testing.T, text string) {
 		it := item.New(item.Attribute{Name: "a", Value: item.Int(1)})
 		s, err := Parse(text, []item.Value{item.Int(1)})
@@ -138,7 +142,8 @@ func FuzzParse(f *testing.F) {
 			_, applyErr := s.Update.Apply(it)
 			_, keyErr := s.Key(visits.Keys)
 			_, planErr := s.Plan(visits, nil)
-			errs = []error{applyErr, keyErr, planErr}
+			_, indexErr := s.Plan(visits, index)
+			errs = []error{applyErr, keyErr, planErr, indexErr}
 		}
 		for _, err := range errs {
 			if err != nil && !fault.Is(err, fault.Validation) {
