@@ -63,11 +63,15 @@ func TestEachRequestNeedsItsPermissions(t *testing.T) {
 			{auth.Select, "TransactWriteItems", `'TransactItems':[{'ConditionCheck':{` + absent + `}}]`},
 			{auth.Select, "ExecuteStatement", `'Statement':'SELECT *` + where + `'`},
 			{auth.Select, "ExecuteTransaction", `'TransactStatements':[{'Statement':'EXISTS(SELECT *` + where + ` AND v = 1)'}]`},
+			{auth.Select, "ExecuteTransaction", `'TransactStatements':[{'Statement':'SELECT *` + where + `'}]`},
 			{auth.Select, "DescribeStream", fmt.Sprintf(`'StreamArn':%q`, streamARN(d.server(n).catalog.Table("tab").Stream))},
 			{auth.Modify, "DeleteItem", absent},
 			{auth.Modify, "BatchWriteItem", `'RequestItems':{'tab':[{'DeleteRequest':{'Key':{'p':{'S':'a'}}}}]}`},
 			{auth.Modify, "TransactWriteItems", `'TransactItems':[{'Delete':{` + key + `}}]`},
 			{auth.Modify, "ExecuteStatement", `'Statement':'DELETE` + where + `'`},
+			{auth.Modify, "ExecuteStatement", `'Statement':'` + where + ` SET v = 1'`},
+			{auth.Modify, "ExecuteTransaction", `'TransactStatements':[{'Statement':'DELETE` + where + `'}]`},
+			{both, "ExecuteTransaction", `'TransactStatements':[{'Statement':'DELETE` + where + `','ReturnValuesOnConditionCheckFailure':'ALL_OLD'}]`},
 			{both, "DeleteItem", key + `,'ReturnValues':'ALL_OLD'`},
 			{both, "DeleteItem", absent + `,'ReturnValuesOnConditionCheckFailure':'ALL_OLD'`},
 			{both, "ExecuteStatement", `'Statement':'DELETE` + where + ` RETURNING ALL OLD *'`},
@@ -120,6 +124,32 @@ func TestNobodyReadsThroughABackupWhatTheyMayNot(t *testing.T) {
 			}))
 			if err := d.do(n, r.operation, nil, `{`+r.body+`}`); !is(err, "AccessDeniedException") {
 				c.T.Errorf("%s without %v: %v", r.operation, r.lacksKeyspace, err)
+			}
+		}
+	})
+}
+
+func TestEachStatementOfABatchNeedsItsPermissions(t *testing.T) {
+	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
+		const both = auth.Select | auth.Modify
+		statements := map[string]auth.Permission{
+			`'Statement':'SELECT * FROM tab WHERE p = ?'`:                                               auth.Select,
+			`'Statement':'DELETE FROM tab WHERE p = ?'`:                                                 auth.Modify,
+			`'Statement':'DELETE FROM tab WHERE p = ? RETURNING ALL OLD *'`:                             both,
+			`'Statement':'DELETE FROM tab WHERE p = ?','ReturnValuesOnConditionCheckFailure':'ALL_OLD'`: both,
+		}
+		for _, held := range []auth.Permission{auth.Select, auth.Modify, both} {
+			d.sign = signer(logIn(c, d, n, held), time.Now())
+			for statement, needs := range statements {
+				var reply struct{ Responses []struct{ Error reason } }
+				c.Must(d.do(n, "BatchExecuteStatement", &reply, `{'Statements':[{`+statement+`,'Parameters':[{'S':'a'}]}]}`))
+				want := ""
+				if held&needs != needs {
+					want = "AccessDenied"
+				}
+				if got := reply.Responses[0].Error.Code; got != want {
+					c.T.Errorf("with %v, %s: got %q, want %q", held, statement, got, want)
+				}
 			}
 		}
 	})
