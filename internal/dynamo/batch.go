@@ -209,7 +209,8 @@ func (c *call) batchGetItem(in *struct {
 	for i, l := range lookups {
 		projected, err := project(found[i], l.projection)
 		items := responses[l.name]
-		switch size += found[i].Size(); {
+		size += found[i].Size()
+		switch {
 		case err != nil:
 			return nil, err
 		case errs[i] != nil || size > maxBatchReplyBytes:

@@ -39,7 +39,8 @@ func (m *meter) charge(c *call, u capacity.Use, partition item.Value) {
 	if m.transactional {
 		u = u.Transactional()
 	}
-	if c.throttle.Charge(u, partition); !m.reports() {
+	c.throttle.Charge(u, partition)
+	if !m.reports() {
 		return
 	}
 	m.mu.Lock()
@@ -173,7 +174,8 @@ func (m *meter) breakDown(u capacity.Use, n float64) units {
 func (m *meter) consumed() (reports []*consumedCapacity) {
 	for _, u := range m.uses {
 		r := &consumedCapacity{TableName: u.Table.Name, units: m.breakDown(u, u.Total())}
-		if reports = append(reports, r); m.ReturnConsumedCapacity != "INDEXES" {
+		reports = append(reports, r)
+		if m.ReturnConsumedCapacity != "INDEXES" {
 			continue
 		}
 		r.Table = new(m.breakDown(u, u.Base))

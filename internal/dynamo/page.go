@@ -80,7 +80,8 @@ func (p *page) fill(c *call, m *meter) error {
 	}
 	fetches, sizeBefore := p.fetches(), p.size
 	err := c.store.Each(c.ctx, &p.Selection, func(entry item.Stored) (more bool, err error) {
-		p.scanned, p.size = p.scanned+1, p.size+entry.Size()
+		p.scanned++
+		p.size += entry.Size()
 		more = p.scanned != p.Limit && p.size < maxPageBytes
 		if !more || fetches {
 			if p.last, err = entry.Item(); err != nil {
@@ -122,7 +123,8 @@ func (p *page) offer(c *call, entry, found item.Stored) (err error) {
 			return err
 		}
 	}
-	switch p.matched++; {
+	p.matched++
+	switch {
 	case p.countOnly:
 		return nil
 	case p.projection != nil && p.flat:

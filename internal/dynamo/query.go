@@ -181,7 +181,8 @@ func (in *queryRequest) checkFilter(p *page) error {
 func (c *call) query(in *queryRequest) (any, error) {
 	var v constraints
 	in.constrain(&v)
-	if v.between("Limit", in.Limit, 1, unbounded); v != nil {
+	v.between("Limit", in.Limit, 1, unbounded)
+	if v != nil {
 		return nil, in.reword(v)
 	}
 	terms, err := in.keyTerms()
@@ -230,7 +231,8 @@ func (c *call) scan(in *scanRequest) (any, error) {
 	in.constrain(&v)
 	v.between("limit", in.Limit, 1, unbounded)
 	v.between("segment", in.Segment, 0, maxSegments-1)
-	if v.between("totalSegments", in.TotalSegments, 1, maxSegments); v != nil {
+	v.between("totalSegments", in.TotalSegments, 1, maxSegments)
+	if v != nil {
 		return nil, in.reword(v)
 	}
 	p, err := in.parse()

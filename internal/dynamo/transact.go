@@ -180,9 +180,11 @@ func refusesWhole(err error) bool {
 func (c *call) admitTransaction(writes []*store.Write) error {
 	errs, seen, size := make([]error, len(writes)), distinct{}, 0
 	for i, w := range writes {
-		if errs[i] = checkWrite(w); refusesWhole(errs[i]) {
+		errs[i] = checkWrite(w)
+		if refusesWhole(errs[i]) {
 			return errs[i]
-		} else if errs[i] != nil {
+		}
+		if errs[i] != nil {
 			continue
 		}
 		if !seen.add(w.Table, w.Key) {
@@ -245,9 +247,11 @@ func (c *call) transactGetItems(in *struct {
 func (m *meter) snapshot(c *call, lookups []store.Lookup) ([]item.Stored, error) {
 	errs, seen := make([]error, len(lookups)), distinct{}
 	for i, l := range lookups {
-		if errs[i] = l.Table.Keys.CheckKey(l.Key); refusesWhole(errs[i]) {
+		errs[i] = l.Table.Keys.CheckKey(l.Key)
+		if refusesWhole(errs[i]) {
 			return nil, errs[i]
-		} else if errs[i] != nil {
+		}
+		if errs[i] != nil {
 			continue
 		}
 		if !seen.add(l.Table, l.Key) {
@@ -267,7 +271,8 @@ func (m *meter) snapshot(c *call, lookups []store.Lookup) ([]item.Stored, error)
 	for i, l := range lookups {
 		m.charge(c, capacity.Read(l.Table, nil, found[i].Size(), true), partitionOf(l.Table, l.Key))
 		m.watchRead(c, l.Table, nil, partitionOf(l.Table, l.Key), found[i].Size(), true)
-		if size += found[i].Size(); size > maxTransactionBytes {
+		size += found[i].Size()
+		if size > maxTransactionBytes {
 			return nil, errTransactionTooLarge
 		}
 	}

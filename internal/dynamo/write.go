@@ -207,7 +207,8 @@ func (c *call) writeItem(in *writeRequest, kind writeKind) (any, error) {
 		return nil, err
 	}
 	o, err := in.apply(c, w)
-	if withholdItem(err, in.ReturnValuesOnConditionCheckFailure); err != nil {
+	if err != nil {
+		withholdItem(err, in.ReturnValuesOnConditionCheckFailure)
 		return nil, err
 	}
 	attributes, err := returned(w, o, returns)

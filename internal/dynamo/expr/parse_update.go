@@ -22,7 +22,8 @@ func (p *parser) update() Update {
 		if !slices.Contains([]string{"SET", "REMOVE", "ADD", "DELETE"}, section) {
 			p.unexpected()
 		}
-		if p.advance(); slices.Contains(seen, section) {
+		p.advance()
+		if slices.Contains(seen, section) {
 			p.refuse(`The "%s" section can only be used once in an update expression;`, section)
 		}
 		seen = append(seen, section)

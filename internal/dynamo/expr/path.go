@@ -59,7 +59,8 @@ func comparePaths(a, b Path) int { return slices.CompareFunc(a, b, Step.compare)
 func (p Path) String() string {
 	steps := make([]string, len(p))
 	for i, step := range p {
-		if steps[i] = step.Name; step.Name == "" {
+		steps[i] = step.Name
+		if step.Name == "" {
 			steps[i] = "[" + strconv.Itoa(step.Index) + "]"
 		}
 	}
@@ -106,7 +107,8 @@ func NewProjection(paths []Path) (Projection, error) {
 	slices.SortFunc(order, func(i, j int) int { return comparePaths(paths[i], paths[j]) })
 	sorted := make(Projection, len(paths))
 	for n, i := range order {
-		if sorted[n] = paths[i]; n == 0 {
+		sorted[n] = paths[i]
+		if n == 0 {
 			continue
 		}
 		if clash := clashOf(sorted[n-1], sorted[n]); clash != "" {

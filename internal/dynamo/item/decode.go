@@ -128,7 +128,8 @@ func (d *decoder) value(depth int) (v Value, err error) {
 }
 
 func (d *decoder) content(t Type, depth int) (v Value, err error) {
-	switch v.Type = t; t {
+	v.Type = t
+	switch t {
 	case String, Number, Binary:
 		return d.scalar(t)
 	case Bool, Null:

@@ -75,7 +75,8 @@ func Union(a, b Value) Value {
 
 // Difference returns the members of set a that b lacks, or no value if there are none.
 func Difference(a, b Value) Value {
-	if a.List = slices.DeleteFunc(slices.Clone(a.List), b.Has); len(a.List) == 0 {
+	a.List = slices.DeleteFunc(slices.Clone(a.List), b.Has)
+	if len(a.List) == 0 {
 		return Value{}
 	}
 	return a

@@ -30,6 +30,10 @@ func (t token) is(text string) bool {
 	return (t.kind == keywordToken || t.kind == symbolToken) && t.text == text
 }
 
+func (t token) isInfix() bool {
+	return (t.kind == keywordToken || t.kind == symbolToken) && precedences[t.text] > 0
+}
+
 // position gives the token's line, column and length in characters, as AWS's errors do.
 func (t token) position(statement string) string {
 	before := statement[:t.start]

@@ -31,7 +31,7 @@ func (p *parser) binding(floor int) *node {
 		if negated {
 			operator = p.tokens[1]
 		}
-		if !operator.is(operator.text) || precedences[operator.text] <= floor {
+		if !operator.isInfix() || precedences[operator.text] <= floor {
 			return left
 		}
 		if negated {
@@ -135,7 +135,7 @@ func (p *parser) term() *node {
 	switch t := p.peek(); {
 	case t.kind == numberToken, t.kind == stringToken, t.kind == ionToken, t.is("true"), t.is("false"), t.is("null"), t.is("missing"):
 		return &node{kind: literalNode, token: p.advance()}
-	case t.is(t.text) && precedences[t.text] > 0:
+	case t.isInfix():
 		p.fail("Unexpected operator")
 	case (t.kind == nameToken || t.kind == keywordToken) && p.tokens[1].is("("):
 		return p.call()

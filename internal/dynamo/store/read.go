@@ -105,7 +105,8 @@ func (sel *Selection) query() (*row.Query, error) {
 		return q, nil
 	}
 	after := placeOf(sel.Table, sel.Index, sel.After)
-	switch q.Resume = after.clustering; {
+	q.Resume = after.clustering
+	switch {
 	case q.Key == nil && !q.Range.Contains(after.key):
 		return nil, fault.Invalid("The provided starting key is invalid: Invalid ExclusiveStartKey. "+
 			"Please use ExclusiveStartKey with correct Segment. TotalSegments: %d Segment: %d", sel.Segments, sel.Segment)

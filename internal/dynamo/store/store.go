@@ -127,7 +127,8 @@ func (s *Store) readValues(ctx context.Context, q *row.Query, visit func(cluster
 }
 
 func (s *Store) read(ctx context.Context, q *row.Query, consistent bool) (row.Iterator, error) {
-	if q.Now = s.now().Unix(); consistent {
+	q.Now = s.now().Unix()
+	if consistent {
 		return s.coordinator.ReadSettled(ctx, q)
 	}
 	return s.coordinator.Read(ctx, coordinator.One, q)

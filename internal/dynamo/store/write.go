@@ -169,7 +169,8 @@ func (s *Store) editFree(ctx context.Context, t *catalog.Table, p place, decide 
 	for range maxIntentsMet {
 		var met []byte
 		err := s.edit(ctx, t, p, func(e *edit) error {
-			if met = e.intent; met != nil {
+			met = e.intent
+			if met != nil {
 				return errHeld
 			}
 			return decide(e)
