@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	minNameLength = 3
-	maxNameLength = 255
+	minNameLength = catalog.MinNameLength
+	maxNameLength = catalog.MaxNameLength
 	unbounded     = math.MaxInt
 	// maxQuoted is how much of an offending value an error repeats.
 	maxQuoted = 1024
@@ -121,7 +121,7 @@ func (v *constraints) name(field string, name *string) {
 const namePatternRule = "satisfy regular expression pattern: [a-zA-Z0-9_.-]+"
 
 func (v *constraints) namePattern(field, name string) {
-	if strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }) {
+	if !catalog.OnlyNameRunes(name) {
 		v.violated(name, field, namePatternRule)
 	}
 }
@@ -146,10 +146,6 @@ func utf16Length(s string) (n int) {
 		n += utf16.RuneLen(r)
 	}
 	return n
-}
-
-func isNameRune(r rune) bool {
-	return 'a' <= r|0x20 && r|0x20 <= 'z' || '0' <= r && r <= '9' || r == '_' || r == '.' || r == '-'
 }
 
 // table checks a required table name, and reduces an ARN to one in place.

@@ -26,10 +26,10 @@ var (
 )
 
 // fingerprint ties a cursor to its statement. With any other it would silently skip items.
-func fingerprint(text string, parameters []item.Value) string {
+func (s *statement) fingerprint() string {
 	h := sha256.New()
-	h.Write([]byte(text))
-	for _, v := range parameters {
+	h.Write([]byte(*s.request.Statement))
+	for _, v := range s.parameters {
 		h.Write(v.AppendJSON(nil))
 	}
 	return hex.EncodeToString(h.Sum(nil)[:6])
@@ -37,7 +37,7 @@ func fingerprint(text string, parameters []item.Value) string {
 
 // token returns the NextToken of a page that has ended at the cursor. Below feature level 3 it may
 // reach a node of the first release, whose tokens are just the keys of the page's last entry.
-func (c *call) token(at *cursor, p *page) (string, error) {
+func (c *call) token(at cursor, p *page) (string, error) {
 	var content any = at
 	if !c.catalog.Speaks(metadata.Level3) {
 		content = p.last
@@ -47,7 +47,7 @@ func (c *call) token(at *cursor, p *page) (string, error) {
 }
 
 // resume moves a cursor at the start of a plan to where a token left off.
-func (at *cursor) resume(token string, p *page, plan *partiql.Plan) error {
+func (at *cursor) resume(token, fingerprint string, p *page, plan *partiql.Plan) error {
 	encoded, err := base64.StdEncoding.DecodeString(token)
 	if err != nil {
 		return errInvalidToken
@@ -61,7 +61,7 @@ func (at *cursor) resume(token string, p *page, plan *partiql.Plan) error {
 	switch {
 	case json.Unmarshal(encoded, &saved) != nil:
 		return errInvalidToken
-	case saved.Fingerprint != at.Fingerprint:
+	case saved.Fingerprint != fingerprint:
 		return errForeignToken
 	case saved.Read < 0 || saved.Read >= len(plan.Reads) || saved.After != nil && !keys.Matches(saved.After):
 		return errInvalidToken

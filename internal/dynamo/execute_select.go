@@ -16,9 +16,9 @@ func (c *call) executeSelect(in *executeRequest, s *statement, out *executeReply
 		c.logger.Warn("a PartiQL statement reads an index with several attributes in a key, which AWS refuses", "table", p.Table.Name, "index", p.Index.Name)
 	}
 	reads := plan.Reads
-	at := cursor{Fingerprint: fingerprint(*in.Statement, s.parameters)}
+	var at cursor
 	if in.NextToken != nil {
-		if err := at.resume(*in.NextToken, p, plan); err != nil {
+		if err := at.resume(*in.NextToken, s.fingerprint(), p, plan); err != nil {
 			return err
 		}
 	}
@@ -42,7 +42,8 @@ func (c *call) executeSelect(in *executeRequest, s *statement, out *executeReply
 	}
 	if at.Read < len(reads) {
 		out.LastEvaluatedKey = p.last
-		out.NextToken, err = c.token(&at, p)
+		at.Fingerprint = s.fingerprint()
+		out.NextToken, err = c.token(at, p)
 	}
 	return err
 }

@@ -38,6 +38,7 @@ func TestHotPathsAllocateLittle(t *testing.T) {
 		}{
 			{"GetItem", `{"TableName":"hot","ConsistentRead":true,"Key":{"p":{"S":"key"},"c":{"N":"7"}}}`, 16},
 			{"Query", `{"TableName":"hot","ConsistentRead":true,"KeyConditionExpression":"p = :p","ExpressionAttributeValues":{":p":{"S":"key"}}}`, 37},
+			{"ExecuteStatement", `{"Statement":"SELECT * FROM hot WHERE p = ? AND c = ?","Parameters":[{"S":"key"},{"N":"7"}]}`, 80},
 			{"PutItem", `{"TableName":"hot","Item":{"p":{"S":"key"},"c":{"N":"7"},"v":{"S":"text"}}}`, 25},
 		} {
 			body, w := strings.NewReader(""), &discarder{header: http.Header{}}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -79,7 +78,7 @@ func RestartRecovery(stored *schema.Table, from time.Time) (*schema.Table, error
 
 // CheckName refuses a name for a restored table that the API could not address.
 func CheckName(name string) error {
-	if !regexp.MustCompile(`^[\w.-]{3,255}$`).MatchString(name) {
+	if !ValidName(name) {
 		return fmt.Errorf("%q is not the name of a DynamoDB table: that is 3 to 255 letters, digits, dots, dashes and underscores", name)
 	}
 	return nil

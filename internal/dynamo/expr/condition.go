@@ -147,15 +147,19 @@ func contains(v, part item.Value) bool {
 }
 
 // Conjuncts returns the terms that must all hold.
-func (c *Condition) Conjuncts() (terms []*Condition) {
+func (c *Condition) Conjuncts() []*Condition {
 	if c == nil {
 		return nil
 	}
+	return c.appendConjuncts(make([]*Condition, 0, 2))
+}
+
+func (c *Condition) appendConjuncts(terms []*Condition) []*Condition {
 	if c.Operator != And {
-		return []*Condition{c}
+		return append(terms, c)
 	}
 	for _, term := range c.Terms {
-		terms = append(terms, term.Conjuncts()...)
+		terms = term.appendConjuncts(terms)
 	}
 	return terms
 }

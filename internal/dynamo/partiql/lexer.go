@@ -48,6 +48,7 @@ var quotes = map[byte]tokenKind{'"': nameToken, '\'': stringToken, '`': ionToken
 
 // lex returns a statement's tokens, the last of them an endToken, or false if some of it is no token.
 func lex(text string) (tokens []token, ok bool) {
+	tokens = make([]token, 0, 16)
 	for rest := text; ; {
 		if rest, ok = skipBlank(rest); !ok {
 			return nil, false

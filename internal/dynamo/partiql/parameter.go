@@ -3,7 +3,9 @@ package partiql
 import (
 	"bytes"
 	"cmp"
+	"errors"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -13,7 +15,10 @@ import (
 // DecodeParameter returns the value of a parameter's JSON. It is not decoded with
 // its request, because in a batch a bad one fails only its own statement.
 func DecodeParameter(raw jsontext.Value) (v item.Value, err error) {
-	err = v.UnmarshalJSONFrom(jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true)))
+	err = json.Unmarshal(raw, &v, jsontext.AllowDuplicateNames(true))
+	if e, ok := errors.AsType[*fault.Error](err); ok {
+		err = e // without the decoder's own words
+	}
 	switch {
 	case fault.Is(err, fault.Validation):
 		return v, cmp.Or(checkExponents(raw), fault.Older(err))

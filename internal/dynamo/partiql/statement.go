@@ -6,9 +6,9 @@
 package partiql
 
 import (
-	"regexp"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
@@ -153,8 +153,6 @@ func (t *translator) statement(c *clauses) *Statement {
 	return s
 }
 
-var validName = regexp.MustCompile(`^[a-zA-Z0-9_.-]{3,255}$`)
-
 func (t *translator) source(s *Statement, n *node) {
 	var path expr.Path
 	switch {
@@ -172,7 +170,7 @@ func (t *translator) source(s *Statement, n *node) {
 	if len(path) > 2 {
 		t.refuse("A path may contain at most 2 components in the FROM clause")
 	}
-	if slices.ContainsFunc(path, func(step expr.Step) bool { return !validName.MatchString(step.Name) }) {
+	if slices.ContainsFunc(path, func(step expr.Step) bool { return !catalog.ValidName(step.Name) }) {
 		t.refuse("Table name should be within the length [3, 255] and only contain 'a-z', 'A-Z', '0-9', '-', '_', '.'.")
 	}
 	s.Table = path[0].Name
