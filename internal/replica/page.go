@@ -12,7 +12,6 @@ import (
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/schema"
 )
 
 const (
@@ -59,9 +58,7 @@ func (r *Replica) canonical(ctx context.Context, request *PageRequest) (row.Iter
 	}
 	options := row.PurgeOptions{Reverse: q.Reverse, Now: q.Now, Before: request.PurgeBefore}
 	if t := r.catalog.Load().schema.Stored(q.Table); t != nil && len(t.Dropped) > 0 {
-		options.Dropped = func(id row.ColumnID) bool {
-			return slices.ContainsFunc(t.Dropped, func(c schema.DroppedColumn) bool { return c.ID == id })
-		}
+		options.Dropped = t.WasDropped
 	}
 	return row.Purge(it, options), nil
 }

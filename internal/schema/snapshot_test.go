@@ -65,6 +65,12 @@ func TestColumnIDsAreNeverReused(t *testing.T) {
 	if got := again.Column("vip").ID; got != 7 || again.ColumnByID(vip.ID) != nil {
 		t.Errorf("the new column has id %d, and the old id finds %v", got, again.ColumnByID(vip.ID))
 	}
+	twice := again.WithoutColumn(again.Column("vip"), 8)
+	for id := range twice.LastColumn + 2 {
+		if want := id == vip.ID || id == 7; twice.WasDropped(id) != want {
+			t.Errorf("WasDropped(%d) is not %t", id, want)
+		}
+	}
 	if before.ColumnByID(vip.ID) != vip || len(before.Dropped) != 0 {
 		t.Error("altering a copy changed the original")
 	}

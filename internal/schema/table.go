@@ -215,6 +215,12 @@ func (t *Table) ColumnByID(id row.ColumnID) *Column {
 	return t.byID[id]
 }
 
+// WasDropped reports whether a column once had this id and has it no more. Dropped cannot tell, since
+// it has only the last column of each name. An id that is not known yet belongs to a later schema.
+func (t *Table) WasDropped(id row.ColumnID) bool {
+	return id != row.Marker && id <= t.LastColumn && t.ColumnByID(id) == nil
+}
+
 // IsCounter reports whether the columns outside the primary key are counters: all are, or none.
 // A table whose counters have all been dropped still counts.
 func (t *Table) IsCounter() bool {

@@ -156,9 +156,11 @@ func TestDroppedColumnIsCompactedAway(t *testing.T) {
 	withNode(t, manual("t"), func(t *testing.T, n *node) {
 		n.put(1, 0, "dropped", 1)
 		n.flush()
-		def := n.def.WithColumns(slices.Delete(n.def.CopyColumns(), 2, 3))
-		def.Dropped = []schema.DroppedColumn{{Column: *n.def.ColumnByID(firstColumn)}}
-		n.setTables(def)
+		// Another column takes its name, and is dropped too.
+		column := n.def.ColumnByID(firstColumn)
+		def := n.def.WithoutColumn(column, 2)
+		def = def.WithColumns(append(def.CopyColumns(), schema.Column{Name: column.Name, Type: column.Type, Kind: column.Kind}))
+		n.setTables(def.WithoutColumn(def.Column(column.Name), 3))
 		if n.compact(); len(n.filesOnDisk()) > 0 {
 			t.Errorf("left: %v", n.filesOnDisk())
 		}

@@ -30,9 +30,7 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, ma
 		OldestElsewhere: s.oldestOutside(e),
 	}
 	if len(def.Dropped) > 0 {
-		purge.Dropped = func(id row.ColumnID) bool {
-			return slices.ContainsFunc(def.Dropped, func(c schema.DroppedColumn) bool { return c.ID == id })
-		}
+		purge.Dropped = def.WasDropped
 	}
 	it := row.Purge(&pacer{Iterator: row.Merge(false, sources...), ctx: ctx, store: s, edit: e, logStart: s.Tail()}, purge)
 	defer it.Close()
