@@ -19,7 +19,8 @@ func newTableStats() *cobra.Command {
 		Long: `Show how a node stores each table and index, and what reading it costs.
 
 Partitions, rows and tombstones are those in SSTables, counted once for each file that
-has them. Reads and compactions are counted from the node's start.`,
+has them. Reads and compactions are counted from the node's start. Tombstones include
+deleted partitions and replaced collections, which a read's warning leaves out.`,
 		Example: `  anillo tablestats shop
   anillo tablestats shop orders --json`,
 		Args: cobra.MaximumNArgs(2),
