@@ -18,7 +18,7 @@ type digest = [md5.Size]byte
 type prepared struct {
 	plan
 	id, columnsID digest
-	// pinnedID is id followed by a digest of the variables and the columns.
+	// pinnedID is id followed by a digest of the signature.
 	pinnedID []byte
 	history
 	used atomic.Bool // since the cache last looked for statements to evict
@@ -49,9 +49,20 @@ func (s *Server) newPrepared(text, keyspace string) (*prepared, error) {
 	}
 	columns := protocol.AppendMetadata(nil, protocol.V5, &protocol.Metadata{Columns: planned.Columns})
 	p := &prepared{plan: *planned, id: md5.Sum([]byte(keyspace + text)), columnsID: md5.Sum(columns)}
-	signature := md5.Sum(protocol.AppendVariables(columns, protocol.V5, p.variables, p.PartitionKey))
+	signature := md5.Sum(p.appendSignature(columns))
 	p.pinnedID = slices.Concat(p.id[:], signature[:])
 	return p, nil
+}
+
+// appendSignature adds the rest of p's signature to its result's columns: its variables and its tables' columns.
+func (p *plan) appendSignature(columns []byte) []byte {
+	signature := protocol.AppendVariables(columns, protocol.V5, p.variables, p.PartitionKey)
+	for _, t := range slices.Concat(p.Reads, p.Writes) {
+		for _, c := range t.Columns {
+			signature = protocol.AppendString(signature, c.Name)
+		}
+	}
+	return signature
 }
 
 // findPrepared returns the statement with this id, pinned or not, planned for today's schema.

@@ -19,24 +19,27 @@ import (
 //     names its copy, replies to them always have the columns.
 //   - In version 5, Java's decode a reply without columns by the copy that they have by then, which
 //     a reply that overtook it may have replaced. So columns that ALTER can change are always sent.
-//   - Others, such as Node's, renew their copy when they prepare again. So every connection that
-//     may depend on an old one is answered Unprepared.
+//   - Others, such as Node's, renew their copy only when they prepare again. Cassandra makes them
+//     by evicting an altered table's statements, which tells the first client alone. Here every
+//     connection is answered Unprepared.
 
-// history is what this node knows of a statement's earlier variables and columns.
+// history is what this node knows of a statement's earlier signatures.
 type history struct {
-	// generation is unique on this node, and lasts for as long as they stay the same.
-	generation                       uint64
-	variablesChanged, columnsChanged bool
-	// incomplete says that they may have changed while the statement was not in the cache.
+	// generation is unique on this node, and lasts for as long as the signature stays the same.
+	generation uint64
+	// changed is set by any change of the signature, and columnsChanged by one of the result's columns.
+	changed, columnsChanged bool
+	// incomplete says that it may have changed while the statement was not in the cache.
 	incomplete bool
 }
 
 // succeed gives p the history of the plan that it replaces.
 func (p *prepared) succeed(old *prepared) {
 	if bytes.Equal(p.pinnedID, old.pinnedID) {
-		p.generation = old.generation
+		p.history = old.history
+		return
 	}
-	p.variablesChanged = old.variablesChanged || !sameColumns(p.variables, old.variables)
+	p.changed = true
 	p.columnsChanged = old.columnsChanged || p.columnsID != old.columnsID
 	p.incomplete = old.incomplete
 }
@@ -46,7 +49,7 @@ func (c *conn) handOut(p *prepared) []byte {
 	if c.driver == gocqlDriver {
 		return p.pinnedID
 	}
-	if c.mayBeStale(p, true) {
+	if p.changed || c.columnsMayBeStale(p) {
 		c.informed.add(p.generation)
 	}
 	return p.id[:]
@@ -64,13 +67,13 @@ func (c *conn) findCurrent(id []byte, skipMetadata bool) (*prepared, error) {
 		}
 		return p, nil
 	}
-	trustsCopy := skipMetadata && c.version < protocol.V5
-	if !c.mayBeStale(p, trustsCopy) || c.informed.has(p.generation) {
+	trustsOldCopy := skipMetadata && c.version < protocol.V5 && c.columnsMayBeStale(p)
+	if !p.changed && !trustsOldCopy || c.informed.has(p.generation) {
 		return p, nil
 	}
 	// A client that trusts its copy is refused until it prepares here, since more requests built from
 	// the old one may be on their way. Others are told once: they may prepare on another connection.
-	if !trustsCopy {
+	if !trustsOldCopy {
 		c.informed.add(p.generation)
 	}
 	return nil, unprepared(id)
@@ -81,11 +84,9 @@ func (c *conn) mayOmitColumns(p *prepared) bool {
 	return c.driver == gocqlDriver || c.version >= protocol.V5 && !p.alterable
 }
 
-// mayBeStale reports whether a request may depend on an earlier description of p.
-func (c *conn) mayBeStale(p *prepared, trustsCopy bool) bool {
-	// Python's driver shows applications its copy, and renews it only when it prepares again.
-	trustsCopy = trustsCopy || c.driver == pythonDriver
-	return p.variablesChanged || trustsCopy && (p.columnsChanged || p.incomplete && c.driver == unnamedDriver)
+// columnsMayBeStale reports whether the client may hold earlier columns of p.
+func (c *conn) columnsMayBeStale(p *prepared) bool {
+	return p.columnsChanged || p.incomplete && c.driver == unnamedDriver
 }
 
 // maxInformed bounds a generationSet. One that is full starts anew, and the client prepares again.

@@ -54,9 +54,6 @@ func TestEveryConnectionThatTrustsItsColumnsMustPrepareAgain(t *testing.T) {
 		wantColumns(t, pool[1], all, "kcv")
 		query(t, pool[0], "ALTER TABLE ks.t ADD a int")
 		for _, conn := range append(pool, dial(t, node, client.Options{Version: version})) {
-			if _, err := conn.Execute(t.Context(), all, params()); err != nil {
-				t.Errorf("a request that asks for the columns: %v", err)
-			}
 			wantUnprepared(t, conn, all, skipping())
 			wantUnprepared(t, conn, all, skipping())
 			if !bytes.Equal(prepare(t, conn, selectAll).ID, all.ID) {
@@ -106,6 +103,23 @@ func TestEveryConnectionIsToldOnceOfNewVariables(t *testing.T) {
 			t.Error(err)
 		}
 	}
+}
+
+func TestEveryConnectionIsToldOnceOfAnAlteredTable(t *testing.T) {
+	t.Parallel()
+	node := newNode(t)
+	pool := []*client.Conn{dial(t, node, client.Options{}), dial(t, node, client.Options{Version: protocol.V4})}
+	all, insert := prepare(t, pool[0], selectAll), prepare(t, pool[0], "INSERT INTO ks.t (k, c) VALUES (1, 1)")
+	query(t, pool[0], "ALTER TABLE ks.t ADD a int")
+	for _, conn := range pool {
+		wantUnprepared(t, conn, all, params())
+		wantColumns(t, conn, all, "kcav")
+		wantUnprepared(t, conn, insert, skipping())
+		wantColumns(t, conn, insert, "")
+	}
+	query(t, pool[0], "TRUNCATE ks.t")
+	query(t, pool[0], "CREATE TABLE ks.other (k int PRIMARY KEY)")
+	wantColumns(t, pool[0], insert, "")
 }
 
 func TestGocqlsIDNamesItsColumns(t *testing.T) {
