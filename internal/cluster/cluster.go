@@ -134,15 +134,16 @@ type Cluster struct {
 	standings atomic.Pointer[map[ring.NodeID]standing]
 	condition atomic.Uint32
 
-	// announcing orders the calls of livenessWatchers. It is taken before mu.
+	// announcing orders the calls of portWatchers. It is taken before mu.
 	announcing sync.Mutex
 
-	mu               sync.Mutex
-	peers            map[ring.NodeID]*peer
-	serving, sick    bool
-	revision         uint64 // of condition
-	stateWatchers    []func(old, next *metadata.State)
-	livenessWatchers []func(ring.NodeID, bool)
+	mu            sync.Mutex
+	peers         map[ring.NodeID]*peer
+	serving, sick bool
+	portsOpen     bool
+	revision      uint64 // of condition
+	stateWatchers []func(old, next *metadata.State)
+	portWatchers  []func(ring.NodeID, bool)
 }
 
 // State returns the latest metadata that this node has.

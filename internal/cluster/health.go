@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/clock"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
@@ -26,6 +27,9 @@ const (
 	Unwritable
 	// Skewed is a replica whose wall clock is wrong. It coordinates nothing.
 	Skewed
+	// opening is a node whose ports for clients are not open yet. It is sent from [metadata.Level3]
+	// on, and matters to [Cluster.WatchClientPorts] alone.
+	opening
 )
 
 // Has reports whether any of the flags is set.
@@ -40,9 +44,9 @@ func (c *Cluster) Clock() clock.Status { return c.clock.Status() }
 // Condition returns the latest that is known of a node's condition, this one's included.
 func (c *Cluster) Condition(id ring.NodeID) Condition {
 	if id == c.Self() {
-		return Condition(c.condition.Load())
+		return Condition(c.condition.Load()) &^ opening
 	}
-	return (*c.standings.Load())[id].condition
+	return (*c.standings.Load())[id].condition &^ opening
 }
 
 // Health returns all that is wrong with this node, or nil. It does not block.
@@ -99,6 +103,9 @@ func (c *Cluster) checkHealth() {
 	if !c.serving {
 		condition |= Out
 	}
+	if !c.portsOpen && c.State().Speaks(metadata.Level3) {
+		condition |= opening
+	}
 	changed := Condition(c.condition.Swap(uint32(condition))) != condition
 	if changed {
 		c.revision++
@@ -122,6 +129,14 @@ func (c *Cluster) checkHealth() {
 func (c *Cluster) setServing(serving bool) {
 	c.mu.Lock()
 	c.serving = serving
+	c.mu.Unlock()
+	c.checkHealth()
+}
+
+// PortsOpened tells the peers that this node now takes clients.
+func (c *Cluster) PortsOpened() {
+	c.mu.Lock()
+	c.portsOpen = true
 	c.mu.Unlock()
 	c.checkHealth()
 }

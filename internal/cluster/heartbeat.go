@@ -71,7 +71,7 @@ func (c *Cluster) heartbeatFor(id ring.NodeID) *heartbeat {
 	defer c.mu.Unlock()
 	p := c.peer(id)
 	return &heartbeat{
-		incarnation: c.incarnation(), run: c.run, revision: c.revision, condition: c.Condition(c.Self()),
+		incarnation: c.incarnation(), run: c.run, revision: c.revision, condition: Condition(c.condition.Load()),
 		witnessed: p.witnessed, vetted: p.vettedWord, clock: c.clock.Read(),
 	}
 }

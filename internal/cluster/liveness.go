@@ -28,12 +28,13 @@ func (c *Cluster) Vetted(id ring.NodeID) bool {
 	return id == c.Self() || (*c.standings.Load())[id].vetted || !c.State().Speaks(metadata.Level2)
 }
 
-// WatchLiveness has f called whenever a peer goes up or down, after [Cluster.Alive] says so. The
-// function must not block. The peer may be missing from this node's metadata.
-func (c *Cluster) WatchLiveness(f func(id ring.NodeID, up bool)) {
+// WatchClientPorts has f called whenever a peer begins or ceases to take clients, which it does while
+// it is alive and has called [Cluster.PortsOpened]. The function must not block. The peer may be
+// missing from this node's metadata.
+func (c *Cluster) WatchClientPorts(f func(id ring.NodeID, open bool)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.livenessWatchers = append(c.livenessWatchers, f)
+	c.portWatchers = append(c.portWatchers, f)
 }
 
 // report takes a detector's verdict.

@@ -18,12 +18,14 @@ type standing struct {
 	condition Condition
 }
 
+func (s standing) takesClients() bool { return s.up && !s.condition.Has(opening) }
+
 // A peer is all that gossip and heartbeats have told of another node.
 type peer struct {
 	standing
 	gossipUp  bool
-	announced bool // what the watchers were last told
-	answered  bool // the latest probe was
+	announced standing // what the log and the watchers were last told
+	answered  bool     // the latest probe was
 	// introduced means that the peer's present run has checked what this node has witnessed of it.
 	introduced bool
 
@@ -106,7 +108,7 @@ func (c *Cluster) updatePeer(id ring.NodeID, edit func(*peer)) {
 	if after.up && !before.up && !closed {
 		c.transport.Redial(id)
 	}
-	if after.up != before.up && !closed {
+	if after != before && !closed {
 		c.announceLiveness(id)
 	}
 }
@@ -117,18 +119,20 @@ func (c *Cluster) announceLiveness(id ring.NodeID) {
 	defer c.announcing.Unlock()
 	c.mu.Lock()
 	p := c.peer(id)
-	up, news := p.up, p.up != p.announced
-	p.announced = up
-	watchers := slices.Clip(c.livenessWatchers)
+	was, is := p.announced, p.standing
+	p.announced = is
+	watchers := slices.Clip(c.portWatchers)
 	c.mu.Unlock()
-	if !news {
+	if is.takesClients() != was.takesClients() {
+		for _, f := range watchers {
+			f(id, is.takesClients())
+		}
+	}
+	if is.up == was.up {
 		return
 	}
 	if n := c.State().Node(id); n != nil {
-		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[up], "peer", n.Address)
-	}
-	for _, f := range watchers {
-		f(id, up)
+		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[is.up], "peer", n.Address)
 	}
 	c.changes.fire()
 }

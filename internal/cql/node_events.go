@@ -2,6 +2,7 @@ package cql
 
 import (
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -30,7 +31,18 @@ type nodeEvent struct {
 	node   *metadata.Node
 }
 
+// members is the cluster as the queued events have described it. A node is UP only once it is in the
+// ring and its port is open: gocql tries to connect once for each event, and then once a minute.
+type members struct {
+	mu    sync.Mutex
+	state *metadata.State
+	open  map[ring.NodeID]bool
+}
+
 func (s *Server) announceTopology(old, next *metadata.State) {
+	s.members.mu.Lock()
+	defer s.members.mu.Unlock()
+	s.members.state = next
 	for _, was := range old.Nodes {
 		if is := next.Node(was.ID); was.InRing() && !sameEndpoint(was, is) {
 			s.queueNodeEvent(nodeEvent{topologyChange, nodeRemoved, was})
@@ -39,6 +51,9 @@ func (s *Server) announceTopology(old, next *metadata.State) {
 	for _, is := range next.Nodes {
 		if was := old.Node(is.ID); is.InRing() && !sameEndpoint(is, was) {
 			s.queueNodeEvent(nodeEvent{topologyChange, nodeAdded, is})
+			if s.members.open[is.ID] {
+				s.queueNodeEvent(nodeEvent{statusChange, nodeUp, is})
+			}
 		}
 	}
 }
@@ -47,12 +62,15 @@ func sameEndpoint(n, other *metadata.Node) bool {
 	return other != nil && other.InRing() && other.CQLAddress == n.CQLAddress
 }
 
-func (s *Server) announceLiveness(id ring.NodeID, up bool) {
+func (s *Server) announceStatus(id ring.NodeID, open bool) {
+	s.members.mu.Lock()
+	defer s.members.mu.Unlock()
+	s.members.open[id] = open
 	change := nodeDown
-	if up {
+	if open {
 		change = nodeUp
 	}
-	if n := s.Env.Cluster.State().Node(id); n != nil && n.InRing() {
+	if n := s.members.state.Node(id); n != nil && n.InRing() {
 		s.queueNodeEvent(nodeEvent{statusChange, change, n})
 	}
 }

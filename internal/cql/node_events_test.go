@@ -8,9 +8,11 @@ import (
 	"net/netip"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
+	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/hooks"
@@ -69,6 +71,7 @@ func TestNodeKeepsItsAddressWhileItsNameDoesNotResolve(t *testing.T) {
 		}
 	}
 	await("NEW_NODE", was)
+	await("UP", was)
 
 	before := names.set(netip.Addr{})
 	anillotest.Stop(t, second)
@@ -83,4 +86,33 @@ func TestNodeKeepsItsAddressWhileItsNameDoesNotResolve(t *testing.T) {
 	anillotest.Restart(t, second)
 	await("NEW_NODE", is)
 	await("UP", is)
+}
+
+func TestNodeIsUpOnlyOnceItTakesClients(t *testing.T) {
+	t.Parallel()
+	first := anillotest.New(t)
+	w := started(t, first)
+	w.send(frame(1, protocol.OpRegister, protocol.AppendStrings(nil, []string{"TOPOLOGY_CHANGE", "STATUS_CHANGE"})))
+	w.expect(protocol.OpReady)
+	expectEvent := func(want string) {
+		t.Helper()
+		_, r := w.expect(protocol.OpEvent)
+		if kind, change := r.Text(), r.Text(); change != want {
+			t.Fatalf("got %s %s, want %s", kind, change, want)
+		}
+	}
+	// The node is a member, and its ports are still closed, as while it waits for a slow backup repository.
+	beforePortsOpen := func(*cluster.Cluster) {
+		expectEvent("NEW_NODE")
+		time.Sleep(100 * time.Millisecond)
+		w.send(frame(2, protocol.OpOptions, nil))
+		w.expect(protocol.OpSupported)
+	}
+	config := anillo.Config{InMemory: true, Join: []string{first.PeerAddr()}}
+	second, err := anillo.OpenContext(hooks.With(t.Context(), hooks.Hooks{Joined: beforePortsOpen}), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = second.Close() })
+	expectEvent("UP")
 }

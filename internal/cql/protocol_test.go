@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/anillodb/anillo"
-	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
@@ -146,29 +143,6 @@ func TestSchemaEvents(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestNodeEvents(t *testing.T) {
-	t.Parallel()
-	first := newNode(t)
-	w := started(t, first)
-	w.send(frame(1, protocol.OpRegister, protocol.AppendStrings(nil, []string{"TOPOLOGY_CHANGE", "STATUS_CHANGE"})))
-	w.expect(protocol.OpReady)
-	second := anillotest.New(t, anillotest.Configure(func(c *anillo.Config) { c.Found, c.Join = false, []string{first.PeerAddr()} }))
-	address := protocol.AppendInet(nil, netip.MustParseAddrPort(second.CQLAddr()))
-	await := func(want string) {
-		for got := ""; got != want; {
-			_, r := w.expect(protocol.OpEvent)
-			if got = r.Text() + " " + r.Text(); !bytes.Equal(r.Fixed(len(address)), address) {
-				t.Errorf("%s names another node", got)
-			}
-		}
-	}
-	await("TOPOLOGY_CHANGE NEW_NODE")
-	if err := second.Close(); err != nil {
-		t.Fatal(err)
-	}
-	await("STATUS_CHANGE DOWN")
 }
 
 func TestTracing(t *testing.T) {

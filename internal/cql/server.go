@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/admission"
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/inline"
@@ -82,6 +83,7 @@ type Server struct {
 	inFlight   atomic.Int64
 	gate       *admission.Gate
 	bodies     admission.Budget
+	members    members
 	draining   atomic.Bool
 	graceEnds  time.Time // set before draining
 
@@ -101,8 +103,9 @@ func NewServer(config Config) *Server {
 	s.gate, s.bodies.Limit = admission.NewGate(), config.Limits.RequestBytes
 	s.prepared.limit, s.prepared.forgot = config.Limits.PreparedBytes, config.Env.Cluster.Restarted()
 	s.workers.New = func() any { return newWorker(s) }
+	s.members.state, s.members.open = config.Env.Cluster.State(), map[ring.NodeID]bool{}
 	config.Env.Cluster.Watch(s.announceChanges)
-	config.Env.Cluster.WatchLiveness(s.announceLiveness)
+	config.Env.Cluster.WatchClientPorts(s.announceStatus)
 	return s
 }
 
@@ -114,6 +117,7 @@ func (s *Server) Serve(l net.Listener) {
 	s.listener = l
 	s.running.Go(func() { s.accept(l) })
 	s.announcer.Go(s.announceNodes)
+	s.Env.Cluster.PortsOpened()
 }
 
 func (s *Server) accept(l net.Listener) {

@@ -10,7 +10,8 @@
 // statements that led to it are saved as a script. An interrupt ends a run early, with its report.
 //
 // The tests of the protocol play fixed scripts instead. Cassandra's answers to them are kept in
-// testdata, so that every run compares with those. With -cassandra they are recorded anew.
+// testdata, so that every run compares with those. With -cassandra they are recorded anew;
+// the events about nodes take -second-node too.
 package differential
 
 import (

@@ -52,7 +52,7 @@ func TestSchemaEventsAndResults(t *testing.T) {
 		for version := protocol.V3; version <= protocol.V5; version++ {
 			conn := tr.dial(version)
 			listen := func() string {
-				events, err := conn.SchemaEvents(t.Context())
+				events, err := conn.Events(t.Context(), "SCHEMA_CHANGE")
 				tr.must(err)
 				return strings.Join(events, ", ")
 			}

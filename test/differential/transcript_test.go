@@ -30,22 +30,31 @@ type knownLine struct{ cause, ours, theirs string }
 
 // compareScript compares Anillo's transcript with Cassandra's in testdata.
 func compareScript(t *testing.T, name string, script func(*transcript), known ...knownLine) {
-	play := func(address string) []string {
-		tr := &transcript{t: t, address: address, admin: connect(t, address)}
-		script(tr)
-		return tr.lines
-	}
-	path := filepath.Join("testdata", name)
 	if *cassandra != "" {
-		if err := os.WriteFile(path, []byte(strings.Join(play(*cassandra), "\n")+"\n"), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		record(t, name, play(t, *cassandra, script))
 	}
+	compareWithRecord(t, name, play(t, anillotest.New(t).CQLAddr(), script), known...)
+}
+
+func play(t *testing.T, address string, script func(*transcript)) []string {
+	tr := &transcript{t: t, address: address, admin: connect(t, address)}
+	script(tr)
+	return tr.lines
+}
+
+func record(t *testing.T, name string, lines []string) {
+	if err := os.WriteFile(filepath.Join("testdata", name), []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func compareWithRecord(t *testing.T, name string, ours []string, known ...knownLine) {
+	path := filepath.Join("testdata", name)
 	recorded, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	ours, theirs := play(anillotest.New(t).CQLAddr()), strings.Split(strings.TrimSuffix(string(recorded), "\n"), "\n")
+	theirs := strings.Split(strings.TrimSuffix(string(recorded), "\n"), "\n")
 	if len(ours) != len(theirs) {
 		t.Fatalf("the script has %d steps and %s has %d: record it with -cassandra", len(ours), path, len(theirs))
 	}
