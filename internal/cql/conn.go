@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"net"
 	"net/netip"
@@ -196,7 +197,11 @@ func (c *conn) readRequest(w *worker) error {
 		if err := c.checkHeader(&w.header); err != nil {
 			return err
 		}
-		if err = w.reserve(w.header.Length); err == nil {
+		plainLength, err := c.peekPlainLength(&w.header)
+		if err != nil {
+			return err
+		}
+		if err = w.reserve(w.header.Length, plainLength); err == nil {
 			w.body, err = protocol.ReadBody(c.in, w.body, w.header.Length)
 			return err
 		}
@@ -205,6 +210,16 @@ func (c *conn) readRequest(w *worker) error {
 			return err
 		}
 	}
+}
+
+// peekPlainLength returns what a large compressed body claims to hold, or else zero.
+func (c *conn) peekPlainLength(h *protocol.Header) (int, error) {
+	if !h.Compressed() || h.Length <= admission.Uncounted {
+		return 0, nil
+	}
+	prefix, err := c.in.Peek(binary.MaxVarintLen64)
+	n, _ := c.compression.DecompressedLen(prefix) // A malformed body is refused when it is decompressed.
+	return n, err
 }
 
 func (c *conn) checkHeader(h *protocol.Header) error {

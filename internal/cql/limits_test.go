@@ -130,6 +130,29 @@ func TestLargeRequestsShareABudget(t *testing.T) {
 	impatient.expect(protocol.OpSupported)
 }
 
+func TestCompressedRequestsDoNotWaitForEachOther(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.Memory = 64 << 20 }))
+	// Three fit in the budget as they are sent, and leave no room to decompress any.
+	body := make([]byte, 13<<20)
+	_, _ = rand.Read(body[:10<<20])
+	request, _ := protocol.Snappy.Compress(nil, frame(1, protocol.OpOptions, body))
+	const firstPart = 100
+	wires := []*wire{connect(t, node), connect(t, node), connect(t, node)}
+	for _, w := range wires {
+		w.send(frame(0, protocol.OpStartup, protocol.AppendStringMap(nil, map[string]string{"CQL_VERSION": "3.0.0", "COMPRESSION": "snappy"})))
+		w.expect(protocol.OpReady)
+		w.send(append(frame(2, protocol.OpOptions, nil), request[:firstPart]...))
+		w.expect(protocol.OpSupported)
+	}
+	for _, w := range wires {
+		go func() { _, _ = w.Write(request[firstPart:]) }()
+	}
+	for _, w := range wires {
+		w.expect(protocol.OpSupported)
+	}
+}
+
 func TestFullInMemoryNodeSaysSoAndRecovers(t *testing.T) {
 	t.Parallel()
 	node := newNode(t, anillotest.Configure(func(c *anillo.Config) { c.Memory = 16 << 20 }))

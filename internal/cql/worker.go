@@ -91,7 +91,7 @@ func (w *worker) serve() (left bool) {
 // request, not the node.
 func (w *worker) dispatch() (err error) {
 	defer panics.Catch(&err)
-	if w.header.Flags&protocol.FlagCompressed != 0 && w.header.Version < protocol.V5 {
+	if w.header.Compressed() {
 		if err := w.decompress(); err != nil {
 			return err
 		}
@@ -135,7 +135,7 @@ func (w *worker) decompress() error {
 	if err != nil {
 		return err
 	}
-	if err := w.reserve(n); err != nil {
+	if err := w.reserve(len(w.body), n); err != nil {
 		return err
 	}
 	w.header.Flags &^= protocol.FlagCompressed
@@ -143,20 +143,21 @@ func (w *worker) decompress() error {
 	return w.conn.compression.Decompress(w.body, w.spare)
 }
 
-// reserve claims memory for a body of n bytes, until release.
-func (w *worker) reserve(n int) error {
-	switch {
-	case n <= admission.Uncounted, n <= smallRequest && w.conn.session.Load() == nil:
+// reserve claims memory for a body as sent and as decompressed, until release. It claims both at
+// once: requests that held the one while they waited for the other would block each other.
+func (w *worker) reserve(sent, plain int) error {
+	switch n := max(sent, plain); {
+	case w.reserved > 0, n <= admission.Uncounted, n <= smallRequest && w.conn.session.Load() == nil:
 		return nil
 	case n > protocol.MaxBody:
 		return cqlerr.Invalid("Request is too big: length %d exceeds maximum allowed length %d", n, protocol.MaxBody)
 	case w.conn.session.Load() == nil:
 		return cqlerr.Protocol("Request is too big: length %d exceeds the %d allowed before the handshake ends", n, smallRequest)
 	}
-	if !w.conn.takeBodyBytes(int64(n)) {
+	if !w.conn.takeBodyBytes(int64(sent + plain)) {
 		return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: requests in flight already hold all of the %d bytes set aside for them", w.server.Limits.RequestBytes)
 	}
-	w.reserved += int64(n)
+	w.reserved = int64(sent + plain)
 	return nil
 }
 

@@ -97,3 +97,6 @@ func decodeLZ4(dst, block []byte) error {
 	}
 	return err
 }
+
+// Compressed reports whether the frame's body is compressed. From version 5 on, segments are instead.
+func (h *Header) Compressed() bool { return h.Flags&FlagCompressed != 0 && h.Version < V5 }
