@@ -62,10 +62,11 @@ func (g *Gate) Admits(arrived Instant) bool {
 }
 
 // Measure is for a caller that holds requests back instead of refusing them. It returns how long one
-// has waited since it arrived, and whether the cores or the storage are behind.
-func (g *Gate) Measure(arrived Instant) (waited time.Duration, busy bool) {
+// has waited since it arrived, and whether the cores are behind or, for a writer, the storage.
+func (g *Gate) Measure(arrived Instant, writer bool) (waited time.Duration, busy bool) {
 	now := g.Now()
-	return time.Duration(now - arrived), g.runnableFor(now) >= maxRunnable || since(now, g.lastBacklog.Load()) < backlogPause
+	backlog := writer && since(now, g.lastBacklog.Load()) < backlogPause
+	return time.Duration(now - arrived), g.runnableFor(now) >= maxRunnable || backlog
 }
 
 // NoteBacklog records that the storage has just refused a write for having too many.

@@ -60,6 +60,7 @@ type conn struct {
 	events     atomic.Uint32                 // the eventKinds that the client registered for
 	greeting   atomic.Pointer[system.Client] // what STARTUP told of the client
 	requests   atomic.Int64
+	writing    atomic.Bool    // see noteWriting
 	unanswered atomic.Int32   // as inFlight counts
 	inFlight   sync.WaitGroup // the requests that left the read loop or are parked
 }

@@ -96,6 +96,7 @@ func (w *worker) batch(r *protocol.Reader, who *session) error {
 		}
 		plans[i], values[i] = p, entry.Values
 	}
+	w.conn.noteWriting(true)
 	err := w.strike(plans...)
 	if err == nil {
 		err = w.server.runBatch(syntax.BatchKind(kind), plans, values, &w.req, &w.res)
@@ -153,6 +154,7 @@ func (w *worker) run(start measure.Start, p *plan, who *session) error {
 	if p.Scans {
 		w.endWithClient()
 	}
+	w.conn.noteWriting(len(p.Writes) > 0)
 	err := w.strike(p)
 	if err == nil {
 		err = w.server.run(p, &w.req, &w.res)

@@ -32,7 +32,7 @@ func (c *conn) admit() error {
 		return nil
 	}
 	for {
-		waited, busy := gate.Measure(c.arrived)
+		waited, busy := gate.Measure(c.arrived, c.writing.Load())
 		if waited >= maxBacklogWait {
 			return errExpired
 		}
@@ -42,6 +42,14 @@ func (c *conn) admit() error {
 		}
 		c.out.flush(false)
 		time.Sleep(backPressurePause)
+	}
+}
+
+// noteWriting records whether the connection's latest statement writes. A request is admitted before
+// it is parsed, so that is how a backlog of writes is kept from slowing down those who only read.
+func (c *conn) noteWriting(writing bool) {
+	if c.writing.Load() != writing {
+		c.writing.Store(writing)
 	}
 }
 

@@ -36,17 +36,25 @@ func TestLateRequestsAreRefusedAtOnceOnlyIfTheClientAsked(t *testing.T) {
 	}
 }
 
-func TestBacklogHoldsBackAConnectionThatHasARequestRunning(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		gate := admission.NewGate()
-		for running, heldBack := range []bool{false, true} {
+func TestBacklogHoldsBackAWriterThatHasARequestRunning(t *testing.T) {
+	for _, tc := range []struct {
+		running           int32
+		writing, heldBack bool
+	}{
+		{0, true, false},
+		{1, true, true},
+		{1, false, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			gate := admission.NewGate()
 			gate.NoteBacklog()
 			c := &conn{server: &Server{gate: gate}, arrived: gate.Now()}
-			c.unanswered.Store(int32(running))
+			c.unanswered.Store(tc.running)
+			c.noteWriting(tc.writing)
 			err := c.admit()
-			if waited := gate.Now() > c.arrived; err != nil || waited != heldBack {
-				t.Errorf("with %d running: held back is %t, %v", running, waited, err)
+			if waited := gate.Now() > c.arrived; err != nil || waited != tc.heldBack {
+				t.Errorf("%+v: held back is %t, %v", tc, waited, err)
 			}
-		}
-	})
+		})
+	}
 }
