@@ -19,8 +19,6 @@ const (
 	// as calm. A burst, or a pause of the whole process, therefore costs no errors.
 	patience = time.Second
 	calm     = 2 * time.Second
-	// backlogPause is how long the storage counts as behind after it has refused a write.
-	backlogPause = time.Second
 	// probeInterval is how often the wait for a core is measured while requests arrive.
 	probeInterval = 100 * time.Millisecond
 )
@@ -39,7 +37,6 @@ type Gate struct {
 	probeStart          atomic.Int64
 	probeTook           atomic.Int64 // by the last probe that ended
 	firstLate, lastLate atomic.Int64
-	lastBacklog         atomic.Int64
 }
 
 // NewGate returns an open gate.
@@ -62,15 +59,11 @@ func (g *Gate) Admits(arrived Instant) bool {
 }
 
 // Measure is for a caller that holds requests back instead of refusing them. It returns how long one
-// has waited since it arrived, and whether the cores are behind or, for a writer, the storage.
-func (g *Gate) Measure(arrived Instant, writer bool) (waited time.Duration, busy bool) {
+// has waited since it arrived, and whether the cores are behind.
+func (g *Gate) Measure(arrived Instant) (waited time.Duration, busy bool) {
 	now := g.Now()
-	backlog := writer && since(now, g.lastBacklog.Load()) < backlogPause
-	return time.Duration(now - arrived), g.runnableFor(now) >= maxRunnable || backlog
+	return time.Duration(now - arrived), g.runnableFor(now) >= maxRunnable
 }
-
-// NoteBacklog records that the storage has just refused a write for having too many.
-func (g *Gate) NoteBacklog() { g.lastBacklog.Store(int64(g.Now())) }
 
 func since(now Instant, then int64) time.Duration { return time.Duration(int64(now) - then) }
 

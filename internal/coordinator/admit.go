@@ -28,6 +28,9 @@ func (c *Coordinator) admit(level Consistency, table row.TableID) error {
 	return &Unavailable{Consistency: level, Required: 1, Reason: reason.Error()}
 }
 
+// Backlogged reports whether this node's storage has so many writes waiting that clients should be held back.
+func (c *Coordinator) Backlogged() bool { return c.replica.Store().Backlogged() }
+
 // checkClockAlone is for a node that has reached no peer since it started. Its tombstones must not pass for repaired ones.
 func (c *Coordinator) checkClockAlone(id row.TableID) error {
 	state := c.cluster.State()

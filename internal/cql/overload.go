@@ -32,12 +32,16 @@ func (c *conn) admit() error {
 		return nil
 	}
 	for {
-		waited, busy := gate.Measure(c.arrived, c.writing.Load())
+		waited, coresBehind := gate.Measure(c.arrived)
 		if waited >= maxBacklogWait {
 			return errExpired
 		}
 		// A connection may always have one request running, so that a driver's own queries get through.
-		if !busy || c.unanswered.Load() == 0 {
+		if c.unanswered.Load() == 0 {
+			return nil
+		}
+		storageBehind := c.writing.Load() && c.server.backlogged()
+		if !coresBehind && !storageBehind {
 			return nil
 		}
 		c.out.flush(false)

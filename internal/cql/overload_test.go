@@ -47,8 +47,9 @@ func TestBacklogHoldsBackAWriterThatHasARequestRunning(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			gate := admission.NewGate()
-			gate.NoteBacklog()
-			c := &conn{server: &Server{gate: gate}, arrived: gate.Now()}
+			caughtUp := time.Now().Add(time.Second)
+			backlogged := func() bool { return time.Now().Before(caughtUp) }
+			c := &conn{server: &Server{gate: gate, backlogged: backlogged}, arrived: gate.Now()}
 			c.unanswered.Store(tc.running)
 			c.noteWriting(tc.writing)
 			err := c.admit()

@@ -83,6 +83,7 @@ type Server struct {
 	inFlight   atomic.Int64
 	gate       *admission.Gate
 	bodies     admission.Budget
+	backlogged func() bool // whether the storage is
 	members    members
 	draining   atomic.Bool
 	graceEnds  time.Time // set before draining
@@ -101,6 +102,7 @@ func NewServer(config Config) *Server {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.Addresses = system.NewAddresses(config.Resolve)
 	s.gate, s.bodies.Limit = admission.NewGate(), config.Limits.RequestBytes
+	s.backlogged = config.Env.Coordinator.Backlogged
 	s.prepared.limit, s.prepared.forgot = config.Limits.PreparedBytes, config.Env.Cluster.Restarted()
 	s.workers.New = func() any { return newWorker(s) }
 	s.members.state, s.members.open = config.Env.Cluster.State(), map[ring.NodeID]bool{}

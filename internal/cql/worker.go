@@ -13,7 +13,6 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/panics"
-	"github.com/anillodb/anillo/internal/storage"
 )
 
 // worker is everything that one request needs, reused from request to request.
@@ -207,9 +206,6 @@ func (w *worker) begin(op protocol.Opcode) {
 const maxWarnings = 64
 
 func (w *worker) replyError(err error) {
-	if errors.Is(err, storage.ErrOverloaded) {
-		w.server.gate.NoteBacklog()
-	}
 	shown := clientError(err)
 	if shown.Code == cqlerr.CodeServer && !panics.Log(w.server.Logger, err) && !errors.Is(err, context.Canceled) && w.server.Meter.MayLogFailure() {
 		w.server.Logger.Error("a CQL request failed", "client", w.conn.remote, "error", err)

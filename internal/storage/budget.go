@@ -18,6 +18,7 @@ type budget struct {
 	flushAt   int64 // the largest memtable is flushed beyond this
 	cache     int64 // what the cache keeps when the memtables are full
 	log       int64 // a memtable whose first write is further back is flushed, which bounds replay
+	delayed   int64 // the store is backlogged when it delays writes of more than this
 	segment   int64 // of the commit log
 }
 
@@ -34,6 +35,7 @@ func divideMemory(memory int64) budget {
 		flushAt:   memtables / 2,
 		cache:     memory*3/4 - memtables,
 		log:       memtables,
+		delayed:   memtables / 32,
 		segment:   min(max(memtables/16, minSegmentBytes), maxSegmentBytes),
 	}
 }
@@ -71,11 +73,29 @@ func (s *Store) admit(ctx context.Context, m row.Mutation, backlog float64) erro
 			return s.errFull()
 		}
 	}
+	size := m.Size()
+	s.delayedBytes.Add(int64(size))
+	defer s.delayedBytes.Add(-int64(size))
 	if used >= s.budget.memtables {
 		return s.awaitMemory(ctx)
 	}
 	pressure := float64(used-s.budget.slowAt) / float64(s.budget.memtables-s.budget.slowAt)
-	return s.pace(ctx, m.Size(), max(pressure, backlog, 0))
+	return s.pace(ctx, size, max(pressure, backlog, 0))
+}
+
+// Backlogged reports whether more writes had better not be built yet: those that are being
+// delayed hold much memory, or another would come close to being refused.
+func (s *Store) Backlogged() bool {
+	delayed := s.delayedBytes.Load()
+	if delayed == 0 {
+		return false
+	}
+	if delayed > s.budget.delayed || s.memtableBytes.Load() >= s.budget.memtables {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Until(s.paceTo) > maxStall/2
 }
 
 func (s *Store) awaitMemory(ctx context.Context) error {

@@ -106,8 +106,15 @@ func TestWritersWaitThenAreRefusedWhenFlushesStall(t *testing.T) {
 		if used := n.Usage().MemtableBytes; !errors.Is(err, ErrOverloaded) || used > n.budget.memtables*11/10 || time.Since(started) < maxStall {
 			t.Errorf("after %v, with %d bytes in memtables: %v", time.Since(started), used, err)
 		}
+		waiting := make(chan error)
+		go func() { waiting <- n.tryWrite(written, n.cell(0, "waits", 1, 0)) }()
+		if time.Sleep(maxStall / 2); !n.Backlogged() {
+			t.Error("a write is waiting, and the store is not backlogged")
+		}
 		close(stalled)
-		n.put(written, 0, "accepted", 1)
+		if err := <-waiting; err != nil || n.Backlogged() {
+			t.Errorf("after the stall: %v, and backlogged is %t", err, n.Backlogged())
+		}
 	})
 }
 

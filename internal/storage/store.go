@@ -100,6 +100,7 @@ type Store struct {
 	gate          gate
 	shards        memtable.Locks
 	memtableBytes atomic.Int64
+	delayedBytes  atomic.Int64 // of the writes that wait in admit
 	diskFull      atomic.Bool
 	freeBytes     atomic.Int64
 	lastFile      atomic.Uint64
