@@ -115,12 +115,12 @@ type collectionMetrics struct {
 // wrote accounts for a write that has been made.
 func (m *meter) wrote(c *call, w *store.Write, o store.Outcome) error {
 	t, partition := w.Table, partitionOf(w.Table, w.Key)
-	m.watchWrite(c, t, partition, o)
-	if c.throttle != nil || m.reports() {
+	if weight := c.tracker.Sample(); weight > 0 || c.throttle != nil || m.reports() {
 		u, err := capacity.Write(t, o)
 		if err != nil {
 			return err
 		}
+		m.watchWrite(c, u, partition, max(o.Old.Size(), o.New.Size()), weight)
 		m.charge(c, u, partition)
 	}
 	if !t.HasLocalIndex() {

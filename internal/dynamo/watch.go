@@ -7,7 +7,6 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
-	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/insight"
 )
 
@@ -29,16 +28,15 @@ func (m *meter) watchRead(c *call, t *catalog.Table, x *catalog.Index, partition
 }
 
 // watchWrite tells it of a write to a partition, and of each that this causes in a global index.
-func (m *meter) watchWrite(c *call, t *catalog.Table, partition item.Value, o store.Outcome) {
-	weight := c.tracker.Sample()
+// The weight is that of the tracker's sample.
+func (m *meter) watchWrite(c *call, use capacity.Use, partition item.Value, bytes, weight int) {
 	if weight == 0 {
 		return
 	}
-	use, _ := capacity.Write(t, o) // the write has decoded the same items
 	if m.transactional {
 		use = use.Transactional()
 	}
-	r := insight.Request{Table: t.ID, Write: true, Bytes: max(o.Old.Size(), o.New.Size()), Units: use.Base}
+	r := insight.Request{Table: use.Table.ID, Write: true, Bytes: bytes, Units: use.Base}
 	for _, w := range use.Entries {
 		if w.Index.Local {
 			r.Units += w.Units()
