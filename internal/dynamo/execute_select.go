@@ -12,8 +12,9 @@ func (c *call) executeSelect(in *executeRequest, s *statement, out *executeReply
 	if err != nil {
 		return err
 	}
-	if p.keys().MultiAttribute() && c.catalog.FirstUse("PartiQL on a multi-attribute key") {
-		c.logger.Warn("a PartiQL statement reads an index with several attributes in a key, which AWS refuses", "table", p.Table.Name, "index", p.Index.Name)
+	if p.keys().MultiAttribute() {
+		c.warnOnce("PartiQL on a multi-attribute key",
+			"a PartiQL statement reads an index with several attributes in a key, which AWS refuses", "table", p.Table.Name, "index", p.Index.Name)
 	}
 	reads := plan.Reads
 	var at cursor

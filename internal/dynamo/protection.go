@@ -16,9 +16,7 @@ func (c *call) unprovided(feature, remedy string) error {
 	if !c.showsUnprovided() {
 		return fault.Invalid("This node does not provide %s: %s", feature, remedy)
 	}
-	if c.catalog.FirstUse(feature) {
-		c.logger.Warn("a table asks for a protection that is stored and shown, but not provided", "protection", feature, "remedy", remedy)
-	}
+	c.warnOnce(feature, "a table asks for a protection that is stored and shown, but not provided", "protection", feature, "remedy", remedy)
 	return nil
 }
 

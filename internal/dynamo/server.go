@@ -83,6 +83,7 @@ type Server struct {
 	health      func() error
 	called      atomic.Bool
 	draining    atomic.Bool
+	warned      sync.Map // by topic
 	now         func() time.Time
 	logger      *slog.Logger
 }
@@ -99,6 +100,13 @@ func New(c Config) *Server {
 		s.throttle = capacity.NewThrottle(c.Now)
 	}
 	return s
+}
+
+// warnOnce logs the first warning on a topic since the node started.
+func (s *Server) warnOnce(topic, message string, args ...any) {
+	if _, warned := s.warned.LoadOrStore(topic, true); !warned {
+		s.logger.Warn(message, args...)
+	}
 }
 
 // A call is one request being served.

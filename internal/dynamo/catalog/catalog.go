@@ -45,17 +45,10 @@ type Catalog struct {
 	cluster *cluster.Cluster
 	now     func() time.Time
 	latest  atomic.Pointer[view]
-	used    sync.Map // by the name of a feature
 }
 
 // New returns the catalog of a cluster.
 func New(c *cluster.Cluster, now func() time.Time) *Catalog { return &Catalog{cluster: c, now: now} }
-
-// FirstUse reports whether a feature is new to the definitions made through this node since it started.
-func (c *Catalog) FirstUse(feature string) bool {
-	_, used := c.used.LoadOrStore(feature, true)
-	return !used
-}
 
 // A view decodes the definitions of one schema as they are asked for.
 type view struct {
