@@ -176,6 +176,12 @@ func keyAttributes(local bool) int {
 	return catalog.MaxKeyAttributes
 }
 
+func constrainIndexes(v *constraints, field string, all []indexDefinition, local bool) {
+	for i := 0; i < len(all) && !v.full(); i++ {
+		all[i].constrain(v, fmt.Sprintf("%s.%d.member", field, i+1), local)
+	}
+}
+
 func (d *indexDefinition) constrain(v *constraints, field string, local bool) {
 	v.required(field+".indexName", d.IndexName != nil)
 	v.definedName(field+".indexName", d.IndexName)

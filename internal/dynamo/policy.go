@@ -29,10 +29,8 @@ type policyReply struct {
 	Revision string `json:"RevisionId"`
 }
 
-const policyNotFound fault.Type = "PolicyNotFoundException"
-
 func errNoPolicy(format string, args ...any) error {
-	return fault.New(policyNotFound, "Resource-based policy not found for the provided ResourceArn: "+format, args...)
+	return fault.New(fault.PolicyNotFound, "Resource-based policy not found for the provided ResourceArn: "+format, args...)
 }
 
 func (in *policyRequest) checkRevision(p *catalog.Policy) error {

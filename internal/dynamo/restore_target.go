@@ -2,7 +2,6 @@ package dynamo
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,12 +26,8 @@ func (in *restoreTarget) constrain(v *constraints) {
 	v.oneOf("billingModeOverride", in.BillingModeOverride, billedByProvision, billedByRequest)
 	in.ProvisionedThroughputOverride.constrain(v, "provisionedThroughputOverride")
 	in.SSESpecificationOverride.constrain(v, "sSESpecificationOverride")
-	for i := 0; i < len(in.LocalSecondaryIndexOverride) && !v.full(); i++ {
-		in.LocalSecondaryIndexOverride[i].constrain(v, fmt.Sprintf("localSecondaryIndexOverride.%d.member", i+1), true)
-	}
-	for i := 0; i < len(in.GlobalSecondaryIndexOverride) && !v.full(); i++ {
-		in.GlobalSecondaryIndexOverride[i].constrain(v, fmt.Sprintf("globalSecondaryIndexOverride.%d.member", i+1), false)
-	}
+	constrainIndexes(v, "localSecondaryIndexOverride", in.LocalSecondaryIndexOverride, true)
+	constrainIndexes(v, "globalSecondaryIndexOverride", in.GlobalSecondaryIndexOverride, false)
 }
 
 func (in *restoreTarget) check() error {

@@ -2,7 +2,6 @@ package dynamo
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"unicode/utf8"
 
@@ -89,12 +88,8 @@ func (in *createRequest) constrain(v *constraints) {
 	in.settings.constrain(v)
 	v.required("attributeDefinitions", in.AttributeDefinitions != nil)
 	in.KeySchema.constrain(v, "keySchema", 1)
-	for i := 0; i < len(in.GlobalSecondaryIndexes) && !v.full(); i++ {
-		in.GlobalSecondaryIndexes[i].constrain(v, fmt.Sprintf("globalSecondaryIndexes.%d.member", i+1), false)
-	}
-	for i := 0; i < len(in.LocalSecondaryIndexes) && !v.full(); i++ {
-		in.LocalSecondaryIndexes[i].constrain(v, fmt.Sprintf("localSecondaryIndexes.%d.member", i+1), true)
-	}
+	constrainIndexes(v, "globalSecondaryIndexes", in.GlobalSecondaryIndexes, false)
+	constrainIndexes(v, "localSecondaryIndexes", in.LocalSecondaryIndexes, true)
 }
 
 func (in *createRequest) check() error {

@@ -28,6 +28,7 @@ const (
 	ItemCollectionTooLarge Type = "ItemCollectionSizeLimitExceededException"
 	LimitExceeded          Type = "LimitExceededException"
 	MissingToken           Type = "MissingAuthenticationTokenException"
+	PolicyNotFound         Type = "PolicyNotFoundException"
 	RecoveryUnavailable    Type = "PointInTimeRecoveryUnavailableException"
 	RequestTooLarge        Type = "RequestEntityTooLarge"
 	ResourceInUse          Type = "ResourceInUseException"

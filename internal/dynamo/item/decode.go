@@ -14,8 +14,10 @@ import (
 // ErrTooDeep refuses a value nested beyond MaxDepth.
 var ErrTooDeep = fault.Invalid("Nesting Levels have exceeded supported limits: Attributes in the item have nested levels beyond supported limit")
 
+// ErrNoType refuses a value that has none of the types.
+var ErrNoType = fault.Invalid("Supplied AttributeValue is empty, must contain exactly one of the supported datatypes")
+
 var (
-	errNoType    = fault.Invalid("Supplied AttributeValue is empty, must contain exactly one of the supported datatypes")
 	errManyTypes = fault.Invalid("Supplied AttributeValue has more than one datatypes set, must contain exactly one of the supported datatypes")
 	errFalseNull = fault.Parameter("Null attribute value types must have the value of true")
 )
@@ -103,7 +105,7 @@ func (d *decoder) value(depth int) (v Value, err error) {
 		d.refuse(ErrTooDeep)
 		return v, d.SkipValue()
 	case d.PeekKind() == 'n':
-		d.refuse(errNoType)
+		d.refuse(ErrNoType)
 		return v, d.SkipValue()
 	}
 	err = d.each("{", fault.AttributeValue, func() error {
@@ -122,7 +124,7 @@ func (d *decoder) value(depth int) (v Value, err error) {
 		return err
 	})
 	if err == nil && !v.Exists() {
-		d.refuse(errNoType)
+		d.refuse(ErrNoType)
 	}
 	return v, err
 }

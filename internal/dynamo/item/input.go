@@ -78,7 +78,7 @@ func (in InputValue) Check() (Value, error) {
 	case in.err != nil:
 		return Value{}, in.err
 	case !in.value.Exists():
-		return Value{}, errNoType
+		return Value{}, ErrNoType
 	}
 	return in.value, nil
 }

@@ -23,7 +23,7 @@ func DecodeParameter(raw jsontext.Value) (v item.Value, err error) {
 	case fault.Is(err, fault.Validation):
 		return v, cmp.Or(checkExponents(raw), fault.Older(err))
 	case err == nil && !v.Exists():
-		return v, fault.Invalid("Supplied AttributeValue is empty, must contain exactly one of the supported datatypes")
+		return v, item.ErrNoType
 	}
 	return v, err
 }
