@@ -3,6 +3,7 @@ package dynamo
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -187,7 +188,34 @@ func (in *writeRequest) parse(kind writeKind) (*store.Write, error) {
 	if kind != updateKind && in.returns() != returnNone && in.returns() != returnAllOld {
 		return nil, fault.Invalid("ReturnValues can only be ALL_OLD or NONE")
 	}
-	return in.write.parse(kind)
+	planned, err := in.write.parse(kind)
+	if err != nil {
+		return nil, err
+	}
+	if in.hasDeepOperand() {
+		return nil, item.ErrTooDeep
+	}
+	return planned, nil
+}
+
+// hasDeepOperand reports whether a value has the one level too many that only a transaction lets pass.
+func (in *writeRequest) hasDeepOperand() bool {
+	for _, v := range in.ExpressionAttributeValues {
+		if v.TooDeep() {
+			return true
+		}
+	}
+	for _, e := range in.Expected {
+		if e.Value.TooDeep() || slices.ContainsFunc(e.AttributeValueList, item.InputValue.TooDeep) {
+			return true
+		}
+	}
+	for _, u := range in.AttributeUpdates {
+		if u.Value.TooDeep() {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *call) putItem(in *writeRequest) (any, error)    { return c.writeItem(in, putKind) }

@@ -13,6 +13,9 @@ import (
 // ErrUpdateTooLarge refuses an update that would leave an item over AWS's limit.
 var ErrUpdateTooLarge = fault.Invalid("Item size to update has exceeded the maximum allowed size")
 
+// ErrUpdateTooDeep refuses an update that would nest its item beyond item.MaxDepth.
+var ErrUpdateTooDeep = fault.Invalid("Nesting Levels have exceeded supported limits")
+
 var (
 	errMissingOperand = fault.Invalid("The provided expression refers to an attribute that does not exist in the item")
 	errOperandType    = fault.Invalid("An operand in the update expression has an incorrect data type")

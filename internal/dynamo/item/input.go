@@ -48,8 +48,8 @@ func (it Item) checkNames() error {
 	return nil
 }
 
-// maxOperandDepth is the depth that AWS allows a value outside an item. What an update
-// makes of such a value is held to MaxDepth.
+// maxOperandDepth is the depth that AWS allows a value outside an item, as in a transaction's
+// condition. A single write's operands, and what any update makes, are held to MaxDepth.
 const maxOperandDepth = MaxDepth + 1
 
 // An InputValue is to an operand of a condition or update what an Input is to an item.
@@ -71,6 +71,9 @@ func (in *InputValue) UnmarshalJSONFrom(from *jsontext.Decoder) (err error) {
 
 // Present reports whether the request has the value at all.
 func (in InputValue) Present() bool { return in.value.Exists() || in.err != nil }
+
+// TooDeep reports whether the value has more levels than an item may.
+func (in InputValue) TooDeep() bool { return in.value.Depth() > MaxDepth }
 
 // Check returns the value, or what is wrong with it, which may be that there is none.
 func (in InputValue) Check() (Value, error) {

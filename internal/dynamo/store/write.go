@@ -100,7 +100,7 @@ func (w *Write) result(t *catalog.Table, stored item.Stored) (item.Stored, error
 	case err != nil:
 		return nil, err
 	case updated.Depth() > item.MaxDepth:
-		return nil, item.ErrTooDeep
+		return nil, expr.ErrUpdateTooDeep
 	}
 	return item.Store(updated), nil
 }
