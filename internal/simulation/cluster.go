@@ -176,8 +176,8 @@ func (c *Cluster) Await(what string, done func() bool) {
 	}
 }
 
-// Settle waits until no move is left to make, and the running members agree on that and see
-// each other as they are. It stops the nodes that are no longer members.
+// Settle waits until no move is left to make, and the running members agree on that, see each
+// other as they are, and relay through no stopped node. It stops the nodes that are no longer members.
 func (c *Cluster) Settle() {
 	c.T.Helper()
 	c.Await("the cluster is steady", func() bool {
@@ -190,6 +190,9 @@ func (c *Cluster) Settle() {
 			steady = steady && n.Cluster.State().Epoch == latest.Epoch
 			for _, peer := range latest.Nodes {
 				steady = steady && n.Cluster.Alive(peer.ID) == (c.Node(peer.Address) != nil)
+				if relay := latest.Node(n.Cluster.Transport().Relay(peer.ID)); relay != nil {
+					steady = steady && c.Node(relay.Address) != nil
+				}
 			}
 		}
 		return steady && latest.Steady()
