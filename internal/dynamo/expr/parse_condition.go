@@ -3,7 +3,6 @@ package expr
 import (
 	"slices"
 
-	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
@@ -97,16 +96,12 @@ func (p *parser) comparison() *Condition {
 		p.expect("(")
 		c.Operands = append(c.Operands, list(p, p.operand)...)
 		p.expect(")")
-		if n := len(c.Operands) - 1; n > maxInOperands {
-			p.refuse("The IN operator is provided with too many operands; number of operands: %d", n)
-		}
+		p.refuseFor(CheckInCount(len(c.Operands) - 1))
 	case op == Between:
 		low := p.operand()
 		p.expect(string(And))
 		c.Operands = append(c.Operands, low, p.operand())
-		if err := CheckBounds(c.Operands[1], c.Operands[2]); err != nil {
-			p.refuse("%v", err)
-		}
+		p.refuseFor(CheckBounds(c.Operands[1], c.Operands[2]))
 	default:
 		c.Operands = append(c.Operands, p.operand())
 		p.requireDistinct(op, c.Operands)
@@ -115,21 +110,6 @@ func (p *parser) comparison() *Condition {
 		p.requireType(string(op), c.Operands, item.String, item.Number, item.Binary)
 	}
 	return c
-}
-
-// CheckBounds refuses literals that no value can lie between.
-func CheckBounds(low, high Operand) error {
-	l, _ := low.(Literal)
-	h, _ := high.(Literal)
-	const operands = "; lower bound operand: AttributeValue: %v, upper bound operand: AttributeValue: %v"
-	switch a, b := item.Value(l), item.Value(h); {
-	case !a.Type.Ordered() || !b.Type.Ordered():
-	case a.Type != b.Type:
-		return fault.Invalid("The BETWEEN operator requires same data type for lower and upper bounds"+operands, a, b)
-	case item.Compare(a, b) > 0:
-		return fault.Invalid("The BETWEEN operator requires upper bound to be greater than or equal to lower bound"+operands, a, b)
-	}
-	return nil
 }
 
 func (p *parser) requireDistinct(op Operator, operands []Operand) {
@@ -161,8 +141,8 @@ func (p *parser) function() *Condition {
 		p.requireType(name, arguments[1:], item.String)
 		if l, ok := arguments[1].(Literal); !ok {
 			p.refuse("Incorrect operand type for operator or function; operator or function: %s, operand type: {NS,SS,L,BS,N,M,B,BOOL,NULL,S}", name)
-		} else if !slices.Contains(item.Types, item.Type(l.Text)) {
-			p.refuse("Invalid attribute type name found; type: %s, valid types: {B,NULL,SS,BOOL,L,BS,N,NS,S,M}", l.Text)
+		} else {
+			p.refuseFor(CheckTypeName(l))
 		}
 	default:
 		p.misplaced(name)

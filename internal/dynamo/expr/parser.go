@@ -13,12 +13,8 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
-// AWS's limits on an expression. The size also bounds the parser's recursion.
-const (
-	maxExpressionSize = 4096
-	maxOperators      = 300
-	maxInOperands     = 100
-)
+// maxExpressionSize is AWS's limit. It also bounds the parser's recursion.
+const maxExpressionSize = 4096
 
 //go:embed reserved.txt
 var reservedText string
@@ -56,9 +52,7 @@ func parse[T any](p *Placeholders, parameter string, text *string, rule func(*pa
 		result = rule(&ps)
 		ps.expect("")
 	}
-	if ps.operators > maxOperators {
-		ps.refuse("The expression contains too many operators; operator count: %d", ps.operators)
-	}
+	ps.refuseFor(CheckOperatorCount(ps.operators))
 	if ps.syntax != "" {
 		ps.meaning = ps.syntax
 	}
@@ -137,6 +131,13 @@ func (p *parser) unexpected() {
 func (p *parser) refuse(format string, args ...any) {
 	if p.meaning == "" {
 		p.meaning = fmt.Sprintf(format, args...)
+	}
+}
+
+// refuseFor refuses with the message of an error, unless that is nil.
+func (p *parser) refuseFor(err error) {
+	if err != nil {
+		p.refuse("%v", err)
 	}
 }
 
@@ -259,8 +260,8 @@ func staticType(operand Operand) item.Type {
 
 func (p *parser) requireType(function string, operands []Operand, allowed ...item.Type) {
 	for _, operand := range operands {
-		if t := staticType(operand); t != "" && !slices.Contains(allowed, t) {
-			p.refuse("Incorrect operand type for operator or function; operator or function: %s, operand type: %s", function, t)
+		if t := staticType(operand); t != "" {
+			p.refuseFor(CheckOperandType(function, t, allowed...))
 		}
 	}
 }

@@ -8,12 +8,6 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
-// AWS's limits on a condition or an update.
-const (
-	maxOperators  = 300
-	maxInOperands = 100
-)
-
 var comparisons = map[string]expr.Operator{
 	"=": expr.Equal, "<>": expr.NotEqual, "!=": expr.NotEqual, "<": expr.Less, "<=": expr.LessOrEqual,
 	">": expr.Greater, ">=": expr.GreaterOrEqual, "between": expr.Between,
@@ -24,9 +18,7 @@ var predicates = map[expr.Operator]int{expr.Exists: 1, expr.NotExists: 1, expr.H
 
 func (t *translator) countOperator() {
 	t.operators++
-	if t.operators > maxOperators {
-		t.refuse("The expression contains too many operators; operator count: %d", t.operators)
-	}
+	t.fail(expr.CheckOperatorCount(t.operators))
 }
 
 func (t *translator) where(n *node) *expr.Condition {
@@ -120,8 +112,8 @@ func (t *translator) pathOperand(call *node) expr.Path {
 
 func (t *translator) requireType(op expr.Operator, operands []expr.Operand, allowed ...item.Type) {
 	for _, operand := range operands {
-		if l, ok := operand.(expr.Literal); ok && !slices.Contains(allowed, l.Type) {
-			t.refuse("Incorrect operand type for operator or function; operator or function: %s, operand type: %s", op, l.Type)
+		if l, ok := operand.(expr.Literal); ok {
+			t.fail(expr.CheckOperandType(string(op), l.Type, allowed...))
 		}
 	}
 }
@@ -156,12 +148,10 @@ func (t *translator) truthTest(op expr.Operator, condition, other *node) *expr.C
 
 func (t *translator) membership(left, list *node) *expr.Condition {
 	tested := t.operand(left)
-	switch n := len(list.args); {
-	case list.kind != listNode && list.kind != bagNode || n == 0:
+	if list.kind != listNode && list.kind != bagNode || len(list.args) == 0 {
 		t.refuseAt(list, "The IN operator must be followed by a list with at least one member")
-	case n > maxInOperands:
-		t.refuse("The IN operator is provided with too many operands; number of operands: %d", n)
 	}
+	t.fail(expr.CheckInCount(len(list.args)))
 	return expr.Test(expr.In, append([]expr.Operand{tested}, t.operands(list.args)...)...)
 }
 
@@ -196,8 +186,8 @@ func (t *translator) predicate(n *node) *expr.Condition {
 		t.requireType(op, c.Operands, item.String, item.Binary)
 	case expr.HasType:
 		t.requireType(op, c.Operands[1:], item.String)
-		if l, ok := c.Operands[1].(expr.Literal); ok && !slices.Contains(item.Types, item.Type(l.Text)) {
-			t.refuse("Invalid attribute type name found; type: %s, valid types: {B,NULL,SS,BOOL,L,BS,N,NS,S,M}", l.Text)
+		if l, ok := c.Operands[1].(expr.Literal); ok {
+			t.fail(expr.CheckTypeName(l))
 		}
 	}
 	return c

@@ -91,10 +91,10 @@ func TestLimits(t *testing.T) {
 		{"site IN ['a', 'b'] AND day IN [" + series("%d", ",", maxReads/2+1) + "]", tooManyReads},
 		{"site IN [" + series("'s%d'", ",", 100) + "] AND day IN [" + series("%d", ",", 100) + "]", tooManyReads},
 		{"site IN [" + series("'s%d'", ",", maxReads+1) + "] OR hits = 1", ""},
-		{"hits IN [" + series("%d", ",", maxInOperands) + "]", ""},
-		{"hits IN [" + series("%d", ",", maxInOperands+1) + "]", "too many operands; number of operands: 101"},
-		{"NOT " + series("hits = %d", " OR ", maxOperators/2), ""},
-		{series("hits = %d", " OR ", maxOperators), "too many operators; operator count: 301"},
+		{"hits IN [" + series("%d", ",", expr.MaxInOperands) + "]", ""},
+		{"hits IN [" + series("%d", ",", expr.MaxInOperands+1) + "]", "too many operands; number of operands: 101"},
+		{"NOT " + series("hits = %d", " OR ", expr.MaxOperators/2), ""},
+		{series("hits = %d", " OR ", expr.MaxOperators), "too many operators; operator count: 301"},
 		{"site = 'a' AND " + series("(day = 1 OR hits = %d)", " AND ", 70), "Overlapping conditions"}, // of 2^70 branches
 		{"hits = " + nested(item.MaxDepth-1), ""},
 		{"hits = " + nested(item.MaxDepth), "Nesting Levels"},
@@ -108,7 +108,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestNestedAppendsStopAtTheSizeOfAnItem(t *testing.T) {
-	const nests = maxOperators
+	const nests = expr.MaxOperators
 	s, err := Parse("UPDATE tab SET l = "+strings.Repeat("list_append(l,", nests)+"l"+strings.Repeat(")", nests), nil)
 	if err != nil {
 		t.Fatal(err)
