@@ -113,7 +113,8 @@ func (p *page) restrict(terms []keyTerm) error {
 		partition = partition.With(k.Name, tests[i].Values[0])
 	}
 	p.Partition = keys.PartitionOf(partition)
-	p.Sort = joinSortTests(tests[len(partition):])
+	prefix, next := expr.SplitEqualities(tests[len(partition):])
+	p.Sort = store.SortCondition{Prefix: prefix, Operator: next.Operator, Values: next.Values}
 	return nil
 }
 
@@ -141,19 +142,6 @@ func checkKeyTests(keys catalog.KeySchema, tests []expr.KeyTest, stray bool) err
 		}
 	}
 	return nil
-}
-
-// joinSortTests makes one condition of the tests of a sort key's attributes: the leading equalities, and the test after them.
-func joinSortTests(tests []expr.KeyTest) (joined store.SortCondition) {
-	for _, test := range tests {
-		if test.Operator != expr.Equal {
-			joined.Operator = test.Operator
-			joined.Values = test.Values
-			break
-		}
-		joined.Prefix = append(joined.Prefix, test.Values[0])
-	}
-	return joined
 }
 
 func checkKeyValues(keys catalog.KeySchema, i int, values []item.Value) error {

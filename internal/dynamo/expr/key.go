@@ -38,6 +38,18 @@ func (c *Condition) KeyTest() (name string, test KeyTest) {
 	return path[0].Name, KeyTest{op, values}
 }
 
+// SplitEqualities takes a test, or none, for each attribute of a sort key. It returns the values
+// of the leading equalities, and the test after them.
+func SplitEqualities(tests []KeyTest) (prefix []item.Value, next KeyTest) {
+	for _, test := range tests {
+		if test.Operator != Equal {
+			return prefix, test
+		}
+		prefix = append(prefix, test.Values[0])
+	}
+	return prefix, KeyTest{}
+}
+
 // IsLiteral reports whether an operand is a value from the request.
 func IsLiteral(operand Operand) bool {
 	_, ok := operand.(Literal)

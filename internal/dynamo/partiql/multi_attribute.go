@@ -73,15 +73,13 @@ func (s *Statement) joinedPartitions(keys catalog.KeySchema) (partitions []item.
 }
 
 // sortTests returns the values to which the WHERE clause holds the leading attributes of the sort key, and its test of the next.
-func (s *Statement) sortTests(keys catalog.KeySchema) (prefix []item.Value, next Test) {
+func (s *Statement) sortTests(keys catalog.KeySchema) ([]item.Value, Test) {
+	var tests []expr.KeyTest
 	for i := len(keys.Partition()); i < len(keys); i++ {
-		test := s.testOfKey(keys, i)
-		if test.Operator != expr.Equal {
-			return prefix, test
-		}
-		prefix = append(prefix, test.Values[0])
+		tests = append(tests, expr.KeyTest(s.testOfKey(keys, i)))
 	}
-	return prefix, Test{}
+	prefix, next := expr.SplitEqualities(tests)
+	return prefix, Test(next)
 }
 
 // ordersBy reports whether ORDER BY asks for the order of the keys or its reverse. The first so many of them have one value.
