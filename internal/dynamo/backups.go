@@ -144,7 +144,7 @@ func (c *call) createBackup(in *struct{ TableName, BackupName *string }) (any, e
 	if err != nil {
 		return nil, err
 	}
-	b := &tableBackup{Label: &jobs.Label{Name: *in.BackupName, TableID: describe(t, statusActive).TableID, Table: t}}
+	b := &tableBackup{Label: &jobs.Label{Name: *in.BackupName, TableID: tableID(t), Table: t}}
 	status := backupCreating
 	if c.jobs.Enabled() {
 		b.Label, err = c.startBackup(b.Label)

@@ -121,9 +121,7 @@ type sourceTableFeatures struct {
 
 func (c *call) backupDescription(b *tableBackup, status string) any {
 	features := b.sourceFeatures()
-	if c.showsUnprovided() {
-		features.SSEDescription = describeEncryption(b.Table)
-	}
+	features.SSEDescription = c.describeEncryption(b.Table)
 	return map[string]any{"BackupDescription": map[string]any{
 		"BackupDetails": b.details(status), "SourceTableDetails": b.sourceDetails(), "SourceTableFeatureDetails": features,
 	}}

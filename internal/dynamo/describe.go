@@ -61,16 +61,19 @@ func epochSeconds(t time.Time) float64 {
 	return float64(t.UnixMilli()) / 1000
 }
 
+func tableID(t *catalog.Table) string { return uuid.UUID(t.ID).String() }
+
 // describe leaves counts and sizes at zero.
-func describe(t *catalog.Table, status string) *tableDescription {
+func (c *call) describe(t *catalog.Table, status string) *tableDescription {
+	now := c.now()
 	if t.Restoring() {
 		status = statusCreating
 	}
 	d := &tableDescription{
-		TableName: t.Name, TableArn: arnPrefix + t.Name, TableStatus: status, TableID: uuid.UUID(t.ID).String(),
-		CreationDateTime: epochSeconds(t.Created), KeySchema: describeKeys(t.Keys), ProvisionedThroughput: describeThroughput(&t.Capacity),
+		TableName: t.Name, TableArn: arnPrefix + t.Name, TableStatus: status, TableID: tableID(t),
+		CreationDateTime: epochSeconds(t.Created), KeySchema: describeKeys(t.Keys), ProvisionedThroughput: describeThroughput(&t.Capacity, now),
 		OnDemandThroughput: describeOnDemand(&t.Capacity), WarmThroughput: describeWarm(&t.Capacity, status),
-		BillingModeSummary: describeBilling(t), TableClassSummary: classSummary{t.Class, epochSeconds(t.History.Class)}, SSEDescription: describeEncryption(t),
+		BillingModeSummary: describeBilling(t), TableClassSummary: classSummary{t.Class, epochSeconds(t.History.Class)}, SSEDescription: c.describeEncryption(t),
 		DeletionProtectionEnabled: &t.Protected, ItemCount: new(int64), TableSizeBytes: new(int64),
 	}
 	d.RestoreSummary = describeOrigin(t.Origin)
@@ -80,9 +83,9 @@ func describe(t *catalog.Table, status string) *tableDescription {
 	slices.SortFunc(d.AttributeDefinitions, func(a, b attributeDefinition) int { return cmp.Compare(a.AttributeName, b.AttributeName) })
 	for _, x := range t.Indexes {
 		if x.Local {
-			d.LocalSecondaryIndexes = append(d.LocalSecondaryIndexes, describeIndex(t, x, status))
+			d.LocalSecondaryIndexes = append(d.LocalSecondaryIndexes, describeIndex(t, x, status, now))
 		} else {
-			d.GlobalSecondaryIndexes = append(d.GlobalSecondaryIndexes, describeIndex(t, x, status))
+			d.GlobalSecondaryIndexes = append(d.GlobalSecondaryIndexes, describeIndex(t, x, status, now))
 		}
 	}
 	if t.Stream != nil {
@@ -105,7 +108,7 @@ func describeBilling(t *catalog.Table) billingSummary {
 	return billingSummary{}
 }
 
-func describeIndex(t *catalog.Table, x *catalog.Index, tableStatus string) *indexDescription {
+func describeIndex(t *catalog.Table, x *catalog.Index, tableStatus string, now time.Time) *indexDescription {
 	d := &indexDescription{
 		IndexName: x.Name, IndexArn: arnPrefix + t.Name + "/index/" + x.Name, KeySchema: describeKeys(x.Keys),
 		Projection: projection{x.Projection, x.Included}, Backfilling: x.Backfilling, ItemCount: new(int64), IndexSizeBytes: new(int64),
@@ -117,19 +120,9 @@ func describeIndex(t *catalog.Table, x *catalog.Index, tableStatus string) *inde
 	if x.Backfilling || tableStatus == statusCreating {
 		d.IndexStatus = statusCreating
 	}
-	d.ProvisionedThroughput = describeThroughput(&x.Capacity)
+	d.ProvisionedThroughput = describeThroughput(&x.Capacity, now)
 	d.OnDemandThroughput = describeOnDemand(&x.Capacity)
 	d.WarmThroughput = describeWarm(&x.Capacity, d.IndexStatus)
-	return d
-}
-
-// describeNow describes a table as this node has it at present.
-func (c *call) describeNow(t *catalog.Table, status string) *tableDescription {
-	d := describe(t, status)
-	d.countDecreases(t, c.now())
-	if !c.showsUnprovided() {
-		d.SSEDescription = nil
-	}
 	return d
 }
 
@@ -138,7 +131,7 @@ func (c *call) describeTable(in *tableRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := c.describeNow(t, statusActive)
+	d := c.describe(t, statusActive)
 	// A definition is served from metadata, so it must not fail with the replicas.
 	count := func(x *catalog.Index, items, size *int64) {
 		var err error

@@ -88,8 +88,8 @@ func (c *call) setEncryption(t *catalog.Table, s *sseSpecification) error {
 
 type sseDescription struct{ Status, SSEType, KMSMasterKeyArn string }
 
-func describeEncryption(t *catalog.Table) *sseDescription {
-	if t.Encryption == "" {
+func (c *call) describeEncryption(t *catalog.Table) *sseDescription {
+	if t.Encryption == "" || !c.showsUnprovided() {
 		return nil
 	}
 	return &sseDescription{Status: statusEnabled, SSEType: sseKMS, KMSMasterKeyArn: t.Encryption}

@@ -44,7 +44,7 @@ func (c *call) startRestore(t *catalog.Table, origin catalog.Origin, from *jobs.
 	if err != nil {
 		return nil, err
 	}
-	d := c.describeNow(stored, statusCreating)
+	d := c.describe(stored, statusCreating)
 	d.RestoreSummary.RestoreInProgress = new(true)
 	return tableReply{d}, nil
 }
@@ -102,7 +102,7 @@ func (c *call) restoreNow(point *backup.Point, t *catalog.Table, origin *catalog
 	} else if err != nil {
 		return nil, err
 	}
-	d := c.describeNow(t, statusCreating)
+	d := c.describe(t, statusCreating)
 	d.RestoreSummary = describeOrigin(origin)
 	return tableReply{d}, c.regrant(t.Name)
 }

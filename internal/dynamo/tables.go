@@ -166,7 +166,7 @@ func (c *call) createTable(in *createRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tableReply{c.describeNow(t, statusCreating)}, nil
+	return tableReply{c.describe(t, statusCreating)}, nil
 }
 
 type tableReply struct{ TableDescription *tableDescription }
@@ -193,7 +193,7 @@ func (c *call) deleteTable(in *tableRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := c.describeNow(deleted, statusDeleting)
+	d := c.describe(deleted, statusDeleting)
 	d.CreationDateTime, d.KeySchema, d.AttributeDefinitions, d.LocalSecondaryIndexes, d.GlobalSecondaryIndexes = 0, nil, nil, nil, nil
 	return tableReply{d}, nil
 }

@@ -61,18 +61,10 @@ type throughputDescription struct {
 	LastIncreaseDateTime, LastDecreaseDateTime                    float64
 }
 
-func describeThroughput(c *catalog.Capacity) *throughputDescription {
+func describeThroughput(c *catalog.Capacity, now time.Time) *throughputDescription {
 	return &throughputDescription{
-		ReadCapacityUnits: &c.Throughput.Read, WriteCapacityUnits: &c.Throughput.Write, NumberOfDecreasesToday: new(int64),
+		ReadCapacityUnits: &c.Throughput.Read, WriteCapacityUnits: &c.Throughput.Write, NumberOfDecreasesToday: new(c.DecreasesOn(now)),
 		LastIncreaseDateTime: epochSeconds(c.History.Increased), LastDecreaseDateTime: epochSeconds(c.History.Decreased),
-	}
-}
-
-// countDecreases fills in the one part of a description that depends on when it is read.
-func (d *tableDescription) countDecreases(t *catalog.Table, now time.Time) {
-	*d.ProvisionedThroughput.NumberOfDecreasesToday = t.DecreasesOn(now)
-	for _, x := range d.GlobalSecondaryIndexes {
-		*x.ProvisionedThroughput.NumberOfDecreasesToday = t.Index(x.IndexName).DecreasesOn(now)
 	}
 }
 

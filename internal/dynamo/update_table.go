@@ -122,7 +122,7 @@ func (c *call) updateTable(in *updateRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tableReply{c.describeNow(t, statusUpdating)}, nil
+	return tableReply{c.describe(t, statusUpdating)}, nil
 }
 
 func errUnchanged(subject string, t catalog.Throughput) error {
