@@ -21,7 +21,7 @@ type prepared struct {
 	// pinnedID is id followed by a digest of the signature.
 	pinnedID []byte
 	history
-	used atomic.Bool // since the cache last looked for statements to evict
+	usedAt atomic.Uint64 // the cache's count of generations at the last use
 }
 
 // size estimates the memory that p holds: a plan is a small multiple of its text.
@@ -91,7 +91,7 @@ func unprepared(id []byte) error {
 }
 
 // preparedCache holds prepared statements up to a size. Every EXECUTE reads it,
-// so a hit only sets a bit; eviction gives those with the bit a second chance.
+// so a hit only stamps its statement; eviction compares the stamps of a few.
 type preparedCache struct {
 	limit int
 
@@ -108,10 +108,10 @@ func (c *preparedCache) get(id []byte) *prepared {
 		return nil
 	}
 	c.mu.RLock()
-	p := c.byID[digest(id)]
+	p, now := c.byID[digest(id)], c.generations
 	c.mu.RUnlock()
-	if p != nil && !p.used.Load() {
-		p.used.Store(true)
+	if p != nil && p.usedAt.Load() < now { // a store on each request would make cores contend
+		p.usedAt.Store(now)
 	}
 	return p
 }
@@ -138,21 +138,29 @@ func (c *preparedCache) put(p *prepared) error {
 	if c.byID == nil {
 		c.byID = map[digest]*prepared{}
 	}
-	p.used.Store(true)
+	p.usedAt.Store(c.generations)
 	c.byID[p.id], c.size = p, c.size+p.size()
 	return nil
 }
 
-// evict removes a statement not used since it was last passed over, if there is
-// one. A map's iteration starts at random, which stands in for a clock's hand.
+// evictionSample is how many statements are compared to choose one to evict.
+const evictionSample = 8
+
+// evict removes the least recently used of a few statements. A map's iteration starts at random.
 func (c *preparedCache) evict() {
+	var oldest *prepared
+	sampled := 0
 	for _, p := range c.byID {
-		if !p.used.Swap(false) {
-			c.remove(p)
-			c.forgot = true
-			return
+		if oldest == nil || p.usedAt.Load() < oldest.usedAt.Load() {
+			oldest = p
+		}
+		sampled++
+		if sampled == evictionSample {
+			break
 		}
 	}
+	c.remove(oldest)
+	c.forgot = true
 }
 
 func (c *preparedCache) remove(p *prepared) {
