@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -45,7 +46,7 @@ func (c *Coordinator) Batch(ctx context.Context, level Consistency, mutations []
 		e.mutations = row.AppendMutation(e.mutations, m)
 	}
 	payload := append(binary.AppendVarint(nil, e.id), e.mutations...)
-	keepers, err := c.logBatch(ctx, level, verbLogBatch, payload, slices.ContainsFunc(plan, plannedWrite.outlastsANode))
+	keepers, err := c.logBatch(ctx, level, rpc.VerbLogBatch, payload, slices.ContainsFunc(plan, plannedWrite.outlastsANode))
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func (w plannedWrite) outlastsANode() bool {
 
 // logBatch has a majority of some keepers store a batch, and returns them all. A log that must
 // outlast a node is never left to one.
-func (c *Coordinator) logBatch(ctx context.Context, level Consistency, v verb, payload []byte, outlastANode bool) ([]ring.NodeID, error) {
+func (c *Coordinator) logBatch(ctx context.Context, level Consistency, v transport.Verb, payload []byte, outlastANode bool) ([]ring.NodeID, error) {
 	state := c.cluster.State()
 	least := 1
 	if outlastANode && countNormal(state) > 1 {
@@ -88,7 +89,7 @@ func (c *Coordinator) dropBatch(ctx context.Context, keepers []ring.NodeID, coor
 	if coordinator != c.self {
 		payload = binary.AppendUvarint(payload, uint64(coordinator))
 	}
-	c.tell(ctx, keepers, transport.Message{Verb: verbDropBatch, Payload: payload})
+	c.rpc.Tell(ctx, keepers, transport.Message{Verb: rpc.VerbDropBatch, Payload: payload})
 }
 
 func countNormal(state *metadata.State) (count int) {
@@ -122,30 +123,30 @@ func (c *Coordinator) batchKeepers(state *metadata.State, least int) (keepers []
 	return keepers
 }
 
-func (c *Coordinator) serveLogBatch(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+func (c *Coordinator) serveLogBatch(ctx context.Context, request transport.Request, body []byte) (rpc.Reply, error) {
 	r := codec.NewReader(request.Payload)
 	e := entry{r.Varint(), r.Rest()}
 	if r.Err() != nil {
-		return nil, r.Err()
+		return rpc.Reply{}, r.Err()
 	}
 	position, err := c.batches.put(ctx, request.From, e)
 	if err != nil || len(c.cluster.State().Nodes) == 1 {
 		// On a lone node the mutations follow in the same log, and cannot outlive the entry.
-		return reply, err
+		return rpc.Reply{Body: body}, err
 	}
-	return reply, c.await(ctx, awaitMode, position)
+	return rpc.Reply{Body: body, After: c.rpc.SyncTo(rpc.AwaitMode, position)}, nil
 }
 
-func (c *Coordinator) serveDropBatch(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+func (c *Coordinator) serveDropBatch(ctx context.Context, request transport.Request, body []byte) (rpc.Reply, error) {
 	r := codec.NewReader(request.Payload)
 	id, coordinator := r.Varint(), request.From
 	if r.Len() > 0 {
 		coordinator = ring.NodeID(r.Uvarint())
 	}
 	if r.Err() != nil {
-		return nil, r.Err()
+		return rpc.Reply{}, r.Err()
 	}
-	return reply, c.batches.remove(ctx, coordinator, entry{id: id})
+	return rpc.Reply{Body: body}, c.batches.remove(ctx, coordinator, entry{id: id})
 }
 
 // replayBatches applies the batches that their coordinator has had time to finish and has not.
@@ -161,7 +162,7 @@ func (c *Coordinator) replayBatches(ctx context.Context, coordinator ring.NodeID
 			c.cfg.Logger.Debug("a logged batch cannot be replayed yet", "error", err)
 			continue
 		}
-		c.counts.batchesReplayed.Add(1)
+		c.batchesReplayed.Add(1)
 		done = append(done, e)
 	}
 	return done, ctx.Err()
@@ -182,7 +183,7 @@ func (c *Coordinator) replayBatch(ctx context.Context, coordinator ring.NodeID, 
 		}
 	}
 	// The entry is here to be read before it is durable, even if its coordinator was refused.
-	if err := c.syncAll(ctx); err != nil {
+	if err := c.rpc.SyncAll(ctx); err != nil {
 		return err
 	}
 	var keepers []ring.NodeID
@@ -191,7 +192,7 @@ func (c *Coordinator) replayBatch(ctx context.Context, coordinator ring.NodeID, 
 		for _, w := range plan {
 			lasting.mutations = row.AppendMutation(lasting.mutations, w.mutation)
 		}
-		if keepers, err = c.logBatch(ctx, Quorum, verbAdopt, encodeAdopt(batchesQueue, coordinator, lasting), true); err != nil {
+		if keepers, err = c.logBatch(ctx, Quorum, rpc.VerbAdopt, encodeAdopt(batchesQueue, coordinator, lasting), true); err != nil {
 			return err
 		}
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -56,7 +58,7 @@ func (c *Coordinator) agree(ctx context.Context, op *CAS, kind WriteType) (*page
 		return nil, err
 	}
 	if len(r.state.Nodes) == 1 && r.sole(op.Serial) && r.sole(op.Commit) {
-		if err := c.decideAlone(ctx, &r, op, kind); !errors.Is(err, errStale) {
+		if err := c.decideAlone(ctx, &r, op, kind); !errors.Is(err, rpc.ErrStale) {
 			return nil, err
 		}
 	}
@@ -75,7 +77,7 @@ func (c *Coordinator) decideAlone(ctx context.Context, r *route, op *CAS, kind W
 	err := c.replica.Decide(ctx, &subject, op.Read, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
 		// The key is locked, and a move waits for the locks before it copies anything.
 		if now := c.cluster.State(); now != r.state && now.Placement(r.table.Keyspace) != r.placement {
-			return nil, errStale
+			return nil, rpc.ErrStale
 		}
 		return op.Decide(current, timestamp)
 	})
@@ -110,3 +112,10 @@ func (c *Coordinator) finishRound(ctx context.Context, s *replica.Subject) error
 	_, err := c.agree(ctx, &CAS{Table: s.Table, Key: s.Key, Item: s.Item, Read: nothing, Serial: Serial, Commit: Any, Decide: writeNothing}, "")
 	return err
 }
+
+// proposers holds this node's compare-and-sets.
+type proposers struct{ paxosRetries atomic.Uint64 }
+
+func (c *Coordinator) startProposers() {}
+
+func (c *Coordinator) addProposerStats(s *Stats) { s.PaxosRetries = c.paxosRetries.Load() }

@@ -30,6 +30,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 )
 
 // Defaults of Config.
@@ -90,20 +91,16 @@ type Coordinator struct {
 	cluster *cluster.Cluster
 	replica *replica.Replica
 	self    ring.NodeID
+	rpc     *rpc.Endpoint
 
-	handlers   map[verb]handler
-	turns      turns
-	increments seenIncrements
-	hints      hints
-	batches    queue
-	repairs    repairs
 	readPace   pace
 	gatherings sync.Pool
 	lastID     atomic.Int64
 	counts     counts
-	// gaining is the phase of a move in which this node last began to copy counters.
-	gaining     atomic.Uint64
-	mendTrouble atomic.Pointer[error]
+
+	handoffs
+	healers
+	proposers
 
 	// ctx ends with Close, which waits for tasks. Both are guarded by closing.
 	ctx     context.Context
@@ -118,18 +115,16 @@ func New(cfg Config) *Coordinator {
 	cfg = cfg.withDefaults()
 	c := &Coordinator{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self()}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.hints.queue = queue{replica: c.replica, table: c.replica.HintsTable(), lifetime: cfg.HintWindow, now: c.Now}
-	c.batches = queue{replica: c.replica, table: c.replica.BatchesTable(), now: c.Now, rescan: batchRescan}
-	c.registerHandlers()
+	c.rpc = rpc.New(c.cluster, c.replica, cfg.Logger)
+	c.rpc.Handle(rpc.VerbForward, c.rpc.Fenced(c.serveForward))
 	c.cluster.Watch(func(old, next *metadata.State) {
 		if old.Schema != next.Schema {
 			c.replica.SetSchema(next.Epoch, next.Schema)
 		}
 	})
-	c.background(func() { c.replayForever(&c.hints.queue, c.replayHints) })
-	c.background(func() { c.replayForever(&c.batches, c.replayBatches) })
-	c.background(c.repairOnSchedule)
-	c.background(c.mendForever)
+	c.startHandoffs()
+	c.startHealers()
+	c.startProposers()
 	return c
 }
 
@@ -139,7 +134,7 @@ func (c *Coordinator) Close() {
 	c.stop()
 	c.closing.Unlock()
 	c.tasks.Wait()
-	c.turns.close()
+	c.rpc.Close()
 }
 
 // background runs f on a goroutine that Close waits for, unless Close has begun.

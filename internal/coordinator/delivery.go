@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 )
@@ -18,7 +19,7 @@ import (
 // it: each replica ends up with the mutation, or with a hint for it on some node.
 type delivery struct {
 	poll
-	payload  []byte // of verbWrite
+	payload  []byte // of rpc.VerbWrite
 	targets  []ring.NodeID
 	hintable bool
 
@@ -28,8 +29,6 @@ type delivery struct {
 	applied  bool
 	hinted   []ring.NodeID
 }
-
-var errNotSynced = errors.New("the commit log could not be synced in time")
 
 // errRelayed stands for the answer of a replica that a relay has taken charge of.
 var errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
@@ -77,12 +76,12 @@ func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.Nod
 }
 
 func (d *delivery) send(to ring.NodeID) {
-	d.c.cluster.Transport().Go(transport.Message{To: to, Verb: verbWrite, Epoch: d.state.Epoch, Payload: d.payload}, d.timeout, d)
+	d.c.cluster.Transport().Go(transport.Message{To: to, Verb: rpc.VerbWrite, Epoch: d.state.Epoch, Payload: d.payload}, d.timeout, d)
 }
 
 // Receive implements transport.Receiver.
 func (d *delivery) Receive(from ring.NodeID, reply []byte, err error) {
-	if _, err = cutStatus(reply, err); err != nil && d.hintable {
+	if _, err = rpc.CutStatus(reply, err); err != nil && d.hintable {
 		d.c.hintLater(from, d.payload)
 	}
 	d.inbox.post(answer{from: from, err: err})
@@ -105,7 +104,7 @@ func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
 	d.waiting = append(d.waiting, d.c.self)
 	position, err := d.c.replica.ApplyShared(ctx, m)
 	if err == nil && !d.c.cluster.State().Admits(d.state.Epoch) {
-		err = errStale
+		err = rpc.ErrStale
 	}
 	if err != nil {
 		d.Receive(d.c.self, nil, err)
@@ -149,9 +148,9 @@ func (d *delivery) notify(f func(succeeded bool)) {
 // watchDisk has this node's own copy answer when it is durable, as any other replica would.
 func (d *delivery) watchDisk() {
 	store := d.c.replica.Store()
-	switch wanted := durability(d.payload[0]); {
+	switch wanted := rpc.Durability(d.payload[0]); {
 	case !d.applied:
-	case wanted == awaitNothing, wanted == awaitMode && store.Durable(d.position):
+	case wanted == rpc.AwaitNothing, wanted == rpc.AwaitMode && store.Durable(d.position):
 		d.synced(true)
 	default:
 		store.Notify(d.position, d.synced)
@@ -185,14 +184,14 @@ func (d *delivery) settle(ctx context.Context) error {
 	if d.c.handingOver() {
 		return errHandingOver
 	}
-	return d.c.await(ctx, awaitSync, d.c.replica.Store().Tail())
+	return d.c.replica.Store().Await(ctx, d.c.replica.Store().Tail())
 }
 
 // synced answers for this node's own copy.
 func (d *delivery) synced(ok bool) {
 	a := answer{from: d.c.self}
 	if !ok {
-		a.err = errNotSynced
+		a.err = rpc.ErrNotSynced
 	}
 	d.inbox.post(a)
 }
@@ -203,7 +202,7 @@ func (d *delivery) fallShort(ctx context.Context, kind WriteType) error {
 		d.storeHint(ctx, d.quorum[0].members[0])
 	}
 	if d.level == Any && len(d.hinted) > 0 {
-		return d.c.await(ctx, awaitMode, d.position)
+		return d.c.replica.Store().Wait(ctx, d.position)
 	}
 	return d.shortfall(kind, false)
 }
@@ -219,7 +218,7 @@ func (d *delivery) relay(nodes []ring.NodeID, spread int64) {
 		need = len(nodes)
 	}
 	payload := append(appendNodes(binary.AppendUvarint(nil, uint64(need)), nodes), d.payload...)
-	m := transport.Message{To: nodes[uint64(spread)%uint64(len(nodes))], Verb: verbForward, Epoch: d.state.Epoch, Payload: payload}
+	m := transport.Message{To: nodes[uint64(spread)%uint64(len(nodes))], Verb: rpc.VerbForward, Epoch: d.state.Epoch, Payload: payload}
 	d.c.cluster.Transport().Go(m, d.timeout, transport.ReceiverFunc(func(relay ring.NodeID, reply []byte, err error) {
 		d.relayed(nodes, relay, reply, err)
 	}))
@@ -227,7 +226,7 @@ func (d *delivery) relay(nodes []ring.NodeID, spread int64) {
 
 // relayed accounts for each node that a relay was to reach.
 func (d *delivery) relayed(nodes []ring.NodeID, relay ring.NodeID, reply []byte, err error) {
-	body, err := cutStatus(reply, err)
+	body, err := rpc.CutStatus(reply, err)
 	if err != nil {
 		for _, id := range nodes {
 			if id == relay {
@@ -251,15 +250,15 @@ func (d *delivery) relayed(nodes []ring.NodeID, relay ring.NodeID, reply []byte,
 
 // serveForward relays a write within this datacenter, and replies with those who have
 // acknowledged it once enough have. Hints for the rest are this node's to keep.
-func (c *Coordinator) serveForward(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
+func (c *Coordinator) serveForward(ctx context.Context, request transport.Request, body []byte) (rpc.Reply, error) {
 	r := codec.NewReader(request.Payload)
 	need, nodes, payload := int(r.Uvarint()), readNodes(r), slices.Clone(r.Rest())
-	_, m, err := decodeWrite(payload)
+	_, m, err := rpc.DecodeWrite(payload)
 	if err == nil {
 		err = m.Validate()
 	}
 	if err != nil {
-		return nil, err
+		return rpc.Reply{}, err
 	}
 	// The sender counts acknowledgements by its placement, so they are asked for under its epoch.
 	routed := *c.cluster.State()
@@ -267,9 +266,9 @@ func (c *Coordinator) serveForward(ctx context.Context, request transport.Reques
 	d := c.newDelivery(&routed, Quorum, quorum{{nodes, need}}, payload)
 	d.start(ctx, m, nodes)
 	if err := d.wait(ctx, WriteSimple); err != nil && len(d.granted) == 0 {
-		return nil, err
+		return rpc.Reply{}, err
 	}
-	return appendNodes(reply, d.granted), nil
+	return rpc.Reply{Body: appendNodes(body, d.granted)}, nil
 }
 
 func appendNodes(dst []byte, nodes []ring.NodeID) []byte {

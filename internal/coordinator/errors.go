@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
 )
 
@@ -78,7 +79,7 @@ func unknownOutcome(err error, level Consistency, kind WriteType) error {
 	if u, ok := errors.AsType[*Unavailable](err); ok {
 		return &Timeout{Consistency: u.Consistency, Required: u.Required, Write: kind}
 	}
-	if refused(err) {
+	if rpc.Refused(err) {
 		return &Failure{Consistency: level, Required: 1, Write: kind, Failed: []netip.Addr{netip.IPv4Unspecified()}, Cause: err}
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 )
 
 // A gathering is one round of a replicated read. It is reused once all whom it asked have answered.
@@ -21,7 +22,7 @@ type gathering struct {
 // gather asks the first of the nodes for data, and as many more as q needs for what the
 // request says. For each that fails, and when one is slow, it asks a spare for data.
 // It appends the replies to dst.
-func (c *Coordinator) gather(ctx context.Context, dst []readReply, r *route, level Consistency, q quorum, nodes []ring.NodeID, request *readRequest) ([]readReply, error) {
+func (c *Coordinator) gather(ctx context.Context, dst []rpc.ReadReply, r *route, level Consistency, q quorum, nodes []ring.NodeID, request *readRequest) ([]rpc.ReadReply, error) {
 	g, _ := c.gatherings.Get().(*gathering)
 	if g == nil {
 		g = &gathering{alarm: time.NewTimer(maxPatience)}
@@ -29,12 +30,11 @@ func (c *Coordinator) gather(ctx context.Context, dst []readReply, r *route, lev
 	defer g.release()
 	g.init(c, r.state, level, q, c.cfg.ReadTimeout)
 	g.pick(nodes)
-	g.asRequested = request.encode(g.asRequested[:0])
-	g.full = append(g.full[:0], g.asRequested...)
-	g.full[0] &^= readDigest
+	g.asRequested = request.Append(g.asRequested[:0])
+	g.full = rpc.AppendUndigested(g.full[:0], g.asRequested)
 
 	began := time.Now()
-	g.askAll(ctx, g.contacts, verbRead, func(id ring.NodeID) []byte {
+	g.askAll(ctx, g.contacts, rpc.VerbRead, func(id ring.NodeID) []byte {
 		if id == g.contacts[0] {
 			return g.full
 		}
@@ -66,7 +66,7 @@ func (g *gathering) pick(nodes []ring.NodeID) {
 }
 
 // await appends replies until they make a quorum.
-func (g *gathering) await(ctx context.Context, replies []readReply, request *readRequest) ([]readReply, error) {
+func (g *gathering) await(ctx context.Context, replies []rpc.ReadReply, request *readRequest) ([]rpc.ReadReply, error) {
 	var alarm <-chan time.Time
 	if len(g.spares) > 0 {
 		g.alarm.Reset(g.c.readPace.patience())
@@ -87,7 +87,7 @@ func (g *gathering) await(ctx context.Context, replies []readReply, request *rea
 		case err != nil:
 			return nil, err
 		case a.err == nil:
-			reply, err := decodeReadReply(a.from, request.Query.Table, a.body)
+			reply, err := rpc.DecodeReadReply(a.from, request.Query.Table, a.body)
 			if err != nil {
 				return nil, err
 			}
@@ -104,7 +104,7 @@ func (g *gathering) askSpare(ctx context.Context, counts func(ring.NodeID) bool)
 	if i < 0 {
 		return false
 	}
-	g.ask(ctx, g.spares[i], verbRead, g.full)
+	g.ask(ctx, g.spares[i], rpc.VerbRead, g.full)
 	g.spares = slices.Delete(g.spares, i, i+1)
 	return true
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -38,7 +39,7 @@ type hints struct {
 
 type missedWrite struct {
 	target  ring.NodeID
-	payload []byte // of verbWrite
+	payload []byte // of rpc.VerbWrite
 }
 
 // keepsHints reports whether a table's writes may be replayed later.
@@ -49,14 +50,14 @@ func (c *Coordinator) keepsHints(t *schema.Table) bool {
 func (c *Coordinator) storeHint(ctx context.Context, target ring.NodeID, payload []byte) (storage.Position, error) {
 	// Hints must not be what fills the disk.
 	if held := c.hints.bytesFor(target); held >= c.cfg.HintLimit || held > c.replica.Store().FreeBytes()/hintShareOfFree {
-		c.counts.hintsDropped.Add(1)
+		c.hintsDropped.Add(1)
 		return 0, errHintsFull
 	}
 	position, err := c.hints.put(ctx, target, entry{c.nextID(), payload[1:]})
 	if err != nil {
-		c.counts.hintsDropped.Add(1)
+		c.hintsDropped.Add(1)
 	} else {
-		c.counts.hintsStored.Add(1)
+		c.hintsStored.Add(1)
 	}
 	return position, err
 }
@@ -67,7 +68,7 @@ func (c *Coordinator) hintLater(target ring.NodeID, payload []byte) {
 	h.backlogMu.Lock()
 	defer h.backlogMu.Unlock()
 	if h.backlogBytes > maxHintBacklogBytes {
-		c.counts.hintsDropped.Add(1)
+		c.hintsDropped.Add(1)
 		return
 	}
 	if h.backlogBytes == 0 {
@@ -90,7 +91,7 @@ func (c *Coordinator) storeBacklog() {
 			_, _ = c.storeHint(c.ctx, w.target, w.payload) // it counts its own failures
 			stored += len(w.payload)
 		}
-		if err := c.await(c.ctx, awaitMode, c.replica.Store().Tail()); err != nil {
+		if err := c.replica.Store().Wait(c.ctx, c.replica.Store().Tail()); err != nil {
 			c.cfg.Logger.Debug("hints not synced", "error", err)
 		}
 	}
@@ -127,7 +128,7 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 		}
 	}
 	if len(payload) > 0 {
-		if _, err := c.call(ctx, transport.Message{To: target, Verb: verbApply, Epoch: state.Epoch, Payload: payload}, bulkTimeout); err != nil {
+		if _, err := c.rpc.Call(ctx, transport.Message{To: target, Verb: rpc.VerbApply, Epoch: state.Epoch, Payload: payload}, rpc.BulkTimeout); err != nil {
 			return nil, err
 		}
 	}
@@ -140,8 +141,8 @@ func (c *Coordinator) replayHints(ctx context.Context, target ring.NodeID, run [
 	}
 	unsettled := c.writeMoved(ctx, moved)
 	done := slices.DeleteFunc(slices.Clone(run), func(e entry) bool { return slices.Contains(unsettled, e.id) })
-	c.counts.hintsDropped.Add(dropped)
-	c.counts.hintsDelivered.Add(uint64(len(done)) - dropped)
+	c.hintsDropped.Add(dropped)
+	c.hintsDelivered.Add(uint64(len(done)) - dropped)
 	return done, nil
 }
 
@@ -171,7 +172,7 @@ func (c *Coordinator) writeMoved(ctx context.Context, moved []movedHint) (unsett
 
 // adopt stores a hint that was made for another node or by another keeper, at about its own age.
 func (h *hints) adopt(ctx context.Context, target ring.NodeID, e entry) (err error) {
-	if err := h.adopting.Lock(ctx, uint64(target), bulkTimeout); err != nil {
+	if err := h.adopting.Lock(ctx, uint64(target), rpc.BulkTimeout); err != nil {
 		return err
 	}
 	defer h.adopting.Unlock(uint64(target))

@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/wait"
@@ -105,7 +106,7 @@ func (m *mender) transferOf(state *metadata.State, table *schema.Table, gap repl
 	t := cluster.Transfer{Keyspace: table.Keyspace, Range: ring.Range{Start: gap.Span.First - 1, End: gap.Span.Last}}
 	placement := state.Placement(table.Keyspace)
 	if placement == nil || !placement.For(gap.Span.First).Range.Contains(gap.Span.Last) {
-		return t, errStale
+		return t, rpc.ErrStale
 	}
 	t.From = m.sources(state, placement.For(gap.Span.First))
 	for _, id := range t.From {

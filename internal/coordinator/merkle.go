@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -11,9 +10,8 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
-	"github.com/anillodb/anillo/internal/codec"
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -128,46 +126,22 @@ func compareNext(trees [][]replica.Hash) (c comparison, ok bool) {
 // hashes returns a node's hashes of the children of a span.
 func (s *syncer) hashes(ctx context.Context, node ring.NodeID, span replica.Span) (hashes []replica.Hash, err error) {
 	for from := span.First; ; from = span.Child(hashes[len(hashes)-1].First).Last + 1 {
-		payload := append(make([]byte, 0, 64), s.table[:]...)
-		for _, field := range []int64{span.First, span.Last, from, s.now, s.purgeBefore} {
-			payload = binary.AppendVarint(payload, field)
-		}
-		reply, err := s.step(ctx, node, verbHash, payload)
+		request := replica.HashRequest{Table: s.table, Span: span, From: from, Now: s.now, PurgeBefore: s.purgeBefore}
+		reply, err := s.step(ctx, node, rpc.VerbHash, rpc.EncodeHashRequest(&request))
 		if err != nil {
 			return nil, err
 		}
-		r := codec.NewReader(reply)
-		more, hashed := r.Bool(), uint64(0)
-		for r.Len() > 0 && r.Err() == nil {
-			h := replica.Hash{First: r.Varint(), Sum: r.Uint64(), Bytes: r.Uvarint()}
-			hashes, hashed = append(hashes, h), hashed+h.Bytes
+		part, more, err := rpc.DecodeHashes(reply)
+		var hashed uint64
+		for _, h := range part {
+			hashed += h.Bytes
 		}
-		if s.throttle(ctx, hashed); !more || len(hashes) == 0 || r.Err() != nil {
-			return hashes, r.Err()
+		s.throttle(ctx, hashed)
+		hashes = append(hashes, part...)
+		if !more || len(hashes) == 0 || err != nil {
+			return hashes, err
 		}
 	}
-}
-
-func (c *Coordinator) serveHash(ctx context.Context, message transport.Request, reply []byte) ([]byte, error) {
-	r := codec.NewReader(message.Payload)
-	request := replica.HashRequest{
-		Table: r.ID(), Span: replica.Span{First: r.Varint(), Last: r.Varint()},
-		From: r.Varint(), Now: r.Varint(), PurgeBefore: r.Varint(),
-	}
-	if r.Err() != nil || request.Span.First > request.From || request.From > request.Span.Last {
-		return nil, codec.ErrMalformed
-	}
-	inline.Leave(ctx)
-	hashes, more, err := c.replica.Hashes(ctx, &request)
-	if err == nil {
-		// What counts as repaired must outlast a power cut, in any sync mode.
-		err = c.syncAll(ctx)
-	}
-	reply = codec.AppendBool(reply, more)
-	for _, h := range hashes {
-		reply = binary.AppendUvarint(binary.BigEndian.AppendUint64(binary.AppendVarint(reply, h.First), h.Sum), h.Bytes)
-	}
-	return reply, err
 }
 
 // exchange gives each target the partitions of a span that it lacks.
@@ -178,12 +152,12 @@ func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
 			messages[i] = merged.lackedBy(target, s.c.writeBackBytes())
 			for _, payload := range messages[i] {
 				s.streamed += uint64(len(payload))
-				s.c.counts.streamedBytes.Add(uint64(len(payload)))
+				s.c.streamedBytes.Add(uint64(len(payload)))
 			}
 		}
 		return s.each(s.targets, func(i int, target ring.NodeID) error {
 			for _, payload := range messages[i] {
-				if _, err := s.step(ctx, target, verbApply, payload); err != nil {
+				if _, err := s.step(ctx, target, rpc.VerbApply, payload); err != nil {
 					return err
 				}
 			}
@@ -192,7 +166,7 @@ func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
 	})
 }
 
-// lackedBy returns the payloads of verbApply that give a node the partitions that it lacks.
+// lackedBy returns the payloads of rpc.VerbApply that give a node the partitions that it lacks.
 func (r *reconciled) lackedBy(node ring.NodeID, maxBytes int) (payloads [][]byte) {
 	for i, u := range r.Partitions {
 		if !slices.Contains(r.lacking[i], node) {
@@ -214,12 +188,12 @@ func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Spa
 	q := row.Query{Table: s.table, Range: span.Keys(), Limit: s.c.cfg.PageRows, Now: s.now}
 	for {
 		request := s.c.newReadRequest(s.c.cluster.State(), &q, s.purgeBefore)
-		payload, replies := request.encode(nil), make([]readReply, len(nodes))
+		payload, replies := request.Append(nil), make([]rpc.ReadReply, len(nodes))
 		err := s.each(nodes, func(i int, node ring.NodeID) error {
-			body, err := s.step(ctx, node, verbFetch, payload)
+			body, err := s.step(ctx, node, rpc.VerbFetch, payload)
 			if err == nil {
 				s.throttle(ctx, uint64(len(body)))
-				replies[i], err = decodeReadReply(node, s.table, body)
+				replies[i], err = rpc.DecodeReadReply(node, s.table, body)
 			}
 			return err
 		})
@@ -241,24 +215,19 @@ func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Spa
 func (s *syncer) raiseFloors(ctx context.Context, to replica.Ballot) (replica.Ballot, error) {
 	floors := make([]replica.Ballot, len(s.nodes))
 	err := s.each(s.nodes, func(i int, node ring.NodeID) error {
-		reply, err := s.step(ctx, node, verbRaiseFloor, binary.AppendVarint(nil, int64(to)))
-		floors[i] = replica.Ballot(codec.NewReader(reply).Varint())
+		reply, err := s.step(ctx, node, rpc.VerbRaiseFloor, rpc.EncodeFloor(to))
+		floors[i] = rpc.DecodeFloor(reply)
 		return err
 	})
 	return slices.Max(floors), err
 }
 
-func (c *Coordinator) serveRaiseFloor(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
-	highest, err := c.replica.RaiseFloor(ctx, replica.Ballot(codec.NewReader(request.Payload).Varint()))
-	return binary.AppendVarint(reply, int64(highest)), err
-}
-
 // step makes one call, which may be repeated. A hash of one large partition can be slow, so an
 // attempt after a timeout is given longer. After any other error that would only prolong the wait for a lost message.
-func (s *syncer) step(ctx context.Context, node ring.NodeID, v verb, payload []byte) ([]byte, error) {
+func (s *syncer) step(ctx context.Context, node ring.NodeID, v transport.Verb, payload []byte) ([]byte, error) {
 	timeout := s.c.cfg.ReadTimeout
 	for attempt := 1; ; attempt++ {
-		reply, err := s.c.call(ctx, transport.Message{To: node, Verb: v, Epoch: s.stepEpoch(), Payload: payload}, timeout)
+		reply, err := s.c.rpc.Call(ctx, transport.Message{To: node, Verb: v, Epoch: s.stepEpoch(), Payload: payload}, timeout)
 		if err == nil {
 			return reply, nil
 		}
@@ -281,7 +250,7 @@ func (s *syncer) stepEpoch() uint64 {
 }
 
 func (s *syncer) mayRepeat(err error) bool {
-	return silent(err) || errors.Is(err, errStale) && s.c.cluster.State().PlacesAsAt(s.epoch)
+	return rpc.Silent(err) || errors.Is(err, rpc.ErrStale) && s.c.cluster.State().PlacesAsAt(s.epoch)
 }
 
 // each runs f for the nodes side by side.

@@ -93,7 +93,7 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 			return err
 		}
 		request := p.request(&r)
-		request.rounds = rounds
+		request.Rounds = rounds
 		if !p.advanced {
 			request.buffer = p.buffer
 		}

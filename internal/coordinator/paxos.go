@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -60,14 +61,14 @@ func (p *proposer) run(ctx context.Context) error {
 		switch err = p.round(ctx, &r); {
 		case errors.Is(err, errOutbid):
 			// The first refusal may only mean that the last proposer's clock is ahead of ours.
-			if p.c.counts.paxosRetries.Add(1); backoff > 0 {
+			if p.c.paxosRetries.Add(1); backoff > 0 {
 				inline.Leave(ctx)
 				if wait.Sleep(ctx, time.Duration(p.c.cfg.Rand(int64(backoff)))) != nil {
 					return ctx.Err()
 				}
 			}
 			backoff = min(max(2*backoff, minBackoff), maxBackoff)
-		case errors.Is(err, errStale):
+		case errors.Is(err, rpc.ErrStale):
 			if p.c.cluster.State().Epoch == r.state.Epoch {
 				return p.unknown(&r) // this node cannot catch up
 			}
@@ -153,10 +154,10 @@ func (p *proposer) prepare(ctx context.Context, r *route, ballot replica.Ballot)
 	q := r.writeQuorum(p.op.Serial)
 	nodes := p.acceptors(r, q)
 	request := p.current.request(r)
-	bare := appendBallot(nil, &p.subject, ballot)
-	withRead := request.encode(slices.Clip(bare))
+	bare := rpc.AppendBallot(nil, &p.subject, ballot)
+	withRead := request.Append(slices.Clip(bare))
 	poll := p.c.newPoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
-	poll.askAll(ctx, nodes, verbPrepare, func(id ring.NodeID) []byte {
+	poll.askAll(ctx, nodes, rpc.VerbPrepare, func(id ring.NodeID) []byte {
 		if slices.Contains(r.Read, id) {
 			return withRead
 		}
@@ -208,12 +209,12 @@ func latestOf(promises []vote) replica.Round {
 // do if every acceptor had heard that the latest proposal was closed: each page was then read
 // after a quorum had all earlier commits.
 func (p *proposer) read(promises []vote) error {
-	var replies []readReply
+	var replies []rpc.ReadReply
 	usable := true
 	for _, v := range promises {
 		usable = usable && !v.Open() && v.Proposed == promises[0].Proposed
 		if len(v.read) > 0 {
-			reply, err := decodeReadReply(v.from, p.op.Read.Table, v.read)
+			reply, err := rpc.DecodeReadReply(v.from, p.op.Read.Table, v.read)
 			if err != nil {
 				return err
 			}
@@ -233,9 +234,9 @@ func (p *proposer) read(promises []vote) error {
 func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, proposal []byte) (clean bool, err error) {
 	q := r.writeQuorum(p.op.Serial)
 	nodes := p.acceptors(r, q)
-	payload := append(appendBallot(nil, &p.subject, ballot), proposal...)
+	payload := append(rpc.AppendBallot(nil, &p.subject, ballot), proposal...)
 	poll := p.c.newPoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
-	poll.askAll(ctx, nodes, verbAccept, func(ring.NodeID) []byte { return payload })
+	poll.askAll(ctx, nodes, rpc.VerbAccept, func(ring.NodeID) []byte { return payload })
 	var outbid bool
 	for clean = true; !poll.won(); {
 		if poll.lost() && (!clean || len(poll.waiting) == 0 || len(proposal) == 0) {
@@ -259,7 +260,7 @@ func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, 
 func (p *proposer) propose(ctx context.Context, r *route, ballot replica.Ballot, m row.Mutation) error {
 	proposal := row.AppendMutation(nil, m)
 	clean, err := p.accept(ctx, r, ballot, proposal)
-	for routings := 1; errors.Is(err, errStale) && routings < maxRoutings; routings++ {
+	for routings := 1; errors.Is(err, rpc.ErrStale) && routings < maxRoutings; routings++ {
 		// Promises move with their range, so the ballot is as good among the new replicas.
 		// But a fence may be there to shut out what was decided under the table's earlier definition.
 		decidedUnder := r.state.Schema.Stored(p.op.Table)
@@ -272,7 +273,7 @@ func (p *proposer) propose(ctx context.Context, r *route, ballot replica.Ballot,
 	case err == nil:
 		// As in Cassandra, a SIMPLE timeout tells the client that its write was chosen.
 		return p.commit(ctx, ballot, m, p.op.Commit, WriteSimple)
-	case errors.Is(err, errStale), errors.Is(err, errOutbid) && !clean:
+	case errors.Is(err, rpc.ErrStale), errors.Is(err, errOutbid) && !clean:
 		return p.unknown(r)
 	}
 	return err
@@ -302,20 +303,36 @@ func (p *proposer) commit(ctx context.Context, ballot replica.Ballot, m row.Muta
 			return err
 		}
 		q := r.writeQuorum(p.op.Serial)
-		settled := transport.Message{Verb: verbWrite, Epoch: r.state.Epoch, Payload: encodeWrite(awaitNothing, row.Mutation{p.subject.Settled(ballot)})}
+		settled := transport.Message{Verb: rpc.VerbWrite, Epoch: r.state.Epoch, Payload: rpc.EncodeWrite(rpc.AwaitNothing, row.Mutation{p.subject.Settled(ballot)})}
 		if len(m) == 0 {
-			p.c.tell(ctx, p.acceptors(&r, q), settled)
+			p.c.rpc.Tell(ctx, p.acceptors(&r, q), settled)
 			return nil
 		}
-		d := p.c.newDelivery(r.state, level, q, encodeWrite(awaitSync, m))
+		d := p.c.newDelivery(r.state, level, q, rpc.EncodeWrite(rpc.AwaitSync, m))
 		d.start(ctx, m, r.Write)
 		switch err := d.wait(ctx, kind); {
 		case err == nil:
-			p.c.tell(ctx, p.acceptors(&r, q), settled)
-		case errors.Is(err, errStale):
+			p.c.rpc.Tell(ctx, p.acceptors(&r, q), settled)
+		case errors.Is(err, rpc.ErrStale):
 			return err
 		}
 		d.quorum = r.writeQuorum(level)
 		return d.wait(ctx, kind)
 	})
+}
+
+// A vote is an acceptor's answer to a prepare or an accept.
+type vote struct {
+	from             ring.NodeID
+	granted, refused bool
+	replica.Round           // as it was before; the proposal comes only with a promise
+	read             []byte // the reply to the read that came with a prepare
+}
+
+func decodeVote(a answer) (vote, error) {
+	r := codec.NewReader(a.body)
+	v := vote{from: a.from, granted: r.Bool()}
+	v.Round = replica.Round{Promised: replica.Ballot(r.Varint()), Proposed: replica.Ballot(r.Varint()), Proposal: r.Bytes()}
+	v.refused, v.read = !v.granted, r.Rest()
+	return v, r.Err()
 }

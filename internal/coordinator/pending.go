@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 )
@@ -36,7 +37,7 @@ func (c *Coordinator) Begin(ctx context.Context, level Consistency, m row.Mutati
 	switch position, err := c.replica.Apply(ctx, m); {
 	case err != nil:
 		return Pending{}, soleOutcome(err, level, WriteSimple)
-	case !c.stands(&w.route):
+	case !c.epochHolds(&w.route):
 		return Pending{}, c.writeAgain(ctx, level, m)
 	case c.replica.Store().Durable(position):
 		return Pending{}, nil
@@ -61,10 +62,10 @@ func (p Pending) Wait(ctx context.Context) error {
 	case p.delivery == nil:
 		return soleOutcome(p.c.replica.Store().Wait(ctx, p.position), p.level, WriteSimple)
 	}
-	if err := p.delivery.wait(ctx, WriteSimple); !errors.Is(err, errStale) {
+	if err := p.delivery.wait(ctx, WriteSimple); !errors.Is(err, rpc.ErrStale) {
 		return err
 	}
-	_, m, err := decodeWrite(p.delivery.payload)
+	_, m, err := rpc.DecodeWrite(p.delivery.payload)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -47,24 +48,24 @@ type inbox struct{ mailbox }
 
 // Receive implements transport.Receiver.
 func (in *inbox) Receive(from ring.NodeID, reply []byte, err error) {
-	body, err := cutStatus(reply, err)
+	body, err := rpc.CutStatus(reply, err)
 	in.post(answer{from, bytes.Clone(body), err})
 }
 
 // ask sends a request to a node. This node answers at once, so ask it last.
-func (p *poll) ask(ctx context.Context, to ring.NodeID, v verb, payload []byte) {
+func (p *poll) ask(ctx context.Context, to ring.NodeID, v transport.Verb, payload []byte) {
 	p.waiting = append(p.waiting, to)
 	m := transport.Message{To: to, Verb: v, Epoch: p.state.Epoch, Payload: payload}
 	if to != p.c.self {
 		p.c.cluster.Transport().Go(m, p.timeout, &p.inbox)
 		return
 	}
-	body, err := p.c.serveLocally(ctx, m)
+	body, err := p.c.rpc.Call(ctx, m, p.timeout)
 	p.inbox.post(answer{to, body, err})
 }
 
 // askAll asks each of the nodes, this one last.
-func (p *poll) askAll(ctx context.Context, nodes []ring.NodeID, v verb, payload func(ring.NodeID) []byte) {
+func (p *poll) askAll(ctx context.Context, nodes []ring.NodeID, v transport.Verb, payload func(ring.NodeID) []byte) {
 	for _, id := range nodes {
 		if id != p.c.self {
 			p.ask(ctx, id, v, payload(id))
@@ -84,8 +85,8 @@ func (p *poll) next(ctx context.Context, alarm <-chan time.Time) (a answer, err 
 	p.waiting = slices.DeleteFunc(p.waiting, func(id ring.NodeID) bool { return id == a.from })
 	p.traceAnswer(ctx, a)
 	switch {
-	case a.err == nil || silent(a.err):
-	case errors.Is(a.err, errStale), errors.Is(a.err, storage.ErrNoTable):
+	case a.err == nil || rpc.Silent(a.err):
+	case errors.Is(a.err, rpc.ErrStale), errors.Is(a.err, storage.ErrNoTable):
 		return a, a.err
 	default:
 		p.failed = append(p.failed, a)

@@ -7,8 +7,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -38,7 +40,7 @@ func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query)
 		if err != nil {
 			return nil, err
 		}
-		if c.stands(&r) {
+		if c.epochHolds(&r) {
 			return c.bounded(ctx, level, q, it), nil
 		}
 		it.Close()
@@ -64,7 +66,7 @@ func (c *Coordinator) ReadSettled(ctx context.Context, q *row.Query) (row.Iterat
 		if err != nil {
 			return nil, soleOutcome(err, Quorum, "")
 		}
-		if ok && c.stands(&r) {
+		if ok && c.epochHolds(&r) {
 			return c.bounded(ctx, Quorum, q, it), nil
 		}
 		if ok {
@@ -122,10 +124,10 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 	if err := c.available(level, q); err != nil {
 		return replica.Page{}, nil, err
 	}
-	request.digest = true
+	request.Digest = true
 	nodes := c.nearest(make([]ring.NodeID, 0, usualReplicas), r, firstToken(&request.Query))
 	nodes = slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return !q.includes(id) })
-	replies, err := c.gather(ctx, make([]readReply, 0, usualReplicas), r, level, q, nodes, &request)
+	replies, err := c.gather(ctx, make([]rpc.ReadReply, 0, usualReplicas), r, level, q, nodes, &request)
 	if err != nil {
 		return replica.Page{}, nil, err
 	}
@@ -133,12 +135,12 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 		decoded, err := replica.DecodePage(&request.Query, page)
 		return decoded, openRounds(replies), err
 	}
-	if slices.ContainsFunc(replies, func(reply readReply) bool { return reply.page == nil }) {
+	if slices.ContainsFunc(replies, func(reply rpc.ReadReply) bool { return reply.Page == nil }) {
 		// Ask those who have just answered first.
 		for _, reply := range slices.Backward(replies) {
-			nodes = slices.Insert(slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return id == reply.from }), 0, reply.from)
+			nodes = slices.Insert(slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return id == reply.From }), 0, reply.From)
 		}
-		request.digest = false
+		request.Digest = false
 		if replies, err = c.gather(ctx, replies[:0], r, level, q, nodes, &request); err != nil {
 			return replica.Page{}, nil, err
 		}
@@ -156,18 +158,28 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 
 func (c *Coordinator) readOwnPage(ctx context.Context, r *route, request readRequest) (replica.Page, []replica.Subject, error) {
 	buffer := cmp.Or(request.buffer, new([]byte))
-	encoded, end, err := c.replica.AppendPage(ctx, slices.Grow((*buffer)[:0], usualPageBytes), &request.PageRequest)
+	encoded, state, err := c.rpc.AppendPage(ctx, slices.Grow((*buffer)[:0], rpc.UsualPageBytes), &request.ReadRequest)
 	*buffer = encoded
-	if err != nil {
-		return replica.Page{}, nil, err
+	if err == nil {
+		err = c.replica.Store().Await(ctx, state.After)
 	}
-	open, err := c.roundsBehind(ctx, &request, end)
 	switch {
 	case err != nil:
 		return replica.Page{}, nil, err
-	case !c.stands(r):
-		return replica.Page{}, nil, errStale
+	case !c.epochHolds(r):
+		return replica.Page{}, nil, rpc.ErrStale
 	}
 	page, err := replica.DecodePage(&request.Query, encoded)
-	return page, open, err
+	return page, state.Open, err
+}
+
+// A readRequest asks for one page.
+type readRequest struct {
+	rpc.ReadRequest
+	// buffer, if set, is reused for the page of a sole replica.
+	buffer *[]byte
+}
+
+func (c *Coordinator) newReadRequest(state *metadata.State, q *row.Query, purgeBefore int64) readRequest {
+	return readRequest{ReadRequest: rpc.NewReadRequest(state, q, purgeBefore, c.cfg.PageRowBytes)}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -24,11 +25,11 @@ type reconciled struct {
 
 // reconcile merges full pages. It ends where the shortest of them does, since beyond that
 // one replica's tombstones could cancel the others' rows.
-func reconcile(request *replica.PageRequest, replies []readReply) (merged reconciled, err error) {
+func reconcile(request *replica.PageRequest, replies []rpc.ReadReply) (merged reconciled, err error) {
 	q := &request.Query
 	pages := make([]replica.Page, len(replies))
 	for i, reply := range replies {
-		if pages[i], err = replica.DecodePage(q, reply.page); err != nil {
+		if pages[i], err = replica.DecodePage(q, reply.Page); err != nil {
 			return merged, err
 		}
 		if next := pages[i].Next; !next.End() && merged.Next.Beyond(next, q.Reverse) {
@@ -47,7 +48,7 @@ func reconcile(request *replica.PageRequest, replies []readReply) (merged reconc
 		var lacking []ring.NodeID
 		for i := range pages {
 			if !bytes.Equal(entriesOf(&pages[i], key), u.Entries) {
-				lacking = append(lacking, replies[i].from)
+				lacking = append(lacking, replies[i].From)
 			}
 		}
 		merged.Partitions, merged.lacking = append(merged.Partitions, u), append(merged.lacking, lacking)
@@ -118,4 +119,29 @@ func ascending(entries []byte) []byte {
 		sorted = append(sorted, encoded...)
 	}
 	return sorted
+}
+
+// agreedPage returns the page that all the replies have, if they agree and one has sent it.
+func agreedPage(replies []rpc.ReadReply) (page []byte, ok bool) {
+	for _, reply := range replies {
+		if reply.Digest != replies[0].Digest {
+			return nil, false
+		}
+		if reply.Page != nil {
+			page = reply.Page
+		}
+	}
+	return page, page != nil
+}
+
+// openRounds returns each subject that any reply has an open round for.
+func openRounds(replies []rpc.ReadReply) (open []replica.Subject) {
+	for _, reply := range replies {
+		for _, s := range reply.Open {
+			if !slices.ContainsFunc(open, func(o replica.Subject) bool { return o.Hash() == s.Hash() }) {
+				open = append(open, s)
+			}
+		}
+	}
+	return open
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -158,7 +159,7 @@ func (c *Coordinator) retireRounds(ctx context.Context, s *syncer, table row.Tab
 		}
 		return s.each(s.nodes, func(_ int, node ring.NodeID) (err error) {
 			if len(deletions) > 0 {
-				_, err = s.step(ctx, node, verbApply, deletions)
+				_, err = s.step(ctx, node, rpc.VerbApply, deletions)
 			}
 			return err
 		})

@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -213,12 +214,13 @@ func TestALeavingNodeHandsOverItsHints(t *testing.T) {
 func TestRefusalsDoNotProlongTheWaitForALostReply(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
 		var asked atomic.Int32
-		w.Node("b").Cluster.Transport().Handle(VerbHash, func(ctx context.Context, _ transport.Request, reply []byte) ([]byte, error) {
+		w.Node("b").Cluster.Transport().Handle(rpc.VerbHash, func(ctx context.Context, _ transport.Request, reply []byte) ([]byte, error) {
 			if asked.Add(1) == 3 {
 				inline.Leave(ctx)
 				<-ctx.Done()
 			}
-			return append(reply, StatusStale), nil
+			const statusStale = 1
+			return append(reply, statusStale), nil
 		})
 		began := time.Now()
 		_, err := w.Node("a").Repair(w.table)

@@ -7,6 +7,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -14,10 +15,6 @@ import (
 
 // maxRoutings is how often one request is routed while the ring keeps changing under it.
 const maxRoutings = 5
-
-// errStale is a replica's refusal of a request that was routed by a placement since given up.
-// By the time it is seen, this node has the replica's metadata.
-var errStale = errors.New("the ring changed during the request")
 
 // A route is where one token of a table lies at one epoch.
 type route struct {
@@ -52,8 +49,8 @@ func (r *route) sole(level Consistency) bool {
 	return level != Two && level != Three && r.placement.Strategy.Total() == 1
 }
 
-// stands reports whether what was done by the route so far still counts.
-func (c *Coordinator) stands(r *route) bool { return c.cluster.State().Admits(r.state.Epoch) }
+// epochHolds reports whether what was done by the route so far still counts.
+func (c *Coordinator) epochHolds(r *route) bool { return c.cluster.State().Admits(r.state.Epoch) }
 
 func (r *route) dcOf(id ring.NodeID) string {
 	if n := r.state.Node(id); n != nil {
@@ -125,7 +122,7 @@ func (c *Coordinator) distance(r *route, id ring.NodeID) int {
 // write may have been applied, so a later one must not report Unavailable.
 func rerouting(level Consistency, kind WriteType, attempt func() error) error {
 	err := attempt()
-	for routings := 1; errors.Is(err, errStale); routings++ {
+	for routings := 1; errors.Is(err, rpc.ErrStale); routings++ {
 		if routings == maxRoutings {
 			return &Timeout{Consistency: level, Required: 1, Write: kind}
 		}

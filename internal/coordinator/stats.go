@@ -20,25 +20,18 @@ type Stats struct {
 }
 
 type counts struct {
-	hintsStored, hintsDelivered, hintsDropped atomic.Uint64
-	batchesReplayed                           atomic.Uint64
-	speculativeReads, readRepairs             atomic.Uint64
-	fullPages                                 atomic.Uint64
-	paxosRetries                              atomic.Uint64
-	streamedBytes                             atomic.Uint64
+	speculativeReads, readRepairs, fullPages atomic.Uint64
 }
 
 // Stats returns the counts so far.
 func (c *Coordinator) Stats() Stats {
-	return Stats{
-		HintsStored:      c.counts.hintsStored.Load(),
-		HintsDelivered:   c.counts.hintsDelivered.Load(),
-		HintsDropped:     c.counts.hintsDropped.Load(),
-		BatchesReplayed:  c.counts.batchesReplayed.Load(),
+	s := Stats{
 		SpeculativeReads: c.counts.speculativeReads.Load(),
 		ReadRepairs:      c.counts.readRepairs.Load(),
 		FullPages:        c.counts.fullPages.Load(),
-		PaxosRetries:     c.counts.paxosRetries.Load(),
-		StreamedBytes:    c.counts.streamedBytes.Load(),
 	}
+	c.addHandoffStats(&s)
+	c.addHealerStats(&s)
+	c.addProposerStats(&s)
+	return s
 }

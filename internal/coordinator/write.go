@@ -2,12 +2,10 @@ package coordinator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/anillodb/anillo/internal/cluster/transport"
-	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 )
@@ -66,7 +64,7 @@ func (c *Coordinator) planWrites(level Consistency, mutations []row.Mutation) ([
 
 // deliver sends a write that has a quorum on its way.
 func (c *Coordinator) deliver(ctx context.Context, level Consistency, w *plannedWrite) *delivery {
-	d := c.newDelivery(w.state, level, w.quorum, encodeWrite(awaitMode, w.mutation))
+	d := c.newDelivery(w.state, level, w.quorum, rpc.EncodeWrite(rpc.AwaitMode, w.mutation))
 	d.start(ctx, w.mutation, w.Write)
 	return d
 }
@@ -110,8 +108,8 @@ func (c *Coordinator) writeWindow(ctx context.Context, level Consistency, kind W
 			}
 			return soleOutcome(err, level, kind)
 		}
-		if wroteAlone = true; !c.stands(&w.route) {
-			return errStale
+		if wroteAlone = true; !c.epochHolds(&w.route) {
+			return rpc.ErrStale
 		}
 	}
 	for _, d := range deliveries {
@@ -123,70 +121,4 @@ func (c *Coordinator) writeWindow(ctx context.Context, level Consistency, kind W
 		return soleOutcome(c.replica.Store().Wait(ctx, last), level, kind)
 	}
 	return nil
-}
-
-// A durability is what a replica waits for before it acknowledges a write.
-type durability byte
-
-const (
-	awaitMode    durability = iota // what its sync mode demands
-	awaitSync                      // an fsync
-	awaitNothing                   // the write is only an economy
-)
-
-func (c *Coordinator) await(ctx context.Context, d durability, position storage.Position) error {
-	switch d {
-	case awaitNothing:
-		return nil
-	case awaitSync:
-		return c.replica.Store().Await(ctx, position)
-	default:
-		return c.replica.Store().Wait(ctx, position)
-	}
-}
-
-// encodeWrite returns the payload of verbWrite.
-func encodeWrite(d durability, m row.Mutation) []byte {
-	const overhead = 32 // of each update: its table and two lengths
-	return row.AppendMutation(append(make([]byte, 0, m.Size()+overhead*len(m)), byte(d)), m)
-}
-
-func decodeWrite(payload []byte) (durability, row.Mutation, error) {
-	r := codec.NewReader(payload)
-	d, m := durability(r.Byte()), row.ReadMutation(nil, r)
-	if r.Err() != nil || len(m) == 0 {
-		return d, nil, codec.ErrMalformed
-	}
-	return d, m, nil
-}
-
-func (c *Coordinator) serveWrite(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
-	d, m, err := decodeWrite(request.Payload)
-	if err != nil {
-		return nil, err
-	}
-	position, err := c.replica.ApplyShared(ctx, m)
-	if err != nil {
-		return nil, err
-	}
-	return reply, c.await(ctx, d, position)
-}
-
-// serveApply applies a run of mutations, from hints or a repair, and syncs them.
-func (c *Coordinator) serveApply(ctx context.Context, request transport.Request, reply []byte) ([]byte, error) {
-	var m row.Mutation
-	for r := codec.NewReader(request.Payload); r.Len() > 0; {
-		if m = row.ReadMutation(m[:0], r); r.Err() != nil {
-			return nil, r.Err()
-		}
-		if _, err := c.replica.ApplyShared(ctx, m); err != nil && !errors.Is(err, storage.ErrNoTable) {
-			return nil, err
-		}
-	}
-	return reply, c.syncAll(ctx)
-}
-
-// syncAll is for background work, which is more patient with the disk than a client's request.
-func (c *Coordinator) syncAll(ctx context.Context) error {
-	return c.replica.Store().Sync(ctx, c.replica.Store().Tail())
 }

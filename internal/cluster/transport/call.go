@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/inline"
 )
 
 // sweepGap is the least time between two looks for overdue calls, and so how late a timeout may be.
@@ -83,6 +84,7 @@ func await(ctx context.Context, m Message, request func(Message, time.Duration, 
 	})); err != nil {
 		return nil, err
 	}
+	inline.Leave(ctx)
 	select {
 	case err := <-done:
 		return reply, err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/codec"
-	"github.com/anillodb/anillo/internal/inline"
 )
 
 // The last two verbs of each lane carry a message round a cut link: to a third node, and on from it.
@@ -89,7 +88,6 @@ func (t *Transport) serveRelay(ctx context.Context, request Request, reply []byt
 	if timeout == 0 {
 		return reply, t.Send(m)
 	}
-	inline.Leave(ctx)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer, err := t.Call(ctx, m)

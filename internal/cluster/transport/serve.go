@@ -102,8 +102,8 @@ func (s *server) serve() {
 		}
 		reply, err = s.handle(ctx, &f, reply[:0])
 		panics.Log(s.t.cfg.Logger, err)
-		if f.kind == kindRequest {
-			s.reply(f.id, reply, err)
+		if f.kind == kindRequest && !errors.Is(err, ErrAnswerLater) && s.queueReply(f.id, reply, err) {
+			s.flush()
 		}
 		if cap(reply) > maxBuffer {
 			reply = nil
@@ -127,10 +127,32 @@ func (s *server) handle(ctx context.Context, f *frame, reply []byte) (_ []byte, 
 			return nil, fmt.Errorf("the node could not catch up with epoch %d: %w", f.epoch, err)
 		}
 	}
-	return handler(ctx, Request{From: s.peer, Epoch: f.epoch, Payload: f.payload}, reply)
+	request := Request{From: s.peer, Epoch: f.epoch, Payload: f.payload}
+	if f.kind == kindRequest {
+		request.Responder = Responder{s, f.id}
+	}
+	return handler(ctx, request, reply)
 }
 
-func (s *server) reply(id uint64, payload []byte, err error) {
+// ErrAnswerLater is what a handler returns once it has passed the request's Responder on.
+var ErrAnswerLater = errors.New("the reply follows")
+
+// A Responder answers a request whose handler has returned, so that waiting takes no goroutine.
+type Responder struct {
+	server *server // nil if no reply is wanted
+	id     uint64
+}
+
+// Answer sends the reply. It must be called once, and does not block.
+func (r Responder) Answer(reply []byte, err error) {
+	if r.server != nil {
+		r.server.queueReply(r.id, reply, err)
+		r.server.wakeWriter()
+	}
+}
+
+// queueReply reports whether the batch is full.
+func (s *server) queueReply(id uint64, payload []byte, err error) (full bool) {
 	if err == nil && len(payload) > MaxPayload {
 		err = fmt.Errorf("a reply of %d bytes is over the limit of %d", len(payload), MaxPayload)
 	}
@@ -139,10 +161,7 @@ func (s *server) reply(id uint64, payload []byte, err error) {
 		f.kind, f.payload = kindError, []byte(err.Error())
 	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	_ = s.enqueue(&f) // a peer that does not read its replies finds that its calls time out
-	full := len(s.queue) >= maxBuffer
-	s.mu.Unlock()
-	if full {
-		s.flush()
-	}
+	return len(s.queue) >= maxBuffer
 }

@@ -71,6 +71,8 @@ type Request struct {
 	From    ring.NodeID
 	Epoch   uint64
 	Payload []byte
+	// Responder is for a handler that returns ErrAnswerLater.
+	Responder Responder
 }
 
 // Handler answers a request by appending to reply. It runs on the connection's reader, and so calls

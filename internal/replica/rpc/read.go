@@ -1,0 +1,167 @@
+package rpc
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+const (
+	// maxUndigestedBytes is the size up to which a page is sent in place of its digest. It
+	// costs next to nothing, and saves a round trip if the replicas differ.
+	maxUndigestedBytes = 256
+	// UsualPageBytes is the room that a page starts with.
+	UsualPageBytes = 512
+	// maxOpenRounds is how many open rounds a replica reports with one page.
+	maxOpenRounds = 256
+)
+
+// The flags in the first byte of a read request.
+const (
+	readDigest byte = 1 << iota
+	readRounds
+	readSplit // from feature level 2 on
+)
+
+func (e *Endpoint) handleReads() {
+	e.Handle(VerbRead, e.Fenced(e.serveRead))
+	e.Handle(VerbFetch, e.Fenced(e.serveRead))
+}
+
+// A ReadRequest asks a replica for one page.
+type ReadRequest struct {
+	replica.PageRequest
+	Digest bool // a hash of the page will do
+	Rounds bool // report open Paxos rounds, and answer only once what was read is durable
+}
+
+// NewReadRequest asks for the page at which a query begins, in terms that every member understands.
+func NewReadRequest(state *metadata.State, q *row.Query, purgeBefore int64, rowBytes int) ReadRequest {
+	r := ReadRequest{PageRequest: replica.PageRequest{Query: *q, PurgeBefore: purgeBefore}}
+	if state.Speaks(metadata.Level2) {
+		r.RowBytes = rowBytes
+	} else {
+		r.Query.From = row.Entry{}
+	}
+	return r
+}
+
+// Append appends the payload of VerbRead.
+func (r *ReadRequest) Append(dst []byte) []byte {
+	var flags byte
+	if r.Digest {
+		flags |= readDigest
+	}
+	if r.Rounds {
+		flags |= readRounds
+	}
+	if r.RowBytes > 0 {
+		flags |= readSplit
+	}
+	const usualSize = 96
+	dst = append(slices.Grow(dst, usualSize), flags)
+	dst = binary.AppendVarint(dst, r.PurgeBefore)
+	dst = row.AppendQuery(dst, &r.Query)
+	if r.RowBytes > 0 {
+		dst = binary.AppendUvarint(dst, uint64(r.RowBytes))
+		dst = codec.AppendBytes(dst, r.Query.From.Clustering)
+		dst = codec.AppendBytes(dst, r.Query.From.Path)
+	}
+	return dst
+}
+
+// AppendUndigested appends an encoded read request, changed to ask for the page itself.
+func AppendUndigested(dst, request []byte) []byte {
+	return append(append(dst, request[0]&^readDigest), request[1:]...)
+}
+
+func (r *ReadRequest) decode(payload []byte) error {
+	in := codec.NewReader(payload)
+	flags := in.Byte()
+	r.Digest = flags&readDigest != 0
+	r.Rounds = flags&readRounds != 0
+	r.PurgeBefore = in.Varint()
+	row.ReadQuery(&r.Query, in)
+	if flags&readSplit != 0 {
+		r.RowBytes = int(in.Uvarint())
+		r.Query.From = row.Entry{Clustering: in.Bytes(), Path: in.Bytes()}
+	}
+	return in.Err()
+}
+
+// A ReadReply is one replica's answer to a ReadRequest.
+type ReadReply struct {
+	From   ring.NodeID
+	Page   []byte // nil if only the digest was sent
+	Digest uint64
+	Open   []replica.Subject
+}
+
+func (e *Endpoint) serveRead(ctx context.Context, message transport.Request, body []byte) (Reply, error) {
+	var request ReadRequest
+	if err := request.decode(message.Payload); err != nil {
+		return Reply{}, err
+	}
+	if err := request.Query.Validate(); err != nil {
+		return Reply{}, err
+	}
+	const header = 8 + 4 // the digest and the page's length
+	start := len(body) + header
+	body = append(slices.Grow(body, UsualPageBytes), make([]byte, header)...)
+	body, page, err := e.AppendPage(ctx, body, &request)
+	if err != nil {
+		return Reply{}, err
+	}
+	binary.BigEndian.PutUint64(body[start-header:], xxhash.Sum64(body[start:]))
+	if request.Digest && len(body)-start > maxUndigestedBytes {
+		body = body[:start]
+	}
+	binary.BigEndian.PutUint32(body[start-4:], uint32(len(body)-start))
+	for _, s := range page.Open {
+		body = codec.AppendBytes(body, s.Key)
+		body = codec.AppendBytes(body, s.Item)
+	}
+	return Reply{Body: body, After: page.After}, nil
+}
+
+// A PageState is what a reader must know of a page besides its rows.
+type PageState struct {
+	// Open has the rounds that must be finished before the page is read again.
+	Open []replica.Subject
+	// After is how far the log must be synced before the page is shown.
+	After storage.Position
+}
+
+// AppendPage appends this node's encoded page.
+func (e *Endpoint) AppendPage(ctx context.Context, dst []byte, request *ReadRequest) (_ []byte, state PageState, err error) {
+	dst, end, err := e.replica.AppendPage(ctx, dst, &request.PageRequest)
+	if err != nil || !request.Rounds {
+		return dst, state, err
+	}
+	state.Open, err = e.replica.OpenRounds(ctx, &request.Query, end, maxOpenRounds)
+	state.After = e.SyncTo(AwaitMode, e.replica.Store().Tail())
+	return dst, state, err
+}
+
+// DecodeReadReply decodes the reply to a read of a table. The result aliases body.
+func DecodeReadReply(from ring.NodeID, table row.TableID, body []byte) (ReadReply, error) {
+	in := codec.NewReader(body)
+	reply := ReadReply{From: from, Digest: in.Uint64()}
+	if size := in.Uint32(); size > 0 {
+		reply.Page = in.Fixed(int(size))
+	}
+	for in.Len() > 0 && in.Err() == nil {
+		reply.Open = append(reply.Open, replica.Subject{Table: table, Key: in.Bytes(), Item: in.Bytes()})
+	}
+	return reply, in.Err()
+}

@@ -1,0 +1,94 @@
+package rpc
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+func (e *Endpoint) handleRepairs() {
+	e.Handle(VerbApply, e.Fenced(e.serveApply))
+	e.Handle(VerbHash, e.Fenced(e.serveHash))
+	e.Handle(VerbRaiseFloor, e.IfServing(e.serveRaiseFloor))
+}
+
+// SyncAll is for background work, which is more patient with the disk than a client's request.
+func (e *Endpoint) SyncAll(ctx context.Context) error {
+	return e.replica.Store().Sync(ctx, e.replica.Store().Tail())
+}
+
+// serveApply applies a run of mutations, from hints or a repair, and syncs them.
+func (e *Endpoint) serveApply(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
+	var m row.Mutation
+	for r := codec.NewReader(request.Payload); r.Len() > 0; {
+		m = row.ReadMutation(m[:0], r)
+		if r.Err() != nil {
+			return Reply{}, r.Err()
+		}
+		if _, err := e.replica.ApplyShared(ctx, m); err != nil && !errors.Is(err, storage.ErrNoTable) {
+			return Reply{}, err
+		}
+	}
+	return Reply{Body: body}, e.SyncAll(ctx)
+}
+
+// EncodeHashRequest returns the payload of VerbHash.
+func EncodeHashRequest(request *replica.HashRequest) []byte {
+	payload := append(make([]byte, 0, 64), request.Table[:]...)
+	for _, field := range []int64{request.Span.First, request.Span.Last, request.From, request.Now, request.PurgeBefore} {
+		payload = binary.AppendVarint(payload, field)
+	}
+	return payload
+}
+
+// DecodeHashes decodes the reply to VerbHash. More means that the replica stopped early.
+func DecodeHashes(body []byte) (hashes []replica.Hash, more bool, err error) {
+	r := codec.NewReader(body)
+	more = r.Bool()
+	for r.Len() > 0 && r.Err() == nil {
+		hashes = append(hashes, replica.Hash{First: r.Varint(), Sum: r.Uint64(), Bytes: r.Uvarint()})
+	}
+	return hashes, more, r.Err()
+}
+
+func (e *Endpoint) serveHash(ctx context.Context, message transport.Request, body []byte) (Reply, error) {
+	r := codec.NewReader(message.Payload)
+	request := replica.HashRequest{
+		Table: r.ID(), Span: replica.Span{First: r.Varint(), Last: r.Varint()},
+		From: r.Varint(), Now: r.Varint(), PurgeBefore: r.Varint(),
+	}
+	if r.Err() != nil || request.Span.First > request.From || request.From > request.Span.Last {
+		return Reply{}, codec.ErrMalformed
+	}
+	inline.Leave(ctx)
+	hashes, more, err := e.replica.Hashes(ctx, &request)
+	if err != nil {
+		return Reply{}, err
+	}
+	body = codec.AppendBool(body, more)
+	for _, h := range hashes {
+		body = binary.AppendVarint(body, h.First)
+		body = binary.BigEndian.AppendUint64(body, h.Sum)
+		body = binary.AppendUvarint(body, h.Bytes)
+	}
+	// What counts as repaired must outlast a power cut, in any sync mode.
+	return Reply{Body: body}, e.SyncAll(ctx)
+}
+
+// EncodeFloor returns the payload of VerbRaiseFloor.
+func EncodeFloor(floor replica.Ballot) []byte { return binary.AppendVarint(nil, int64(floor)) }
+
+// DecodeFloor decodes the request or the reply of VerbRaiseFloor.
+func DecodeFloor(b []byte) replica.Ballot { return replica.Ballot(codec.NewReader(b).Varint()) }
+
+func (e *Endpoint) serveRaiseFloor(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
+	highest, err := e.replica.RaiseFloor(ctx, DecodeFloor(request.Payload))
+	return Reply{Body: append(body, EncodeFloor(highest)...)}, err
+}

@@ -1,0 +1,68 @@
+// Package rpc is what coordinators ask of replicas: each verb's bytes, and its handler.
+// docs/formats/replication.md gives the bytes.
+//
+// Invariants:
+//   - A node reaches its own replica through the same handlers as its peers do, by a function call.
+//   - All that comes in is validated before it is logged.
+//   - A replica checks a request's epoch after it has done the work, so whatever it acknowledged
+//     under an old placement was in its store before any copy of the range began.
+//   - A handler does not wait for the disk. Its reply is held back until the log is synced.
+package rpc
+
+import (
+	"log/slog"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/replica"
+)
+
+// The verbs that a client waits for.
+const (
+	VerbWrite = transport.Requests + iota
+	VerbForward
+	VerbRead
+	VerbIncrement
+	VerbPrepare
+	VerbAccept
+	VerbTakeTurn
+	VerbEndTurn
+	VerbLogBatch
+	VerbDropBatch
+)
+
+// The verbs of background work, which has connections of its own.
+const (
+	VerbApply = transport.Bulk + iota
+	VerbFetch
+	VerbHash
+	VerbRaiseFloor
+	VerbAdopt
+)
+
+// An Endpoint sends this node's requests to replicas, and answers those for its own.
+type Endpoint struct {
+	cluster *cluster.Cluster
+	replica *replica.Replica
+	logger  *slog.Logger
+	self    ring.NodeID
+
+	handlers   [1 << 8]Handler
+	increments onceFilter
+	turns      turns
+}
+
+// New returns an endpoint that answers the cluster's peers. It must be called before the cluster is started.
+func New(member *cluster.Cluster, r *replica.Replica, logger *slog.Logger) *Endpoint {
+	e := &Endpoint{cluster: member, replica: r, logger: logger, self: member.Self()}
+	e.handleWrites()
+	e.handleReads()
+	e.handleCounters()
+	e.handlePaxos()
+	e.handleRepairs()
+	return e
+}
+
+// Close sends away those who wait for a turn.
+func (e *Endpoint) Close() { e.turns.close() }

@@ -1,0 +1,81 @@
+package rpc
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// A Reply is a handler's answer.
+type Reply struct {
+	Body []byte
+	// After is how far the log must be synced before the reply is sent.
+	After storage.Position
+}
+
+// A Handler answers a request by appending to body. It runs on the connection's reader.
+type Handler func(ctx context.Context, request transport.Request, body []byte) (Reply, error)
+
+// Handle registers the handler of a verb. It must be called before the cluster is started.
+func (e *Endpoint) Handle(verb transport.Verb, h Handler) {
+	e.handlers[verb] = h
+	e.cluster.Transport().Handle(verb, func(ctx context.Context, request transport.Request, buffer []byte) ([]byte, error) {
+		reply, err := h(ctx, request, append(buffer, statusOK))
+		switch {
+		case err != nil:
+			return e.appendFailure(buffer, err)
+		case reply.After <= e.replica.Store().Synced():
+			return reply.Body, nil
+		}
+		e.answerOnceSynced(request.Responder, reply)
+		return buffer, transport.ErrAnswerLater
+	})
+}
+
+func (e *Endpoint) answerOnceSynced(to transport.Responder, reply Reply) {
+	body := bytes.Clone(reply.Body)
+	e.replica.Store().Notify(reply.After, func(synced bool) {
+		if synced {
+			to.Answer(body, nil)
+		} else {
+			to.Answer(nil, ErrNotSynced)
+		}
+	})
+}
+
+// checkServing refuses to be a replica for a node's requests while this one is not fit to.
+func (e *Endpoint) checkServing(from ring.NodeID) error {
+	if !e.cluster.Alive(e.self) || !e.cluster.Vetted(from) {
+		return errOut
+	}
+	return nil
+}
+
+// IfServing makes h refuse requests while this node is not fit to be a replica.
+func (e *Endpoint) IfServing(h Handler) Handler {
+	return func(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
+		if err := e.checkServing(request.From); err != nil {
+			return Reply{}, err
+		}
+		return h(ctx, request, body)
+	}
+}
+
+// Fenced is IfServing, and also refuses requests routed by a placement that has been given up. The
+// check that matters is the second: the first only saves the work.
+func (e *Endpoint) Fenced(h Handler) Handler {
+	h = e.IfServing(h)
+	return func(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
+		if !e.cluster.State().Admits(request.Epoch) {
+			return Reply{}, ErrStale
+		}
+		reply, err := h(ctx, request, body)
+		if err == nil && !e.cluster.State().Admits(request.Epoch) {
+			return Reply{}, ErrStale
+		}
+		return reply, err
+	}
+}

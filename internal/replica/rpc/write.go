@@ -1,0 +1,57 @@
+package rpc
+
+import (
+	"context"
+
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+func (e *Endpoint) handleWrites() { e.Handle(VerbWrite, e.Fenced(e.serveWrite)) }
+
+// A Durability is what a replica waits for before it acknowledges a write.
+type Durability byte
+
+// The durabilities.
+const (
+	AwaitMode    Durability = iota // what its sync mode demands
+	AwaitSync                      // an fsync
+	AwaitNothing                   // the write is only an economy
+)
+
+// SyncTo returns how far the log must be synced for a write at a position to be so durable.
+func (e *Endpoint) SyncTo(d Durability, position storage.Position) storage.Position {
+	if d == AwaitNothing || d == AwaitMode && e.replica.Store().Durable(position) {
+		return 0
+	}
+	return position
+}
+
+// EncodeWrite returns the payload of VerbWrite.
+func EncodeWrite(d Durability, m row.Mutation) []byte {
+	const overhead = 32 // of each update: its table and two lengths
+	payload := make([]byte, 0, m.Size()+overhead*len(m))
+	return row.AppendMutation(append(payload, byte(d)), m)
+}
+
+// DecodeWrite undoes EncodeWrite. The mutation aliases the payload.
+func DecodeWrite(payload []byte) (Durability, row.Mutation, error) {
+	r := codec.NewReader(payload)
+	d := Durability(r.Byte())
+	m := row.ReadMutation(nil, r)
+	if r.Err() != nil || len(m) == 0 {
+		return d, nil, codec.ErrMalformed
+	}
+	return d, m, nil
+}
+
+func (e *Endpoint) serveWrite(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
+	d, m, err := DecodeWrite(request.Payload)
+	if err != nil {
+		return Reply{}, err
+	}
+	position, err := e.replica.ApplyShared(ctx, m)
+	return Reply{Body: body, After: e.SyncTo(d, position)}, err
+}
