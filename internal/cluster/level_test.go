@@ -65,7 +65,7 @@ func TestLoneNodeRaisesItsLevelBeforeItServes(t *testing.T) {
 func TestBinaryThatIsTooOldIsRefused(t *testing.T) {
 	simulate(t, 1, func(w *world) {
 		w.grow("a", "b")
-		const want = "the cluster is at feature level 3"
+		const want = "the cluster is at feature level 4"
 		if _, err := w.open("c", firstRelease); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("joining gave %v", err)
 		}

@@ -18,9 +18,11 @@ const (
 	Level2
 	// Level3 adds the settings of DynamoDB tables, global indexes with several attributes in a key, and the cluster's name.
 	Level3
+	// Level4 adds conditional writes in one round trip.
+	Level4
 
 	// MaxLevel is the highest level that this build speaks.
-	MaxLevel = Level3
+	MaxLevel = Level4
 )
 
 // OrFirst returns the level that a node means by l, which is zero if it announced none.
