@@ -23,6 +23,8 @@ type CAS struct {
 	AllTombstones bool
 	// Serial is SERIAL or LOCAL_SERIAL. Commit is how many replicas have the write on return.
 	Serial, Commit Consistency
+	// AwaitCommit makes CAS return only once the Commit level's replicas have applied the write.
+	AwaitCommit bool
 	// Decide returns what to write under the partition's token, with every cell stamped with
 	// timestamp, or with an earlier time that is after all that it overwrites, or nil to write
 	// nothing. It may be called more than once, and the last call counts. It must not close

@@ -44,8 +44,7 @@ type Store struct {
 
 	stop   context.CancelFunc
 	upkeep sync.WaitGroup
-	// expiryPasses belongs to the goroutine that expires items.
-	expiryPasses int
+	expiry
 }
 
 // Open returns a store and starts its upkeep.
@@ -62,7 +61,7 @@ func Open(c Config) *Store {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.upkeep.Go(func() { s.repeat(ctx, "sweep the outbox", sweepInterval, nil, s.sweep) })
-	s.upkeep.Go(func() { s.repeat(ctx, "expire items", expiryInterval, nil, s.expire) })
+	s.startExpiry(ctx)
 	s.upkeep.Go(func() { s.repeat(ctx, "complete a change of a table", completionInterval, changed, s.completeChanges) })
 	return s
 }

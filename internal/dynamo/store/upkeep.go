@@ -10,9 +10,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
-	"github.com/anillodb/anillo/internal/dynamo/expr"
-	"github.com/anillodb/anillo/internal/dynamo/fault"
-	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
@@ -20,7 +17,6 @@ import (
 
 const (
 	sweepInterval      = 2 * time.Second
-	expiryInterval     = time.Second
 	completionInterval = 2 * time.Second
 	// A job rests this many times as long as it ran, up to maxRest, so that scans
 	// of large tables take a small share of the node.
@@ -28,10 +24,6 @@ const (
 	maxRest    = time.Hour
 	// No more than this counts for each row that it passed: the rest was spent waiting for a sick peer.
 	maxRowTime = 20 * time.Microsecond
-	// Expiry scans this node's own replica, which may have missed an item. So one pass in this many asks a quorum.
-	consistentExpiryEvery = 20
-	// maxExpiryAge is AWS's guard against a TTL attribute that is not a time at all.
-	maxExpiryAge = 5 * 365 * 24 * time.Hour
 	// backfillBatch is how many index entries are written at once.
 	backfillBatch = 64
 )
@@ -88,42 +80,6 @@ func (s *Store) tables(keep func(*catalog.Table) bool) (tables []*catalog.Table)
 		}
 	}
 	return tables
-}
-
-func (s *Store) expire(ctx context.Context) (rows int, err error) {
-	s.expiryPasses++
-	consistent := s.expiryPasses%consistentExpiryEvery == 0
-	for _, t := range s.tables(func(t *catalog.Table) bool { return t.TTL != "" }) {
-		for _, keys := range s.coordinator.Led(catalog.Keyspace) {
-			passed, expiryErr := s.expireRange(ctx, t, keys, consistent)
-			rows += passed
-			err = cmp.Or(err, unlessDropped(expiryErr))
-		}
-	}
-	return rows, err
-}
-
-// expireRange deletes each item on the condition that it is still expired.
-func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyRange, consistent bool) (rows int, err error) {
-	now := s.now()
-	seconds := func(t time.Time) expr.Operand { return expr.Literal(item.Int(int(t.Unix()))) }
-	expired := expr.Test(expr.Between, expr.Attribute(t.TTL), seconds(now.Add(-maxExpiryAge)), seconds(now))
-	err = s.eachState(ctx, &row.Query{Table: t.ID, Range: keys}, consistent, func(_ place, current state) (bool, error) {
-		rows++
-		it, err := current.item.Item()
-		if err != nil || !expired.Holds(it) {
-			return true, err
-		}
-		if latest := s.Catalog.Table(t.Name); latest == nil || latest.TTL != t.TTL {
-			return false, nil
-		}
-		_, err = s.Write(ctx, &Write{Table: t, Key: it, Condition: expired, Delete: true, expiry: true})
-		if fault.Is(err, fault.ConditionFailed) || fault.Is(err, fault.TransactionConflict) {
-			err = nil
-		}
-		return true, err
-	})
-	return rows, err
 }
 
 // completeChanges does what new indexes and disabled streams still need, on one node of the cluster.
