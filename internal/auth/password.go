@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -100,7 +101,7 @@ type attempt struct {
 // connections, and each request to the admin API, do not pay for the slow hash.
 type loginGuard struct {
 	now     func() time.Time
-	hashing chan struct{}
+	hashing wait.Semaphore
 	secret  string // keys the fingerprints, and never leaves this process
 
 	mu       sync.Mutex
@@ -117,7 +118,7 @@ type verified struct {
 func newLoginGuard(now func() time.Time) *loginGuard {
 	return &loginGuard{
 		now:      now,
-		hashing:  make(chan struct{}, maxHashing),
+		hashing:  wait.NewSemaphore(maxHashing),
 		secret:   rand.Text(),
 		verified: map[string]verified{},
 		failures: map[guesser]*rate.Limiter{},
@@ -129,13 +130,11 @@ func (g *loginGuard) check(ctx context.Context, try attempt) error {
 	if known && !errors.Is(err, ErrBadCredentials) {
 		return err
 	}
-	inline.Leave(ctx)
-	select {
-	case g.hashing <- struct{}{}:
-		defer func() { <-g.hashing }()
-	case <-ctx.Done():
-		return ctx.Err()
+	inline.Leave(ctx) // hashing is slow even with no queue
+	if err := g.hashing.Acquire(ctx); err != nil {
+		return err
 	}
+	defer g.hashing.Release()
 	if !known {
 		// Those ahead in the queue may have verified this password, or used up the guesses.
 		if known, err = g.recall(try); known && !errors.Is(err, ErrBadCredentials) {

@@ -272,7 +272,7 @@ func (a *archiver) markTails(ctx context.Context, nodes []ring.NodeID) (*mark, e
 	m, tails := &mark{Tails: positions{}}, make([]storage.Position, len(nodes))
 	err := a.mark(ctx, nodes, func() error {
 		m.Time = a.cfg.Now()
-		return each(nodes, func(i int, node ring.NodeID) (err error) {
+		return each(ctx, nodes, func(i int, node ring.NodeID) (err error) {
 			tails[i], err = ask[storage.Position](ctx, a.Do, Request{Op: opTail, Node: node, From: int64(a.archived[node])})
 			return err
 		})
@@ -299,7 +299,7 @@ func (a *archiver) fetch(ctx context.Context, node ring.NodeID, from, to storage
 	if r.From > from {
 		a.cfg.Logger.Info("a node's log does not reach back to the end of the archive; a backup will bridge the gap", "node", node)
 		a.gap = a.cfg.Now()
-		notify(a.wanted)
+		a.wanted.Raise()
 	}
 	return r, in.Err()
 }

@@ -70,7 +70,7 @@ func (s *Service) liveNodes(ctx context.Context, state *metadata.State) []ring.N
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	live := make([]ring.NodeID, len(state.Nodes))
-	_ = each(state.Nodes, func(i int, n *metadata.Node) (err error) { // a failure is an answer
+	_ = each(ctx, state.Nodes, func(i int, n *metadata.Node) (err error) { // a failure is an answer
 		if !s.cfg.Cluster.Alive(n.ID) {
 			_, err = s.Do(ctx, Request{Op: opDuties, Node: n.ID})
 		}
@@ -152,7 +152,7 @@ func (s *Service) tryCut(ctx context.Context) (*cut, error) {
 	flushed := s.cfg.Cluster.State()
 	c, session := &cut{Started: s.cfg.Now(), Shares: make([]*share, len(nodes))}, newSessionID()
 	err = s.mark(ctx, nodes, func() error {
-		return each(nodes, func(i int, node ring.NodeID) (err error) {
+		return each(ctx, nodes, func(i int, node ring.NodeID) (err error) {
 			c.Shares[i], err = ask[*share](ctx, s.Do, Request{Op: opSnapshot, Node: node, Session: session, To: int64(before.Epoch)})
 			return err
 		})

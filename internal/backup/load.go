@@ -161,9 +161,9 @@ func decodeUpdates(batch []byte) (updates []row.Update) {
 
 func (s *Service) writeAll(ctx context.Context, updates []row.Update) error {
 	shares := slices.Collect(slices.Chunk(updates, len(updates)/loadWriters+1))
-	return each(shares, func(_ int, share []row.Update) (err error) {
+	return each(ctx, shares, func(_ int, share []row.Update) (err error) {
 		for i := 0; i < len(share) && err == nil; i++ {
-			err = patiently(ctx, func() error { return s.write(ctx, share[i:i+1]) }, passing)
+			err = writeBackoff.Retry(ctx, func() error { return s.write(ctx, share[i:i+1]) }, passing)
 		}
 		return err
 	})

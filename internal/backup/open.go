@@ -31,12 +31,10 @@ func (s *Service) Repository(ctx context.Context) (*repo.Repository, error) {
 		}
 		bucket, passphrase = repo.Folder{FS: s.cfg.FS, Dir: s.cfg.Local}, localPassphrase
 	}
-	select {
-	case s.opening <- struct{}{}:
-		defer func() { <-s.opening }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := s.opening.LockContext(ctx); err != nil {
+		return nil, err
 	}
+	defer s.opening.Unlock()
 	err := s.checkOpened(ctx)
 	if err == nil && s.opened == nil {
 		err = s.open(ctx, bucket, passphrase)
@@ -92,14 +90,6 @@ func (s *Service) open(ctx context.Context, bucket repo.Bucket, passphrase strin
 		}
 	}
 	s.opened = r
-	notify(s.reopened)
+	s.reopened.Raise()
 	return nil
-}
-
-// notify wakes whoever waits on a channel with room for one.
-func notify(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }

@@ -8,7 +8,7 @@
 // of its own: a [Stage]. Offline, that becomes the new data folder. Online, its
 // rows are written to hidden tables, which take their names in one schema change.
 //
-// Invariant: nodes mark their snapshots only while the [Gate] is shut on all of
+// Invariant: nodes mark their snapshots only while the [Service.Gate] is shut on all of
 // them, so no DynamoDB transaction is decided or finished between two marks.
 package backup
 
@@ -31,6 +31,7 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Engine marks the backups that this package makes.
@@ -67,17 +68,17 @@ type Config struct {
 
 // A Service is a node's part in backups. It is safe for concurrent use.
 type Service struct {
-	// Gate is for the DynamoDB door to pass through.
-	Gate Gate
+	// Gate holds back the steps of the DynamoDB door that must not fall between two nodes' snapshots.
+	Gate wait.Gate
 
 	cfg      Config
 	sessions sessions
-	opening  chan struct{} // held while the repository is checked or opened
+	opening  wait.Mutex // held while the repository is checked or opened
 	opened   *repo.Repository
-	reopened chan struct{} // what was known of the repository may be out of date
-	wanted   chan struct{} // the archive needs a new backup to go on from
+	reopened wait.Signal // what was known of the repository may be out of date
+	wanted   wait.Signal // the archive needs a new backup to go on from
 	// roundWanted has the archiver start its next round at once.
-	roundWanted chan struct{}
+	roundWanted wait.Signal
 
 	mu     sync.Mutex
 	report Report
@@ -100,8 +101,8 @@ const verbBackup = transport.Bulk + 32
 func New(cfg Config) *Service {
 	s := &Service{
 		cfg: cfg, failed: map[string]string{}, stop: func() {},
-		opening: make(chan struct{}, 1), reopened: make(chan struct{}, 1), wanted: make(chan struct{}, 1),
-		roundWanted: make(chan struct{}, 1),
+		reopened: wait.NewSignal(), wanted: wait.NewSignal(),
+		roundWanted: wait.NewSignal(),
 	}
 	cfg.Cluster.Transport().Handle(verbBackup, s.servePeer)
 	if cfg.Bucket != nil {

@@ -106,7 +106,7 @@ func hold(ctx context.Context, call Caller, held ...Request) (release func()) {
 	send := func(ctx context.Context, op string) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		_ = each(held, func(_ int, req Request) error { // a lost session fails its next use, and one that is left expires
+		_ = each(ctx, held, func(_ int, req Request) error { // a lost session fails its next use, and one that is left expires
 			req.Op = op
 			_, err := call(ctx, req)
 			return err
@@ -127,6 +127,6 @@ func hold(ctx context.Context, call Caller, held ...Request) (release func()) {
 }
 
 // each runs f for all items at once, and returns the first one's error that has any.
-func each[T any](items []T, f func(int, T) error) error {
-	return cmp.Or(wait.All(len(items), func(i int) error { return f(i, items[i]) })...)
+func each[T any](ctx context.Context, items []T, f func(int, T) error) error {
+	return cmp.Or(wait.All(ctx, len(items), func(i int) error { return f(i, items[i]) })...)
 }

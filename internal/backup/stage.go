@@ -167,25 +167,14 @@ func (s *Stage) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 }
 
 func (s *Stage) apply(ctx context.Context, m row.Mutation) error {
-	return patiently(ctx, func() error {
+	return writeBackoff.Retry(ctx, func() error {
 		_, err := s.store.Apply(ctx, m)
 		return err
 	}, func(err error) bool { return errors.Is(err, storage.ErrOverloaded) })
 }
 
-// A write that a busy store or cluster turns away is tried so often, so far apart.
-const (
-	maxWriteAttempts = 30
-	writeRetryDelay  = time.Second
-)
-
-func patiently(ctx context.Context, write func() error, passing func(error) bool) error {
-	for attempt := 1; ; attempt++ {
-		if err := write(); !passing(err) || attempt == maxWriteAttempts || wait.Sleep(ctx, writeRetryDelay) != nil {
-			return err
-		}
-	}
-}
+// writeBackoff spaces the attempts at a write that a busy store or cluster turns away.
+var writeBackoff = wait.Backoff{Attempts: 30, Delay: time.Second}
 
 // A Door owns the internal keyspaces. Its rows refer to each other across nodes,
 // so its tables are not restored as they are stored but rebuilt.

@@ -75,7 +75,7 @@ func (m *Moment) store(ctx context.Context, r *repo.Repository, kind repo.Kind, 
 	defer stop()
 	var failure error
 	counting.Go(func() {
-		failure = each(c.Shares, func(_ int, sh *share) (err error) {
+		failure = each(ctx, c.Shares, func(_ int, sh *share) (err error) {
 			for _, t := range sh.Tables {
 				req := Request{Op: opCount, Node: sh.Node, Session: sh.Session, Table: t.ID, To: c.Time.Unix()}
 				if t.Rows, err = ask[int64](ctx, call, req); err != nil {

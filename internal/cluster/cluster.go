@@ -29,7 +29,9 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Where a node stands unless it is told otherwise.
@@ -122,14 +124,14 @@ type Cluster struct {
 	tasks   sync.WaitGroup
 	started atomic.Bool
 
-	// changes pulses when the metadata, the leader, liveness or this node's part in a move changes.
-	changes  pulse
-	updating turn
-	fetching turn
+	// changes is notified when the metadata, the leader, liveness or this node's part in a move changes.
+	changes  wait.Broadcast
+	updating wait.Mutex
+	fetching wait.Mutex
 	missed   atomic.Uint64 // the latest epoch that could not be fetched
 	progress atomic.Pointer[progress]
-	// news pulses when this node's condition changes.
-	news pulse
+	// news is notified when this node's condition changes.
+	news wait.Broadcast
 	// These two are written under mu.
 	standings atomic.Pointer[map[ring.NodeID]standing]
 	condition atomic.Uint32
@@ -203,10 +205,12 @@ func (c *Cluster) publishing(old, next *metadata.State) {
 // Await returns the first state, from the present one on, that satisfies done.
 func (c *Cluster) Await(ctx context.Context, done func(*metadata.State) bool) (*metadata.State, error) {
 	for {
-		changed := c.changes.next()
-		if s := c.State(); done(s) {
+		changed := c.changes.Next()
+		s := c.State()
+		if done(s) {
 			return s, nil
 		}
+		inline.Leave(ctx)
 		select {
 		case <-changed:
 		case <-ctx.Done():

@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -37,9 +38,9 @@ func (c *Cluster) drive() {
 		if err != nil || c.ctx.Err() != nil {
 			return
 		}
-		changed := c.changes.next()
+		changed := c.changes.Next()
 		if step := d.nextStep(s); step == (metadata.Topology{}) || !d.take(s, step) {
-			pause(c.ctx, driveDelay, changed)
+			_ = wait.SleepOrWake(c.ctx, driveDelay, changed) // the loop notices Close
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // healthInterval is how often a node with peers looks at its own health.
@@ -88,7 +89,7 @@ func describeSkew(skew time.Duration) string {
 
 // watchHealth runs from when there are peers. A lone node has nobody to leave its work to.
 func (c *Cluster) watchHealth() {
-	for running := c.awaitPeers(); running; running = pause(c.ctx, healthInterval, nil) {
+	for running := c.awaitPeers(); running; running = wait.Sleep(c.ctx, healthInterval) == nil {
 		c.compareClocks()
 	}
 }
@@ -122,8 +123,8 @@ func (c *Cluster) checkHealth() {
 	case err == nil && wasSick:
 		c.cfg.Logger.Info("this node is healthy again")
 	}
-	c.news.fire()
-	c.changes.fire()
+	c.news.Notify()
+	c.changes.Notify()
 }
 
 func (c *Cluster) setServing(serving bool) {

@@ -198,7 +198,7 @@ func (c *Cluster) chooseRelays(id ring.NodeID, turn int) (chosen []ring.NodeID) 
 func (c *Cluster) keepProbing(id ring.NodeID, wake <-chan struct{}) {
 	defer c.dropPeer(id)
 	for failures := 0; c.ctx.Err() == nil; {
-		n, news := c.State().Node(id), c.news.next()
+		n, news := c.State().Node(id), c.news.Next()
 		if n == nil {
 			return
 		}

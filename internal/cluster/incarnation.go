@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // A node that has lost what it acknowledged cannot tell from its own disk, so others are its
@@ -162,7 +163,7 @@ func (c *Cluster) keepWitnessing() {
 	if _, err := c.Await(c.ctx, func(s *metadata.State) bool { return s.Speaks(metadata.Level2) }); err != nil {
 		return
 	}
-	for running := true; running; running = pause(c.ctx, witnessInterval, nil) {
+	for running := true; running; running = wait.Sleep(c.ctx, witnessInterval) == nil {
 		// Failures show in the node's health, and the next round tries again.
 		if c.incarnate(c.ctx) == nil {
 			_ = c.saveWitnessed(c.ctx)

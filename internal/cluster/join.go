@@ -13,18 +13,19 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
-	// The pause between attempts to join doubles from the first of these to the second.
-	minJoinDelay = 20 * time.Millisecond
-	maxJoinDelay = 2 * time.Second
 	// seedTimeout is how long a member that is starting waits for its seeds to answer.
 	seedTimeout = 500 * time.Millisecond
 	// refusalPatience is how long a replacement is refused before it gives up. Seeds learn at
 	// different moments that a node is down, and one may have admitted what another refuses.
 	refusalPatience = 5 * time.Second
 )
+
+// joinBackoff spaces the attempts to join through one seed.
+var joinBackoff = wait.Backoff{Delay: 20 * time.Millisecond, MaxDelay: 2 * time.Second}
 
 // application is an empty node's request to be admitted.
 type application struct {
@@ -61,22 +62,22 @@ func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.St
 	began := time.Now()
 	for _, seed := range cfg.seeds() {
 		applicants.Go(func() {
-			for delay := minJoinDelay; ; delay = min(2*delay, maxJoinDelay) {
+			failures := 0
+			_ = joinBackoff.Retry(ctx, func() error { // it fails only once ctx has ended
 				answer, err := apply(ctx, guest, seed, a)
 				if answer.Refusal != "" && a.Replace != "" && time.Since(began) < refusalPatience {
 					err = answer.Refusal
 				}
 				if err == nil {
 					answers <- answer
-					return
+					return nil
 				}
-				if delay < maxJoinDelay && 2*delay >= maxJoinDelay {
+				failures++
+				if failures == joinBackoff.AttemptsToMax() {
 					cfg.Logger.Warn("cannot join yet, and will keep trying", "seed", seed, "reason", err)
 				}
-				if !pause(ctx, delay, nil) {
-					return
-				}
-			}
+				return err
+			}, nil)
 		})
 	}
 	select {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // levelPoll is how often the leader asks the members for their levels, while the cluster is below its own.
@@ -17,7 +18,7 @@ func (cfg *Config) wantedLevel() metadata.Level { return cmp.Or(cfg.HoldLevel, c
 
 // keepRaisingLevel runs until the cluster has reached this node's level.
 func (c *Cluster) keepRaisingLevel() {
-	for !c.State().Speaks(c.cfg.wantedLevel()) && pause(c.ctx, levelPoll, nil) {
+	for !c.State().Speaks(c.cfg.wantedLevel()) && wait.Sleep(c.ctx, levelPoll) == nil {
 		if c.log.Roles().Leader == c.Self() {
 			_ = c.raiseLevel(c.ctx) // the next round tries again
 		}

@@ -9,17 +9,15 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/transport"
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/panics"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
-const (
-	// The pause between attempts at a node's part of a phase doubles from the first of these to the second.
-	minRetryDelay = 50 * time.Millisecond
-	maxRetryDelay = 5 * time.Second
-	// stepPoll is how long a node holds the driver's question while its part is not done.
-	stepPoll = time.Second
-)
+// stepPoll is how long a node holds the driver's question while its part is not done.
+const stepPoll = time.Second
+
+// moveBackoff spaces the attempts at a node's part of a phase.
+var moveBackoff = wait.Backoff{Delay: 50 * time.Millisecond, MaxDelay: 5 * time.Second}
 
 // Transfer is a range of a keyspace that a node must copy from each of some others.
 type Transfer = metadata.Transfer
@@ -58,7 +56,7 @@ func (c *Cluster) takePart(mover Mover) {
 		if s.Settled > c.log.Local().Cleaned {
 			// This comes first on a node that was down when a move ended, or it could be given a
 			// range back while it still holds stale rows of it.
-			c.persist(c.ctx, func() error { return c.cleanUp(mover, s) })
+			c.retryStep(c.ctx, func() error { return c.cleanUp(mover, s) })
 			continue
 		}
 		c.setProgress(func(p *progress) { *p = progress{since: s.Move.Since} })
@@ -68,7 +66,7 @@ func (c *Cluster) takePart(mover Mover) {
 			_, _ = c.Await(ctx, func(now *metadata.State) bool { return now.Move == nil || now.Move.Since != s.Move.Since })
 		})
 		p := part{Cluster: c, mover: mover, move: s.Move, streamed: map[string]bool{}}
-		if c.persist(ctx, func() error { return p.do(ctx) }) {
+		if c.retryStep(ctx, func() error { return p.do(ctx) }) {
 			c.setProgress(func(p *progress) { p.done = true })
 		}
 		cancel()
@@ -79,27 +77,26 @@ func (c *Cluster) setProgress(edit func(*progress)) {
 	p := *c.progress.Load()
 	edit(&p)
 	c.progress.Store(&p)
-	c.changes.fire()
+	c.changes.Notify()
 }
 
-// persist repeats attempt until it succeeds, and reports false if ctx ended first.
-func (c *Cluster) persist(ctx context.Context, attempt func() error) bool {
-	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
-		err := panics.Survive(c.cfg.Logger, attempt)
+// retryStep repeats step until it succeeds, and reports false if ctx ended first.
+// The node's progress shows the latest failure.
+func (c *Cluster) retryStep(ctx context.Context, step func() error) bool {
+	attempts := 0
+	err := moveBackoff.Retry(ctx, func() error {
+		err := panics.Survive(c.cfg.Logger, step)
 		if ctx.Err() != nil {
-			return false
+			return ctx.Err()
 		}
 		c.setProgress(func(p *progress) { p.trouble = err })
-		if err == nil {
-			return true
-		}
-		if delay < maxRetryDelay && 2*delay >= maxRetryDelay {
+		attempts++
+		if err != nil && attempts == moveBackoff.AttemptsToMax() {
 			c.cfg.Logger.Warn("a move is held up here, and will keep trying", "reason", err)
 		}
-		if !pause(ctx, delay, nil) {
-			return false
-		}
-	}
+		return err
+	}, nil)
+	return err == nil
 }
 
 func (c *Cluster) cleanUp(mover Mover, s *metadata.State) error {
@@ -172,7 +169,6 @@ func (c *Cluster) awaitPart(ctx context.Context, since uint64) bool {
 }
 
 func (c *Cluster) handleStep(ctx context.Context, req transport.Request, reply []byte) ([]byte, error) {
-	inline.Leave(ctx)
 	if since, _ := binary.Uvarint(req.Payload); c.awaitPart(ctx, since) {
 		reply = append(reply, 1)
 	}

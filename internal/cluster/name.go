@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // maxName is the longest name of a cluster, in bytes.
@@ -46,7 +47,7 @@ func (c *Cluster) nameCluster(ctx context.Context) error {
 
 // keepNaming runs until the cluster has a name, which takes feature level 3 and a majority of voters.
 func (c *Cluster) keepNaming() {
-	for c.cfg.Name != "" && c.State().GivenName == "" && pause(c.ctx, levelPoll, nil) {
+	for c.cfg.Name != "" && c.State().GivenName == "" && wait.Sleep(c.ctx, levelPoll) == nil {
 		if c.State().Speaks(metadata.Level3) {
 			_ = c.nameCluster(c.ctx) // the next round tries again
 		}

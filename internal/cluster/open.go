@@ -37,7 +37,7 @@ func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c = &Cluster{cfg: cfg, removed: make(chan struct{}), updating: make(turn, 1), fetching: make(turn, 1)}
+	c = &Cluster{cfg: cfg, removed: make(chan struct{})}
 	c.failure, c.fail = context.WithCancelCause(context.Background())
 	c.clock, c.peers = clock.New(cfg.WallClock), map[ring.NodeID]*peer{}
 	c.run = c.random()
@@ -49,7 +49,7 @@ func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
 	}
 	if err == nil {
 		c.log, err = journal.Start(metalog.Config{
-			Send: c.sendRaft, Alive: c.peerAlive, Publishing: c.publishing, Changed: c.changes.fire, Logger: cfg.Logger,
+			Send: c.sendRaft, Alive: c.peerAlive, Publishing: c.publishing, Changed: c.changes.Notify, Logger: cfg.Logger,
 		})
 	}
 	if err != nil {

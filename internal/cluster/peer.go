@@ -8,6 +8,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // A standing is what requests need to know of a peer.
@@ -32,7 +33,7 @@ type peer struct {
 	witnessed, vettedWord metalog.Incarnation
 	run, revision         uint64
 	sample                clock.Sample
-	wake                  chan struct{} // has the next probe sent now
+	wake                  wait.Signal // has the next probe sent now
 }
 
 func (p *peer) hear(h *heartbeat) {
@@ -50,12 +51,7 @@ func (p *peer) hear(h *heartbeat) {
 	}
 }
 
-func (p *peer) probeNow() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
+func (p *peer) probeNow() { p.wake.Raise() }
 
 // judge decides whether the peer is up. It comes up by a heartbeat. It goes down when it says so,
 // or when gossip and heartbeats have both lost it, as gossip alone is too impatient for a slow link.
@@ -76,7 +72,7 @@ func (p *peer) lost() bool { return !p.gossipUp && !p.answered }
 func (c *Cluster) peer(id ring.NodeID) *peer {
 	p := c.peers[id]
 	if p == nil {
-		p = &peer{witnessed: c.log.Local().Witnessed[id], wake: make(chan struct{}, 1)}
+		p = &peer{witnessed: c.log.Local().Witnessed[id], wake: wait.NewSignal()}
 		c.peers[id] = p
 	}
 	return p
@@ -134,7 +130,7 @@ func (c *Cluster) announceLiveness(id ring.NodeID) {
 	if n := c.State().Node(id); n != nil {
 		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[is.up], "peer", n.Address)
 	}
-	c.changes.fire()
+	c.changes.Notify()
 }
 
 // dropPeer forgets a node that is no longer a member.

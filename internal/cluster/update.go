@@ -53,10 +53,10 @@ func (c *Cluster) Update(ctx context.Context, decide func(*metadata.State) (meta
 func (c *Cluster) commit(ctx context.Context, decide func(*metadata.State) (metadata.Change, error)) (*metadata.State, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, updateTimeout, ErrNoMajority)
 	defer cancel()
-	if c.updating.take(ctx) != nil {
-		return nil, context.Cause(ctx)
+	if err := c.updating.LockContext(ctx); err != nil {
+		return nil, err
 	}
-	defer c.updating.release()
+	defer c.updating.Unlock()
 	for {
 		s := c.State()
 		change, err := decide(s)
@@ -190,10 +190,10 @@ func (d directory) catchUp(ctx context.Context, peer ring.NodeID, epoch uint64) 
 }
 
 func (d directory) fetch(ctx context.Context, peer ring.NodeID, epoch uint64) error {
-	if err := d.fetching.take(ctx); err != nil {
+	if err := d.fetching.LockContext(ctx); err != nil {
 		return err
 	}
-	defer d.fetching.release()
+	defer d.fetching.Unlock()
 	if d.Epoch() >= epoch {
 		return nil
 	}

@@ -255,7 +255,7 @@ func (s *syncer) mayRepeat(err error) bool {
 
 // each runs f for the nodes side by side.
 func (s *syncer) each(nodes []ring.NodeID, f func(i int, node ring.NodeID) error) error {
-	return errors.Join(wait.All(len(nodes), func(i int) error { return f(i, nodes[i]) })...)
+	return errors.Join(wait.All(s.c.ctx, len(nodes), func(i int) error { return f(i, nodes[i]) })...)
 }
 
 // throttle waits for as long as reading so many bytes is allowed to take.

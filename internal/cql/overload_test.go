@@ -21,7 +21,7 @@ func TestLateRequestsAreRefusedAtOnceOnlyIfTheClientAsked(t *testing.T) {
 		{false, maxBacklogWait, errExpired},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			gate := admission.NewGate()
+			gate := admission.NewShedder()
 			c := &conn{server: &Server{gate: gate}, throwOnOverload: tc.throwOnOverload}
 			var err error
 			for range 5 {
@@ -46,7 +46,7 @@ func TestBacklogHoldsBackAWriterThatHasARequestRunning(t *testing.T) {
 		{1, false, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			gate := admission.NewGate()
+			gate := admission.NewShedder()
 			caughtUp := time.Now().Add(time.Second)
 			backlogged := func() bool { return time.Now().Before(caughtUp) }
 			c := &conn{server: &Server{gate: gate, backlogged: backlogged}, arrived: gate.Now()}

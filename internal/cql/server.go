@@ -81,7 +81,7 @@ type Server struct {
 	readers    inline.Pool
 	nodeEvents chan nodeEvent
 	inFlight   atomic.Int64
-	gate       *admission.Gate
+	gate       *admission.Shedder
 	bodies     admission.Budget
 	backlogged func() bool // whether the storage is
 	members    members
@@ -101,7 +101,7 @@ func NewServer(config Config) *Server {
 	s := &Server{Config: config, Meter: measure.New(config.SlowQuery), conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.Addresses = system.NewAddresses(config.Resolve)
-	s.gate, s.bodies.Limit = admission.NewGate(), config.Limits.RequestBytes
+	s.gate, s.bodies.Limit = admission.NewShedder(), config.Limits.RequestBytes
 	s.backlogged = config.Env.Coordinator.Backlogged
 	s.prepared.limit, s.prepared.forgot = config.Limits.PreparedBytes, config.Env.Cluster.Restarted()
 	s.workers.New = func() any { return newWorker(s) }

@@ -27,7 +27,7 @@ var (
 func (c *call) admit(w http.ResponseWriter, r *http.Request) error {
 	body := http.MaxBytesReader(w, r.Body, maxRequestBytes)
 	err := error(errBehind)
-	if c.gate.Admits(0) {
+	if c.shedder.Admits(0) {
 		err = c.readBody(body, r.ContentLength)
 	}
 	if fault.Is(err, fault.Throttling) {

@@ -66,7 +66,7 @@ func (c *call) requestItems() string {
 // that each is admitted knowing what the others cost.
 func (c *call) each(n int, member func(i int) error) []error {
 	if c.throttle == nil {
-		return wait.All(n, member)
+		return wait.All(c.ctx, n, member)
 	}
 	errs := make([]error, n)
 	for i := range errs {

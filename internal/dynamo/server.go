@@ -67,9 +67,9 @@ type Server struct {
 	// Meter measures the clients' requests.
 	Meter *measure.Meter
 
-	gate        *admission.Gate
+	shedder     *admission.Shedder
 	bodies      admission.Budget
-	crowd       admission.Crowd
+	limiter     admission.Limiter
 	controls    *testcontrol.Controls
 	store       *store.Store
 	catalog     *catalog.Catalog
@@ -92,7 +92,7 @@ type Server struct {
 func New(c Config) *Server {
 	s := &Server{
 		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker, health: c.Health,
-		gate: admission.NewGate(), bodies: admission.Budget{Limit: c.RequestBytes},
+		shedder: admission.NewShedder(), bodies: admission.Budget{Limit: c.RequestBytes},
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, jobs: c.Jobs, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
 	}
@@ -221,10 +221,10 @@ func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) 
 	if serve == nil {
 		return nil, fault.New(fault.UnknownOperation, "The operation %q is not supported", target)
 	}
-	if !c.crowd.Enter() {
+	if !c.limiter.Enter() {
 		return nil, errBehind
 	}
-	defer c.crowd.Exit()
+	defer c.limiter.Exit()
 	return serve(c)
 }
 

@@ -100,7 +100,7 @@ func (s *Store) Backlogged() bool {
 
 func (s *Store) awaitMemory(ctx context.Context) error {
 	inline.Leave(ctx)
-	s.wakeFlusher.raise()
+	s.wakeFlusher.Raise()
 	ctx, cancel := context.WithTimeoutCause(ctx, maxStall, errMemtablesFull)
 	defer cancel()
 	var flushErr error
@@ -132,7 +132,6 @@ func (s *Store) pace(ctx context.Context, size int, pressure float64) error {
 		return fmt.Errorf("%w: flushing or compaction is behind", ErrOverloaded)
 	}
 	if delay > shortestPause {
-		inline.Leave(ctx)
 		return wait.Sleep(ctx, delay)
 	}
 	return nil

@@ -23,8 +23,8 @@ func (s *Store) Flush(ctx context.Context, ids ...row.TableID) error {
 		if err != nil {
 			return err
 		}
-		s.flushTurn.take()
-		defer s.flushTurn.yield()
+		s.flushMu.Lock()
+		defer s.flushMu.Unlock()
 		return s.flush(ctx, tables)
 	})
 }
@@ -48,13 +48,13 @@ func (s *Store) tables(ids []row.TableID) (tables []*table, err error) {
 
 // flushAsNeeded is the flusher's round.
 func (s *Store) flushAsNeeded() {
-	s.flushTurn.take()
+	s.flushMu.Lock()
 	err := s.retireDropped()
 	if due := s.dueForFlush(s.checkDisk()); len(due) > 0 {
 		err = errors.Join(err, s.flush(s.ctx, due))
-		s.wakeFlusher.raise() // more may have become due meanwhile
+		s.wakeFlusher.Raise() // more may have become due meanwhile
 	}
-	s.flushTurn.yield()
+	s.flushMu.Unlock()
 
 	var before error
 	s.change(func() { before, s.flushErr = s.flushErr, s.classify(err) })
@@ -103,7 +103,7 @@ func (s *Store) oldestUnflushed() (start Position, ok bool) {
 	return start, ok
 }
 
-// flush writes the tables' memtables to SSTables. The caller has the flush turn.
+// flush writes the tables' memtables to SSTables. The caller holds flushMu.
 func (s *Store) flush(ctx context.Context, tables []*table) error {
 	edits, _ := s.freeze(tables)
 	return s.flushFrozen(ctx, edits)
@@ -111,7 +111,7 @@ func (s *Store) flush(ctx context.Context, tables []*table) error {
 
 // freeze ends the tables' memtables at one log position, and returns the edits that will replace them.
 func (s *Store) freeze(tables []*table) (edits []*edit, cut Position) {
-	s.gate.pause(func() {
+	s.gate.Pause(func() {
 		cut = s.Tail()
 		for _, t := range tables {
 			if v := t.view.Load(); v != nil && len(v.buffers) > 0 {

@@ -88,8 +88,8 @@ func without[T comparable](all, some []T) []T {
 
 // commit makes edits, each of another table, durable and then visible.
 func (s *Store) commit(edits ...*edit) error {
-	s.commitTurn.take()
-	defer s.commitTurn.yield()
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
 	var live []*edit
 	var created []*file
 	for _, e := range edits {
@@ -117,7 +117,7 @@ func (s *Store) commit(edits ...*edit) error {
 		s.releaseView(v)
 	}
 	s.releaseFiles(created)
-	s.wakeCompactor.raise()
+	s.wakeCompactor.Raise()
 	return nil
 }
 
@@ -148,7 +148,7 @@ func (s *Store) install(e *edit) *view {
 	return old
 }
 
-// describe returns the manifest as it is after the edits. The caller has the commit turn.
+// describe returns the manifest as it is after the edits. The caller holds commitMu.
 func (s *Store) describe(edits []*edit) *manifest {
 	byTable := make(map[*table]*edit, len(edits))
 	for _, e := range edits {
@@ -180,7 +180,7 @@ func (s *Store) describe(edits []*edit) *manifest {
 }
 
 // writeManifest replaces the manifest and deletes the log that it makes needless.
-// The caller has the commit turn.
+// The caller holds commitMu.
 func (s *Store) writeManifest(m *manifest) error {
 	data, err := m.encode()
 	if err == nil {

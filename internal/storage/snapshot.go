@@ -25,8 +25,8 @@ func (s *Store) Snapshot(ctx context.Context, ids ...row.TableID) (*Snapshot, er
 		if err != nil {
 			return err
 		}
-		s.flushTurn.take() // until the files are pinned, so that no later write joins them
-		defer s.flushTurn.yield()
+		s.flushMu.Lock() // until the files are pinned, so that no later write joins them
+		defer s.flushMu.Unlock()
 		edits, cut := s.freeze(tables)
 		if err := s.flushFrozen(ctx, edits); err != nil {
 			return err

@@ -10,8 +10,8 @@
 //   - A tombstone is purged only past its grace, and only if nothing as old for its
 //     partition can exist in another SSTable or in a memtable.
 //
-// Locks are taken in the order flushTurn, commitTurn, mu, shard. Only the two
-// turns are held across I/O.
+// Locks are taken in the order flushMu, commitMu, mu, shard. Only the first two
+// are held across I/O.
 package storage
 
 import (
@@ -32,6 +32,7 @@ import (
 	"github.com/anillodb/anillo/internal/storage/memtable"
 	"github.com/anillodb/anillo/internal/storage/sstable"
 	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Errors that callers tell apart. A write refused with one of them was not applied.
@@ -97,7 +98,7 @@ type Store struct {
 	replayed Position       // stands for the log's end during replay, and is then where it ended
 
 	catalog       atomic.Pointer[catalog] // written under mu
-	gate          gate
+	gate          wait.Gate               // a write is inside from the log to its memtable
 	shards        memtable.Locks
 	memtableBytes atomic.Int64
 	delayedBytes  atomic.Int64 // of the writes that wait in admit
@@ -106,9 +107,9 @@ type Store struct {
 	lastFile      atomic.Uint64
 	keepLog       atomic.Pointer[Position] // for an archiver, if there is one
 
-	flushTurn  turn
-	commitTurn turn
-	replayFrom Position // as in the manifest; guarded by commitTurn
+	flushMu    wait.Mutex
+	commitMu   wait.Mutex
+	replayFrom Position // as in the manifest; guarded by commitMu
 
 	mu       sync.Mutex
 	changed  chan struct{} // closed and replaced when a waiter may be able to go on
@@ -118,7 +119,7 @@ type Store struct {
 	flushErr error         // why the latest flush failed
 	paceTo   time.Time     // when the writes admitted so far have served their delay
 
-	wakeFlusher, wakeCompactor signal
+	wakeFlusher, wakeCompactor wait.Signal
 	ctx                        context.Context //nolint:containedctx // the store's lifetime
 	cancel                     context.CancelCauseFunc
 	workers                    sync.WaitGroup
@@ -134,14 +135,11 @@ func Open(cfg Config) (*Store, error) {
 	s := &Store{
 		cfg:           cfg,
 		budget:        divideMemory(cfg.Memory),
-		flushTurn:     make(turn, 1),
-		commitTurn:    make(turn, 1),
 		changed:       make(chan struct{}),
-		wakeFlusher:   make(signal, 1),
-		wakeCompactor: make(signal, 1),
+		wakeFlusher:   wait.NewSignal(),
+		wakeCompactor: wait.NewSignal(),
 	}
 	s.cache = sstable.NewCache(s.budget.cache + s.budget.memtables)
-	s.gate.changed.L = &s.gate.mu
 	s.catalog.Store(&catalog{tables: map[row.TableID]*table{}})
 	err := cfg.FS.MkdirAll(s.path(tablesDir))
 	if err == nil {
@@ -159,8 +157,8 @@ func Open(cfg Config) (*Store, error) {
 		s.cancel(ErrClosed)
 		return nil, errors.Join(err, s.release())
 	}
-	s.wakeFlusher.raise()
-	s.wakeCompactor.raise()
+	s.wakeFlusher.Raise()
+	s.wakeCompactor.Raise()
 	s.workers.Go(func() { s.repeat(flushCheckInterval, s.wakeFlusher, s.flushAsNeeded) })
 	s.workers.Go(func() { s.repeat(compactionCheckInterval, s.wakeCompactor, s.startCompactions) })
 	return s, nil
@@ -193,7 +191,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.workers.Wait()
-	s.gate.pause(func() {}) // writes that began before the cancellation have now ended
+	s.gate.Pause(func() {}) // writes that began before the cancellation have now ended
 
 	if start, ok := s.oldestUnflushed(); ok && s.log.End()-start > quickReplayBytes {
 		if err := s.flush(context.Background(), s.catalog.Load().list()); err != nil {
@@ -219,7 +217,7 @@ func (s *Store) release() (err error) {
 }
 
 // repeat runs work whenever it is woken, and at least once an interval, until the store closes.
-func (s *Store) repeat(interval time.Duration, wake signal, work func()) {
+func (s *Store) repeat(interval time.Duration, wake wait.Signal, work func()) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {

@@ -30,7 +30,7 @@ type table struct {
 	dropped atomic.Bool
 	counts  counts
 
-	flushed Position // writes up to here are in SSTables; guarded by Store.commitTurn
+	flushed Position // writes up to here are in SSTables; guarded by Store.commitMu
 
 	// Guarded by Store.mu.
 	listedIn *catalog // the latest one whose schema has the table
@@ -70,7 +70,7 @@ func (s *Store) SetTables(epoch uint64, defs []*schema.Table) {
 		} else if t.schema.Load() != def {
 			t.schema.Store(def)
 			t.updateBacklog()
-			s.wakeCompactor.raise()
+			s.wakeCompactor.Raise()
 		}
 		t.listedIn = next
 	}
@@ -79,7 +79,7 @@ func (s *Store) SetTables(epoch uint64, defs []*schema.Table) {
 			delete(next.tables, id)
 			t.dropped.Store(true)
 			s.dropped = append(s.dropped, t)
-			s.wakeFlusher.raise()
+			s.wakeFlusher.Raise()
 		}
 	}
 	s.catalog.Store(next)
@@ -113,7 +113,7 @@ func (s *Store) recoverTable(id row.TableID, epoch uint64) *table {
 	return c.tables[id]
 }
 
-// retireDropped frees the memory and the files of dropped tables. The caller has the flush turn.
+// retireDropped frees the memory and the files of dropped tables. The caller holds flushMu.
 func (s *Store) retireDropped() error {
 	s.mu.Lock()
 	tables := slices.Clone(s.dropped)
@@ -121,9 +121,9 @@ func (s *Store) retireDropped() error {
 	if len(tables) == 0 {
 		return nil
 	}
-	s.gate.pause(func() {}) // writes that found these tables have now ended
-	s.commitTurn.take()
-	defer s.commitTurn.yield()
+	s.gate.Pause(func() {}) // writes that found these tables have now ended
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
 	if slices.ContainsFunc(tables, func(t *table) bool { return len(t.view.Load().files) > 0 }) {
 		if err := s.writeManifest(s.describe(nil)); err != nil {
 			return err

@@ -78,8 +78,8 @@ func (s *Store) Apply(ctx context.Context, m row.Mutation) (Position, error) {
 
 // write puts a mutation in the log and then in its tables' memtables.
 func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position, error) {
-	s.gate.enter()
-	defer s.gate.exit()
+	s.gate.Enter()
+	defer s.gate.Exit()
 	if s.ctx.Err() != nil {
 		return 0, ErrClosed
 	}
@@ -92,14 +92,14 @@ func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position
 	}
 	end, err := s.log.Append(payload)
 	if err != nil {
-		s.wakeFlusher.raise()
+		s.wakeFlusher.Raise()
 		return 0, s.classify(err)
 	}
 
 	grown := s.insert(buffers, m)
 	step := Position(s.budget.segment / 4)
 	if grown != 0 && s.charge(grown) > s.budget.flushAt || end%step < Position(len(payload)) {
-		s.wakeFlusher.raise()
+		s.wakeFlusher.Raise()
 	}
 	return end, nil
 }

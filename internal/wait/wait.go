@@ -1,5 +1,11 @@
-// Package wait holds the ways of waiting that every layer needs. A goroutine that is in
-// one counts as idle under testing/synctest.
+// Package wait holds the ways of waiting that every layer needs: sleeping, retrying, fanning
+// out, and the locks that may be held across I/O.
+//
+// Invariants:
+//   - A goroutine that waits here counts as idle under testing/synctest, which one that waits
+//     for a sync.Mutex does not.
+//   - Whatever takes a context calls [inline.Leave] before it blocks, so its caller need not.
+//     Whatever takes none is for background work, or for waits too short to hold up a connection.
 package wait
 
 import (
@@ -7,22 +13,32 @@ import (
 	"sync"
 	"time"
 
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/panics"
 )
 
 // Sleep waits for d. If ctx ends first, it returns the cause.
-func Sleep(ctx context.Context, d time.Duration) error {
+func Sleep(ctx context.Context, d time.Duration) error { return SleepOrWake(ctx, d, nil) }
+
+// SleepOrWake is a Sleep that ends early, with no error, once it can receive from wake.
+func SleepOrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
+	inline.Leave(ctx)
+	timer := time.NewTimer(d)
+	defer timer.Stop()
 	select {
-	case <-time.After(d):
-		return nil
+	case <-timer.C:
+	case <-wake:
 	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
+	return context.Cause(ctx)
 }
 
 // All runs f for each number below n, side by side, and returns each one's error.
 // The last runs on the caller's goroutine. A panic becomes a [panics.Error].
-func All(n int, f func(i int) error) []error {
+func All(ctx context.Context, n int, f func(i int) error) []error {
+	if n > 1 {
+		inline.Leave(ctx)
+	}
 	errs := make([]error, n)
 	run := func(i int) {
 		defer panics.Catch(&errs[i])

@@ -55,7 +55,8 @@ type Log struct {
 
 	inbox   chan []byte
 	work    chan func()
-	closing chan struct{}
+	ctx     context.Context // ends with Close
+	stop    context.CancelFunc
 	stopped chan struct{}
 
 	// These belong to the log's goroutine.
@@ -81,8 +82,9 @@ func (j *Journal) Start(cfg Config) (*Log, error) {
 	}
 	l := &Log{
 		cfg: cfg, self: self.ID, journal: j,
-		inbox: make(chan []byte, maxInbox), work: make(chan func()), closing: make(chan struct{}), stopped: make(chan struct{}),
+		inbox: make(chan []byte, maxInbox), work: make(chan func()), stopped: make(chan struct{}),
 	}
+	l.ctx, l.stop = context.WithCancel(context.Background())
 	l.published.Store(&version{state: j.state})
 	l.local.Store(new(j.local))
 	if err := l.startRaft(); err != nil {
@@ -186,7 +188,7 @@ func (l *Log) run() {
 func (l *Log) turn(ticks <-chan time.Time) error {
 	applied, ticked := l.applied, false
 	select {
-	case <-l.closing:
+	case <-l.ctx.Done():
 		return ErrClosed
 	case <-ticks:
 		l.node.Tick()
@@ -224,7 +226,7 @@ func (l *Log) halt(err error) {
 
 // Close stops the log and closes its journal.
 func (l *Log) Close() error {
-	close(l.closing)
+	l.stop()
 	<-l.stopped
 	return l.journal.Close()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -126,7 +127,7 @@ func (l *Log) save(ready raft.Ready) error {
 		return l.restore(ready.Snapshot.GetData())
 	}
 	if r := (record{}).withRaft(ready.Entries, ready.HardState); len(r) > 0 {
-		return l.insist(func() error { return l.journal.append(r) })
+		return l.retryWrite(func() error { return l.journal.append(r) })
 	}
 	return nil
 }
@@ -139,7 +140,7 @@ func (l *Log) restore(snapshot []byte) error {
 	if s.Epoch <= l.State().Epoch {
 		s = l.State()
 	}
-	if err := l.insist(func() error { return l.journal.checkpoint(s, l.journal.raft) }); err != nil {
+	if err := l.retryWrite(func() error { return l.journal.checkpoint(s, l.journal.raft) }); err != nil {
 		return err
 	}
 	if s != l.State() {
@@ -148,21 +149,21 @@ func (l *Log) restore(snapshot []byte) error {
 	return nil
 }
 
-// insist repeats a write for as long as the disk refuses it, since Raft cannot take a step back.
-func (l *Log) insist(write func() error) error {
+// retryWrite repeats a write for as long as the disk refuses it, since Raft cannot take a step back.
+func (l *Log) retryWrite(write func() error) error {
 	defer l.trouble.Store(nil)
-	for {
+	retryable := func(err error) bool { return l.running && !errors.Is(err, commitlog.ErrSyncFailed) }
+	err := wait.Backoff{Delay: writeRetryDelay}.Retry(l.ctx, func() error {
 		err := write()
-		if err == nil || !l.running || errors.Is(err, commitlog.ErrSyncFailed) {
-			return err
+		if err != nil {
+			l.trouble.Store(&err)
 		}
-		l.trouble.Store(&err)
-		select {
-		case <-time.After(writeRetryDelay):
-		case <-l.closing:
-			return ErrClosed
-		}
+		return err
+	}, retryable)
+	if err != nil && retryable(err) {
+		return ErrClosed // nothing else ends the retries
 	}
+	return err
 }
 
 // compact replaces the applied entries with a checkpoint.
@@ -176,7 +177,7 @@ func (l *Log) compact() error {
 			return err
 		}
 	}
-	return l.insist(func() error { return l.journal.checkpoint(l.State(), memory) })
+	return l.retryWrite(func() error { return l.journal.checkpoint(l.State(), memory) })
 }
 
 func (l *Log) applyEntry(e *raftpb.Entry) error {

@@ -39,7 +39,7 @@ func (x *execution) openAll(keys []row.Key) []pending {
 		r.query.Key, x.query.Resume = key, nil // only the first partition is resumed
 		x.hintLimit(&r.query)
 	}
-	errs := wait.All(len(reads), func(i int) (err error) {
+	errs := wait.All(x.req.Context, len(reads), func(i int) (err error) {
 		reads[i].source, err = x.plan.env.Coordinator.Read(x.req.Context, x.req.Consistency, &reads[i].query)
 		return err
 	})

@@ -125,12 +125,10 @@ func (a *attempt) backUp(ctx context.Context) error {
 		return a.unlessLate(err)
 	}
 	defer m.Release()
-	select {
-	case a.storing <- struct{}{}:
-		defer func() { <-a.storing }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := a.storing.Acquire(ctx); err != nil {
+		return err
 	}
+	defer a.storing.Release()
 	b, err := a.job.Backup.store(ctx, m, into, a.job.backupID(a.job.Attempts))
 	if err != nil {
 		a.discard(ctx, into, a.job.Attempts)

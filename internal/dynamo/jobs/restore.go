@@ -65,12 +65,10 @@ func (a *attempt) target(s *metadata.State) *catalog.Table {
 var errNoTarget = permanentf("its table has been dropped")
 
 func (a *attempt) restore(ctx context.Context) error {
-	select {
-	case a.filling <- struct{}{}:
-		defer func() { <-a.filling }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := a.filling.Acquire(ctx); err != nil {
+		return err
 	}
+	defer a.filling.Release()
 	t := a.target(a.Cluster.State())
 	if t == nil {
 		return errNoTarget

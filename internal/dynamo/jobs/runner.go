@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -39,10 +40,10 @@ type Config struct {
 // A Runner does a node's jobs, and takes over those of nodes that are down.
 type Runner struct {
 	Config
-	storing, filling chan struct{} // each has room for maxCopying
+	storing, filling wait.Semaphore // each has room for maxCopying
 	// pinning has, by job, what ends a request's wait for the moment of its backup.
 	pinning sync.Map
-	wake    chan struct{}
+	wake    wait.Signal
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
@@ -54,10 +55,10 @@ type Runner struct {
 // New returns a runner that does nothing until it is started. It must be called before the cluster starts.
 func New(c Config) *Runner {
 	r := &Runner{
-		Config: c, storing: make(chan struct{}, maxCopying), filling: make(chan struct{}, maxCopying),
-		wake: make(chan struct{}, 1), stop: func() {}, attempts: map[string]*attempt{},
+		Config: c, storing: wait.NewSemaphore(maxCopying), filling: wait.NewSemaphore(maxCopying),
+		wake: wait.NewSignal(), stop: func() {}, attempts: map[string]*attempt{},
 	}
-	c.Cluster.Watch(func(_, _ *metadata.State) { r.lookAgain() })
+	c.Cluster.Watch(func(_, _ *metadata.State) { r.wake.Raise() })
 	return r
 }
 
@@ -112,13 +113,6 @@ func (r *Runner) await(ctx context.Context, id string) error {
 	return jobOf(r.Cluster.State(), id).Err()
 }
 
-func (r *Runner) lookAgain() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
-
 func (r *Runner) watch(ctx context.Context) {
 	for ctx.Err() == nil {
 		all := r.All()
@@ -132,11 +126,7 @@ func (r *Runner) watch(ctx context.Context) {
 		if len(pending) > 0 {
 			interval = pendingInterval
 		}
-		select {
-		case <-ctx.Done():
-		case <-r.wake:
-		case <-time.After(interval):
-		}
+		_ = wait.SleepOrWake(ctx, interval, r.wake) // the loop notices Close
 	}
 }
 

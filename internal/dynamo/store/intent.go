@@ -71,7 +71,8 @@ func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []
 // release carries out a verdict on an item, if the attempt still holds it.
 func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attempt, v verdict) error {
 	if v == committed {
-		defer s.gate.Enter()()
+		s.gate.Enter()
+		defer s.gate.Exit()
 	}
 	return s.edit(ctx, t, p, func(e *edit) error {
 		if e.intent == nil {
@@ -122,7 +123,7 @@ func (s *Store) deliverFinish(ctx context.Context, m *outbox.Message) error {
 }
 
 func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) error {
-	return errors.Join(wait.All(len(members), func(i int) error {
+	return errors.Join(wait.All(ctx, len(members), func(i int) error {
 		t, err := s.Catalog.Current(members[i].table, members[i].place.table)
 		if err == nil {
 			err = s.release(ctx, t, members[i].place, a, v)

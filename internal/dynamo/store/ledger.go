@@ -101,7 +101,8 @@ func (s *Store) expiringVerdict(p place, value []byte, timestamp int64) row.Muta
 // commit decides for the attempt unless it is decided, late, or beaten to its
 // token. The verdict stays, and the outbox holds finish, until every item is done.
 func (s *Store) commit(ctx context.Context, a attempt, digest, finish []byte) (ruling, *outbox.Message, error) {
-	defer s.gate.Enter()()
+	s.gate.Enter()
+	defer s.gate.Exit()
 	var message *outbox.Message
 	r, err := s.rule(ctx, a, func(r *ruling, p place, timestamp int64) row.Mutation {
 		if message = nil; r.verdict != undecided || r.digest != nil || s.now().After(a.deadline) {

@@ -8,18 +8,19 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/coordinator/outbox"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Config is what a Store stands on.
@@ -27,7 +28,7 @@ type Config struct {
 	Cluster     *cluster.Cluster
 	Coordinator *coordinator.Coordinator
 	// Gate, if set, keeps the commits and finishes of transactions out of a backup's moment.
-	Gate   *backup.Gate
+	Gate   *wait.Gate
 	Now    func() time.Time
 	Logger *slog.Logger
 }
@@ -37,7 +38,7 @@ type Store struct {
 	Catalog *catalog.Catalog
 
 	coordinator *coordinator.Coordinator
-	gate        *backup.Gate
+	gate        *wait.Gate
 	outbox      outbox.Outbox
 	now         func() time.Time
 	logger      *slog.Logger
@@ -49,7 +50,7 @@ type Store struct {
 
 // Open returns a store and starts its upkeep.
 func Open(c Config) *Store {
-	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: c.Gate, now: c.Now, logger: c.Logger}
+	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, logger: c.Logger}
 	s.outbox = outbox.Outbox{Coordinator: c.Coordinator, Table: catalog.OutboxID(), Now: c.Now, Deliver: s.deliver}
 	changed := make(chan struct{}, 1)
 	c.Cluster.Watch(func(_, _ *metadata.State) {

@@ -106,7 +106,7 @@ func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index
 	var batch []row.Update
 	flush := func() error {
 		defer func() { batch = batch[:0] }()
-		return errors.Join(wait.All(len(batch), func(i int) error {
+		return errors.Join(wait.All(ctx, len(batch), func(i int) error {
 			write, err := s.writeEntry(ctx, batch[i])
 			if err != nil {
 				return err

@@ -27,6 +27,7 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Set is the indexes of one store. It is safe for concurrent use.
@@ -40,7 +41,7 @@ type Set struct {
 	cancel  context.CancelFunc
 	mu      sync.Mutex // orders the start of a worker with Close
 	workers sync.WaitGroup
-	turn    chan struct{} // held by the one build or sweep that runs
+	turn    wait.Mutex // held by the one build or sweep that runs
 }
 
 // catalog is the indexes of one schema version.
@@ -59,7 +60,7 @@ type index struct {
 
 // New returns a set with no indexes.
 func New(store *storage.Store, now func() time.Time, logger *slog.Logger) *Set {
-	s := &Set{store: store, logger: logger, clock: clock{now: now}, turn: make(chan struct{}, 1)}
+	s := &Set{store: store, logger: logger, clock: clock{now: now}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.catalog.Store(new(catalog))
 	return s

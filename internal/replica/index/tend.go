@@ -58,13 +58,11 @@ func (s *Set) work(x *index) {
 }
 
 func (s *Set) inTurn(ctx context.Context, work func() error) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-		return panics.Run(work)
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := s.turn.LockContext(ctx); err != nil {
+		return err
 	}
+	defer s.turn.Unlock()
+	return panics.Run(work)
 }
 
 // build posts the rows that the table had before the index.

@@ -8,7 +8,7 @@ import (
 )
 
 // refusals sends a request every 10 ms for a while, each having been queued, and counts those refused.
-func refusals(g *Gate, length, queued time.Duration) (refused int) {
+func refusals(g *Shedder, length, queued time.Duration) (refused int) {
 	for range length / (10 * time.Millisecond) {
 		if time.Sleep(10 * time.Millisecond); !g.Admits(g.Now() - Instant(queued)) {
 			refused++
@@ -19,7 +19,7 @@ func refusals(g *Gate, length, queued time.Duration) (refused int) {
 
 func TestOnlyLastingLatenessIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := NewGate()
+		g := NewShedder()
 		for _, step := range []struct {
 			what           string
 			length, queued time.Duration
@@ -40,10 +40,10 @@ func TestOnlyLastingLatenessIsRefused(t *testing.T) {
 	})
 }
 
-func TestBusyCoresShutTheGateUntilTheyAreFree(t *testing.T) {
+func TestBusyCoresShutTheShedderUntilTheyAreFree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var wait atomic.Int64
-		g := NewGate()
+		g := NewShedder()
 		g.yield = func() { time.Sleep(time.Duration(wait.Load())) }
 
 		wait.Store(int64(maxRunnable * 9 / 10))

@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-func TestACrowdIsHeldToASecondOfWork(t *testing.T) {
+func TestALimiterIsHeldToASecondOfWork(t *testing.T) {
 	// Five requests arrive in each millisecond, and one ends after every so many.
-	for every, want := range map[int]int64{1: 1000, 2: 500, 50: minCrowd} {
+	for every, want := range map[int]int64{1: 1000, 2: 500, 50: minRunning} {
 		synctest.Test(t, func(t *testing.T) {
-			var c Crowd
+			var c Limiter
 			for ms := range 100_000 {
 				if time.Sleep(time.Millisecond); ms%every == 0 && ms > 0 {
 					c.Exit()

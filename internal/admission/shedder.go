@@ -23,13 +23,13 @@ const (
 	probeInterval = 100 * time.Millisecond
 )
 
-// An Instant is a reading of a gate's clock.
+// An Instant is a reading of a shedder's clock.
 type Instant time.Duration
 
-// A Gate refuses requests while the node has more work than its cores can do. It judges by
+// A Shedder refuses requests while the node has more work than its cores can do. It judges by
 // waiting time, which unlike a count of requests does not depend on what each one costs.
 // It is safe for concurrent use.
-type Gate struct {
+type Shedder struct {
 	epoch time.Time
 	yield func() // returns once the goroutines that are runnable now have had a turn
 
@@ -39,55 +39,55 @@ type Gate struct {
 	firstLate, lastLate atomic.Int64
 }
 
-// NewGate returns an open gate.
-func NewGate() *Gate { return &Gate{epoch: time.Now().Add(-calm), yield: runtime.Gosched} }
+// NewShedder returns a shedder that admits everything.
+func NewShedder() *Shedder { return &Shedder{epoch: time.Now().Add(-calm), yield: runtime.Gosched} }
 
 // Now reads the clock.
-func (g *Gate) Now() Instant { return Instant(time.Since(g.epoch)) }
+func (s *Shedder) Now() Instant { return Instant(time.Since(s.epoch)) }
 
 // Admits reports whether to run a request that was read from the network at arrived.
 // Zero stands for now.
-func (g *Gate) Admits(arrived Instant) bool {
-	now := g.Now()
-	if g.runnableFor(now) < maxRunnable && (arrived == 0 || time.Duration(now-arrived) < maxQueued) {
+func (s *Shedder) Admits(arrived Instant) bool {
+	now := s.Now()
+	if s.runnableFor(now) < maxRunnable && (arrived == 0 || time.Duration(now-arrived) < maxQueued) {
 		return true
 	}
-	if since(now, g.lastLate.Swap(int64(now))) >= calm {
-		g.firstLate.Store(int64(now))
+	if since(now, s.lastLate.Swap(int64(now))) >= calm {
+		s.firstLate.Store(int64(now))
 	}
-	return since(now, g.firstLate.Load()) < patience
+	return since(now, s.firstLate.Load()) < patience
 }
 
 // Measure is for a caller that holds requests back instead of refusing them. It returns how long one
 // has waited since it arrived, and whether the cores are behind.
-func (g *Gate) Measure(arrived Instant) (waited time.Duration, busy bool) {
-	now := g.Now()
-	return time.Duration(now - arrived), g.runnableFor(now) >= maxRunnable
+func (s *Shedder) Measure(arrived Instant) (waited time.Duration, busy bool) {
+	now := s.Now()
+	return time.Duration(now - arrived), s.runnableFor(now) >= maxRunnable
 }
 
 func since(now Instant, then int64) time.Duration { return time.Duration(int64(now) - then) }
 
 // runnableFor returns how long a goroutine waits for a core.
-func (g *Gate) runnableFor(now Instant) time.Duration {
-	probing := g.probing.Load()
-	age, took := since(now, g.probeStart.Load()), time.Duration(g.probeTook.Load())
+func (s *Shedder) runnableFor(now Instant) time.Duration {
+	probing := s.probing.Load()
+	age, took := since(now, s.probeStart.Load()), time.Duration(s.probeTook.Load())
 	if probing {
 		return max(age, took)
 	}
-	if age >= probeInterval && g.probeStart.CompareAndSwap(int64(now)-int64(age), int64(now)) {
-		g.probing.Store(true)
-		go g.probe()
+	if age >= probeInterval && s.probeStart.CompareAndSwap(int64(now)-int64(age), int64(now)) {
+		s.probing.Store(true)
+		go s.probe()
 	}
 	return 0
 }
 
 // probe queues for a core, again and again for as long as that is slow.
-func (g *Gate) probe() {
+func (s *Shedder) probe() {
 	for took := maxRunnable; took >= maxRunnable; {
-		g.yield()
-		now := g.Now()
-		took = since(now, g.probeStart.Swap(int64(now)))
-		g.probeTook.Store(int64(took))
+		s.yield()
+		now := s.Now()
+		took = since(now, s.probeStart.Swap(int64(now)))
+		s.probeTook.Store(int64(took))
 	}
-	g.probing.Store(false)
+	s.probing.Store(false)
 }
