@@ -45,12 +45,28 @@ linters:
             - pkg: github.com/anillodb/anillo/internal/backup
         not-cql:
           list-mode: lax
-          files: ["**/internal/**", "!**/internal/{cql,cli}/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/{cql,cli,tools}/**", "!$test"]
           allow:
             - github.com/anillodb/anillo/internal/cql/syntax
           deny:
             - pkg: github.com/anillodb/anillo/internal/cql
               desc: a front door; only its parser is shared
+        tools-are-clients:
+          list-mode: lax
+          files: ["**/internal/tools/**", "!$test"]
+          allow:
+            - github.com/anillodb/anillo/internal/cql/cqlerr
+            - github.com/anillodb/anillo/internal/cql/protocol
+            - github.com/anillodb/anillo/internal/cql/syntax
+            - github.com/anillodb/anillo/internal/cql/value
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/cql
+              desc: a client shares the protocol, its values and its parser with the server, and no more
+        not-tools:
+          files: ["**/internal/**", "!**/internal/{cli,tools}/**", "!**/internal/cql/cqltest/**", "!$test"]
+          deny:
+            - pkg: github.com/anillodb/anillo/internal/tools
+              desc: the server does not depend on its clients
         not-dynamo:
           files: ["**/internal/**", "!**/internal/{dynamo,cli}/**", "!$test"]
           deny:

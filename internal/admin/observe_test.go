@@ -13,11 +13,11 @@ import (
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/hooks"
 	"github.com/anillodb/anillo/internal/measure/prometheus"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // connect returns a function that runs CQL on a node.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/bulk"
-	"github.com/anillodb/anillo/internal/cql/client"
+	"github.com/anillodb/anillo/internal/tools/bulk"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // maxBadRowsShown is how many bad rows an import describes; it keeps them all.

@@ -15,10 +15,10 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 var kills = flag.Int("kills", 20, "how many times TestKilledNodeKeepsAcknowledgedWrites kills the node")

@@ -16,8 +16,8 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/cli/kit"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/defaults"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // The ports that serve listens on, and clients dial, by default.

@@ -12,10 +12,10 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/anillodb/anillo/internal/cli/kit"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // tablePrinter prints the pages of one result as a table. Columns only widen, so

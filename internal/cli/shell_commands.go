@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/bulk"
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/tools/bulk"
 )
 
 const shellHelp = `Besides CQL there are:

@@ -8,7 +8,7 @@ import (
 
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/bulk"
+	"github.com/anillodb/anillo/internal/tools/bulk"
 )
 
 func TestShellConnectsAgainInItsKeyspace(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 func TestLongInListKeepsItsOrderOnACluster(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/admin"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 var indexedTable = anillotest.CQL(`

@@ -11,10 +11,10 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 func TestSlowRequestHoldsUpNoOther(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/cluster"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/hooks"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // resolver gives every name one address, or none. It counts the look-ups.

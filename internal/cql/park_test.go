@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 func TestParkedWritesAreAnsweredOnceAndKept(t *testing.T) {

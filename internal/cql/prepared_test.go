@@ -9,10 +9,10 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 func TestPreparedIDDependsOnTextAndKeyspaceAlone(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/invariants"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // burstSize is how many requests a client has in flight.

@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 func driverOptions(version protocol.Version, name string) client.Options {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // The counts are those that Cassandra 5.0.9 gives in its warnings.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 func TestTheSourcesOfATraceAreTheNodesThatTookPart(t *testing.T) {

@@ -9,13 +9,13 @@ import (
 
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/invariants"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 func TestBatchSizeIsLimitedAcrossPartitions(t *testing.T) {

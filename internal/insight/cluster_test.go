@@ -13,9 +13,9 @@ import (
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/insight/advice"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // session returns a function that runs CQL on a node at a level.

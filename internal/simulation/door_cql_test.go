@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/anillodb/anillo/internal/coordinator"
-	cqlclient "github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/simulation"
+	cqlclient "github.com/anillodb/anillo/internal/tools/client"
 )
 
 // maxIdleConnections is more than there are clients.

@@ -31,7 +31,7 @@ import (
 
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/admin"
-	"github.com/anillodb/anillo/internal/cql/client"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 var (

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // key is the int 1069547520, and the float 1.5.

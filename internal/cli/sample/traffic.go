@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 const (

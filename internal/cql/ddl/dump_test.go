@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // The dump is what Cassandra 5.0.9 answers to DESCRIBE KEYSPACE shop WITH INTERNALS.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // withLogins starts a node with the keyspace shop, and logs in as its superuser and as ada, who has no permissions.

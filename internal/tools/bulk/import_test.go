@@ -9,8 +9,8 @@ import (
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/bulk"
-	"github.com/anillodb/anillo/internal/cql/client"
+	"github.com/anillodb/anillo/internal/tools/bulk"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 const tables = `CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1};

@@ -8,11 +8,11 @@ import (
 	"sync"
 
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/sheet"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // The kinds of column, as system_schema names them.

@@ -8,10 +8,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/anillodb/anillo/internal/cql/client"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/sheet"
+	"github.com/anillodb/anillo/internal/tools/client"
 )
 
 // Format is a way of writing rows.
