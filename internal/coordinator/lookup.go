@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -31,14 +32,14 @@ func (c *Coordinator) Narrowest(ctx context.Context, lookups []row.Lookup) (best
 // deleted a row says nothing of it, so the merge would keep another's stale version. The disputed
 // partitions therefore only name candidates. An ordinary read fetches those from the same number
 // of replicas, and repairs them; the reader's filter then drops the ones that no longer match.
-func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, q *row.Query, merged *reconciled) (replica.Page, error) {
+func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, q *row.Query, merged *rpc.MergedPage) (replica.Page, error) {
 	page, size := replica.Page{Next: merged.Next}, 0
 	for i, u := range merged.Partitions {
 		if size >= replica.MaxPageBytes {
 			page.Next = replica.Position{Key: u.Key}
 			break
 		}
-		if len(merged.lacking[i]) == 0 {
+		if len(merged.Lacking[i]) == 0 {
 			page.Partitions = append(page.Partitions, u)
 			continue
 		}

@@ -146,10 +146,10 @@ func (s *syncer) hashes(ctx context.Context, node ring.NodeID, span replica.Span
 
 // exchange gives each target the partitions of a span that it lacks.
 func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
-	return s.scan(ctx, s.nodes, span, func(merged *reconciled) error {
+	return s.scan(ctx, s.nodes, span, func(merged *rpc.MergedPage) error {
 		messages := make([][][]byte, len(s.targets))
 		for i, target := range s.targets {
-			messages[i] = merged.lackedBy(target, s.c.writeBackBytes())
+			messages[i] = merged.ApplyPayloads(target, s.c.writeBackBytes())
 			for _, payload := range messages[i] {
 				s.streamed += uint64(len(payload))
 				s.c.streamedBytes.Add(uint64(len(payload)))
@@ -166,25 +166,8 @@ func (s *syncer) exchange(ctx context.Context, span replica.Span) error {
 	})
 }
 
-// lackedBy returns the payloads of rpc.VerbApply that give a node the partitions that it lacks.
-func (r *reconciled) lackedBy(node ring.NodeID, maxBytes int) (payloads [][]byte) {
-	for i, u := range r.Partitions {
-		if !slices.Contains(r.lacking[i], node) {
-			continue
-		}
-		for _, m := range writeBack(u, maxBytes) {
-			if len(payloads) == 0 || len(payloads[len(payloads)-1]) >= maxBytes {
-				payloads = append(payloads, nil)
-			}
-			last := &payloads[len(payloads)-1]
-			*last = row.AppendMutation(*last, m)
-		}
-	}
-	return payloads
-}
-
 // scan reads a span from some nodes, and calls visit with each merged page.
-func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Span, visit func(*reconciled) error) error {
+func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Span, visit func(*rpc.MergedPage) error) error {
 	q := row.Query{Table: s.table, Range: span.Keys(), Limit: s.c.cfg.PageRows, Now: s.now}
 	for {
 		request := s.c.newReadRequest(s.c.cluster.State(), &q, s.purgeBefore)
@@ -200,7 +183,7 @@ func (s *syncer) scan(ctx context.Context, nodes []ring.NodeID, span replica.Spa
 		if err != nil {
 			return err
 		}
-		merged, err := reconcile(&request.PageRequest, replies)
+		merged, err := rpc.MergePages(&request.PageRequest, replies)
 		if err != nil {
 			return err
 		}

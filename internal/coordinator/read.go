@@ -145,7 +145,7 @@ func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency,
 			return replica.Page{}, nil, err
 		}
 	}
-	merged, err := reconcile(&request.PageRequest, replies)
+	merged, err := rpc.MergePages(&request.PageRequest, replies)
 	if err == nil && request.Query.Lookup != nil {
 		page, err := c.recheck(ctx, r, level, &request.Query, &merged)
 		return page, nil, err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
@@ -16,66 +15,18 @@ import (
 // a stream begins another message. It is above an ordinary page, so only a huge row is ever cut.
 func (c *Coordinator) writeBackBytes() int { return c.cfg.PageRowBytes / 2 }
 
-// A reconciled is the merge of several replicas' pages.
-type reconciled struct {
-	replica.Page
-	// lacking lists, for each partition, the replicas whose version was not the merged one.
-	lacking [][]ring.NodeID
-}
-
-// reconcile merges full pages. It ends where the shortest of them does, since beyond that
-// one replica's tombstones could cancel the others' rows.
-func reconcile(request *replica.PageRequest, replies []rpc.ReadReply) (merged reconciled, err error) {
-	q := &request.Query
-	pages := make([]replica.Page, len(replies))
-	for i, reply := range replies {
-		if pages[i], err = replica.DecodePage(q, reply.Page); err != nil {
-			return merged, err
-		}
-		if next := pages[i].Next; !next.End() && merged.Next.Beyond(next, q.Reverse) {
-			merged.Next = next
-		}
-	}
-	sources := make([]row.Iterator, len(pages))
-	for i := range pages {
-		pages[i].Cut(merged.Next, q.Reverse)
-		sources[i] = row.Partitions(pages[i].Partitions)
-	}
-	it := row.Purge(row.Merge(q.Reverse, sources...), row.PurgeOptions{Reverse: q.Reverse, Now: q.Now, Before: request.PurgeBefore})
-	defer it.Close()
-	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
-		u := row.Update{Table: q.Table, Key: key, Entries: row.AppendEntries(nil, it)}
-		var lacking []ring.NodeID
-		for i := range pages {
-			if !bytes.Equal(entriesOf(&pages[i], key), u.Entries) {
-				lacking = append(lacking, replies[i].From)
-			}
-		}
-		merged.Partitions, merged.lacking = append(merged.Partitions, u), append(merged.lacking, lacking)
-	}
-	return merged, it.Err()
-}
-
-func entriesOf(page *replica.Page, key row.Key) []byte {
-	i, found := slices.BinarySearchFunc(page.Partitions, key, func(u row.Update, key row.Key) int { return bytes.Compare(u.Key, key) })
-	if !found {
-		return nil
-	}
-	return page.Partitions[i].Entries
-}
-
 // repairRead writes back the partitions on which the replicas differed, and waits for
 // level of them, so that no later read at that level goes back in time.
-func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged *reconciled, reverse bool) error {
+func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged *rpc.MergedPage, reverse bool) error {
 	var repairs []row.Mutation
 	for i, u := range merged.Partitions {
-		if len(merged.lacking[i]) == 0 {
+		if len(merged.Lacking[i]) == 0 {
 			continue
 		}
 		if reverse {
 			u.Entries = ascending(u.Entries)
 		}
-		repairs = append(repairs, writeBack(u, c.writeBackBytes())...)
+		repairs = append(repairs, rpc.SplitUpdate(u, c.writeBackBytes())...)
 		c.counts.readRepairs.Add(1)
 	}
 	err := c.writeAll(ctx, level, "", repairs...)
@@ -83,18 +34,6 @@ func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged 
 		timeout.DataPresent = true
 	}
 	return err
-}
-
-// writeBack returns the mutations that write a merged partition, none of them much over maxBytes.
-func writeBack(u row.Update, maxBytes int) (parts []row.Mutation) {
-	if len(u.Entries) <= maxBytes {
-		return []row.Mutation{{u}}
-	}
-	for part := range row.Chunks(row.NewCursor(u.Key, u.Entries), u.Table, maxBytes) {
-		part.Entries = bytes.Clone(part.Entries)
-		parts = append(parts, row.Mutation{part})
-	}
-	return parts
 }
 
 // ascending puts the entries of a reverse scan in stored order.

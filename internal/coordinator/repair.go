@@ -139,7 +139,7 @@ func (c *Coordinator) retireRounds(ctx context.Context, s *syncer, table row.Tab
 	if err := s.syncRounds(ctx, table, span); err != nil {
 		return err
 	}
-	return s.scan(ctx, s.nodes[:1], span, func(page *reconciled) error {
+	return s.scan(ctx, s.nodes[:1], span, func(page *rpc.MergedPage) error {
 		var deletions []byte
 		for _, u := range page.Partitions {
 			var e row.Entry
