@@ -1,4 +1,4 @@
-package main
+package load
 
 import (
 	"bufio"
@@ -8,9 +8,9 @@ import (
 	"net/http"
 )
 
-// serveFloor answers the yardstick's own CQL requests from arithmetic, with no
+// ServeFloor answers the yardstick's own CQL requests from arithmetic, with no
 // parser, storage or log, so it costs the socket calls and little else.
-func serveFloor(addr string) error {
+func ServeFloor(addr string) error {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return err
@@ -24,8 +24,8 @@ func serveFloor(addr string) error {
 	}
 }
 
-// serveHTTPFloor reads each request and gives the one reply that satisfies the yardstick's writes.
-func serveHTTPFloor(addr string) error {
+// ServeHTTPFloor reads each request and gives the one reply that satisfies the yardstick's writes.
+func ServeHTTPFloor(addr string) error {
 	return http.ListenAndServe(addr, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		_, _ = io.WriteString(w, `{"TableStatus":"ACTIVE"}`)
@@ -47,7 +47,7 @@ func answer(conn net.Conn) {
 		case opExecute:
 			idEnd := 2 + be.Uint16(f.body)
 			values := f.body[idEnd+5:]
-			row := int(be.Uint64(values[4:])) * rowsPerPartition
+			row := int(be.Uint64(values[4:])) * RowsPerPartition
 			if len(values) > 12 {
 				row += int(be.Uint64(values[16:]))
 			}
@@ -64,8 +64,8 @@ func answer(conn net.Conn) {
 
 func kindOf(prepare []byte) string {
 	for kind, text := range cqlStatements {
-		_, tail, _ := bytes.Cut([]byte(text), []byte("%s"))
-		if bytes.HasSuffix(prepare, tail) {
+		head, tail, _ := bytes.Cut([]byte(text), []byte("%s"))
+		if bytes.Contains(prepare, head) && bytes.HasSuffix(prepare, tail) {
 			return kind
 		}
 	}
