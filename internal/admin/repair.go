@@ -4,13 +4,13 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
 // Repairs lists repairs: those that a request has finished, or those that a node is driving now.
 type Repairs struct {
-	Tables []coordinator.RepairProgress `json:"tables"`
+	Tables []repair.Progress `json:"tables"`
 }
 
 // repair repairs the selected tables, one after another, and answers when all are done.
@@ -24,7 +24,7 @@ func (s *Server) repair(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	done := Repairs{Tables: []coordinator.RepairProgress{}}
+	done := Repairs{Tables: []repair.Progress{}}
 	for _, t := range tables {
 		if state.Placement(t.Keyspace) == nil {
 			continue

@@ -50,6 +50,17 @@ func (c *Cluster) Condition(id ring.NodeID) Condition {
 	return (*c.standings.Load())[id].condition &^ opening
 }
 
+// ErrClockUnchecked holds back work that would make lasting changes by the time.
+var ErrClockUnchecked = errors.New("this node's clock has not been checked against a peer's")
+
+// FitForDuty reports whether a node may do background work that goes by the time.
+func (c *Cluster) FitForDuty(id ring.NodeID) bool {
+	if id == c.Self() && !c.Clock().Checked {
+		return false
+	}
+	return c.Alive(id) && !c.Condition(id).Has(Skewed)
+}
+
 // Health returns all that is wrong with this node, or nil. It does not block.
 func (c *Cluster) Health() error {
 	_, err := c.diagnose()

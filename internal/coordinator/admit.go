@@ -2,10 +2,10 @@ package coordinator
 
 import (
 	"errors"
-	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/clock"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -31,7 +31,7 @@ func (c *Coordinator) Backlogged() bool { return c.replica.Store().Backlogged() 
 // checkClockAlone is for a node that has reached no peer since it started. Its tombstones must not pass for repaired ones.
 func (c *Coordinator) checkClockAlone(id row.TableID) error {
 	state := c.cluster.State()
-	if t := state.Schema.Stored(id); t != nil && c.Now().Before(time.Unix(storedMark(state, t).started, 0).Add(-clock.MaxSkew)) {
+	if t := state.Schema.Stored(id); t != nil && c.Now().Before(repair.LastStarted(state, t).Add(-clock.MaxSkew)) {
 		return errors.New("this node reaches no peer, and its clock is behind the table's latest repair")
 	}
 	return nil

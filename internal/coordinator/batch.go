@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
@@ -155,7 +156,7 @@ func (c *Coordinator) replayBatches(ctx context.Context, coordinator ring.NodeID
 	for _, e := range run {
 		// A batch that is dated further ahead than clocks can differ was logged by a wrong one.
 		age := c.Now().Sub(time.UnixMicro(e.id))
-		if -maxClockGap <= age && age < 2*c.cfg.WriteTimeout {
+		if -clock.MaxGap <= age && age < 2*c.cfg.WriteTimeout {
 			continue
 		}
 		if err := c.replayBatch(ctx, coordinator, e); err != nil {

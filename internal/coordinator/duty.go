@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/anillodb/anillo/internal/cluster"
-	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -18,11 +17,13 @@ func (c *Coordinator) Led(keyspace string) (led []row.KeyRange) {
 		return nil
 	}
 	for _, r := range placement.Ranges() {
-		if first := slices.IndexFunc(r.Read, c.fitForDuty); first < 0 || r.Read[first] != c.self {
+		first := slices.IndexFunc(r.Read, c.cluster.FitForDuty)
+		if first < 0 || r.Read[first] != c.self {
 			continue
 		}
-		keys := spanOf(r.Range).Keys()
-		if last := len(led) - 1; last >= 0 && bytes.Equal(led[last].End, keys.Start) {
+		keys := repair.SpanOf(r.Range).Keys()
+		last := len(led) - 1
+		if last >= 0 && bytes.Equal(led[last].End, keys.Start) {
 			led[last].End = keys.End
 		} else {
 			led = append(led, keys)
@@ -31,7 +32,11 @@ func (c *Coordinator) Led(keyspace string) (led []row.KeyRange) {
 	return led
 }
 
-// fitForDuty reports whether a node may do background work that goes by the time.
-func (c *Coordinator) fitForDuty(id ring.NodeID) bool {
-	return c.alive(id) && !c.cluster.Condition(id).Has(cluster.Skewed) && (id != c.self || c.cluster.Clock().Checked)
+// CheckSchema is for a compare-and-set whose decision depends on the schema. Once it has passed in
+// Decide, this node knows every table that an earlier decision on the same data knew.
+func (c *Coordinator) CheckSchema() error {
+	if c.cluster.Behind() {
+		return &Unavailable{Consistency: Serial, Required: 1, Reason: "this node cannot fetch the latest schema"}
+	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -224,7 +225,7 @@ func (w *world) repair(via string) uint64 {
 }
 
 func (w *world) repairedBefore() int64 {
-	return coordinator.RepairedBefore(w.State(), w.table, time.Now().Unix())
+	return repair.RepairedBefore(w.State(), w.table, time.Now().Unix())
 }
 
 func (w *world) compact() {

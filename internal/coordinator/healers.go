@@ -1,19 +1,70 @@
 package coordinator
 
-import "sync/atomic"
+import (
+	"context"
+
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
+	"github.com/anillodb/anillo/internal/coordinator/stream"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+)
 
 // healers holds what copies data between replicas.
 type healers struct {
-	repairs repairs
-	// gaining is the phase of a move in which this node last began to copy counters.
-	gaining       atomic.Uint64
-	mendTrouble   atomic.Pointer[error]
-	streamedBytes atomic.Uint64
+	repairer *repair.Repairer
+	streamer *stream.Streamer
 }
 
 func (c *Coordinator) startHealers() {
-	c.background(c.repairOnSchedule)
-	c.background(c.mendForever)
+	c.repairer = repair.New(repair.Config{
+		Cluster:         c.cluster,
+		RPC:             c.rpc,
+		Logger:          c.cfg.Logger,
+		FinishRound:     c.finishRound,
+		Interval:        c.cfg.RepairInterval,
+		BytesPerSecond:  c.cfg.RepairRate,
+		StepTimeout:     c.cfg.ReadTimeout,
+		RequestLifetime: c.cfg.ReadTimeout + 2*c.cfg.WriteTimeout,
+		PageRows:        c.cfg.PageRows,
+		PageRowBytes:    c.cfg.PageRowBytes,
+		MessageBytes:    c.writeBackBytes(),
+	})
+	c.streamer = stream.New(stream.Config{Cluster: c.cluster, Replica: c.replica, Repairer: c.repairer, Logger: c.cfg.Logger})
+	c.background(func() { c.repairer.RunSchedule(c.ctx) })
+	c.background(func() { c.streamer.MendGaps(c.ctx) })
 }
 
-func (c *Coordinator) addHealerStats(s *Stats) { s.StreamedBytes = c.streamedBytes.Load() }
+func (c *Coordinator) addHealerStats(s *Stats) { s.StreamedBytes = c.repairer.StreamedBytes() }
+
+// Repair makes all replicas of a table agree: see [repair.Repairer.Repair].
+func (c *Coordinator) Repair(ctx context.Context, table *schema.Table) (repair.Progress, error) {
+	return c.repairer.Repair(ctx, table)
+}
+
+// Repairs returns the repairs that this node is driving, asked for or scheduled.
+func (c *Coordinator) Repairs() []repair.Progress { return c.repairer.Running() }
+
+// FinishProposals returns once every compare-and-set on a table that was decided under an earlier
+// definition of it has been committed, or never can be. It needs every replica up.
+func (c *Coordinator) FinishProposals(ctx context.Context, table row.TableID) error {
+	if len(c.cluster.State().Nodes) == 1 {
+		return c.replica.Drain(ctx)
+	}
+	return c.repairer.FinishRounds(ctx, table)
+}
+
+// Drain implements cluster.Mover. Only work under a key's lock has to be waited for: all
+// else checks the epoch when it is done, and is routed again if that has been fenced off.
+func (c *Coordinator) Drain(ctx context.Context, _ uint64) error { return c.replica.Drain(ctx) }
+
+// Stream implements cluster.Mover.
+func (c *Coordinator) Stream(ctx context.Context, t cluster.Transfer) error {
+	return c.streamer.Stream(ctx, t)
+}
+
+// Cleanup implements cluster.Mover.
+func (c *Coordinator) Cleanup(ctx context.Context, state *metadata.State) error {
+	return c.streamer.Cleanup(ctx, state)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
@@ -44,7 +45,7 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, 
 			continue
 		}
 		candidates := candidateQuery(r.table, q, u)
-		again, _, err := c.readPage(ctx, r, level, c.newReadRequest(r.state, &candidates, purgeBefore(r.state, r.table, q.Now)))
+		again, _, err := c.readPage(ctx, r, level, c.newReadRequest(r.state, &candidates, repair.PurgeBefore(r.state, r.table, q.Now)))
 		if err != nil {
 			return replica.Page{}, err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -116,7 +117,7 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 func (p *pager) request(r *route) readRequest {
 	request := p.c.newReadRequest(r.state, &p.query, 0)
 	if !p.allTombstones && !r.sole(p.level) {
-		request.PurgeBefore = purgeBefore(r.state, r.table, p.query.Now)
+		request.PurgeBefore = repair.PurgeBefore(r.state, r.table, p.query.Now)
 	}
 	return request
 }

@@ -10,8 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
@@ -258,7 +260,7 @@ func (c *Coordinator) replayable(state *metadata.State, m row.Mutation, id int64
 		if now.Sub(made) > time.Duration(table.Options.GCGraceSeconds)*time.Second {
 			return true
 		}
-		return replicated(state, table) && made.Add(-maxClockGap).Unix() < purgeBefore(state, table, now.Unix())
+		return repair.Replicated(state, table) && made.Add(-clock.MaxGap).Unix() < repair.PurgeBefore(state, table, now.Unix())
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -16,9 +17,10 @@ import (
 // clock, the owner's name, and how far tombstones have spread.
 func OpenReplica(ctx context.Context, member *cluster.Cluster, config storage.Config) (*replica.Replica, error) {
 	state := member.State()
-	config.Epoch, config.Now = state.Epoch, member.Now
+	config.Epoch = state.Epoch
+	config.Now = member.Now
 	config.ClockChecked = func() bool { return member.Clock().Checked }
-	config.PurgeBefore = func(t *schema.Table) int64 { return repairedBefore(member.State(), t, member.Now().Unix()) }
+	config.PurgeBefore = func(t *schema.Table) int64 { return repair.RepairedBefore(member.State(), t, member.Now().Unix()) }
 	if state.Speaks(metadata.Level2) {
 		config.Owner = fmt.Sprintf("host %s of cluster %s", member.Node().HostID, state.ClusterID)
 	}
@@ -26,7 +28,7 @@ func OpenReplica(ctx context.Context, member *cluster.Cluster, config storage.Co
 	if err != nil {
 		return nil, err
 	}
-	r.Replicated = func(t *schema.Table) bool { return replicated(member.State(), t) }
+	r.Replicated = func(t *schema.Table) bool { return repair.Replicated(member.State(), t) }
 	return r, nil
 }
 
@@ -41,10 +43,7 @@ func (c *Coordinator) StoreHealth() error { return c.replica.Store().Health() }
 
 // Gaps implements cluster.Store.
 func (c *Coordinator) Gaps() (count int, trouble error) {
-	if latest := c.mendTrouble.Load(); latest != nil {
-		trouble = *latest
-	}
-	return len(c.replica.Incomplete()), trouble
+	return len(c.replica.Incomplete()), c.streamer.MendError()
 }
 
 // AcceptLoss implements cluster.Store.

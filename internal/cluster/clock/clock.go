@@ -15,6 +15,9 @@ import (
 // MaxSkew is how far a wall clock may be from the median and still be right.
 const MaxSkew = 3 * time.Second
 
+// MaxGap is how far apart the times of two nodes can be.
+const MaxGap = 2 * MaxSkew
+
 const (
 	// maxDrift is how far apart the clocks of a cluster that has no majority may be, for it to go on by their median.
 	maxDrift = time.Minute

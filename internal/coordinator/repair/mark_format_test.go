@@ -1,4 +1,4 @@
-package coordinator
+package repair
 
 import (
 	"encoding/hex"
@@ -22,5 +22,3 @@ func TestMarkFormatIsFrozen(t *testing.T) {
 		}
 	}
 }
-
-var RepairedBefore = repairedBefore
