@@ -79,8 +79,10 @@ func (c *Coordinator) logBatch(ctx context.Context, level Consistency, v transpo
 	p := c.newPoll(state, level, q, c.cfg.WriteTimeout)
 	p.askAll(ctx, keepers, v, func(ring.NodeID) []byte { return payload })
 	err := p.collect(ctx, WriteBatchLog)
-	if err != nil && len(state.Nodes) == 1 && len(p.failed) == 1 {
-		err = soleOutcome(p.failed[0].err, level, WriteBatchLog)
+	if err != nil && len(state.Nodes) == 1 {
+		for _, a := range p.answers().failures() {
+			err = soleOutcome(a.err, level, WriteBatchLog)
+		}
 	}
 	return keepers, err
 }

@@ -56,10 +56,10 @@ func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update)
 	payload := rpc.EncodeIncrement(c.nextID(), u)
 	for _, leader := range c.nearest(nil, &r, u.Key.Token()) {
 		p.ask(ctx, leader, rpc.VerbIncrement, payload)
-		a, err := p.next(ctx, nil)
-		if err != nil {
+		if _, err := p.await(ctx, everyAnswer); err != nil {
 			return nil, err
 		}
+		a := p.answers().of(leader)
 		if a.err == nil {
 			return rpc.DecodeTotals(a.body)
 		}
@@ -67,5 +67,5 @@ func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update)
 			break
 		}
 	}
-	return nil, p.shortfall(WriteCounter, false)
+	return nil, p.shortfall(q, WriteCounter, false)
 }

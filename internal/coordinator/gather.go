@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -25,7 +24,7 @@ type gathering struct {
 func (c *Coordinator) gather(ctx context.Context, dst []rpc.ReadReply, r *route, level Consistency, q quorum, nodes []ring.NodeID, request *readRequest) ([]rpc.ReadReply, error) {
 	g, _ := c.gatherings.Get().(*gathering)
 	if g == nil {
-		g = &gathering{alarm: time.NewTimer(maxPatience)}
+		g = new(gathering)
 	}
 	defer g.release()
 	g.init(c, r.state, level, q, c.cfg.ReadTimeout)
@@ -40,7 +39,7 @@ func (c *Coordinator) gather(ctx context.Context, dst []rpc.ReadReply, r *route,
 		}
 		return g.asRequested
 	})
-	replies, err := g.await(ctx, dst, request)
+	replies, err := g.replies(ctx, dst, request)
 	if err == nil {
 		c.readPace.observe(time.Since(began))
 	}
@@ -48,7 +47,10 @@ func (c *Coordinator) gather(ctx context.Context, dst []rpc.ReadReply, r *route,
 }
 
 func (g *gathering) release() {
-	if g.alarm.Stop(); len(g.waiting) == 0 {
+	if g.alarm != nil && !g.alarm.Stop() {
+		return
+	}
+	if g.answers().complete() {
 		g.c.gatherings.Put(g)
 	}
 }
@@ -65,37 +67,60 @@ func (g *gathering) pick(nodes []ring.NodeID) {
 	}
 }
 
-// await appends replies until they make a quorum.
-func (g *gathering) await(ctx context.Context, replies []rpc.ReadReply, request *readRequest) ([]rpc.ReadReply, error) {
-	var alarm <-chan time.Time
-	if len(g.spares) > 0 {
+// replies waits for a quorum of replies, and appends them.
+func (g *gathering) replies(ctx context.Context, replies []rpc.ReadReply, request *readRequest) ([]rpc.ReadReply, error) {
+	if g.alarm == nil {
+		g.alarm = time.AfterFunc(g.c.readPace.patience(), g.markOverdue)
+	} else {
 		g.alarm.Reset(g.c.readPace.patience())
-		alarm = g.alarm.C
 	}
-	for !g.won() {
-		if g.lost() {
-			if !g.askSpare(ctx, g.mayGrant) {
-				return nil, g.shortfall("", len(g.contacts) > 0 && g.hasGranted(g.contacts[0]))
-			}
+	if err := g.awaitQuorum(ctx); err != nil {
+		return nil, err
+	}
+	for _, a := range g.answers() {
+		if !a.granted() {
 			continue
 		}
-		switch a, err := g.next(ctx, alarm); {
-		case errors.Is(err, errSlow):
-			if g.askSpare(ctx, g.hasGranted) {
-				g.c.counts.speculativeReads.Add(1)
-			}
-		case err != nil:
+		reply, err := rpc.DecodeReadReply(a.from, request.Query.Table, a.body)
+		if err != nil {
 			return nil, err
-		case a.err == nil:
-			reply, err := rpc.DecodeReadReply(a.from, request.Query.Table, a.body)
-			if err != nil {
-				return nil, err
-			}
-			replies = append(replies, reply)
-			g.grant(a.from)
 		}
+		replies = append(replies, reply)
 	}
 	return replies, nil
+}
+
+func (g *gathering) markOverdue() {
+	g.mu.Lock()
+	g.overdue = true
+	g.unlockAndNotify()
+}
+
+// takeOverdue reports whether the alarm has rung since it was last called.
+func (g *gathering) takeOverdue() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	overdue := g.overdue
+	g.overdue = false
+	return overdue
+}
+
+// awaitQuorum asks a spare for each node that fails, and one if the contacts are slow.
+func (g *gathering) awaitQuorum(ctx context.Context) error {
+	for {
+		met, err := g.await(ctx, g.quorum)
+		if met || err != nil {
+			return err
+		}
+		answers := g.answers()
+		if g.takeOverdue() {
+			if g.askSpare(ctx, answers.hasGranted) {
+				g.c.counts.speculativeReads.Add(1)
+			}
+		} else if !g.askSpare(ctx, answers.mayGrant) {
+			return g.shortfall(g.quorum, "", len(g.contacts) > 0 && answers.hasGranted(g.contacts[0]))
+		}
+	}
 }
 
 // askSpare asks a spare from a group that counts leaves short, and reports whether there was one.

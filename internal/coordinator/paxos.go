@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
@@ -156,7 +157,7 @@ func (p *proposer) prepare(ctx context.Context, r *route, ballot replica.Ballot)
 	request := p.current.request(r)
 	bare := rpc.AppendBallot(nil, &p.subject, ballot)
 	withRead := request.Append(slices.Clip(bare))
-	poll := p.c.newPoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
+	poll := p.c.newVotePoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
 	poll.askAll(ctx, nodes, rpc.VerbPrepare, func(id ring.NodeID) []byte {
 		if slices.Contains(r.Read, id) {
 			return withRead
@@ -166,7 +167,7 @@ func (p *proposer) prepare(ctx context.Context, r *route, ballot replica.Ballot)
 	var promises []vote
 	for !poll.won() {
 		if poll.lost() {
-			return nil, poll.shortfall(p.kind, false)
+			return nil, poll.shortfall(p.kind)
 		}
 		v, err := p.nextVote(ctx, poll)
 		switch {
@@ -182,8 +183,8 @@ func (p *proposer) prepare(ctx context.Context, r *route, ballot replica.Ballot)
 }
 
 // nextVote waits for an acceptor's answer, which is neither granted nor refused if it failed.
-func (p *proposer) nextVote(ctx context.Context, poll *poll) (vote, error) {
-	a, err := poll.next(ctx, nil)
+func (p *proposer) nextVote(ctx context.Context, poll *votePoll) (vote, error) {
+	a, err := poll.next(ctx)
 	if err != nil || a.err != nil {
 		return vote{}, err
 	}
@@ -235,7 +236,7 @@ func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, 
 	q := r.writeQuorum(p.op.Serial)
 	nodes := p.acceptors(r, q)
 	payload := append(rpc.AppendBallot(nil, &p.subject, ballot), proposal...)
-	poll := p.c.newPoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
+	poll := p.c.newVotePoll(r.state, p.op.Serial, q, p.c.cfg.WriteTimeout)
 	poll.askAll(ctx, nodes, rpc.VerbAccept, func(ring.NodeID) []byte { return payload })
 	var outbid bool
 	for clean = true; !poll.won(); {
@@ -243,7 +244,7 @@ func (p *proposer) accept(ctx context.Context, r *route, ballot replica.Ballot, 
 			if outbid {
 				return clean, errOutbid
 			}
-			return clean, poll.shortfall(p.kind, false)
+			return clean, poll.shortfall(p.kind)
 		}
 		v, err := p.nextVote(ctx, poll)
 		if err != nil {
@@ -310,14 +311,13 @@ func (p *proposer) commit(ctx context.Context, ballot replica.Ballot, m row.Muta
 		}
 		d := p.c.newDelivery(r.state, level, q, rpc.EncodeWrite(rpc.AwaitSync, m))
 		d.start(ctx, m, r.Write)
-		switch err := d.wait(ctx, kind); {
+		switch err := d.wait(ctx, q, kind); {
 		case err == nil:
 			p.c.rpc.Tell(ctx, p.acceptors(&r, q), settled)
 		case errors.Is(err, rpc.ErrStale):
 			return err
 		}
-		d.quorum = r.writeQuorum(level)
-		return d.wait(ctx, kind)
+		return d.wait(ctx, r.writeQuorum(level), kind)
 	})
 }
 
@@ -336,3 +336,62 @@ func decodeVote(a answer) (vote, error) {
 	v.refused, v.read = !v.granted, r.Rest()
 	return v, r.Err()
 }
+
+// A votePoll hands a proposer its acceptors' answers one by one.
+type votePoll struct {
+	poll
+	arrived chan answer
+	waiting []ring.NodeID
+	granted []ring.NodeID
+}
+
+func (c *Coordinator) newVotePoll(state *metadata.State, level Consistency, q quorum, timeout time.Duration) *votePoll {
+	p := new(votePoll)
+	p.init(c, state, level, q, timeout)
+	return p
+}
+
+func (p *votePoll) askAll(ctx context.Context, nodes []ring.NodeID, v transport.Verb, payload func(ring.NodeID) []byte) {
+	p.arrived = make(chan answer, len(nodes))
+	p.waiting = slices.Clone(nodes)
+	message := func(to ring.NodeID) transport.Message {
+		return transport.Message{To: to, Verb: v, Epoch: p.state.Epoch, Payload: payload(to)}
+	}
+	for _, id := range nodes {
+		p.expect(ctx, id)
+		if id != p.c.self {
+			p.c.cluster.Transport().Go(message(id), p.timeout, p)
+		}
+	}
+	if slices.Contains(nodes, p.c.self) {
+		body, err := p.c.rpc.Call(ctx, message(p.c.self), p.timeout)
+		p.arrived <- answer{from: p.c.self, body: body, err: err}
+	}
+}
+
+func (p *votePoll) Receive(from ring.NodeID, reply []byte, err error) {
+	body, err := rpc.CutStatus(reply, err)
+	p.arrived <- answer{from: from, body: slices.Clone(body), err: err}
+}
+
+func (p *votePoll) next(ctx context.Context) (a answer, err error) {
+	inline.Leave(ctx)
+	select {
+	case a = <-p.arrived:
+	case <-ctx.Done():
+		return a, ctx.Err()
+	}
+	p.waiting = slices.DeleteFunc(p.waiting, func(id ring.NodeID) bool { return id == a.from })
+	p.record(a)
+	return a, p.fatal
+}
+
+func (p *votePoll) grant(id ring.NodeID)           { p.granted = append(p.granted, id) }
+func (p *votePoll) hasGranted(id ring.NodeID) bool { return slices.Contains(p.granted, id) }
+func (p *votePoll) won() bool                      { return p.quorum.met(p.hasGranted) }
+
+func (p *votePoll) lost() bool {
+	return !p.quorum.met(func(id ring.NodeID) bool { return p.hasGranted(id) || slices.Contains(p.waiting, id) })
+}
+
+func (p *votePoll) shortfall(kind WriteType) error { return p.poll.shortfall(p.quorum, kind, false) }

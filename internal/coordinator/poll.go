@@ -3,33 +3,49 @@ package coordinator
 import (
 	"bytes"
 	"context"
-	"errors"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica/rpc"
-	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/tracing"
 )
 
-// A poll asks nodes and counts their answers toward a quorum. The transport ends every
-// call, by its timeout if need be, so a poll needs no timer. One goroutine uses it.
+// A poll asks nodes and counts their answers, on whichever goroutines those arrive. It is the one
+// way in which a replicated request completes: the answer that decides a quorum calls whoever
+// watches it, and to wait is to watch with a channel. The transport ends every call, by its
+// timeout if need be, so a poll needs no timer.
 type poll struct {
 	c       *Coordinator
 	state   *metadata.State
 	level   Consistency
-	quorum  quorum
+	quorum  quorum // that the level demands
 	timeout time.Duration
-	inbox   inbox
 
-	waiting []ring.NodeID
-	granted []ring.NodeID
-	failed  []answer // those that answered with an error of their own
-	room    [2][usualReplicas]ring.NodeID
+	mu      sync.Mutex
+	trace   *tracing.Trace
+	tally   tally
+	watches []watch
+	fatal   error // the first answer that ended the request
+	overdue bool  // watches end at once, though their quorum may yet be met
+
+	answerRoom [usualReplicas]answer
+	watchRoom  [1]watch
 }
+
+// A watch is told once whether its quorum has granted the request.
+type watch struct {
+	quorum quorum
+	notify func(met bool)
+}
+
+// everyAnswer is the quorum that is met once no answer is awaited, whatever the answers were.
+var everyAnswer quorum
 
 func (c *Coordinator) newPoll(state *metadata.State, level Consistency, q quorum, timeout time.Duration) *poll {
 	p := new(poll)
@@ -37,31 +53,31 @@ func (c *Coordinator) newPoll(state *metadata.State, level Consistency, q quorum
 	return p
 }
 
-// init readies a poll that is new, or that waits for nobody.
+// init readies a poll that is new, or that awaits no answer.
 func (p *poll) init(c *Coordinator, state *metadata.State, level Consistency, q quorum, timeout time.Duration) {
-	*p = poll{c: c, state: state, level: level, quorum: q, timeout: timeout, inbox: inbox{mailbox{bell: p.inbox.bell}}}
-	p.waiting, p.granted = p.room[0][:0], p.room[1][:0]
+	*p = poll{c: c, state: state, level: level, quorum: q, timeout: timeout}
+	p.tally = p.answerRoom[:0]
+	p.watches = p.watchRoom[:0]
 }
 
-// An inbox receives replies for a poll.
-type inbox struct{ mailbox }
-
-// Receive implements transport.Receiver.
-func (in *inbox) Receive(from ring.NodeID, reply []byte, err error) {
-	body, err := rpc.CutStatus(reply, err)
-	in.post(answer{from, bytes.Clone(body), err})
+// expect notes that a node is about to be asked.
+func (p *poll) expect(ctx context.Context, id ring.NodeID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.trace = tracing.From(ctx)
+	p.tally = append(p.tally, answer{from: id, awaited: true})
 }
 
 // ask sends a request to a node. This node answers at once, so ask it last.
 func (p *poll) ask(ctx context.Context, to ring.NodeID, v transport.Verb, payload []byte) {
-	p.waiting = append(p.waiting, to)
+	p.expect(ctx, to)
 	m := transport.Message{To: to, Verb: v, Epoch: p.state.Epoch, Payload: payload}
 	if to != p.c.self {
-		p.c.cluster.Transport().Go(m, p.timeout, &p.inbox)
+		p.c.cluster.Transport().Go(m, p.timeout, p)
 		return
 	}
 	body, err := p.c.rpc.Call(ctx, m, p.timeout)
-	p.inbox.post(answer{to, body, err})
+	p.record(answer{from: to, body: body, err: err})
 }
 
 // askAll asks each of the nodes, this one last.
@@ -76,64 +92,127 @@ func (p *poll) askAll(ctx context.Context, nodes []ring.NodeID, v transport.Verb
 	}
 }
 
-// next waits for an answer. It fails if the answer ends the whole request, or if ctx or
-// the alarm, which may be nil, comes first.
-func (p *poll) next(ctx context.Context, alarm <-chan time.Time) (a answer, err error) {
-	if a, err = p.inbox.take(ctx, alarm); err != nil {
-		return a, err
-	}
-	p.waiting = slices.DeleteFunc(p.waiting, func(id ring.NodeID) bool { return id == a.from })
-	p.traceAnswer(ctx, a)
-	switch {
-	case a.err == nil || rpc.Silent(a.err):
-	case errors.Is(a.err, rpc.ErrStale), errors.Is(a.err, storage.ErrNoTable):
-		return a, a.err
-	default:
-		p.failed = append(p.failed, a)
-	}
-	return a, nil
+// Receive implements transport.Receiver.
+func (p *poll) Receive(from ring.NodeID, reply []byte, err error) {
+	body, err := rpc.CutStatus(reply, err)
+	p.record(answer{from: from, body: bytes.Clone(body), err: err})
 }
 
-func (p *poll) grant(id ring.NodeID)           { p.granted = append(p.granted, id) }
-func (p *poll) hasGranted(id ring.NodeID) bool { return slices.Contains(p.granted, id) }
-
-// mayGrant reports whether a node has granted the request or has yet to answer.
-func (p *poll) mayGrant(id ring.NodeID) bool {
-	return p.hasGranted(id) || slices.Contains(p.waiting, id)
+// record counts the answer of a node that was expected. It does not block.
+func (p *poll) record(a answer) {
+	p.mu.Lock()
+	if p.trace != nil && a.from != p.c.self {
+		traceAnswer(p.trace, p.state, &a)
+	}
+	*p.tally.of(a.from) = a
+	if a.err != nil && p.fatal == nil && endsRequest(a.err) {
+		p.fatal = a.err
+	}
+	p.unlockAndNotify()
 }
 
-func (p *poll) won() bool  { return p.quorum.met(p.hasGranted) }
-func (p *poll) lost() bool { return !p.quorum.met(p.mayGrant) }
+// watch calls notify once, on any goroutine and perhaps before it returns, so notify must not block.
+func (p *poll) watch(q quorum, notify func(met bool)) {
+	p.mu.Lock()
+	p.watches = append(p.watches, watch{q, notify})
+	p.unlockAndNotify()
+}
 
-// collect waits until a quorum has answered without error.
+// unlockAndNotify ends the watches that are decided. It does not touch p once it has unlocked it.
+func (p *poll) unlockAndNotify() {
+	type call struct {
+		notify func(met bool)
+		met    bool
+	}
+	due := make([]call, 0, 2)
+	open := p.watches[:0]
+	for _, w := range p.watches {
+		met, decided := p.verdict(w.quorum)
+		if decided {
+			due = append(due, call{w.notify, met})
+		} else {
+			open = append(open, w)
+		}
+	}
+	clear(p.watches[len(open):])
+	p.watches = open
+	p.mu.Unlock()
+	for _, c := range due {
+		c.notify(c.met)
+	}
+}
+
+// verdict reports whether q is met, and whether that is final. The caller holds p.mu.
+func (p *poll) verdict(q quorum) (met, decided bool) {
+	if q == nil {
+		complete := p.tally.complete()
+		return complete && p.fatal == nil, complete || p.fatal != nil
+	}
+	if q.met(p.tally.hasGranted) {
+		return true, true
+	}
+	return false, p.fatal != nil || p.overdue || !q.met(p.tally.mayGrant)
+}
+
+// await waits for the verdict on q. It fails if an answer has ended the request, or if ctx ends first.
+func (p *poll) await(ctx context.Context, q quorum) (met bool, err error) {
+	return p.awaitBy(ctx, q, p.watch)
+}
+
+// awaitBy is await for a request that has its own way to start a watch.
+func (p *poll) awaitBy(ctx context.Context, q quorum, watch func(quorum, func(met bool))) (met bool, err error) {
+	p.mu.Lock()
+	met, _ = p.verdict(q)
+	p.mu.Unlock()
+	if met {
+		return true, nil
+	}
+	verdict := make(chan bool, 1)
+	watch(q, func(met bool) { verdict <- met })
+	if len(verdict) == 0 {
+		inline.Leave(ctx)
+	}
+	select {
+	case met = <-verdict:
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	if met {
+		return true, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return false, p.fatal
+}
+
+// answers returns the tally so far.
+func (p *poll) answers() tally {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.tally)
+}
+
+// collect waits until the poll's quorum has answered without error.
 func (p *poll) collect(ctx context.Context, kind WriteType) error {
-	for !p.won() {
-		if p.lost() {
-			return p.shortfall(kind, false)
-		}
-		a, err := p.next(ctx, nil)
-		if err != nil {
-			return err
-		}
-		if a.err == nil {
-			p.grant(a.from)
-		}
+	met, err := p.await(ctx, p.quorum)
+	if met || err != nil {
+		return err
 	}
-	return nil
+	return p.shortfall(p.quorum, kind, false)
 }
 
-// shortfall returns the error of a poll that was lost: a Failure if the replicas' own errors
+// shortfall returns the error of a quorum that was not met: a Failure if the replicas' own errors
 // decided it, and otherwise a Timeout.
-func (p *poll) shortfall(kind WriteType, dataPresent bool) error {
-	received, required := p.quorum.progress(p.hasGranted)
-	sound := func(id ring.NodeID) bool {
-		return p.c.alive(id) && !slices.ContainsFunc(p.failed, func(a answer) bool { return a.from == id })
-	}
-	if len(p.failed) == 0 || p.quorum.met(sound) {
+func (p *poll) shortfall(q quorum, kind WriteType, dataPresent bool) error {
+	answers := p.answers()
+	received, required := q.progress(answers.hasGranted)
+	failures := answers.failures()
+	sound := func(id ring.NodeID) bool { return p.c.alive(id) && !answers.hasFailed(id) }
+	if len(failures) == 0 || q.met(sound) {
 		return &Timeout{Consistency: p.level, Received: received, Required: required, Write: kind, DataPresent: dataPresent}
 	}
-	failure := &Failure{Consistency: p.level, Received: received, Required: required, Write: kind, DataPresent: dataPresent, Cause: p.failed[0].err}
-	for _, a := range p.failed {
+	failure := &Failure{Consistency: p.level, Received: received, Required: required, Write: kind, DataPresent: dataPresent, Cause: failures[0].err}
+	for _, a := range failures {
 		failure.Failed = append(failure.Failed, addressOf(p.state, a.from))
 	}
 	return failure

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/tracing"
 )
@@ -44,12 +45,9 @@ func (c *Coordinator) traceRoute(ctx context.Context, what string, level Consist
 }
 
 // traceAnswer tells a traced request when another node answered, or failed to.
-func (p *poll) traceAnswer(ctx context.Context, a answer) {
-	trace := tracing.From(ctx)
-	if trace == nil || a.from == p.c.self {
-		return
-	}
-	switch n := p.state.Node(a.from); {
+func traceAnswer(trace *tracing.Trace, state *metadata.State, a *answer) {
+	n := state.Node(a.from)
+	switch {
 	case n == nil:
 	case a.err == nil:
 		trace.AddAnswer(n.CQLAddress, "Replica %s answered", n.Address)

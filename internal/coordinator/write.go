@@ -2,12 +2,11 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/storage"
 )
 
 // maxWritesInFlight is how many mutations of one request await their replicas at once.
@@ -21,6 +20,26 @@ func (c *Coordinator) Write(ctx context.Context, level Consistency, m row.Mutati
 		return err
 	}
 	return pending.Wait(ctx)
+}
+
+// Begin is Write that stops short of waiting for the disk and for other nodes.
+func (c *Coordinator) Begin(ctx context.Context, level Consistency, m row.Mutation) (Pending, error) {
+	if err := checkWriteLevel(level); err != nil || len(m) == 0 {
+		return Pending{}, err
+	}
+	if err := c.admit(level, m[0].Table); err != nil {
+		return Pending{}, err
+	}
+	c.traceRoute(ctx, "Write", level, m[0].Table, m[0].Key)
+	var w plannedWrite
+	if err := c.planWrite(&w, level, m); err != nil {
+		return Pending{}, err
+	}
+	pending, err := c.begin(ctx, level, WriteSimple, &w)
+	if err != nil && errors.Is(err, rpc.ErrStale) {
+		return Pending{}, c.writeAgain(ctx, level, m)
+	}
+	return pending, err
 }
 
 func checkWriteLevel(level Consistency) error {
@@ -62,11 +81,28 @@ func (c *Coordinator) planWrites(level Consistency, mutations []row.Mutation) ([
 	return plan, nil
 }
 
-// deliver sends a write that has a quorum on its way.
-func (c *Coordinator) deliver(ctx context.Context, level Consistency, w *plannedWrite) *delivery {
-	d := c.newDelivery(w.state, level, w.quorum, rpc.EncodeWrite(rpc.AwaitMode, w.mutation))
-	d.start(ctx, w.mutation, w.Write)
-	return d
+// begin applies a write on this node, if that is a replica, and sends it to the others.
+func (c *Coordinator) begin(ctx context.Context, level Consistency, kind WriteType, w *plannedWrite) (Pending, error) {
+	if w.quorum != nil {
+		d := c.newDelivery(w.state, level, w.quorum, rpc.EncodeWrite(rpc.AwaitMode, w.mutation))
+		d.start(ctx, w.mutation, w.Write)
+		return Pending{c: c, delivery: d, level: level}, nil
+	}
+	position, err := c.replica.Apply(ctx, w.mutation)
+	switch {
+	case err != nil:
+		return Pending{}, soleOutcome(err, level, kind)
+	case !c.epochHolds(&w.route):
+		return Pending{}, rpc.ErrStale
+	case c.replica.Store().Durable(position):
+		return Pending{}, nil
+	}
+	return Pending{c: c, position: position, level: level}, nil
+}
+
+// writeAgain follows an attempt that was routed by a placement since given up.
+func (c *Coordinator) writeAgain(ctx context.Context, level Consistency, m row.Mutation) error {
+	return unknownOutcome(c.writeAll(ctx, level, WriteSimple, m), level, WriteSimple)
 }
 
 // writeAll writes mutations side by side, each at level.
@@ -76,49 +112,35 @@ func (c *Coordinator) writeAll(ctx context.Context, level Consistency, kind Writ
 		if err != nil {
 			return err
 		}
-		begun := false
-		for window := range slices.Chunk(plan, maxWritesInFlight) {
-			if err := c.writeWindow(ctx, level, kind, window); err != nil {
-				if begun {
-					return unknownOutcome(err, level, kind)
-				}
+		// Writes begin before any is waited for, so that they share round trips and fsyncs.
+		inFlight := make([]Pending, 0, 4)
+		for i := range plan {
+			pending, err := c.begin(ctx, level, kind, &plan[i])
+			if err != nil && i > 0 {
+				return unknownOutcome(err, level, kind)
+			}
+			if err != nil {
 				return err
 			}
-			begun = true
+			if !pending.Done() {
+				inFlight = append(inFlight, pending)
+			}
+			if len(inFlight) == maxWritesInFlight {
+				if err := awaitAll(ctx, kind, inFlight); err != nil {
+					return err
+				}
+				inFlight = inFlight[:0]
+			}
 		}
-		return nil
+		return awaitAll(ctx, kind, inFlight)
 	})
 }
 
-// writeWindow sends every write before it waits for any, so that they share round trips and fsyncs.
-func (c *Coordinator) writeWindow(ctx context.Context, level Consistency, kind WriteType, window []plannedWrite) error {
-	deliveries := make([]*delivery, 0, 4)
-	var last storage.Position
-	var wroteAlone bool
-	for i := range window {
-		w := &window[i]
-		if w.quorum != nil {
-			deliveries = append(deliveries, c.deliver(ctx, level, w))
-			continue
-		}
-		var err error
-		if last, err = c.replica.Apply(ctx, w.mutation); err != nil {
-			if i > 0 {
-				err = unknownOutcome(err, level, kind)
-			}
-			return soleOutcome(err, level, kind)
-		}
-		if wroteAlone = true; !c.epochHolds(&w.route) {
-			return rpc.ErrStale
-		}
-	}
-	for _, d := range deliveries {
-		if err := d.wait(ctx, kind); err != nil {
+func awaitAll(ctx context.Context, kind WriteType, writes []Pending) error {
+	for _, pending := range writes {
+		if err := pending.await(ctx, kind); err != nil {
 			return err
 		}
-	}
-	if wroteAlone {
-		return soleOutcome(c.replica.Store().Wait(ctx, last), level, kind)
 	}
 	return nil
 }

@@ -12,8 +12,8 @@ import (
 // BulkTimeout bounds one step of background work on a peer.
 const BulkTimeout = 20 * time.Second
 
-// serveLocally runs the peers' handler for a request of this node's own.
-func (e *Endpoint) serveLocally(ctx context.Context, m transport.Message) (reply Reply, err error) {
+// Serve runs the peers' handler for a request of this node's own, and does not wait for the disk.
+func (e *Endpoint) Serve(ctx context.Context, m transport.Message) (reply Reply, err error) {
 	defer func() { panics.Log(e.logger, err) }() // the other replicas may hide it from the door
 	defer panics.Catch(&err)
 	return e.handlers[m.Verb](ctx, transport.Request{From: e.self, Epoch: m.Epoch, Payload: m.Payload}, nil)
@@ -22,7 +22,7 @@ func (e *Endpoint) serveLocally(ctx context.Context, m transport.Message) (reply
 // Call asks one node, which may be this one, and waits for the body of its reply.
 func (e *Endpoint) Call(ctx context.Context, m transport.Message, timeout time.Duration) ([]byte, error) {
 	if m.To == e.self {
-		reply, err := e.serveLocally(ctx, m)
+		reply, err := e.Serve(ctx, m)
 		if err != nil {
 			return nil, err
 		}
@@ -37,7 +37,7 @@ func (e *Endpoint) Call(ctx context.Context, m transport.Message, timeout time.D
 func (e *Endpoint) Tell(ctx context.Context, nodes []ring.NodeID, m transport.Message) {
 	for _, m.To = range nodes {
 		if m.To == e.self {
-			_, _ = e.serveLocally(ctx, m)
+			_, _ = e.Serve(ctx, m)
 		} else {
 			_ = e.cluster.Transport().Send(m)
 		}

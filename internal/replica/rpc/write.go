@@ -55,3 +55,15 @@ func (e *Endpoint) serveWrite(ctx context.Context, request transport.Request, bo
 	position, err := e.replica.ApplyShared(ctx, m)
 	return Reply{Body: body, After: e.SyncTo(d, position)}, err
 }
+
+// Write is VerbWrite on this node's own replica, for a mutation that is in hand. It returns Reply.After.
+func (e *Endpoint) Write(ctx context.Context, epoch uint64, d Durability, m row.Mutation) (storage.Position, error) {
+	position, err := e.replica.ApplyShared(ctx, m)
+	if err != nil {
+		return 0, err
+	}
+	if !e.cluster.State().Admits(epoch) {
+		return 0, ErrStale
+	}
+	return e.SyncTo(d, position), nil
+}
