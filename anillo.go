@@ -20,7 +20,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/auth"
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql"
@@ -46,7 +46,7 @@ type Node struct {
 	replica     *replica.Replica
 	coordinator *coordinator.Coordinator
 	auth        *auth.Authority // nil without logins
-	backups     *backup.Service
+	backups     *node.Service
 	jobs        *jobs.Runner
 	tracker     *insight.Tracker
 	survey      *insight.Survey

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/schedule"
 	"github.com/anillodb/anillo/internal/defaults"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/hooks"
@@ -28,7 +29,7 @@ type BackupConfig struct {
 }
 
 func (c *BackupConfig) check(h hooks.Hooks) error {
-	_, err := backup.ParseSchedule(c.Schedule)
+	_, err := schedule.Parse(c.Schedule)
 	switch {
 	case err != nil:
 		return fmt.Errorf("--backup-schedule: %w", err)
@@ -49,7 +50,7 @@ func (c *BackupConfig) check(h hooks.Hooks) error {
 // openBackups comes before the cluster starts, because the service answers peers.
 func (n *Node) openBackups(context.Context) error {
 	c := &n.config.Backup
-	schedule, err := backup.ParseSchedule(c.Schedule)
+	tasks, err := schedule.Parse(c.Schedule)
 	if err != nil {
 		return err
 	}
@@ -57,10 +58,10 @@ func (n *Node) openBackups(context.Context) error {
 	if bucket == nil && c.Repo != "" {
 		bucket = repo.Folder{FS: vfs.OS, Dir: c.Repo}
 	}
-	n.backups = backup.New(backup.Config{
+	n.backups = node.New(node.Config{
 		Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Door: store.Rebuilder{},
 		FS: n.fs, Scratch: n.path(defaults.ScratchDir), Local: n.path(defaults.BackupsDir),
-		Bucket: bucket, Passphrase: c.Passphrase, Retention: n.hooks.Retention, Schedule: schedule, Archive: c.Archive,
+		Bucket: bucket, Passphrase: c.Passphrase, Retention: n.hooks.Retention, Schedule: tasks, Archive: c.Archive,
 		Now: n.cluster.Now, Logger: n.config.Logger,
 	})
 	n.onClose(func() error {

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/anillodb/anillo/internal/auth"
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/insight"
@@ -22,7 +22,7 @@ type Parts struct {
 	Coordinator *coordinator.Coordinator
 	Replica     *replica.Replica
 	Store       *storage.Store
-	Backups     *backup.Service
+	Backups     *node.Service
 	Indexes     *index.Set
 	Auth        *auth.Authority // nil on a node without logins
 	Survey      *insight.Survey

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo"
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/archive"
 	"github.com/anillodb/anillo/internal/backup/repo"
 )
 
@@ -58,7 +58,7 @@ func archiveAround(t *testing.T, config anillo.Config, v vault, work func(*node)
 }
 
 func (v vault) audits() []repo.LogAudit {
-	audits, err := backup.Audits(v.t.Context(), v.Repository)
+	audits, err := archive.Audits(v.t.Context(), v.Repository)
 	check(v.t, err)
 	return audits
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/hooks"
 	"github.com/anillodb/anillo/internal/vfs"
@@ -179,7 +180,7 @@ func TestADrillNoticesAnotherCount(t *testing.T) {
 		return n.api.BackupStep(ctx, req)
 	}, v.Repository, repo.Full)
 	check(t, err)
-	_, err = backup.Rehearse(t.Context(), v.at(b).Backup, store.Rebuilder{}, inScratch())
+	_, err = restore.Rehearse(t.Context(), v.at(b).Backup, store.Rebuilder{}, inScratch())
 	if err == nil || err.Error() != "shop.orders on node 1 has 17 rows, and had 1 when it was backed up" {
 		t.Errorf("got %v", err)
 	}
@@ -215,7 +216,7 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 	n.awaitArchive()
 
 	revive(t, v.advanced(b, early)).expectShop(first, "1")
-	refusal := n.restore(v.advanced(b, backup.Latest), "shop.orders", "shop.orders")
+	refusal := n.restore(v.advanced(b, restore.Latest), "shop.orders", "shop.orders")
 	_, advice, _ := strings.Cut(fmt.Sprint(refusal), "was dropped: restore it with --to ")
 	late, err := time.Parse(time.RFC3339, advice)
 	check(t, err)
@@ -226,7 +227,7 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 	n.trade(2)
 	last := n.cql(selectOrders, "shop.orders")
 	check(t, n.Close()) // which archives the rest
-	revive(t, v.advanced(b, backup.Latest)).expectShop(last, "1")
+	revive(t, v.advanced(b, restore.Latest)).expectShop(last, "1")
 
 	if err := v.at(b).Advance(t.Context(), v.Repository, time.Now()); err == nil || !strings.Contains(err.Error(), "the archive ends at") {
 		t.Errorf("beyond the archive: %v", err)
@@ -236,7 +237,7 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 	for _, l := range logs[:len(logs)-1] {
 		check(t, os.Remove(filepath.Join(place, "logs", l.Name)))
 	}
-	if err := v.at(b).Advance(t.Context(), v.Repository, backup.Latest); err == nil || !strings.Contains(err.Error(), "has a gap") {
+	if err := v.at(b).Advance(t.Context(), v.Repository, restore.Latest); err == nil || !strings.Contains(err.Error(), "has a gap") {
 		t.Errorf("over a gap: %v", err)
 	}
 }
@@ -303,7 +304,7 @@ func TestABackupDuringARestoreLeadsToTheWholeTable(t *testing.T) {
 	if rows := v.drill(during); len(rows) != 2 {
 		t.Errorf("the drill counted %v", rows)
 	}
-	revive(t, v.advanced(during, backup.Latest)).expect(orders, selectOrders, "shop.again")
+	revive(t, v.advanced(during, restore.Latest)).expect(orders, selectOrders, "shop.again")
 }
 
 func TestAKeyspaceOfAnotherDatacenter(t *testing.T) {

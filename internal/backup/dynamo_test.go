@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
@@ -128,7 +129,7 @@ func TestNoRestoreShowsHalfATransaction(t *testing.T) {
 
 			target := start(t, inMemory())
 			for i, b := range made {
-				for j, p := range []*backup.Point{v.at(b), v.advanced(made[0], times[i])} {
+				for j, p := range []*restore.Point{v.at(b), v.advanced(made[0], times[i])} {
 					name := fmt.Sprintf("bank%d-%d", i, j)
 					check(t, target.restore(p, "dynamodb.bank", "dynamodb."+name))
 					target.auditBank(name)
@@ -149,7 +150,7 @@ func TestNoRestoreShowsHalfATransaction(t *testing.T) {
 			if got := first.Table.RestoreSummary.RestoreDateTime; got != shown {
 				t.Errorf("a restore to %.3f, once the latest time, gave %.3f", shown, got)
 			}
-			restored := revive(t, v.advanced(made[0], backup.Latest))
+			restored := revive(t, v.advanced(made[0], restore.Latest))
 			if got, want := restored.auditBank("bank"), nodes[0].balances(`{"TableName": "bank", "ConsistentRead": true}`); !maps.Equal(got, want) {
 				t.Errorf("restored %v of %v", got, want)
 			}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
-	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
@@ -198,6 +198,6 @@ func openFrozen(t *testing.T, level metadata.Level) {
 		if rows := v.drill(all[1]); rows["shop.samples"] != 1 || rows["dynamodb.bank"] != accounts {
 			t.Errorf("the drill counted %v", rows)
 		}
-		expectFrozen(t, level, restoreFolder(t, v.advanced(all[1], backup.Latest)), 0)
+		expectFrozen(t, level, restoreFolder(t, v.advanced(all[1], restore.Latest)), 0)
 	})
 }

@@ -20,7 +20,10 @@ import (
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/backup"
+	backupnode "github.com/anillodb/anillo/internal/backup/node"
+	"github.com/anillodb/anillo/internal/backup/plan"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
@@ -145,7 +148,7 @@ func (n *node) post(service, operation, body string, out any) error {
 	return json.Unmarshal(reply, out)
 }
 
-func (n *node) report() (r backup.Report) {
+func (n *node) report() (r backupnode.Report) {
 	check(n.t, n.api.Get(n.t.Context(), "/api/backups", &r))
 	return r
 }
@@ -169,16 +172,16 @@ func (v vault) take(n *node, kind repo.Kind) *repo.Backup {
 	return b
 }
 
-func (v vault) at(b *repo.Backup) *backup.Point {
+func (v vault) at(b *repo.Backup) *restore.Point {
 	v.t.Helper()
 	reader, err := v.Read(v.t.Context(), b)
 	check(v.t, err)
-	p, err := backup.At(reader)
+	p, err := restore.At(reader)
 	check(v.t, err)
 	return p
 }
 
-func (v vault) advanced(b *repo.Backup, to time.Time) *backup.Point {
+func (v vault) advanced(b *repo.Backup, to time.Time) *restore.Point {
 	v.t.Helper()
 	p := v.at(b)
 	check(v.t, p.Advance(v.t.Context(), v.Repository, to))
@@ -186,7 +189,7 @@ func (v vault) advanced(b *repo.Backup, to time.Time) *backup.Point {
 }
 
 func rehearse(ctx context.Context, b *repo.Reader) (repo.Rows, error) {
-	return backup.Rehearse(ctx, b, store.Rebuilder{}, inScratch())
+	return restore.Rehearse(ctx, b, store.Rebuilder{}, inScratch())
 }
 
 func (v vault) drill(b *repo.Backup) repo.Rows {
@@ -196,9 +199,9 @@ func (v vault) drill(b *repo.Backup) repo.Rows {
 	return rows
 }
 
-func inScratch() backup.Scratch { return backup.Scratch{FS: vfs.NewMem(), Dir: "scratch"} }
+func inScratch() restore.Scratch { return restore.Scratch{FS: vfs.NewMem(), Dir: "scratch"} }
 
-func restoreFolder(t *testing.T, p *backup.Point) string {
+func restoreFolder(t *testing.T, p *restore.Point) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "data")
 	_, err := p.RestoreFolder(t.Context(), store.Rebuilder{}, dir, false)
@@ -207,7 +210,7 @@ func restoreFolder(t *testing.T, p *backup.Point) string {
 }
 
 // revive restores a point to a new folder, and starts a node there.
-func revive(t *testing.T, p *backup.Point) *node {
+func revive(t *testing.T, p *restore.Point) *node {
 	t.Helper()
 	return start(t, anillo.Config{Dir: restoreFolder(t, p)})
 }
@@ -218,8 +221,8 @@ func qualify(text string) (name schema.QualifiedName) {
 }
 
 // restore restores tables into the node's cluster. Names come in pairs: old and new.
-func (n *node) restore(p *backup.Point, names ...string) error {
-	var copies []*backup.Copy
+func (n *node) restore(p *restore.Point, names ...string) error {
+	var copies []*plan.Copy
 	for pair := range slices.Chunk(names, 2) {
 		c, err := p.Plan(store.Rebuilder{}, qualify(pair[0]), qualify(pair[1]))
 		if err != nil {

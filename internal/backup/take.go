@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Take backs up the whole cluster of the node that call reaches.
@@ -27,26 +28,27 @@ type Moment struct {
 	State   *metadata.State
 	Release func()
 
-	cut  *cut
+	cut  *Cut
 	call Caller
 }
 
 // Pin fixes the moment of a backup of the cluster that call reaches.
 func Pin(ctx context.Context, call Caller) (*Moment, error) {
-	c, err := ask[*cut](ctx, call, Request{Op: opCut})
+	c, err := Ask[*Cut](ctx, call, Request{Op: OpCut})
 	if err != nil {
 		return nil, err
 	}
-	var held []Request
-	for _, sh := range c.Shares {
-		held = append(held, Request{Node: sh.Node, Session: sh.Session})
+	var sessions []Request
+	for _, snapshot := range c.Snapshots {
+		sessions = append(sessions, Request{Node: snapshot.Node, Session: snapshot.Session})
 	}
-	m := &Moment{Release: hold(context.WithoutCancel(ctx), call, held...), cut: c, call: call}
-	if m.State, err = metadata.DecodeState(c.State); err != nil {
-		m.Release()
+	release := Hold(context.WithoutCancel(ctx), call, sessions...)
+	state, err := metadata.DecodeState(c.State)
+	if err != nil {
+		release()
 		return nil, err
 	}
-	return m, nil
+	return &Moment{State: state, Release: release, cut: c, call: call}, nil
 }
 
 // StoreTables makes a full backup, with a label, of the data of some tables. An empty id stands for a random one.
@@ -55,17 +57,18 @@ func (m *Moment) StoreTables(ctx context.Context, r *repo.Repository, id string,
 	return m.store(ctx, r, repo.Full, &repo.Snapshot{ID: id, Label: label})
 }
 
-func (m *Moment) store(ctx context.Context, r *repo.Repository, kind repo.Kind, snapshot *repo.Snapshot) (*repo.Backup, error) {
-	c, state, call := m.cut, m.State, m.call
-	snapshot.Time, snapshot.Engine, snapshot.Source = c.Time, Engine, state.ClusterID.String()
-	if down := len(state.Nodes) - len(c.Shares); down > 0 {
-		snapshot.Warning = fmt.Sprintf("%d of %d nodes were down: the backup may lack writes that had not reached a quorum", down, len(state.Nodes))
+func (m *Moment) store(ctx context.Context, r *repo.Repository, kind repo.Kind, contents *repo.Snapshot) (*repo.Backup, error) {
+	contents.Time = m.cut.Time
+	contents.Engine = Engine
+	contents.Source = m.State.ClusterID.String()
+	if down := len(m.State.Nodes) - len(m.cut.Snapshots); down > 0 {
+		contents.Warning = fmt.Sprintf("%d of %d nodes were down: the backup may lack writes that had not reached a quorum", down, len(m.State.Nodes))
 	}
-	for _, sh := range c.Shares {
-		sh.Tables = slices.DeleteFunc(sh.Tables, func(t *heldTable) bool {
-			return !worthKeeping(state.Schema.Stored(t.ID)) || c.Only != nil && !slices.Contains(c.Only, t.ID)
+	for _, snapshot := range m.cut.Snapshots {
+		snapshot.Tables = slices.DeleteFunc(snapshot.Tables, func(t *TableFiles) bool {
+			return !worthKeeping(m.State.Schema.Stored(t.ID)) || !m.cut.Includes(t.ID)
 		})
-		snapshot.Files = append(snapshot.Files, sh.files(call)...)
+		contents.Files = append(contents.Files, snapshot.files(m.call)...)
 	}
 
 	// The nodes count rows while their files are read.
@@ -73,32 +76,37 @@ func (m *Moment) store(ctx context.Context, r *repo.Repository, kind repo.Kind, 
 	defer counting.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	var failure error
-	counting.Go(func() {
-		failure = each(ctx, c.Shares, func(_ int, sh *share) (err error) {
-			for _, t := range sh.Tables {
-				req := Request{Op: opCount, Node: sh.Node, Session: sh.Session, Table: t.ID, To: c.Time.Unix()}
-				if t.Rows, err = ask[int64](ctx, call, req); err != nil {
-					return fmt.Errorf("count the rows of %s: %w", state.Schema.Stored(t.ID), err)
-				}
-			}
-			return nil
-		})
-	})
-	snapshot.Contents = func() (any, error) {
+	var countErr error
+	counting.Go(func() { countErr = m.countRows(ctx) })
+	contents.Contents = func() (any, error) {
 		counting.Wait()
-		return c, failure
+		return m.cut, countErr
 	}
-	return r.Create(ctx, kind, snapshot)
+	return r.Create(ctx, kind, contents)
 }
 
-func (sh *share) files(call Caller) (files []repo.File) {
-	for _, t := range sh.Tables {
+// countRows has each node count the rows of its snapshot, for a drill to compare with.
+func (m *Moment) countRows(ctx context.Context) error {
+	return wait.Each(ctx, m.cut.Snapshots, func(_ int, snapshot *NodeSnapshot) error {
+		for _, t := range snapshot.Tables {
+			req := Request{Op: OpCount, Node: snapshot.Node, Session: snapshot.Session, Table: t.ID, To: m.cut.Time.Unix()}
+			rows, err := Ask[int64](ctx, m.call, req)
+			if err != nil {
+				return fmt.Errorf("count the rows of %s: %w", m.State.Schema.Stored(t.ID), err)
+			}
+			t.Rows = rows
+		}
+		return nil
+	})
+}
+
+func (s *NodeSnapshot) files(call Caller) (files []repo.File) {
+	for _, t := range s.Tables {
 		for i, f := range t.Files {
 			read := func(ctx context.Context, offset, length int64) ([]byte, error) {
-				ctx, cancel := context.WithTimeout(ctx, sessionLifetime) // or a node that hangs would hang the backup
+				ctx, cancel := context.WithTimeout(ctx, SessionLifetime) // or a node that hangs would hang the backup
 				defer cancel()
-				return call(ctx, Request{Op: opRead, Node: sh.Node, Session: sh.Session, Table: t.ID, File: i, From: offset, To: offset + length})
+				return call(ctx, Request{Op: OpRead, Node: s.Node, Session: s.Session, Table: t.ID, File: i, From: offset, To: offset + length})
 			}
 			files = append(files, repo.File{Name: f.Name, Size: f.Size, Version: f.Version, Read: read})
 		}

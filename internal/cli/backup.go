@@ -9,8 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/archive"
 	"github.com/anillodb/anillo/internal/backup/hostfs"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cli/repocmd"
 	"github.com/anillodb/anillo/internal/dynamo/store"
@@ -19,11 +21,11 @@ import (
 func newBackup() *cobra.Command {
 	engine := repocmd.Engine{
 		Name: backup.Engine, Program: "anillo backup",
-		Audits: backup.Audits,
+		Audits: archive.Audits,
 		Rehearse: func(ctx context.Context, b *repo.Reader, scratch string) (repo.Rows, error) {
 			files := hostfs.NewScratch(scratch)
 			defer files.Close()
-			return backup.Rehearse(ctx, b, store.Rebuilder{}, backup.Scratch{FS: files, Dir: "drill"})
+			return restore.Rehearse(ctx, b, store.Rebuilder{}, restore.Scratch{FS: files, Dir: "drill"})
 		},
 	}
 	cmd := &cobra.Command{

@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/hostfs"
+	"github.com/anillodb/anillo/internal/backup/plan"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/cli/kit"
 	"github.com/anillodb/anillo/internal/cli/repocmd"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -106,8 +107,8 @@ func (f *restoreFlags) restore(ctx context.Context, s *repocmd.Session) error {
 }
 
 // locate finds the moment to restore.
-func (f *restoreFlags) locate(ctx context.Context, s *repocmd.Session) (*backup.Point, error) {
-	to := backup.Latest
+func (f *restoreFlags) locate(ctx context.Context, s *repocmd.Session) (*restore.Point, error) {
+	to := restore.Latest
 	if f.to != "" && f.to != "latest" {
 		var err error
 		if to, err = time.Parse(time.RFC3339, f.to); err != nil {
@@ -128,15 +129,15 @@ func (f *restoreFlags) locate(ctx context.Context, s *repocmd.Session) (*backup.
 	if err != nil {
 		return nil, err
 	}
-	p, err := backup.At(reader)
+	p, err := restore.At(reader)
 	if err == nil && f.to != "" {
 		err = p.Advance(ctx, s.Repository, to)
 	}
 	return p, err
 }
 
-func (f *restoreFlags) restoreTables(ctx context.Context, s *repocmd.Session, p *backup.Point) error {
-	var copies []*backup.Copy
+func (f *restoreFlags) restoreTables(ctx context.Context, s *repocmd.Session, p *restore.Point) error {
+	var copies []*plan.Copy
 	for _, text := range f.tables {
 		from, to, err := parseRename(text)
 		if err != nil {
@@ -155,7 +156,7 @@ func (f *restoreFlags) restoreTables(ctx context.Context, s *repocmd.Session, p 
 	defer api.Close()
 	files := hostfs.NewScratch(s.Scratch())
 	defer files.Close()
-	return p.RestoreTables(ctx, api.BackupStep, backup.Scratch{FS: files, Dir: "restore"}, copies...)
+	return p.RestoreTables(ctx, api.BackupStep, restore.Scratch{FS: files, Dir: "restore"}, copies...)
 }
 
 // parseRename reads KEYSPACE.TABLE[=[KEYSPACE.]NAME].

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/anillodb/anillo/internal/auth"
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -24,7 +24,7 @@ const (
 
 func (c *call) repository() (*repo.Repository, error) {
 	r, err := c.backups.Repository(c.ctx)
-	if errors.Is(err, backup.ErrNoRepository) {
+	if errors.Is(err, node.ErrNoRepository) {
 		return nil, fault.New(fault.BackupsUnavailable, "%v", err)
 	}
 	return r, err

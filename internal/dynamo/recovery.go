@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/auth"
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/archive"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 )
@@ -26,7 +26,7 @@ func errNoSource(name string) error {
 
 // A recoveryWindow is the times to which one table can be restored.
 type recoveryWindow struct {
-	*backup.Window
+	*archive.Window
 	earliest time.Time
 }
 

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/auth"
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/jobs"
@@ -70,7 +71,7 @@ func (c *call) restoreTableFromBackup(in *struct {
 	if err != nil {
 		return nil, err
 	}
-	point, err := backup.At(reader)
+	point, err := restore.At(reader)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +90,7 @@ func (c *call) restoreTableFromBackup(in *struct {
 }
 
 // restoreNow is the restore of a cluster that has no jobs yet. It answers when the table is complete, which until then does not show.
-func (c *call) restoreNow(point *backup.Point, t *catalog.Table, origin *catalog.Origin) (any, error) {
+func (c *call) restoreNow(point *restore.Point, t *catalog.Table, origin *catalog.Origin) (any, error) {
 	if err := c.catalog.CheckLevel(t); err != nil {
 		return nil, err
 	}
@@ -97,7 +98,7 @@ func (c *call) restoreNow(point *backup.Point, t *catalog.Table, origin *catalog
 	if err == nil {
 		err = point.RestoreTables(c.ctx, c.backups.Do, c.backups.Scratch(), plan)
 	}
-	if errors.Is(err, backup.ErrExists) {
+	if errors.Is(err, node.ErrExists) {
 		return nil, fault.New(fault.TableAlreadyExists, "Table already exists: %s", t.Name)
 	} else if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/auth"
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -40,7 +40,7 @@ const maxPooledBytes = 256 << 10
 // Config is what a Server stands on, and how it behaves.
 type Config struct {
 	Store   *store.Store
-	Backups *backup.Service
+	Backups *node.Service
 	Jobs    *jobs.Runner
 	// Tracker is told of each read and write of a partition. It may be nil.
 	Tracker *insight.Tracker
@@ -73,7 +73,7 @@ type Server struct {
 	controls    *testcontrol.Controls
 	store       *store.Store
 	catalog     *catalog.Catalog
-	backups     *backup.Service
+	backups     *node.Service
 	jobs        *jobs.Runner
 	auth        *auth.Authority
 	tracker     *insight.Tracker

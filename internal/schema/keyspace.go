@@ -33,6 +33,11 @@ type Replication struct {
 	Datacenters map[string]int `json:"datacenters,omitzero"`
 }
 
+// Reaches reports whether a keyspace has replicas in a datacenter.
+func (r Replication) Reaches(dc string) bool {
+	return r.Class != NetworkTopologyReplication || r.Datacenters[dc] > 0
+}
+
 // Equal reports whether both place replicas alike.
 func (r Replication) Equal(other Replication) bool {
 	return r.Class == other.Class && r.Factor == other.Factor && maps.Equal(r.Datacenters, other.Datacenters)

@@ -3,7 +3,7 @@ package simulation_test
 import (
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/cql"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
@@ -17,7 +17,7 @@ import (
 type doors struct {
 	cql     *cqlPort
 	dynamo  *dynamo.Server
-	backups *backup.Service
+	backups *node.Service
 	jobs    *jobs.Runner
 }
 
@@ -25,7 +25,7 @@ type doors struct {
 func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
 	const plenty = 1 << 20
 	d := &doors{cql: newCQLPort()}
-	d.backups = backup.New(backup.Config{
+	d.backups = node.New(node.Config{
 		Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
 		FS: n.FS, Scratch: "scratch", Local: "backups", Bucket: s.bucket, Passphrase: passphrase, Now: n.Now, Logger: n.Logger,
 	})

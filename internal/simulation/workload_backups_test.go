@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup"
+	backupplan "github.com/anillodb/anillo/internal/backup/plan"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -107,11 +109,11 @@ func (w *backups) restoreTables(ctx context.Context, n *simulation.Node, b *repo
 	if err != nil {
 		return err
 	}
-	point, err := backup.At(reader)
+	point, err := restore.At(reader)
 	if err != nil {
 		return err
 	}
-	var copies []*backup.Copy
+	var copies []*backupplan.Copy
 	for r, name := range names {
 		from := r.backedUp()
 		c, err := point.Plan(store.Rebuilder{}, from, schema.QualifiedName{Keyspace: from.Keyspace, Name: name})
@@ -120,5 +122,5 @@ func (w *backups) restoreTables(ctx context.Context, n *simulation.Node, b *repo
 		}
 		copies = append(copies, c)
 	}
-	return point.RestoreTables(ctx, w.doorsOf(n).backups.Do, backup.Scratch{FS: vfs.NewMem(), Dir: "scratch"}, copies...)
+	return point.RestoreTables(ctx, w.doorsOf(n).backups.Do, restore.Scratch{FS: vfs.NewMem(), Dir: "scratch"}, copies...)
 }

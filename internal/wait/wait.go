@@ -9,6 +9,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -53,4 +54,9 @@ func All(ctx context.Context, n int, f func(i int) error) []error {
 	}
 	running.Wait()
 	return errs
+}
+
+// Each runs f for all items as [All] does, and returns the error of the first that has one.
+func Each[T any](ctx context.Context, items []T, f func(i int, item T) error) error {
+	return cmp.Or(All(ctx, len(items), func(i int) error { return f(i, items[i]) })...)
 }

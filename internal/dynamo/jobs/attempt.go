@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/archive"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/wait"
@@ -81,7 +81,7 @@ func (a *attempt) run(ctx, work context.Context) {
 		err = a.succeed(ctx)
 	case work.Err() != nil:
 		return
-	case hopeless || backup.Lost(err) || a.job.Attempts >= maxAttempts:
+	case hopeless || archive.Lost(err) || a.job.Attempts >= maxAttempts:
 		a.Logger.Error(a.job.String()+" failed", "error", err)
 		err = a.fail(ctx, err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/simulation"
 	"github.com/anillodb/anillo/internal/vfs"
@@ -34,7 +35,7 @@ func TestARestoreThatEndsDuringASnapshotIsNotBackedUpInPart(t *testing.T) {
 		s.Must(err)
 		reader, err := r.Read(ctx, b)
 		s.Must(err)
-		p, err := backup.At(reader)
+		p, err := restore.At(reader)
 		s.Must(err)
 		plan, err := store.Rebuilder{}.Rebuild(p.State.Schema, p.State.Schema.Table("dynamodb", "copy"), "again")
 		s.Must(err)

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/dynamo"
 	"github.com/anillodb/anillo/internal/dynamo/jobs"
@@ -71,7 +71,7 @@ type site struct {
 
 type door struct {
 	server  *dynamo.Server
-	backups *backup.Service
+	backups *node.Service
 	jobs    *jobs.Runner
 }
 
@@ -103,7 +103,7 @@ func (s *site) run(t *testing.T, names []string, f func(*site)) {
 
 func (s *site) attach(n *simulation.Node) (detach func()) {
 	d := new(door)
-	d.backups = backup.New(backup.Config{
+	d.backups = node.New(node.Config{
 		Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
 		FS: n.FS, Scratch: "scratch", Local: "backups", Bucket: s.bucket, Passphrase: passphrase, Archive: s.archive, Now: n.Now, Logger: n.Logger,
 	})

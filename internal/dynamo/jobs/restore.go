@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -88,7 +88,7 @@ func (a *attempt) restore(ctx context.Context) error {
 	return a.Backups.Fill(ctx, p, store.ItemsOf(p.State.Schema, from.Source, t))
 }
 
-func (a *attempt) point(ctx context.Context) (*backup.Point, error) {
+func (a *attempt) point(ctx context.Context) (*restore.Point, error) {
 	from := a.job.Restore
 	r, err := a.Backups.Repository(ctx)
 	if err != nil {
@@ -106,7 +106,7 @@ func (a *attempt) point(ctx context.Context) (*backup.Point, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := backup.At(reader)
+	p, err := restore.At(reader)
 	if err != nil || from.To.IsZero() {
 		return p, err
 	}

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
@@ -33,7 +33,7 @@ const (
 type Config struct {
 	Cluster *cluster.Cluster
 	Catalog *catalog.Catalog
-	Backups *backup.Service
+	Backups *node.Service
 	Logger  *slog.Logger
 }
 

@@ -4,20 +4,20 @@ import (
 	"context"
 	"time"
 
-	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/plan"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// Rebuilder is the backup.Door of DynamoDB tables. It makes a table from its items
+// Rebuilder is the plan.Door of DynamoDB tables. It makes a table from its items
 // and the ledger alone: each intent is settled as the ledger then stood, and the
 // indexes are derived afresh, since their entries may have been on their way.
 type Rebuilder struct{}
 
-// Rebuild implements backup.Door. A table that had a stream gets a new, empty one.
-func (Rebuilder) Rebuild(s *schema.Snapshot, stored *schema.Table, name string) (*backup.Copy, error) {
+// Rebuild implements plan.Door. A table that had a stream gets a new, empty one.
+func (Rebuilder) Rebuild(s *schema.Snapshot, stored *schema.Table, name string) (*plan.Copy, error) {
 	t := catalog.TableIn(s, stored.Name)
 	if t == nil || t.Restoring() {
 		return nil, nil
@@ -35,7 +35,7 @@ func (Rebuilder) Rebuild(s *schema.Snapshot, stored *schema.Table, name string) 
 	return CopyOf(s, t)
 }
 
-// Publish implements backup.Door. The archive has nothing of a new table from before it is complete.
+// Publish implements plan.Door. The archive has nothing of a new table from before it is complete.
 func (Rebuilder) Publish(tables []*schema.Table, complete time.Time) (published []*schema.Table, err error) {
 	for _, t := range tables {
 		if t, err = catalog.RestartRecovery(t, complete); err != nil {
@@ -46,11 +46,11 @@ func (Rebuilder) Publish(tables []*schema.Table, complete time.Time) (published 
 	return published, nil
 }
 
-// Filled implements backup.Door.
+// Filled implements plan.Door.
 func (Rebuilder) Filled(t *schema.Table) bool { return catalog.Restored(t) }
 
 // CopyOf plans a new table with a definition, and the items of the schema's table that has its ID.
-func CopyOf(s *schema.Snapshot, t *catalog.Table) (c *backup.Copy, err error) {
+func CopyOf(s *schema.Snapshot, t *catalog.Table) (c *plan.Copy, err error) {
 	c = ItemsOf(s, t.ID, t)
 	c.Level, c.Feature = t.Needs()
 	c.Tables, c.Needs, err = catalog.LayOut(t)
@@ -58,9 +58,9 @@ func CopyOf(s *schema.Snapshot, t *catalog.Table) (c *backup.Copy, err error) {
 }
 
 // ItemsOf plans only the rows of a copy: those that give the table t the items of the schema's table source.
-func ItemsOf(s *schema.Snapshot, source row.TableID, t *catalog.Table) *backup.Copy {
-	c := &backup.Copy{Sources: []*schema.Table{s.Stored(source), s.Stored(catalog.LedgerID())}}
-	c.Rows = func(ctx context.Context, from *backup.Stage, emit func(row.Update) error) error {
+func ItemsOf(s *schema.Snapshot, source row.TableID, t *catalog.Table) *plan.Copy {
+	c := &plan.Copy{Sources: []*schema.Table{s.Stored(source), s.Stored(catalog.LedgerID())}}
+	c.Rows = func(ctx context.Context, from *plan.Stage, emit func(row.Update) error) error {
 		r := rebuild{Store: &Store{now: func() time.Time { return from.Time }}, from: from, table: t, emit: emit}
 		return r.items(ctx, source)
 	}
@@ -70,7 +70,7 @@ func ItemsOf(s *schema.Snapshot, source row.TableID, t *catalog.Table) *backup.C
 // A rebuild has a Store that knows nothing but the time of its stage.
 type rebuild struct {
 	*Store
-	from  *backup.Stage
+	from  *plan.Stage
 	table *catalog.Table
 	emit  func(row.Update) error
 }

@@ -1,4 +1,10 @@
-package backup
+// Package schedule takes, drills and prunes a cluster's backups unasked, and watches their repository.
+//
+// Invariants:
+//   - What has been done is learnt from the repository, so a restart or a change of leader repeats and skips nothing.
+//   - One task's failure stops no other.
+//   - Nothing that a wrong clock has dated ahead passes for fresh.
+package schedule
 
 import (
 	"fmt"
@@ -27,9 +33,9 @@ type entry struct {
 	period time.Duration
 }
 
-// ParseSchedule reads entries such as "full sun 02:00, incremental daily 02:00,
+// Parse reads entries such as "full sun 02:00, incremental daily 02:00,
 // drill mon 04:00". The day may also be "hourly", with no time. Times are in UTC.
-func ParseSchedule(text string) (s Schedule, err error) {
+func Parse(text string) (s Schedule, err error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -50,25 +56,32 @@ func parseEntry(words []string) (e entry, ok bool) {
 		return e, false
 	}
 	sunday := time.Date(2000, time.January, 2, 0, 0, 0, 0, time.UTC)
-	e = entry{task: words[0], first: sunday, period: time.Hour}
 	if len(words) == 2 {
-		return e, words[1] == "hourly"
+		return entry{task: words[0], first: sunday, period: time.Hour}, words[1] == "hourly"
 	}
 	clock, err := time.Parse("15:04", words[2])
-	e.first = e.first.Add(time.Duration(clock.Hour())*time.Hour + time.Duration(clock.Minute())*time.Minute)
-	if e.period = day; words[1] == "daily" {
-		return e, err == nil
+	if err != nil {
+		return e, false
+	}
+	first := sunday.Add(time.Duration(clock.Hour())*time.Hour + time.Duration(clock.Minute())*time.Minute)
+	if words[1] == "daily" {
+		return entry{task: words[0], first: first, period: day}, true
 	}
 	weekday := slices.Index([]string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}, words[1])
-	e.first, e.period = e.first.AddDate(0, 0, weekday), 7*day
-	return e, err == nil && weekday >= 0
+	return entry{task: words[0], first: first.AddDate(0, 0, weekday), period: 7 * day}, weekday >= 0
+}
+
+// Prunes reports whether the schedule ever removes old backups.
+func (s Schedule) Prunes() bool {
+	return slices.ContainsFunc(s, func(e entry) bool { return e.task == taskPrune })
 }
 
 // due reports whether a task's time has come since it was last done. So a node
 // that was down makes up for what it missed, once.
 func (s Schedule) due(task string, last, now time.Time) bool {
 	return slices.ContainsFunc(s, func(e entry) bool {
-		return e.task == task && last.Before(now.Add(-(now.Sub(e.first) % e.period)))
+		latest := now.Add(-(now.Sub(e.first) % e.period))
+		return e.task == task && last.Before(latest)
 	})
 }
 
@@ -77,8 +90,9 @@ func (s Schedule) dueBackup(done repo.Backups, now time.Time) repo.Kind {
 	kinds := []repo.Kind{repo.Full, repo.Differential, repo.Incremental}
 	for i, kind := range kinds {
 		var last time.Time
-		if b := done.Where(func(b *repo.Backup) bool { return slices.Contains(kinds[:i+1], b.Kind) }).Newest(); b != nil {
-			last = b.Time
+		newest := done.Where(func(b *repo.Backup) bool { return slices.Contains(kinds[:i+1], b.Kind) }).Newest()
+		if newest != nil {
+			last = newest.Time
 		}
 		if s.due(string(kind), last, now) {
 			return kind

@@ -1,28 +1,17 @@
-package backup
+package node
 
 import (
-	"cmp"
-	"context"
-	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/anillodb/anillo/internal/wait"
 )
 
-const (
-	// sessionLifetime is how long a node keeps what a silent driver has asked for.
-	sessionLifetime = 5 * time.Minute
-	maxSessions     = 256
-)
+// maxSessions is how many snapshots, shut gates and restores a node keeps at once.
+const maxSessions = 256
 
 var errNoSession = errors.New("the node no longer knows of this backup or restore: it was restarted, or kept waiting too long")
-
-func newSessionID() string { return strings.ToLower(rand.Text()[:12]) }
 
 // sessions holds what must be undone if the process that drives a backup or a restore dies.
 type sessions struct {
@@ -53,7 +42,7 @@ func (s *sessions) begin(id string, lifetime time.Duration, value any, undo func
 		s.live = map[string]*session{}
 	}
 	s.undone.Add(1)
-	s.live[id] = &session{value, undo, lifetime, time.AfterFunc(lifetime, func() { s.end(id) })}
+	s.live[id] = &session{value: value, undo: undo, lifetime: lifetime, expiry: time.AfterFunc(lifetime, func() { s.end(id) })}
 	return nil
 }
 
@@ -99,34 +88,4 @@ func (s *sessions) close() {
 		s.end(id)
 	}
 	s.undone.Wait()
-}
-
-// hold renews sessions, given as requests with no operation, until the returned function releases them.
-func hold(ctx context.Context, call Caller, held ...Request) (release func()) {
-	send := func(ctx context.Context, op string) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		_ = each(ctx, held, func(_ int, req Request) error { // a lost session fails its next use, and one that is left expires
-			req.Op = op
-			_, err := call(ctx, req)
-			return err
-		})
-	}
-	ctx, stop := context.WithCancel(ctx)
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		for wait.Sleep(ctx, sessionLifetime/5) == nil {
-			send(ctx, opRenew)
-		}
-	})
-	return func() {
-		stop()
-		renewing.Wait()
-		send(context.WithoutCancel(ctx), opRelease)
-	}
-}
-
-// each runs f for all items at once, and returns the first one's error that has any.
-func each[T any](ctx context.Context, items []T, f func(int, T) error) error {
-	return cmp.Or(wait.All(ctx, len(items), func(i int) error { return f(i, items[i]) })...)
 }

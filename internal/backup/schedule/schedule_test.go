@@ -1,4 +1,4 @@
-package backup
+package schedule
 
 import (
 	"strings"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestScheduleOverTwoWeeks(t *testing.T) {
-	s, err := ParseSchedule("full Sun 02:00, differential wed 02:00, incremental daily 02:00")
+	s, err := Parse("full Sun 02:00, differential wed 02:00, incremental daily 02:00")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,7 +27,7 @@ func TestScheduleOverTwoWeeks(t *testing.T) {
 		t.Errorf("got %s", strings.Join(got, ", "))
 	}
 	for _, text := range []string{"full", "full sun", "weekly sun 02:00", "full sun 25:00", "full someday 02:00", "full hourly 02:00", "full hourly,"} {
-		if _, err := ParseSchedule(text); err == nil {
+		if _, err := Parse(text); err == nil {
 			t.Errorf("%q passed", text)
 		}
 	}

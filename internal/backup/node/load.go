@@ -1,4 +1,4 @@
-package backup
+package node
 
 import (
 	"context"
@@ -9,24 +9,23 @@ import (
 	"strings"
 	"time"
 
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/plan"
+	"github.com/anillodb/anillo/internal/backup/restore"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // loadWriters is how many writes of a restore wait at once, and so share their syncs.
 const loadWriters = 256
 
-// A table that is being restored is named restoring/NODE/SESSION/N, which no user's can be.
-const hiddenPrefix = "restoring/"
-
-func hidden(name string) bool { return strings.HasPrefix(name, hiddenPrefix) }
-
 func (s *Service) ownHiddenPrefix() string {
-	return fmt.Sprintf("%s%d/", hiddenPrefix, s.cfg.Cluster.Self())
+	return fmt.Sprintf("%s%d/", backup.HiddenPrefix, s.cfg.Cluster.Self())
 }
 
 // loading is the tables of a restore, as they are to be published.
@@ -50,9 +49,19 @@ func (tables loading) checkNames(s *schema.Snapshot) error {
 	return nil
 }
 
+func (tables loading) checkReplicas(s *schema.Snapshot, nodes []*metadata.Node) error {
+	for _, t := range tables {
+		replication := s.Keyspace(t.Keyspace).Replication
+		if !slices.ContainsFunc(nodes, func(n *metadata.Node) bool { return replication.Reaches(n.DC) }) {
+			return fmt.Errorf("keyspace %s has no replicas in this cluster's datacenters: first create or alter it so that it has", t.Keyspace)
+		}
+	}
+	return nil
+}
+
 // beginLoad creates what some copies need, and their tables under hidden names.
-func (s *Service) beginLoad(ctx context.Context, req Request) error {
-	var copies []*Copy
+func (s *Service) beginLoad(ctx context.Context, req backup.Request) error {
+	var copies []*plan.Copy
 	if err := json.Unmarshal(req.Data, &copies); err != nil {
 		return err
 	}
@@ -61,35 +70,29 @@ func (s *Service) beginLoad(ctx context.Context, req Request) error {
 	for _, c := range copies {
 		for _, t := range c.Tables {
 			bare := t.Clone()
-			bare.Name, bare.Indexes, bare.Extension = fmt.Sprintf("%s%s/%d", s.ownHiddenPrefix(), req.Session, len(tables)), nil, nil
-			tables, create.Tables = append(tables, t), append(create.Tables, bare)
+			bare.Name = fmt.Sprintf("%s%s/%d", s.ownHiddenPrefix(), req.Session, len(tables))
+			bare.Indexes = nil
+			bare.Extension = nil
+			tables = append(tables, t)
+			create.Tables = append(create.Tables, bare)
 		}
 	}
-	if err := s.sessions.begin(req.Session, sessionLifetime, tables, s.dropAbandoned); err != nil {
+	if err := s.sessions.begin(req.Session, backup.SessionLifetime, tables, s.dropAbandoned); err != nil {
 		return err
 	}
-	err := s.cfg.Cluster.Update(ctx, func(state *metadata.State) (change metadata.Change, err error) {
-		next := state.Schema
-		for _, c := range copies {
-			lacking, err := missing(next, c.Needs)
-			if err == nil {
-				next, err = next.Apply(&lacking)
-			}
-			if change.Schema = append(change.Schema, lacking); err != nil {
-				return change, err
-			}
+	err := s.cfg.Cluster.Update(ctx, func(state *metadata.State) (metadata.Change, error) {
+		changes, next, err := provide(state.Schema, copies)
+		if err != nil {
+			return metadata.Change{}, err
 		}
-		change.Schema = append(change.Schema, create)
-		if next, err = next.Apply(&create); err != nil {
-			return change, err
+		next, err = next.Apply(&create)
+		if err != nil {
+			return metadata.Change{}, err
 		}
-		for _, t := range tables {
-			replication := next.Keyspace(t.Keyspace).Replication
-			if !slices.ContainsFunc(state.Nodes, func(n *metadata.Node) bool { return reaches(replication, n.DC) }) {
-				return change, fmt.Errorf("keyspace %s has no replicas in this cluster's datacenters: first create or alter it so that it has", t.Keyspace)
-			}
+		if err := tables.checkReplicas(next, state.Nodes); err != nil {
+			return metadata.Change{}, err
 		}
-		return change, tables.checkNames(next)
+		return metadata.Change{Schema: append(changes, create)}, tables.checkNames(next)
 	})
 	if err != nil {
 		s.sessions.end(req.Session)
@@ -97,9 +100,46 @@ func (s *Service) beginLoad(ctx context.Context, req Request) error {
 	return err
 }
 
-// reaches reports whether a keyspace has replicas in a datacenter.
-func reaches(r schema.Replication, dc string) bool {
-	return r.Class != schema.NetworkTopologyReplication || r.Datacenters[dc] > 0
+// provide returns the changes that give a schema all that some copies need, and the schema after them.
+func provide(s *schema.Snapshot, copies []*plan.Copy) (changes []schema.Change, after *schema.Snapshot, err error) {
+	for _, c := range copies {
+		lacking, err := missing(s, c.Needs)
+		if err != nil {
+			return nil, nil, err
+		}
+		s, err = s.Apply(&lacking)
+		if err != nil {
+			return nil, nil, err
+		}
+		changes = append(changes, lacking)
+	}
+	return changes, s, nil
+}
+
+// missing returns the part of a change that a schema lacks.
+func missing(s *schema.Snapshot, needs schema.Change) (lacking schema.Change, err error) {
+	for _, k := range needs.Keyspaces {
+		have := s.Keyspace(k.Name)
+		if have == nil {
+			lacking.Keyspaces = append(lacking.Keyspaces, k)
+		} else if have.Internal != k.Internal {
+			return lacking, fmt.Errorf("keyspace %s belongs to the other API", k.Name)
+		}
+	}
+	for _, t := range needs.Types {
+		have := s.Type(t.Keyspace, t.Name)
+		if have == nil {
+			lacking.Types = append(lacking.Types, t)
+		} else if have.Class() != t.Class() {
+			return lacking, fmt.Errorf("type %s.%s is not as it was in the backup: restore into another keyspace", t.Keyspace, t.Name)
+		}
+	}
+	for _, t := range needs.Tables {
+		if s.Table(t.Keyspace, t.Name) == nil {
+			lacking.Tables = append(lacking.Tables, t)
+		}
+	}
+	return lacking, nil
 }
 
 // dropAbandoned drops the hidden tables of this node's restores that have ended, or that a crash has.
@@ -107,7 +147,8 @@ func (s *Service) dropAbandoned() {
 	abandoned := func(state *metadata.State) (drop schema.Change) {
 		for _, t := range state.Schema.Tables() {
 			rest, own := strings.CutPrefix(t.Name, s.ownHiddenPrefix())
-			if session, _, _ := strings.Cut(rest, "/"); own && !s.sessions.has(session) {
+			session, _, _ := strings.Cut(rest, "/")
+			if own && !s.sessions.has(session) {
 				drop.DropTables = append(drop.DropTables, schema.QualifiedName{Keyspace: t.Keyspace, Name: t.Name})
 			}
 		}
@@ -116,7 +157,7 @@ func (s *Service) dropAbandoned() {
 	if drop := abandoned(s.cfg.Cluster.State()); drop.Empty() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), backup.RequestTimeout)
 	defer cancel()
 	err := s.cfg.Cluster.Update(ctx, func(state *metadata.State) (metadata.Change, error) {
 		return metadata.Change{Schema: []schema.Change{abandoned(state)}}, nil
@@ -126,7 +167,7 @@ func (s *Service) dropAbandoned() {
 	}
 }
 
-func (s *Service) load(ctx context.Context, req Request) error {
+func (s *Service) load(ctx context.Context, req backup.Request) error {
 	tables, err := find[loading](&s.sessions, req.Session)
 	if err != nil {
 		return err
@@ -144,11 +185,12 @@ func (s *Service) load(ctx context.Context, req Request) error {
 }
 
 // Fill writes the rows of a copy to tables that the cluster already has. Doing so again changes nothing.
-func (s *Service) Fill(ctx context.Context, p *Point, c *Copy) error {
-	err := p.fillInBatches(ctx, s.Scratch(), []*Copy{c}, func(batch []byte) error { return s.writeAll(ctx, decodeUpdates(batch)) })
-	if err == nil {
-		_, err = s.secureRows(ctx)
+func (s *Service) Fill(ctx context.Context, p *restore.Point, c *plan.Copy) error {
+	err := p.EmitBatches(ctx, s.Scratch(), []*plan.Copy{c}, func(batch []byte) error { return s.writeAll(ctx, decodeUpdates(batch)) })
+	if err != nil {
+		return err
 	}
+	_, err = s.secureRows(ctx)
 	return err
 }
 
@@ -161,15 +203,17 @@ func decodeUpdates(batch []byte) (updates []row.Update) {
 
 func (s *Service) writeAll(ctx context.Context, updates []row.Update) error {
 	shares := slices.Collect(slices.Chunk(updates, len(updates)/loadWriters+1))
-	return each(ctx, shares, func(_ int, share []row.Update) (err error) {
-		for i := 0; i < len(share) && err == nil; i++ {
-			err = writeBackoff.Retry(ctx, func() error { return s.write(ctx, share[i:i+1]) }, passing)
+	return wait.Each(ctx, shares, func(_ int, updates []row.Update) error {
+		for m := range slices.Chunk(updates, 1) {
+			if err := restore.WriteBackoff.Retry(ctx, func() error { return s.write(ctx, m) }, isTransient); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }
 
-func passing(err error) bool {
+func isTransient(err error) bool {
 	_, timeout := errors.AsType[*coordinator.Timeout](err)
 	_, failure := errors.AsType[*coordinator.Failure](err)
 	return timeout || failure || errors.Is(err, storage.ErrOverloaded)

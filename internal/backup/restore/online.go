@@ -1,4 +1,4 @@
-package backup
+package restore
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/plan"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -22,16 +24,17 @@ const (
 )
 
 // Plan returns the copy that restores one table of the point under a name, which may be its own.
-func (p *Point) Plan(door Door, from, to schema.QualifiedName) (*Copy, error) {
+func (p *Point) Plan(door plan.Door, from, to schema.QualifiedName) (*plan.Copy, error) {
 	name := from.Keyspace + "." + from.Name
-	absent := fmt.Errorf("there was no table %s at %s", name, formatTime(p.Time))
+	absent := fmt.Errorf("there was no table %s at %s", name, backup.FormatTime(p.Time))
 	t := p.State.Schema.Table(from.Keyspace, from.Name)
-	switch dropped := p.dropped[name]; {
+	dropped := p.dropped[name]
+	switch {
 	case t == nil && !dropped.IsZero():
-		return nil, fmt.Errorf("table %s was dropped: restore it with --to %s", name, formatTime(dropped.Add(-time.Nanosecond)))
-	case !worthRestoring(t):
+		return nil, fmt.Errorf("table %s was dropped: restore it with --to %s", name, backup.FormatTime(dropped.Add(-time.Nanosecond)))
+	case !backup.Restorable(t):
 		return nil, absent
-	case !p.holds(t):
+	case !p.cut.Includes(t.Storage):
 		return nil, fmt.Errorf("backup %s is of one DynamoDB table, and not of %s", p.Backup.ID, name)
 	}
 	keyspace := p.State.Schema.Keyspace(from.Keyspace)
@@ -50,7 +53,7 @@ func (p *Point) Plan(door Door, from, to schema.QualifiedName) (*Copy, error) {
 
 func newTableID() row.TableID { return row.TableID(uuid.New()) }
 
-func copyTable(keyspace *schema.Keyspace, t *schema.Table, to schema.QualifiedName) (*Copy, error) {
+func copyTable(keyspace *schema.Keyspace, t *schema.Table, to schema.QualifiedName) (*plan.Copy, error) {
 	switch {
 	case !regexp.MustCompile(`^\w{1,48}\.\w{1,222}$`).MatchString(to.Keyspace + "." + to.Name):
 		return nil, fmt.Errorf("%s.%s is no name: a keyspace has up to 48 letters, digits and underscores, and a table up to 222", to.Keyspace, to.Name)
@@ -59,20 +62,22 @@ func copyTable(keyspace *schema.Keyspace, t *schema.Table, to schema.QualifiedNa
 	}
 	settings := *keyspace
 	settings.Name = to.Keyspace
-	c := &Copy{Needs: schema.Change{Keyspaces: []*schema.Keyspace{&settings}}, Sources: []*schema.Table{t}}
+	c := &plan.Copy{Needs: schema.Change{Keyspaces: []*schema.Keyspace{&settings}}, Sources: []*schema.Table{t}}
 	columns := t.CopyColumns()
 	for i := range columns {
-		columns[i].Type = c.moveType(keyspace, columns[i].Type, to.Keyspace)
+		columns[i].Type = moveType(c, keyspace, columns[i].Type, to.Keyspace)
 	}
 	fresh := t.WithColumns(columns).Truncated(newTableID)
-	fresh.ID, fresh.Keyspace, fresh.Name = fresh.Storage, to.Keyspace, to.Name
+	fresh.ID = fresh.Storage
+	fresh.Keyspace = to.Keyspace
+	fresh.Name = to.Name
 	if to.Keyspace == t.Keyspace && to.Name != t.Name {
 		for _, x := range fresh.Indexes { // their names are unique in a keyspace
 			x.Name = to.Name + "_" + x.Name
 		}
 	}
 	c.Tables = []*schema.Table{fresh}
-	c.Rows = func(ctx context.Context, from *Stage, emit func(row.Update) error) error {
+	c.Rows = func(ctx context.Context, from *plan.Stage, emit func(row.Update) error) error {
 		it, err := from.Read(ctx, &row.Query{Table: t.Storage})
 		if err != nil {
 			return err
@@ -92,69 +97,73 @@ func copyTable(keyspace *schema.Keyspace, t *schema.Table, to schema.QualifiedNa
 }
 
 // moveType returns a type with its user types in another keyspace, and adds those to what the copy needs.
-func (c *Copy) moveType(from *schema.Keyspace, t *schema.Type, keyspace string) *schema.Type {
+func moveType(c *plan.Copy, from *schema.Keyspace, t *schema.Type, keyspace string) *schema.Type {
 	if len(t.Elems) == 0 {
 		return t
 	}
 	moved := *t
 	moved.Elems = slices.Clone(t.Elems)
 	for i, elem := range moved.Elems {
-		moved.Elems[i] = c.moveType(from, elem, keyspace)
+		moved.Elems[i] = moveType(c, from, elem, keyspace)
 	}
 	if t.Kind == schema.KindUser {
 		moved.Keyspace = keyspace
-		if declared := from.Types[t.Name]; t == declared {
+		declared := from.Types[t.Name]
+		if t == declared {
 			c.Needs.Types = append(c.Needs.Types, &moved)
 		} else {
-			c.moveType(from, declared, keyspace)
+			moveType(c, from, declared, keyspace)
 		}
 	}
 	return &moved
 }
 
 // RestoreTables carries out copies in the cluster that call reaches. Their tables appear together, complete.
-func (p *Point) RestoreTables(ctx context.Context, call Caller, in Scratch, copies ...*Copy) error {
-	plan, err := json.Marshal(copies)
+func (p *Point) RestoreTables(ctx context.Context, call backup.Caller, in Scratch, copies ...*plan.Copy) error {
+	encoded, err := json.Marshal(copies)
 	if err != nil {
 		return err
 	}
 	if err := checkLevel(ctx, call, copies); err != nil {
 		return err
 	}
-	session := newSessionID()
-	if _, err := call(ctx, Request{Op: opBegin, Session: session, Data: plan}); err != nil {
+	session := backup.NewSessionID()
+	if _, err := call(ctx, backup.Request{Op: backup.OpBegin, Session: session, Data: encoded}); err != nil {
 		return err
 	}
-	defer hold(ctx, call, Request{Session: session})()
-	err = p.fillInBatches(ctx, in, copies, func(batch []byte) error {
-		_, err := call(ctx, Request{Op: opLoad, Session: session, Data: batch})
+	release := backup.Hold(ctx, call, backup.Request{Session: session})
+	defer release()
+	err = p.EmitBatches(ctx, in, copies, func(batch []byte) error {
+		_, err := call(ctx, backup.Request{Op: backup.OpLoad, Session: session, Data: batch})
 		return err
 	})
-	if err == nil {
-		_, err = call(ctx, Request{Op: opPublish, Session: session})
+	if err != nil {
+		return err
 	}
+	_, err = call(ctx, backup.Request{Op: backup.OpPublish, Session: session})
 	return err
 }
 
 // checkLevel refuses copies that the cluster's nodes would misread. A release that
 // is too old to know the request refuses it too.
-func checkLevel(ctx context.Context, call Caller, copies []*Copy) error {
+func checkLevel(ctx context.Context, call backup.Caller, copies []*plan.Copy) error {
 	for _, c := range copies {
 		if c.Feature == "" {
 			continue
 		}
-		if _, err := call(ctx, Request{Op: opRequire, From: int64(c.Level), Data: []byte("that")}); err != nil {
+		if _, err := call(ctx, backup.Request{Op: backup.OpRequire, From: int64(c.Level), Data: []byte("that")}); err != nil {
 			return fmt.Errorf("table %s has %s: %w", c.Sources[0], c.Feature, err)
 		}
 	}
 	return nil
 }
 
-// fillInBatches hands the rows of copies to send, as encoded mutations.
-func (p *Point) fillInBatches(ctx context.Context, in Scratch, copies []*Copy, send func(batch []byte) error) error {
+// EmitBatches hands the rows of copies to send, as encoded mutations. A batch is valid only during the call.
+func (p *Point) EmitBatches(ctx context.Context, in Scratch, copies []*plan.Copy, send func(batch []byte) error) error {
 	var batch []byte
 	err := p.fill(ctx, in, copies, nil, func(u row.Update) error {
-		if batch = row.AppendMutation(batch, row.Mutation{u}); len(batch) < loadBytes {
+		batch = row.AppendMutation(batch, row.Mutation{u})
+		if len(batch) < loadBytes {
 			return nil
 		}
 		full := batch

@@ -1,4 +1,4 @@
-package backup
+package restore
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
+const trimCacheBytes = 1 << 20
+
 // foreignRanges returns the keys of a keyspace of which a node was no replica at the time of the backup.
 func (p *Point) foreignRanges(keyspace string, node ring.NodeID) (foreign []row.KeyRange) {
 	placement := p.taken.Placement(keyspace)
@@ -21,7 +23,8 @@ func (p *Point) foreignRanges(keyspace string, node ring.NodeID) (foreign []row.
 	}
 	var spans []replica.Span
 	for _, r := range placement.Ranges() {
-		switch last := len(spans) - 1; {
+		last := len(spans) - 1
+		switch {
 		case slices.Contains(r.Write, node) || len(r.Write) == 0:
 		case last >= 0 && spans[last].Last == r.Range.Start:
 			spans[last].Last = r.Range.End
@@ -39,7 +42,7 @@ func (p *Point) foreignRanges(keyspace string, node ring.NodeID) (foreign []row.
 // node that was down when a move ended has them until it has cleaned up. They are stale:
 // their replicas may since have deleted rows, and purged the tombstones.
 func trim(ctx context.Context, fs vfs.FS, path string, t *schema.Table, foreign []row.KeyRange) (left bool, err error) {
-	f, err := sstable.Open(fs, path, sstable.NewCache(countCacheBytes))
+	f, err := sstable.Open(fs, path, sstable.NewCache(trimCacheBytes))
 	if err != nil {
 		return false, err
 	}

@@ -1,4 +1,4 @@
-package backup
+package archive
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/storage"
@@ -17,17 +18,17 @@ import (
 // node's runs join up. The numbers of the pieces cannot show that the first ones are
 // missing, or those of a release that did not number them.
 type audit struct {
-	have positions
+	have Positions
 	// previous is the last piece seen, and reached the time up to which the archive is known.
 	previous repo.Log
 	reached  time.Time
 	// anchor, until the first piece, is the oldest backup that the archive must lead on from.
-	anchor   *Point
+	anchor   *backup.Cut
 	warnings []string
 }
 
 func newAudit(ctx context.Context, r *repo.Repository, own repo.Backups) (*audit, error) {
-	a := &audit{have: positions{}}
+	a := &audit{have: Positions{}}
 	recent := own.Whole().WithLogs()
 	if len(recent) == 0 {
 		return a, nil
@@ -35,22 +36,26 @@ func newAudit(ctx context.Context, r *repo.Repository, own repo.Backups) (*audit
 	reader, err := r.Read(ctx, recent[0])
 	if damaged(err) {
 		return a, nil // which is for others to report
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	a.anchor, err = At(reader)
+	a.anchor, _, err = backup.ReadCut(reader)
 	return a, err
 }
 
 // visit takes in the next piece, whose data is nil if it cannot be read.
 func (a *audit) visit(l repo.Log, data []byte) error {
-	if a.anchor != nil && l.Time().After(a.anchor.cut.Started) {
-		a.have, a.reached = a.anchor.snapshotPositions(), a.anchor.Time
+	if a.anchor != nil && l.Time().After(a.anchor.Started) {
+		a.have = PositionsOf(a.anchor)
+		a.reached = a.anchor.Time
 	}
 	previous, from := a.previous, a.reached
-	a.anchor, a.previous, a.reached = nil, l, l.Time()
+	a.anchor = nil
+	a.previous = l
+	a.reached = l.Time()
 	if data == nil {
-		a.have = positions{}
+		a.have = Positions{}
 		return nil
 	}
 	p, err := decodePiece(data)
@@ -64,7 +69,7 @@ func (a *audit) visit(l repo.Log, data []byte) error {
 	case a.joins(p):
 	case l.Follows(previous):
 		a.warnings = append(a.warnings, fmt.Sprintf("a node dropped some of its log before it was archived, between %s and %s: later times need a later backup",
-			formatTime(from), formatTime(a.reached)))
+			backup.FormatTime(from), backup.FormatTime(a.reached)))
 	default:
 		return &repo.Gap{From: from, To: a.reached}
 	}
@@ -72,21 +77,19 @@ func (a *audit) visit(l repo.Log, data []byte) error {
 }
 
 // joins moves the positions to the end of a piece, and reports whether they met no gap.
-func (a *audit) joins(p *piece) bool {
-	err := a.have.extend(p.Runs)
+func (a *audit) joins(p *Piece) bool {
+	err := a.have.Extend(p.Runs)
 	if p.Mark != nil {
-		err = cmp.Or(err, a.have.reach(p.Mark))
-		for node, tail := range p.Mark.Tails {
-			a.have[node] = max(a.have[node], tail)
-		}
+		err = cmp.Or(err, a.have.Reach(p.Mark))
+		a.have.Advance(p.Mark)
 	}
 	return err == nil
 }
 
 // check decodes all that a restore would.
-func (p *piece) check() (err error) {
+func (p *Piece) check() (err error) {
 	for _, r := range p.Runs {
-		err = errors.Join(err, r.each(func(storage.Logged) error { return nil }))
+		err = errors.Join(err, r.Each(func(storage.Logged) error { return nil }))
 	}
 	for _, record := range p.States {
 		_, malformed := metadata.DecodeState(record.State)
@@ -103,7 +106,7 @@ func Audits(ctx context.Context, r *repo.Repository) ([]repo.LogAudit, error) {
 	}
 	var audits []repo.LogAudit
 	for _, b := range all {
-		if b.Engine != Engine || slices.ContainsFunc(audits, func(a repo.LogAudit) bool { return a.Source == b.Source }) {
+		if b.Engine != backup.Engine || slices.ContainsFunc(audits, func(a repo.LogAudit) bool { return a.Source == b.Source }) {
 			continue
 		}
 		a, err := newAudit(ctx, r, all.Of(b.Source))
@@ -119,9 +122,17 @@ func (a *audit) of(source string) repo.LogAudit {
 	return repo.LogAudit{Source: source, Visit: a.visit, Warnings: func() []string { return a.warnings }}
 }
 
-// auditArchive audits the part of the archive that leads on from the point's backup.
-func (p *Point) auditArchive(ctx context.Context) error {
-	r, source := p.Backup.Repository(), p.Backup.Source
+// CheckGaps looks for missing pieces in the archive of the cluster that has some backups.
+func CheckGaps(ctx context.Context, r *repo.Repository, source string, backups repo.Backups) error {
+	a, err := newAudit(ctx, r, backups)
+	if err != nil {
+		return err
+	}
+	return r.CheckLogs(ctx, source, a.of(source))
+}
+
+// AuditSince reads and audits the part of a cluster's archive that leads on from a time.
+func AuditSince(ctx context.Context, r *repo.Repository, source string, since time.Time) error {
 	logs, err := r.Logs(ctx, source, time.Time{})
 	if err != nil || len(logs) == 0 {
 		return err
@@ -134,10 +145,13 @@ func (p *Point) auditArchive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if first := slices.IndexFunc(logs, func(l repo.Log) bool { return l.Time().After(p.cut.Started.Add(-maxSkew)) }); first < 0 {
+	first := slices.IndexFunc(logs, func(l repo.Log) bool { return l.Time().After(since.Add(-MaxSkew)) })
+	if first < 0 {
 		return nil
-	} else if first > 0 {
-		logs, a.anchor = logs[first-1:], nil
+	}
+	if first > 0 { // the piece before says where the logs stood, so no backup has to
+		logs = logs[first-1:]
+		a.anchor = nil
 	}
 	return r.ReadLogs(ctx, "Checking the archive", logs, func(l repo.Log, data []byte, d *repo.Damage) error {
 		if d != nil && !d.Missing { // a missing one has been pruned meanwhile

@@ -1,4 +1,4 @@
-package backup
+package node
 
 import (
 	"context"
@@ -29,7 +29,8 @@ func (s *Service) Repository(ctx context.Context) (*repo.Repository, error) {
 		if len(s.cfg.Cluster.State().Nodes) > 1 {
 			return nil, ErrNoRepository
 		}
-		bucket, passphrase = repo.Folder{FS: s.cfg.FS, Dir: s.cfg.Local}, localPassphrase
+		bucket = repo.Folder{FS: s.cfg.FS, Dir: s.cfg.Local}
+		passphrase = localPassphrase
 	}
 	if err := s.opening.LockContext(ctx); err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func (s *Service) Repository(ctx context.Context) (*repo.Repository, error) {
 		err = s.open(ctx, bucket, passphrase)
 	}
 	if s.cfg.Bucket != nil && !errors.Is(ctx.Err(), context.Canceled) {
-		s.noteOutcome("open the backup repository", err)
+		s.reporter.NoteOutcome("open the backup repository", err)
 	}
 	if err != nil {
 		return nil, err
@@ -58,9 +59,7 @@ func (s *Service) checkOpened(ctx context.Context) error {
 	if !ok {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lostKey, s.lostFrom = lost, s.opened
+	s.reporter.noteLostKey(lost, s.opened)
 	s.opened = nil
 	return nil
 }
@@ -90,6 +89,6 @@ func (s *Service) open(ctx context.Context, bucket repo.Bucket, passphrase strin
 		}
 	}
 	s.opened = r
-	s.reopened.Raise()
+	s.runner.Recheck()
 	return nil
 }

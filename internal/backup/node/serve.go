@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// verbBackup is clear of the coordinator's verbs in the same lane.
+const verbBackup = transport.Bulk + 32
+
+// scanTimeout is how long a peer has for a request that goes through a whole table.
+const scanTimeout = 24 * time.Hour
+
+// Do answers a request, or has the node that it names do so.
+func (s *Service) Do(ctx context.Context, req backup.Request) ([]byte, error) {
+	if req.Node == 0 || req.Node == s.cfg.Cluster.Self() {
+		return s.serve(ctx, req)
+	}
+	timeout := backup.RequestTimeout
+	if req.Op == backup.OpCount || req.Op == backup.OpFlush || req.Op == backup.OpSnapshot {
+		timeout = scanTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	payload, err := json.Marshal(req)
+	if err != nil {
+		return nil, err
+	}
+	m := transport.Message{To: req.Node, Verb: verbBackup, Epoch: s.cfg.Cluster.State().Epoch, Payload: payload}
+	answer, err := s.cfg.Cluster.Transport().Call(ctx, m)
+	if err != nil {
+		return nil, fmt.Errorf("node %d: %w", req.Node, err)
+	}
+	return answer, nil
+}
+
+func (s *Service) servePeer(ctx context.Context, m transport.Request, buffer []byte) ([]byte, error) {
+	var req backup.Request
+	if err := json.Unmarshal(m.Payload, &req); err != nil {
+		return nil, err
+	}
+	inline.Leave(ctx)
+	answer, err := s.serve(ctx, req)
+	return append(buffer, answer...), err
+}
+
+func (s *Service) serve(ctx context.Context, req backup.Request) ([]byte, error) {
+	switch req.Op {
+	case backup.OpCut:
+		return reply(s.cut(ctx))
+	case backup.OpFlush:
+		return nil, s.cfg.Store.Flush(ctx)
+	case backup.OpShut:
+		return nil, s.shut(ctx, req.Session)
+	case backup.OpReopen:
+		return reply(s.sessions.end(req.Session), nil)
+	case backup.OpSnapshot:
+		return reply(s.snapshot(ctx, req.Session, uint64(req.To)))
+	case backup.OpRead:
+		return s.readFile(req)
+	case backup.OpCount:
+		return reply(s.count(ctx, req))
+	case backup.OpRenew:
+		_, err := find[any](&s.sessions, req.Session)
+		return nil, err
+	case backup.OpRelease:
+		s.sessions.end(req.Session)
+		return nil, nil
+	case backup.OpDuties:
+		return reply(duties{Schedule: len(s.cfg.Schedule) > 0, Archive: s.cfg.Archive > 0}, nil)
+	case backup.OpTail:
+		s.cfg.Store.KeepLog(storage.Position(req.From))
+		return reply(s.cfg.Store.Tail(), nil)
+	case backup.OpLog:
+		return s.readLog(ctx, storage.Position(req.From), storage.Position(req.To))
+	case backup.OpArchive:
+		return reply(s.awaitRound(ctx))
+	case backup.OpRequire:
+		return nil, s.cfg.Cluster.State().Require(metadata.Level(req.From), string(req.Data))
+	case backup.OpBegin:
+		return nil, s.beginLoad(ctx, req)
+	case backup.OpLoad:
+		return nil, s.load(ctx, req)
+	case backup.OpPublish:
+		return nil, s.publish(ctx, req.Session)
+	}
+	return nil, fmt.Errorf("this node knows no backup operation %q: run the same release of Anillo everywhere", req.Op)
+}
+
+func reply[T any](answer T, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(answer)
+}
