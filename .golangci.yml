@@ -43,6 +43,12 @@ linters:
             - pkg: github.com/anillodb/anillo/internal/auth
             - pkg: github.com/anillodb/anillo/internal/insight
             - pkg: github.com/anillodb/anillo/internal/backup
+        one-json:
+          # The examples show a user's program, and the benchmarks are clients.
+          files: ["!**/examples/**", "!**/bench/**", "!$test"]
+          deny:
+            - pkg: encoding/json
+              desc: use github.com/go-json-experiment/json, whose v1 package behaves as this does
         not-cql:
           list-mode: lax
           files: ["**/internal/**", "!**/internal/{cql,cli,tools}/**", "!$test"]

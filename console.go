@@ -3,8 +3,9 @@ package anillo
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/coordinator"

@@ -1,10 +1,11 @@
 package auth
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 )

@@ -2,9 +2,10 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/buildinfo"
 	"github.com/anillodb/anillo/internal/cluster/metadata"

@@ -2,7 +2,8 @@ package codec
 
 import (
 	"bytes"
-	"encoding/json"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // UnmarshalStrict is json.Unmarshal, except that a field which v lacks is an error.

@@ -1,9 +1,10 @@
 package schema
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/row"

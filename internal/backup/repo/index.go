@@ -3,8 +3,9 @@ package repo
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // chunkBytes is the stretch of a file whose changed blocks are compressed and

@@ -3,11 +3,12 @@ package repo
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/vfs"
 )

@@ -1,10 +1,11 @@
 package kit
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"text/tabwriter"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // PrintJSON writes a report for --json.

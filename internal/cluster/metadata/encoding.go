@@ -1,9 +1,10 @@
 package metadata
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/codec"
 )

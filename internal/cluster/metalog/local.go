@@ -2,10 +2,10 @@ package metalog
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/google/uuid"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"

@@ -2,11 +2,11 @@ package catalog
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/google/uuid"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"

@@ -1,11 +1,11 @@
 package sstable
 
 import (
-	"encoding/json"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/klauspost/compress/zstd"
 )
 
