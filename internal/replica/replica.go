@@ -42,6 +42,7 @@ type Replica struct {
 
 	state, hints, batches *schema.Table
 	catalog               atomic.Pointer[catalog]
+	observer              atomic.Pointer[observer]
 
 	locks  Locks
 	floor  floor
@@ -149,7 +150,11 @@ func (r *Replica) Apply(ctx context.Context, m row.Mutation) (storage.Position, 
 	if err := r.checkWritable(m); err != nil {
 		return 0, err
 	}
-	return r.indexes.Apply(ctx, m)
+	position, err := r.indexes.Apply(ctx, m)
+	if err == nil {
+		r.notifyObserver(m)
+	}
+	return position, err
 }
 
 // Write applies a mutation and waits as the store's sync mode demands.
