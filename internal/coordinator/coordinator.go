@@ -114,6 +114,7 @@ type Coordinator struct {
 func New(cfg Config) *Coordinator {
 	cfg = cfg.withDefaults()
 	c := &Coordinator{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self()}
+	c.readPace.origin = time.Now()
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.rpc = rpc.New(c.cluster, c.replica, cfg.Logger)
 	c.rpc.Handle(rpc.VerbForward, c.rpc.Fenced(c.serveForward))

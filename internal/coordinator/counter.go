@@ -24,8 +24,12 @@ func (c *Coordinator) Increment(ctx context.Context, level Consistency, u row.Up
 	}
 	c.traceRoute(ctx, "Increment", level, u.Table, u.Key)
 	var totals row.Mutation
-	err := rerouting(level, WriteCounter, func() (err error) {
-		totals, err = c.lead(ctx, level, u)
+	err := rerouting(level, WriteCounter, func() error {
+		r, err := c.routeAt(level, u.Table, u.Key.Token())
+		if err != nil {
+			return err
+		}
+		totals, err = r.path.increment(ctx, r, u)
 		return err
 	})
 	if err != nil || totals == nil {
@@ -34,20 +38,9 @@ func (c *Coordinator) Increment(ctx context.Context, level Consistency, u row.Up
 	return unknownOutcome(c.writeAll(ctx, level, WriteCounter, totals), level, WriteCounter)
 }
 
-// lead has the nearest replica that will do so apply the changes. It returns the totals that
-// remain to be replicated, if any do.
-func (c *Coordinator) lead(ctx context.Context, level Consistency, u row.Update) (row.Mutation, error) {
-	r, err := c.route(u.Table, u.Key.Token())
-	if err != nil {
-		return nil, err
-	}
-	if r.sole(level) {
-		totals, err := c.replica.Increment(ctx, u)
-		if err != nil || c.epochHolds(&r) {
-			return nil, soleOutcome(err, level, WriteCounter)
-		}
-		return row.Mutation{totals}, nil
-	}
+// increment asks the nearest replica that will lead.
+func (path quorumPath) increment(ctx context.Context, r route, u row.Update) (row.Mutation, error) {
+	c, level := path.c, r.level
 	q := r.writeQuorum(level)
 	if err := c.available(level, q); err != nil {
 		return nil, err

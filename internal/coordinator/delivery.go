@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
@@ -21,7 +22,6 @@ import (
 type delivery struct {
 	poll
 	payload  []byte // of rpc.VerbWrite, for relays and hints
-	token    int64
 	targets  []ring.NodeID
 	hintable bool
 
@@ -54,6 +54,7 @@ func (d *delivery) sendAs(verb transport.Verb, prefix []byte) {
 func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.NodeID) {
 	c := d.c
 	d.token = m.Token()
+	d.batch = inline.BatchOf(ctx)
 	d.targets = targets
 	d.hintable = c.keepsHints(d.state.Schema.Stored(m[0].Table))
 	var local bool
@@ -90,11 +91,9 @@ func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.Nod
 	}
 }
 
-func (d *delivery) message(to ring.NodeID) transport.Message {
-	return transport.Message{To: to, Verb: d.verb, Epoch: d.state.Epoch, Payload: d.direct}
+func (d *delivery) send(to ring.NodeID) {
+	d.c.cluster.Transport().Go(d.message(to, d.verb, d.direct), d.timeout, d)
 }
-
-func (d *delivery) send(to ring.NodeID) { d.c.cluster.Transport().Go(d.message(to), d.timeout, d) }
 
 // Receive implements transport.Receiver.
 func (d *delivery) Receive(from ring.NodeID, reply []byte, err error) {
@@ -132,7 +131,7 @@ func (d *delivery) applyLocally(ctx context.Context, m row.Mutation) {
 	if d.verb == rpc.VerbWrite {
 		reply.After, err = d.c.rpc.Write(ctx, d.state.Epoch, rpc.Durability(d.payload[0]), m)
 	} else {
-		reply, err = d.c.rpc.Serve(ctx, d.message(d.c.self))
+		reply, err = d.c.rpc.Serve(ctx, d.message(d.c.self, d.verb, d.direct))
 	}
 	switch {
 	case err != nil:
@@ -159,7 +158,7 @@ func (d *delivery) notify(q quorum, f func(met bool)) {
 	// The disk is asked only now, so that the writes that a request begins together share an fsync.
 	position := storage.Position(d.unsynced.Swap(0))
 	if position != 0 {
-		d.c.replica.Store().Notify(position, d.synced)
+		d.c.replica.Store().NotifyIn(d.batch, position, d.synced)
 	}
 	d.watch(q, f)
 	d.askRelayedAgain()

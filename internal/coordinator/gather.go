@@ -3,91 +3,155 @@ package coordinator
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 )
 
-// A gathering is one round of a replicated read. It is reused once all whom it asked have answered.
+// maxReadyBytes is the longest page that is handed on by the goroutine that reads a peer's replies.
+const maxReadyBytes = 16 << 10
+
+// A gathering is one round of a replicated read, and its pendingPage. It asks the nearest replica
+// for data, and as many more as the quorum needs for a digest. For each that fails, and when they
+// are slow, it asks a spare for data. It is reused once all whom it asked have answered.
 type gathering struct {
 	poll
-	contacts, spares  []ring.NodeID
-	full, asRequested []byte // the request for data, and for what will do from the other contacts
-	alarm             *time.Timer
+	gatheringBuffers
+	route   route
+	request readRequest
+	began   time.Duration // by the pace's clock
+	alarmed bool          // the alarm has been set
+
+	// page is set, and decoded is true, once the replies have been found to agree.
+	page    replica.Page
+	decoded bool
+	ready   func(bool) // that notify was given
 }
 
-// gather asks the first of the nodes for data, and as many more as q needs for what the
-// request says. For each that fails, and when one is slow, it asks a spare for data.
-// It appends the replies to dst.
-func (c *Coordinator) gather(ctx context.Context, dst []rpc.ReadReply, r *route, level Consistency, q quorum, nodes []ring.NodeID, request *readRequest) ([]rpc.ReadReply, error) {
+// gatheringBuffers are what a gathering keeps from one read to the next.
+type gatheringBuffers struct {
+	nodes             []ring.NodeID // all that may be asked, the best first
+	contacts, spares  []ring.NodeID
+	full, asRequested []byte // the request for data, and for what will do from the other contacts
+	ownBody           []byte
+	peerBodies        []byte // guarded by mu
+	replies           []rpc.ReadReply
+
+	alarm   *time.Timer
+	decided func(met bool) // checkReady, bound once
+}
+
+func (p quorumPath) beginPage(ctx context.Context, r route, request readRequest) (pendingPage, error) {
+	c := p.c
+	q := r.readQuorum(r.level)
+	if err := c.available(r.level, q); err != nil {
+		return nil, err
+	}
+	g := c.newGathering(&r, q, &request)
+	g.request.Digest = true
+	g.nodes = c.nearest(g.nodes[:0], &r, g.token)
+	g.nodes = slices.DeleteFunc(g.nodes, func(id ring.NodeID) bool { return !q.includes(id) })
+	g.start(ctx)
+	return g, nil
+}
+
+func (c *Coordinator) newGathering(r *route, q quorum, request *readRequest) *gathering {
 	g, _ := c.gatherings.Get().(*gathering)
 	if g == nil {
 		g = new(gathering)
+		g.decided = g.checkReady
 	}
-	defer g.release()
-	g.init(c, r.state, level, q, c.cfg.ReadTimeout)
-	g.pick(nodes)
-	g.asRequested = request.Append(g.asRequested[:0])
-	g.full = rpc.AppendUndigested(g.full[:0], g.asRequested)
-
-	began := time.Now()
-	g.askAll(ctx, g.contacts, rpc.VerbRead, func(id ring.NodeID) []byte {
-		if id == g.contacts[0] {
-			return g.full
-		}
-		return g.asRequested
-	})
-	replies, err := g.replies(ctx, dst, request)
-	if err == nil {
-		c.readPace.observe(time.Since(began))
-	}
-	return replies, err
+	g.init(c, r.state, r.level, q, c.cfg.ReadTimeout)
+	g.token = firstToken(&request.Query)
+	g.route = *r
+	g.request = *request
+	return g
 }
 
+// release keeps the gathering for another read, unless something may still refer to it.
 func (g *gathering) release() {
-	if g.alarm != nil && !g.alarm.Stop() {
+	if g.alarmed && !g.alarm.Stop() {
 		return
 	}
-	if g.answers().complete() {
-		g.c.gatherings.Put(g)
+	g.mu.Lock()
+	reusable := g.tally.complete() && cap(g.ownBody)+cap(g.peerBodies) <= maxPooledPageBytes
+	g.mu.Unlock()
+	if !reusable {
+		return
 	}
+	c := g.c
+	*g = gathering{gatheringBuffers: g.gatheringBuffers}
+	g.peerBodies = g.peerBodies[:0]
+	c.gatherings.Put(g)
 }
 
-// pick splits nodes into contacts, the first that meet the quorum, and spares.
-func (g *gathering) pick(nodes []ring.NodeID) {
+// start asks the contacts: the first of the nodes that meet the quorum.
+func (g *gathering) start(ctx context.Context) {
+	g.batch = inline.BatchOf(ctx)
 	g.contacts, g.spares = g.contacts[:0], g.spares[:0]
-	for _, id := range nodes {
-		if g.quorum.wants(id, func(other ring.NodeID) bool { return slices.Contains(g.contacts, other) }) {
+	contacted := func(id ring.NodeID) bool { return slices.Contains(g.contacts, id) }
+	for _, id := range g.nodes {
+		if g.quorum.wants(id, contacted) {
 			g.contacts = append(g.contacts, id)
 		} else {
 			g.spares = append(g.spares, id)
 		}
 	}
+	g.asRequested = g.request.Append(g.asRequested[:0])
+	g.began = g.c.readPace.now()
+	for i, id := range g.contacts {
+		if id != g.c.self {
+			g.askPeer(ctx, id, i == 0)
+		}
+	}
+	if contacted(g.c.self) {
+		g.askSelf(ctx)
+	}
+	if len(g.spares) > 0 {
+		g.setAlarm()
+	}
 }
 
-// replies waits for a quorum of replies, and appends them.
-func (g *gathering) replies(ctx context.Context, replies []rpc.ReadReply, request *readRequest) ([]rpc.ReadReply, error) {
+func (g *gathering) askPeer(ctx context.Context, to ring.NodeID, forData bool) {
+	payload := g.asRequested
+	if forData {
+		g.full = rpc.AppendUndigested(g.full[:0], g.asRequested)
+		payload = g.full
+	}
+	g.expect(ctx, to)
+	g.c.cluster.Transport().Go(g.message(to, rpc.VerbRead, payload), g.timeout, g)
+}
+
+// askSelf always asks for data, which costs no more here than a digest.
+func (g *gathering) askSelf(ctx context.Context) {
+	g.expect(ctx, g.c.self)
+	digest := g.request.Digest
+	g.request.Digest = false
+	body, err := g.c.rpc.Read(ctx, g.state.Epoch, &g.request.ReadRequest, g.ownBody[:0])
+	g.request.Digest = digest
+	g.ownBody = body
+	g.record(answer{from: g.c.self, body: body, err: err})
+}
+
+// Receive implements transport.Receiver.
+func (g *gathering) Receive(from ring.NodeID, reply []byte, err error) {
+	body, err := rpc.CutStatus(reply, err)
+	g.mu.Lock()
+	start := len(g.peerBodies)
+	g.peerBodies = append(g.peerBodies, body...)
+	g.recordAndUnlock(answer{from: from, body: g.peerBodies[start:], err: err})
+}
+
+func (g *gathering) setAlarm() {
+	g.alarmed = true
 	if g.alarm == nil {
 		g.alarm = time.AfterFunc(g.c.readPace.patience(), g.markOverdue)
 	} else {
 		g.alarm.Reset(g.c.readPace.patience())
 	}
-	if err := g.awaitQuorum(ctx); err != nil {
-		return nil, err
-	}
-	for _, a := range g.answers() {
-		if !a.granted() {
-			continue
-		}
-		reply, err := rpc.DecodeReadReply(a.from, request.Query.Table, a.body)
-		if err != nil {
-			return nil, err
-		}
-		replies = append(replies, reply)
-	}
-	return replies, nil
 }
 
 func (g *gathering) markOverdue() {
@@ -105,12 +169,61 @@ func (g *gathering) takeOverdue() bool {
 	return overdue
 }
 
-// awaitQuorum asks a spare for each node that fails, and one if the contacts are slow.
-func (g *gathering) awaitQuorum(ctx context.Context) error {
+func (g *gathering) notify(f func(ready bool)) {
+	g.ready = f
+	g.watch(g.quorum, g.decided)
+}
+
+// checkReady tells whoever was to be notified whether the read is over. If not, wait meets the reason again.
+func (g *gathering) checkReady(met bool) {
+	g.ready(met && g.decodeReplies() == nil && g.decodeShortPage())
+}
+
+// decodeShortPage decodes the page, if the replies agree on a short one, and reports whether that ends the read.
+func (g *gathering) decodeShortPage() bool {
+	encoded, agreed := agreedPage(g.replies)
+	if !agreed || len(encoded) > maxReadyBytes || len(openRounds(g.replies)) > 0 {
+		return false
+	}
+	return g.decodePage(encoded) == nil && g.page.Next.End()
+}
+
+// decodePage copies the page out of the gathering's buffers.
+func (g *gathering) decodePage(encoded []byte) (err error) {
+	buffer := g.request.emptyBuffer()
+	*buffer = append(*buffer, encoded...)
+	g.page, err = replica.DecodePage(&g.request.Query, *buffer)
+	g.decoded = err == nil
+	return err
+}
+
+func (g *gathering) wait(ctx context.Context) (replica.Page, []replica.Subject, error) {
+	defer g.release()
+	if g.decoded {
+		g.c.readPace.observeSince(g.began)
+		return g.page, nil, nil
+	}
+	if err := g.awaitReplies(ctx); err != nil {
+		return replica.Page{}, nil, err
+	}
+	encoded, agreed := agreedPage(g.replies)
+	if !agreed {
+		return g.reconcile(ctx)
+	}
+	err := g.decodePage(encoded)
+	return g.page, openRounds(g.replies), err
+}
+
+// awaitReplies waits for a quorum of replies. It asks a spare for each node that fails, and one if the contacts are slow.
+func (g *gathering) awaitReplies(ctx context.Context) error {
 	for {
 		met, err := g.await(ctx, g.quorum)
-		if met || err != nil {
+		if err != nil {
 			return err
+		}
+		if met {
+			g.c.readPace.observeSince(g.began)
+			return g.decodeReplies()
 		}
 		answers := g.answers()
 		if g.takeOverdue() {
@@ -129,31 +242,31 @@ func (g *gathering) askSpare(ctx context.Context, counts func(ring.NodeID) bool)
 	if i < 0 {
 		return false
 	}
-	g.ask(ctx, g.spares[i], rpc.VerbRead, g.full)
+	spare := g.spares[i]
 	g.spares = slices.Delete(g.spares, i, i+1)
+	if spare == g.c.self {
+		g.askSelf(ctx)
+	} else {
+		g.askPeer(ctx, spare, true)
+	}
 	return true
 }
 
-// Bounds of the wait before a speculative read, which is slowFactor times the usual latency.
-const (
-	minPatience = 5 * time.Millisecond
-	maxPatience = 250 * time.Millisecond
-	slowFactor  = 4
-	paceWeight  = 64 // how many reads the average remembers
-)
-
-// A pace is a moving average of read latency. A lost update does no harm.
-type pace struct{ average atomic.Int64 }
-
-// observe ignores how far a read overran, or a stalled replica would teach patience with itself.
-func (p *pace) observe(latency time.Duration) {
-	average := p.average.Load()
-	if patience := p.patience(); latency >= patience {
-		latency = patience / slowFactor * 5 / 4
+// decodeReplies decodes the answers that have been granted so far.
+func (g *gathering) decodeReplies() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.replies = g.replies[:0]
+	for i := range g.tally {
+		a := &g.tally[i]
+		if !a.granted() {
+			continue
+		}
+		reply, err := rpc.DecodeReadReply(a.from, g.request.Query.Table, a.body)
+		if err != nil {
+			return err
+		}
+		g.replies = append(g.replies, reply)
 	}
-	p.average.Store(average + (int64(latency)-average)/paceWeight)
-}
-
-func (p *pace) patience() time.Duration {
-	return min(max(slowFactor*time.Duration(p.average.Load()), minPatience), maxPatience)
+	return nil
 }

@@ -33,7 +33,7 @@ func (c *Coordinator) Narrowest(ctx context.Context, lookups []row.Lookup) (best
 // deleted a row says nothing of it, so the merge would keep another's stale version. The disputed
 // partitions therefore only name candidates. An ordinary read fetches those from the same number
 // of replicas, and repairs them; the reader's filter then drops the ones that no longer match.
-func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, q *row.Query, merged *rpc.MergedPage) (replica.Page, error) {
+func (c *Coordinator) recheck(ctx context.Context, r *route, q *row.Query, merged *rpc.MergedPage) (replica.Page, error) {
 	page, size := replica.Page{Next: merged.Next}, 0
 	for i, u := range merged.Partitions {
 		if size >= replica.MaxPageBytes {
@@ -45,7 +45,11 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, 
 			continue
 		}
 		candidates := candidateQuery(r.table, q, u)
-		again, _, err := c.readPage(ctx, r, level, c.newReadRequest(r.state, &candidates, repair.PurgeBefore(r.state, r.table, q.Now)))
+		asked, err := r.path.beginPage(ctx, *r, c.newReadRequest(r.state, &candidates, repair.PurgeBefore(r.state, r.table, q.Now)))
+		if err != nil {
+			return replica.Page{}, err
+		}
+		again, _, err := asked.wait(ctx)
 		if err != nil {
 			return replica.Page{}, err
 		}
@@ -53,7 +57,8 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, level Consistency, 
 		if !endsEarly {
 			again.Cut(page.Next, q.Reverse)
 		}
-		page.Partitions, size = append(page.Partitions, again.Partitions...), size+row.Mutation(again.Partitions).Size()
+		page.Partitions = append(page.Partitions, again.Partitions...)
+		size += row.Mutation(again.Partitions).Size()
 		if endsEarly {
 			page.Next = again.Next
 			break

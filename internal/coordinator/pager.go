@@ -33,6 +33,9 @@ type pager struct {
 	// allTombstones includes those that may be purged, at the price of replicas seeming to differ.
 	allTombstones bool
 
+	asked pendingPage      // the next page, once it has been asked for
+	after replica.Position // where to go on if that page has all that its replicas were asked for
+
 	page    replica.Page // Partitions holds those not yet entered
 	key     row.Key
 	entries []byte // what the page has left of the partition at key
@@ -53,7 +56,8 @@ var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Query) *pager {
 	p := &pager{c: c, ctx: ctx, level: level, query: *q}
-	if p.query.Limit = defaultPageRows; q.Limit > 0 {
+	p.query.Limit = defaultPageRows
+	if q.Limit > 0 {
 		p.query.Limit = min(q.Limit, maxPageRows) + lookaheadRows
 	}
 	p.query.Limit = min(p.query.Limit, c.cfg.PageRows+lookaheadRows)
@@ -63,23 +67,16 @@ func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Qu
 	return p
 }
 
-// open reads the first page, so that the usual errors come from opening.
-func (p *pager) open() (row.Iterator, error) {
-	p.buffer = pageBuffers.Get().(*[]byte)
-	if p.fetch(); p.err != nil {
-		return nil, p.err
-	}
-	return p, nil
-}
-
 // fetch reads the page at which the query begins.
 func (p *pager) fetch() {
 	var open []replica.Subject
-	if open, p.err = p.read(p.settle); p.err != nil || len(open) == 0 {
+	open, p.err = p.read(p.settle)
+	if p.err != nil || len(open) == 0 {
 		return
 	}
 	for i := range open {
-		if p.err = p.c.finishRound(p.ctx, &open[i]); p.err != nil {
+		p.err = p.c.finishRound(p.ctx, &open[i])
+		if p.err != nil {
 			return
 		}
 	}
@@ -87,36 +84,50 @@ func (p *pager) fetch() {
 	_, p.err = p.read(true)
 }
 
+// read waits for the page at which the query begins, asking for it if need be.
 func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
-	err = rerouting(p.level, "", func() error {
-		r, end, err := p.c.routeQuery(&p.query)
-		if err != nil {
-			return err
+	err = rerouting(p.level, "", func() (err error) {
+		if p.asked == nil {
+			r, end, err := p.c.routeQuery(p.level, &p.query)
+			if err != nil {
+				return err
+			}
+			if err := p.ask(&r, end, rounds); err != nil {
+				return err
+			}
 		}
-		request := p.request(&r)
-		request.Rounds = rounds
-		if !p.advanced {
-			request.buffer = p.buffer
-		}
-		if end != nil {
-			request.Query.Range.End = end
-		}
-		after := replica.Position{Key: end}
-		if p.query.Lookup != nil && len(p.query.From.Path) > 0 {
-			request.Query, after = restOfRow(&p.query)
-		}
-		if p.page, open, err = p.c.readPage(p.ctx, &r, p.level, request); p.page.Next.End() {
-			p.page.Next = after
+		p.page, open, err = p.asked.wait(p.ctx)
+		p.asked = nil
+		if p.page.Next.End() {
+			p.page.Next = p.after
 		}
 		return err
 	})
 	return open, err
 }
 
+// ask asks for the page at which the query begins. If end is set, the route serves only the keys before it.
+func (p *pager) ask(r *route, end row.Key, rounds bool) (err error) {
+	request := p.request(r)
+	request.Rounds = rounds
+	if !p.advanced {
+		request.buffer = p.buffer
+	}
+	if end != nil {
+		request.Query.Range.End = end
+	}
+	p.after = replica.Position{Key: end}
+	if p.query.Lookup != nil && len(p.query.From.Path) > 0 {
+		request.Query, p.after = restOfRow(&p.query)
+	}
+	p.asked, err = r.path.beginPage(p.ctx, *r, request)
+	return err
+}
+
 // request asks the replicas of a route for the page at which the query begins.
 func (p *pager) request(r *route) readRequest {
 	request := p.c.newReadRequest(r.state, &p.query, 0)
-	if !p.allTombstones && !r.sole(p.level) {
+	if !p.allTombstones {
 		request.PurgeBefore = repair.PurgeBefore(r.state, r.table, p.query.Now)
 	}
 	return request
@@ -124,7 +135,8 @@ func (p *pager) request(r *route) readRequest {
 
 // advance reads the page that begins where the last one ended.
 func (p *pager) advance() {
-	if p.err = p.ctx.Err(); p.err != nil { // this node's own pages wait for nothing that would notice
+	p.err = p.ctx.Err() // this node's own pages wait for nothing that would notice
+	if p.err != nil {
 		return
 	}
 	p.advanced = true
@@ -144,7 +156,8 @@ func (p *pager) continues() bool {
 func (p *pager) NextPartition() row.Key {
 	if p.continues() {
 		// The reader has no use for the rest of this partition.
-		if p.page.Next = (replica.Position{}); p.query.Key == nil && p.query.Range.Reaches(p.key.Next()) {
+		p.page.Next = replica.Position{}
+		if p.query.Key == nil && p.query.Range.Reaches(p.key.Next()) {
 			p.page.Next.Key = p.key.Next()
 		}
 	}
@@ -189,7 +202,8 @@ func (p *pager) join() {
 		p.split = splitRow{clustering: next.Bound, told: p.held}
 	}
 	p.split.stored, p.held = row.Deletion{}, row.Deletion{}
-	if p.advance(); p.err == nil && len(p.page.Partitions) > 0 && bytes.Equal(p.page.Partitions[0].Key, p.key) {
+	p.advance()
+	if p.err == nil && len(p.page.Partitions) > 0 && bytes.Equal(p.page.Partitions[0].Key, p.key) {
 		p.enter()
 		p.skipRepeated()
 	}

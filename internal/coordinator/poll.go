@@ -26,6 +26,8 @@ type poll struct {
 	level   Consistency
 	quorum  quorum // that the level demands
 	timeout time.Duration
+	token   int64         // that the request is about, or zero
+	batch   *inline.Batch // of the reader that runs the request, or nil
 
 	mu      sync.Mutex
 	trace   *tracing.Trace
@@ -68,10 +70,14 @@ func (p *poll) expect(ctx context.Context, id ring.NodeID) {
 	p.tally = append(p.tally, answer{from: id, awaited: true})
 }
 
+func (p *poll) message(to ring.NodeID, v transport.Verb, payload []byte) transport.Message {
+	return transport.Message{To: to, Verb: v, Epoch: p.state.Epoch, Payload: payload, Spread: uint64(p.token), Batch: p.batch}
+}
+
 // ask sends a request to a node. This node answers at once, so ask it last.
 func (p *poll) ask(ctx context.Context, to ring.NodeID, v transport.Verb, payload []byte) {
 	p.expect(ctx, to)
-	m := transport.Message{To: to, Verb: v, Epoch: p.state.Epoch, Payload: payload}
+	m := p.message(to, v, payload)
 	if to != p.c.self {
 		p.c.cluster.Transport().Go(m, p.timeout, p)
 		return
@@ -101,6 +107,10 @@ func (p *poll) Receive(from ring.NodeID, reply []byte, err error) {
 // record counts the answer of a node that was expected. It does not block.
 func (p *poll) record(a answer) {
 	p.mu.Lock()
+	p.recordAndUnlock(a)
+}
+
+func (p *poll) recordAndUnlock(a answer) {
 	if p.trace != nil && a.from != p.c.self {
 		traceAnswer(p.trace, p.state, &a)
 	}

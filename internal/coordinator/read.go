@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -19,69 +18,113 @@ import (
 // q until it is closed. Paxos covers one partition, so a range at a serial level is a plain
 // read of that level's quorum.
 func (c *Coordinator) Read(ctx context.Context, level Consistency, q *row.Query) (row.Iterator, error) {
-	c.traceRead(ctx, level, q)
-	switch {
-	case level == Any:
-		return nil, &Invalid{"ANY ConsistencyLevel is only supported for writes"}
-	case !level.Valid():
-		return nil, &Invalid{fmt.Sprintf("Unknown %s", level)}
-	case level.IsSerial() && q.Key != nil:
-		return c.readSerial(ctx, level, q)
-	}
-	if err := c.admit(level, q.Table); err != nil {
-		return nil, err
-	}
-	r, end, err := c.routeQuery(q)
+	pending, err := c.BeginRead(ctx, level, q)
 	if err != nil {
 		return nil, err
 	}
-	if end == nil && (r.sole(level) || (level == One || level == LocalOne) && c.readsAlone(&r)) {
-		it, err := c.replica.Read(ctx, q)
-		if err != nil {
-			return nil, err
-		}
-		if c.epochHolds(&r) {
-			return c.bounded(ctx, level, q, it), nil
-		}
-		it.Close()
-	}
-	return c.newPager(ctx, level, q).open()
+	return pending.Wait()
 }
 
-// readsAlone reports whether this node's own copy is as good as any for a read of one replica.
-func (c *Coordinator) readsAlone(r *route) bool {
-	return slices.Contains(r.Read, c.self) && c.cluster.Condition(c.self) == 0 && len(c.replica.Incomplete()) == 0
+// BeginRead is Read that stops short of waiting for other nodes, unless the level is serial.
+func (c *Coordinator) BeginRead(ctx context.Context, level Consistency, q *row.Query) (PendingRead, error) {
+	c.traceRead(ctx, level, q)
+	switch {
+	case level == Any:
+		return PendingRead{}, &Invalid{"ANY ConsistencyLevel is only supported for writes"}
+	case !level.Valid():
+		return PendingRead{}, &Invalid{fmt.Sprintf("Unknown %s", level)}
+	case level.IsSerial() && q.Key != nil:
+		it, err := c.readSerial(ctx, level, q)
+		return PendingRead{opened: it}, err
+	}
+	return c.beginRead(ctx, level, q, false)
 }
 
 // ReadSettled is a linearizable read of data that is written only by CAS with Commit at
 // QUORUM. It is a quorum read, and writes nothing unless it meets an open round or
 // replicas that differ.
 func (c *Coordinator) ReadSettled(ctx context.Context, q *row.Query) (row.Iterator, error) {
-	if err := c.admit(Quorum, q.Table); err != nil {
+	c.traceRead(ctx, Quorum, q)
+	pending, err := c.beginRead(ctx, Quorum, q, true)
+	if err != nil {
 		return nil, err
 	}
-	c.traceRead(ctx, Quorum, q)
-	if r, err := c.route(q.Table, firstToken(q)); err == nil && r.sole(Quorum) {
-		it, ok, err := c.replica.ReadDecided(ctx, q)
-		if err != nil {
-			return nil, soleOutcome(err, Quorum, "")
-		}
-		if ok && c.epochHolds(&r) {
-			return c.bounded(ctx, Quorum, q, it), nil
-		}
-		if ok {
-			it.Close()
+	return pending.Wait()
+}
+
+func (c *Coordinator) beginRead(ctx context.Context, level Consistency, q *row.Query, settle bool) (PendingRead, error) {
+	if err := c.admit(level, q.Table); err != nil {
+		return PendingRead{}, err
+	}
+	r, end, err := c.routeQuery(level, q)
+	if err != nil {
+		return PendingRead{}, err
+	}
+	if end == nil {
+		it, err := r.path.readDirectly(ctx, r, q, settle)
+		if it != nil || err != nil {
+			return PendingRead{opened: it}, err
 		}
 	}
-	p := c.newPager(ctx, Quorum, q)
-	p.settle = true
-	return p.open()
+	p := c.newPager(ctx, level, q)
+	p.settle = settle
+	p.buffer = pageBuffers.Get().(*[]byte)
+	if err := p.ask(&r, end, settle); err != nil {
+		return PendingRead{}, err
+	}
+	return PendingRead{pager: p}, nil
+}
+
+// A PendingRead is a read whose first page may not have arrived yet. A front door can keep many
+// of them without a goroutine for each. Wait must be called once.
+type PendingRead struct {
+	opened row.Iterator
+	pager  *pager // nil if the read is open
+}
+
+// Done reports whether the read has nothing to wait for.
+func (r PendingRead) Done() bool { return r.pager == nil }
+
+// Notify calls f once, on any goroutine and perhaps before it returns, so f must not block. It
+// passes true if the whole result is in hand and short, so that neither Wait nor its iterator
+// will block. The read must not be Done.
+func (r PendingRead) Notify(f func(ready bool)) {
+	if r.pager.after.End() {
+		r.pager.asked.notify(f)
+	} else {
+		f(false)
+	}
+}
+
+// Wait returns what Read would have.
+func (r PendingRead) Wait() (row.Iterator, error) {
+	if r.Done() {
+		return r.opened, nil
+	}
+	r.pager.fetch()
+	if r.pager.err != nil {
+		return nil, r.pager.err
+	}
+	return r.pager, nil
+}
+
+// readDirectly will do for a read of one replica, if this node's own copy is as good as any.
+func (p quorumPath) readDirectly(ctx context.Context, r route, q *row.Query, _ bool) (row.Iterator, error) {
+	c := p.c
+	if r.level != One && r.level != LocalOne {
+		return nil, nil
+	}
+	if !slices.Contains(r.Read, c.self) || c.cluster.Condition(c.self) != 0 || len(c.replica.Incomplete()) > 0 {
+		return nil, nil
+	}
+	return c.readOwnCopy(ctx, &r, q)
 }
 
 // routeQuery returns the route of the query's first token. If that does not serve the whole
 // of a range, it also returns the key at which another is needed.
-func (c *Coordinator) routeQuery(q *row.Query) (r route, end row.Key, err error) {
-	if r, err = c.route(q.Table, firstToken(q)); err != nil || q.Key != nil || r.placement == nil {
+func (c *Coordinator) routeQuery(level Consistency, q *row.Query) (r route, end row.Key, err error) {
+	r, err = c.routeAt(level, q.Table, firstToken(q))
+	if err != nil || q.Key != nil || r.placement == nil {
 		return r, nil, err
 	}
 	for last := r.Range.End; last < math.MaxInt64; {
@@ -112,72 +155,27 @@ func sameNodes(a, b []ring.NodeID) bool {
 	return len(a) == len(b) && !slices.ContainsFunc(a, func(id ring.NodeID) bool { return !slices.Contains(b, id) })
 }
 
-// readPage returns the next page of a query that lies within one route, and the open
-// rounds that the replicas reported.
-func (c *Coordinator) readPage(ctx context.Context, r *route, level Consistency, request readRequest) (replica.Page, []replica.Subject, error) {
-	if r.sole(level) {
-		request.Patience = c.cfg.ReadTimeout
-		page, open, err := c.readOwnPage(ctx, r, request)
-		return page, open, slowAsTimeout(err, level)
-	}
-	q := r.readQuorum(level)
-	if err := c.available(level, q); err != nil {
-		return replica.Page{}, nil, err
-	}
-	request.Digest = true
-	nodes := c.nearest(make([]ring.NodeID, 0, usualReplicas), r, firstToken(&request.Query))
-	nodes = slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return !q.includes(id) })
-	replies, err := c.gather(ctx, make([]rpc.ReadReply, 0, usualReplicas), r, level, q, nodes, &request)
-	if err != nil {
-		return replica.Page{}, nil, err
-	}
-	if page, ok := agreedPage(replies); ok {
-		decoded, err := replica.DecodePage(&request.Query, page)
-		return decoded, openRounds(replies), err
-	}
-	if slices.ContainsFunc(replies, func(reply rpc.ReadReply) bool { return reply.Page == nil }) {
-		// Ask those who have just answered first.
-		for _, reply := range slices.Backward(replies) {
-			nodes = slices.Insert(slices.DeleteFunc(nodes, func(id ring.NodeID) bool { return id == reply.From }), 0, reply.From)
-		}
-		request.Digest = false
-		if replies, err = c.gather(ctx, replies[:0], r, level, q, nodes, &request); err != nil {
-			return replica.Page{}, nil, err
-		}
-	}
-	merged, err := rpc.MergePages(&request.PageRequest, replies)
-	if err == nil && request.Query.Lookup != nil {
-		page, err := c.recheck(ctx, r, level, &request.Query, &merged)
-		return page, nil, err
-	}
-	if err == nil {
-		err = c.repairRead(ctx, level, &merged, request.Query.Reverse)
-	}
-	return merged.Page, openRounds(replies), err
-}
-
-func (c *Coordinator) readOwnPage(ctx context.Context, r *route, request readRequest) (replica.Page, []replica.Subject, error) {
-	buffer := cmp.Or(request.buffer, new([]byte))
-	encoded, state, err := c.rpc.AppendPage(ctx, slices.Grow((*buffer)[:0], rpc.UsualPageBytes), &request.ReadRequest)
-	*buffer = encoded
-	if err == nil {
-		err = c.replica.Store().Await(ctx, state.After)
-	}
-	switch {
-	case err != nil:
-		return replica.Page{}, nil, err
-	case !c.epochHolds(r):
-		return replica.Page{}, nil, rpc.ErrStale
-	}
-	page, err := replica.DecodePage(&request.Query, encoded)
-	return page, state.Open, err
+// A pendingPage is a page that has been asked for. Wait must be called once.
+type pendingPage interface {
+	// notify is [PendingRead.Notify].
+	notify(f func(ready bool))
+	// wait returns the page, and the open rounds that the replicas reported.
+	wait(ctx context.Context) (replica.Page, []replica.Subject, error)
 }
 
 // A readRequest asks for one page.
 type readRequest struct {
 	rpc.ReadRequest
-	// buffer, if set, is reused for the page of a sole replica.
+	// buffer, if set, is reused for the page.
 	buffer *[]byte
+}
+
+func (r *readRequest) emptyBuffer() *[]byte {
+	if r.buffer == nil {
+		return new([]byte)
+	}
+	*r.buffer = (*r.buffer)[:0]
+	return r.buffer
 }
 
 func (c *Coordinator) newReadRequest(state *metadata.State, q *row.Query, purgeBefore int64) readRequest {

@@ -15,6 +15,49 @@ import (
 // a stream begins another message. It is above an ordinary page, so only a huge row is ever cut.
 func (c *Coordinator) writeBackBytes() int { return c.cfg.PageRowBytes / 2 }
 
+// reconcile merges the pages of replicas that differ, and heals them.
+func (g *gathering) reconcile(ctx context.Context) (replica.Page, []replica.Subject, error) {
+	c, replies := g.c, g.replies
+	if slices.ContainsFunc(replies, func(reply rpc.ReadReply) bool { return reply.Page == nil }) {
+		again := g.askForData(ctx)
+		defer again.release()
+		if err := again.awaitReplies(ctx); err != nil {
+			return replica.Page{}, nil, err
+		}
+		replies = again.replies
+	}
+	for i := range replies {
+		replies[i].Page = bytes.Clone(replies[i].Page) // the merge outlives the gathering's buffers
+	}
+	merged, err := rpc.MergePages(&g.request.PageRequest, replies)
+	if err != nil {
+		return replica.Page{}, nil, err
+	}
+	q := &g.request.Query
+	if q.Lookup != nil {
+		page, err := c.recheck(ctx, &g.route, q, &merged)
+		return page, nil, err
+	}
+	return merged.Page, openRounds(replies), c.repairRead(ctx, g.level, &merged, q.Reverse)
+}
+
+// askForData starts a second gathering, of whole pages. It asks first those who have just answered.
+func (g *gathering) askForData(ctx context.Context) *gathering {
+	again := g.c.newGathering(&g.route, g.quorum, &g.request)
+	again.request.Digest = false
+	again.nodes = again.nodes[:0]
+	for _, reply := range g.replies {
+		again.nodes = append(again.nodes, reply.From)
+	}
+	for _, id := range g.nodes {
+		if !slices.Contains(again.nodes, id) {
+			again.nodes = append(again.nodes, id)
+		}
+	}
+	again.start(ctx)
+	return again
+}
+
 // repairRead writes back the partitions on which the replicas differed, and waits for
 // level of them, so that no later read at that level goes back in time.
 func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged *rpc.MergedPage, reverse bool) error {
@@ -73,12 +116,12 @@ func agreedPage(replies []rpc.ReadReply) (page []byte, ok bool) {
 	return page, page != nil
 }
 
-// openRounds returns each subject that any reply has an open round for.
+// openRounds returns a copy of each subject that any reply has an open round for.
 func openRounds(replies []rpc.ReadReply) (open []replica.Subject) {
 	for _, reply := range replies {
 		for _, s := range reply.Open {
 			if !slices.ContainsFunc(open, func(o replica.Subject) bool { return o.Hash() == s.Hash() }) {
-				open = append(open, s)
+				open = append(open, replica.Subject{Table: s.Table, Key: bytes.Clone(s.Key), Item: bytes.Clone(s.Item)})
 			}
 		}
 	}

@@ -28,7 +28,7 @@ func (d *delivery) relay(nodes []ring.NodeID) {
 	payload := appendNodes(binary.AppendUvarint(nil, uint64(need)), nodes)
 	payload = append(payload, d.payload...)
 	relay := nodes[uint64(d.token)%uint64(len(nodes))]
-	m := transport.Message{To: relay, Verb: rpc.VerbForward, Epoch: d.state.Epoch, Payload: payload}
+	m := d.message(relay, rpc.VerbForward, payload)
 	d.c.cluster.Transport().Go(m, d.timeout, transport.ReceiverFunc(func(relay ring.NodeID, reply []byte, err error) {
 		d.relayed(nodes, relay, reply, err)
 	}))

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -23,18 +24,55 @@ type route struct {
 	placement *ring.Placement // nil if every node keeps the table for itself
 	*ring.Replicas
 	self *metadata.Node // still set once this node has been removed
+
+	// routeAt sets these.
+	level Consistency
+	path  path
+}
+
+// A path carries out requests on the replicas of a route. It is a solePath or a quorumPath.
+type path interface {
+	// planWrite returns the quorum that a write must reach, unless too few replicas are alive.
+	planWrite(r route) (quorum, error)
+	// beginWrite applies a write on this node, if that is a replica, and sends it to the others.
+	beginWrite(ctx context.Context, w plannedWrite, kind WriteType) (Pending, error)
+	// increment has one replica apply changes to counters. It returns the totals that remain to
+	// be replicated, if any do.
+	increment(ctx context.Context, r route, u row.Update) (row.Mutation, error)
+	// readDirectly reads this node's replica without paging, or returns nil if that will not do.
+	// With settled, it will not do while a Paxos round is open.
+	readDirectly(ctx context.Context, r route, q *row.Query, settled bool) (row.Iterator, error)
+	// beginPage asks for the next page of a query that lies within the route.
+	beginPage(ctx context.Context, r route, request readRequest) (pendingPage, error)
 }
 
 func (c *Coordinator) route(table row.TableID, token int64) (route, error) {
 	r := route{state: c.cluster.State(), self: c.cluster.Node()}
-	if r.table = r.state.Schema.Stored(table); r.table == nil {
+	r.table = r.state.Schema.Stored(table)
+	if r.table == nil {
 		return r, storage.ErrNoTable
 	}
-	if r.placement = r.state.Placement(r.table.Keyspace); r.placement != nil {
+	r.placement = r.state.Placement(r.table.Keyspace)
+	if r.placement != nil {
 		r.Replicas = r.placement.For(token)
 	}
 	return r, nil
 }
+
+// routeAt returns the route of a request at a level, with the path that the request takes.
+func (c *Coordinator) routeAt(level Consistency, table row.TableID, token int64) (route, error) {
+	r, err := c.route(table, token)
+	r.level = level
+	if r.sole(level) {
+		r.path = solePath{c}
+	} else {
+		r.path = quorumPath{c}
+	}
+	return r, err
+}
+
+// A quorumPath is the path of a request that needs other nodes, or may.
+type quorumPath struct{ c *Coordinator }
 
 // sole reports whether this node is the only replica, and is enough for level.
 func (r *route) sole(level Consistency) bool {
@@ -126,7 +164,8 @@ func rerouting(level Consistency, kind WriteType, attempt func() error) error {
 		if routings == maxRoutings {
 			return &Timeout{Consistency: level, Required: 1, Write: kind}
 		}
-		if err = attempt(); kind != "" {
+		err = attempt()
+		if kind != "" {
 			err = unknownOutcome(err, level, kind)
 		}
 	}

@@ -17,14 +17,28 @@ type localScan struct {
 
 var localScans = sync.Pool{New: func() any { return new(localScan) }}
 
-// bounded makes a local read end with ctx, or when it gets too slow.
-func (c *Coordinator) bounded(ctx context.Context, level Consistency, q *row.Query, it row.Iterator) row.Iterator {
+// readOwnCopy reads this node's replica alone. It returns nil if the route has been given up meanwhile.
+func (c *Coordinator) readOwnCopy(ctx context.Context, r *route, q *row.Query) (row.Iterator, error) {
+	it, err := c.replica.Read(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	return c.admitScan(ctx, r, q, it), nil
+}
+
+// admitScan makes a local read end with ctx, or when it gets too slow. If the route has been given
+// up, it closes the read and returns nil.
+func (c *Coordinator) admitScan(ctx context.Context, r *route, q *row.Query, it row.Iterator) row.Iterator {
+	if !c.epochHolds(r) {
+		it.Close()
+		return nil
+	}
 	if q.Point {
 		return it
 	}
 	s := localScans.Get().(*localScan)
 	s.Reset(ctx, it, c.cfg.ReadTimeout)
-	s.level = level
+	s.level = r.level
 	return s
 }
 

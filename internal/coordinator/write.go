@@ -35,7 +35,7 @@ func (c *Coordinator) Begin(ctx context.Context, level Consistency, m row.Mutati
 	if err := c.planWrite(&w, level, m); err != nil {
 		return Pending{}, err
 	}
-	pending, err := c.begin(ctx, level, WriteSimple, &w)
+	pending, err := w.path.beginWrite(ctx, w, WriteSimple)
 	if err != nil && errors.Is(err, rpc.ErrStale) {
 		return Pending{}, c.writeAgain(ctx, level, m)
 	}
@@ -61,14 +61,12 @@ type plannedWrite struct {
 
 func (c *Coordinator) planWrite(w *plannedWrite, level Consistency, m row.Mutation) (err error) {
 	w.mutation = m
-	if w.route, err = c.route(m[0].Table, m.Token()); err != nil || w.sole(level) {
+	w.route, err = c.routeAt(level, m[0].Table, m.Token())
+	if err != nil {
 		return err
 	}
-	w.quorum = w.writeQuorum(level)
-	if level == Any && len(w.Read) > 0 && c.keepsHints(w.table) {
-		return nil
-	}
-	return c.available(level, w.quorum)
+	w.quorum, err = w.path.planWrite(w.route)
+	return err
 }
 
 func (c *Coordinator) planWrites(level Consistency, mutations []row.Mutation) ([]plannedWrite, error) {
@@ -81,23 +79,18 @@ func (c *Coordinator) planWrites(level Consistency, mutations []row.Mutation) ([
 	return plan, nil
 }
 
-// begin applies a write on this node, if that is a replica, and sends it to the others.
-func (c *Coordinator) begin(ctx context.Context, level Consistency, kind WriteType, w *plannedWrite) (Pending, error) {
-	if w.quorum != nil {
-		d := c.newDelivery(w.state, level, w.quorum, rpc.EncodeWrite(rpc.AwaitMode, w.mutation))
-		d.start(ctx, w.mutation, w.Write)
-		return Pending{c: c, delivery: d, level: level}, nil
+func (p quorumPath) planWrite(r route) (quorum, error) {
+	q := r.writeQuorum(r.level)
+	if r.level == Any && len(r.Read) > 0 && p.c.keepsHints(r.table) {
+		return q, nil
 	}
-	position, err := c.replica.Apply(ctx, w.mutation)
-	switch {
-	case err != nil:
-		return Pending{}, soleOutcome(err, level, kind)
-	case !c.epochHolds(&w.route):
-		return Pending{}, rpc.ErrStale
-	case c.replica.Store().Durable(position):
-		return Pending{}, nil
-	}
-	return Pending{c: c, position: position, level: level}, nil
+	return q, p.c.available(r.level, q)
+}
+
+func (p quorumPath) beginWrite(ctx context.Context, w plannedWrite, _ WriteType) (Pending, error) {
+	d := p.c.newDelivery(w.state, w.level, w.quorum, rpc.EncodeWrite(rpc.AwaitMode, w.mutation))
+	d.start(ctx, w.mutation, w.Write)
+	return Pending{c: p.c, delivery: d, level: w.level}, nil
 }
 
 // writeAgain follows an attempt that was routed by a placement since given up.
@@ -114,8 +107,8 @@ func (c *Coordinator) writeAll(ctx context.Context, level Consistency, kind Writ
 		}
 		// Writes begin before any is waited for, so that they share round trips and fsyncs.
 		inFlight := make([]Pending, 0, 4)
-		for i := range plan {
-			pending, err := c.begin(ctx, level, kind, &plan[i])
+		for i, w := range plan {
+			pending, err := w.path.beginWrite(ctx, w, kind)
 			if err != nil && i > 0 {
 				return unknownOutcome(err, level, kind)
 			}

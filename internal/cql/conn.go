@@ -17,6 +17,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/system"
+	"github.com/anillodb/anillo/internal/inline"
 )
 
 const (
@@ -37,7 +38,8 @@ type conn struct {
 	local, remote netip.AddrPort
 	refused       bool // over the limit on connections
 	out           outbox
-	resume        func() // readLoop, bound once
+	resume        func()       // readLoop, bound once
+	batch         inline.Batch // has begun while batching is set
 	// ctx ends when the client has gone.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -45,6 +47,7 @@ type conn struct {
 	// These belong to whichever goroutine holds the read loop.
 	in       *bufio.Reader
 	midFrame bool
+	batching bool              // more than one request has been in hand since the last read
 	drained  bool              // the last read took all that had arrived
 	arrived  admission.Instant // when the last read ended
 	deadline time.Time         // of the frame being read, or of the whole handshake
@@ -89,6 +92,7 @@ func addrPort(addr net.Addr) netip.AddrPort {
 // Read fills the read buffer. The loop has then run every whole request that it
 // had, so this is the moment to send their replies.
 func (c *conn) Read(p []byte) (int, error) {
+	c.endBatch()
 	c.out.flush(false)
 	limits := &c.server.Limits
 	deadline := c.deadline
@@ -143,19 +147,21 @@ func (c *conn) readLoop() {
 	for {
 		err := c.readRequest(w)
 		if err != nil {
+			c.endBatch()
 			c.refuse(w, err)
 			w.retire()
 			c.close()
 			return
 		}
 		c.requests.Add(1)
+		c.beginBatch()
 		left := w.serve()
-		if w.res.Pending.Done() {
-			w.send()
-			w.release()
-		} else {
+		if w.res.Waits() {
 			w.park()
 			w = c.takeWorker()
+		} else {
+			w.send()
+			w.release()
 		}
 		if left {
 			w.retire()
@@ -163,6 +169,21 @@ func (c *conn) readLoop() {
 			c.finished()
 			return
 		}
+	}
+}
+
+// beginBatch has the requests in hand share their messages to peers, and their fsync.
+func (c *conn) beginBatch() {
+	if !c.batching && c.in.Buffered() > 0 {
+		c.batching = true
+		c.batch.Begin()
+	}
+}
+
+func (c *conn) endBatch() {
+	if c.batching {
+		c.batching = false
+		c.batch.End()
 	}
 }
 

@@ -159,11 +159,12 @@ func (w *worker) run(start measure.Start, p *plan, who *session) error {
 	if err == nil {
 		err = w.server.run(p, &w.req, &w.res)
 	}
-	if !w.res.Pending.Done() {
-		w.parked = parked{p, start} // counted once it has ended
+	if w.res.Waits() {
+		w.parked = parked{plan: p, start: start} // counted once it has ended
 		return nil
 	}
-	if w.count(start, p, err); err != nil {
+	w.count(start, p, err)
+	if err != nil {
 		return err
 	}
 	if w.res.Keyspace != "" {
@@ -172,8 +173,12 @@ func (w *worker) run(start measure.Start, p *plan, who *session) error {
 	return nil
 }
 
-// replyResult encodes w.res. If it has rows, m says how to describe them.
+// replyResult encodes w.res, unless that must wait. If it has rows, m says how to describe them.
 func (w *worker) replyResult(m *protocol.Metadata) {
+	if w.res.Waits() {
+		w.parked.metadata = *m
+		return
+	}
 	w.begin(protocol.OpResult)
 	switch res := &w.res; {
 	case res.Columns != nil:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/inline"
 )
 
 const (
@@ -21,8 +22,9 @@ const (
 // outbox gathers a connection's outgoing frames. It has no goroutine: whoever
 // finds it idle writes, for everyone, until it is empty.
 type outbox struct {
-	conn  *conn
-	drain func() // writeDetached, bound once
+	conn        *conn
+	drain       func()        // writeDetached, bound once
+	peerReplies *inline.Batch // nil on a node without a peer port
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -36,7 +38,14 @@ type outbox struct {
 	compression     protocol.Compression
 }
 
-func (o *outbox) init(c *conn) { o.conn, o.changed.L, o.drain = c, &o.mu, o.writeDetached }
+func (o *outbox) init(c *conn) {
+	o.conn = c
+	o.changed.L = &o.mu
+	o.drain = o.writeDetached
+	if peers := c.server.Env.Cluster.Transport(); peers != nil {
+		o.peerReplies = peers.Replies()
+	}
+}
 
 // add queues a reply, first waiting for a slow client to catch up.
 func (o *outbox) add(frame []byte) {
@@ -65,12 +74,13 @@ func (o *outbox) keepPace() {
 	o.awaitRoom()
 }
 
-// post sends a reply without waiting.
+// post sends a reply without waiting. Those that one batch of replies from a peer brings go together.
 func (o *outbox) post(frame []byte) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
-	if !o.closed {
-		o.sendDetached(frame)
+	start := !o.closed && o.queueDetached(frame)
+	o.mu.Unlock()
+	if start {
+		o.peerReplies.Wake(o)
 	}
 }
 
@@ -83,17 +93,21 @@ func (o *outbox) push(frame []byte) {
 		_ = o.conn.socket.Close()
 		return
 	}
-	o.sendDetached(frame)
-}
-
-// sendDetached queues a frame, and leaves the writing to another goroutine. The caller holds mu.
-func (o *outbox) sendDetached(frame []byte) {
-	o.unsent = append(o.unsent, frame...)
-	if !o.writing {
-		o.writing = true
-		o.conn.server.readers.Go(o.drain)
+	if o.queueDetached(frame) {
+		o.Wake()
 	}
 }
+
+// queueDetached queues a frame, and reports whether the caller must see to Wake. The caller holds mu.
+func (o *outbox) queueDetached(frame []byte) (wake bool) {
+	o.unsent = append(o.unsent, frame...)
+	wake = !o.writing
+	o.writing = true
+	return wake
+}
+
+// Wake starts the goroutine that queueDetached has left the writing to.
+func (o *outbox) Wake() { o.conn.server.readers.Go(o.drain) }
 
 func (o *outbox) writeDetached() {
 	o.mu.Lock()

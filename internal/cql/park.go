@@ -3,62 +3,79 @@ package cql
 import (
 	"errors"
 
+	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
-// A plain write's reply is known before the write is acknowledged. Its worker is therefore
-// parked with the reply in hand, and needs no goroutine while the disk and the replicas work.
+// A plain write, or the read of one partition, spends most of its time waiting for the disk and
+// the replicas. Its worker is parked meanwhile, with no goroutine, and the request is answered by
+// whichever goroutine brings the last thing that it waits for.
 
-// parked is what it takes to count a parked request.
+// parked is what it takes to count and answer a parked request.
 type parked struct {
-	plan  *plan
-	start measure.Start
+	plan     *plan
+	start    measure.Start
+	metadata protocol.Metadata
 }
 
-// mayPark reports whether the request in hand may leave its write pending.
+// mayPark reports whether the request in hand may return before its result is whole.
 func (w *worker) mayPark() bool {
 	return w.trace == nil && w.looping.Load() != nil && w.server.inFlight.Load() < w.server.Limits.InFlight
 }
 
-// park gives up the worker until its pending write ends.
+// park gives up the worker until its result need wait no more.
 func (w *worker) park() {
 	w.conn.out.keepPace()
 	w.conn.started()
 	w.server.inFlight.Add(1)
-	w.res.Pending.Notify(w.resume)
+	w.res.Notify(w.resume)
 }
 
-// unpark answers a parked request. It does not block.
-func (w *worker) unpark(succeeded bool) {
-	if !succeeded {
+// unpark does not block.
+func (w *worker) unpark(ready bool) {
+	if ready {
+		w.answerParked(w.finish(true))
+	} else {
 		w.server.readers.Go(w.seeThrough)
+	}
+}
+
+// finish completes the result. Unless that is ready, it may block.
+func (w *worker) finish(ready bool) (err error) {
+	defer panics.Catch(&err)
+	return w.res.Finish(w.ctx, ready)
+}
+
+// seeThrough answers a parked request that has met trouble, or has more to read.
+func (w *worker) seeThrough() {
+	err := w.finish(false)
+	if !errors.Is(err, storage.ErrNoTable) {
+		w.answerParked(err)
 		return
 	}
-	w.count(w.parked.start, w.parked.plan, nil)
-	w.answerParked()
+	// Whatever was written went with the table's storage, so the request may run again.
+	w.clearStatement()
+	if err := w.dispatch(); err != nil {
+		w.replyError(err)
+	}
+	w.postReply()
 }
 
-func (w *worker) answerParked() {
+func (w *worker) answerParked(err error) {
+	w.count(w.parked.start, w.parked.plan, err)
+	if err != nil {
+		w.replyError(err)
+	} else {
+		w.replyResult(&w.parked.metadata)
+	}
+	w.postReply()
+}
+
+func (w *worker) postReply() {
 	c := w.conn
 	c.out.post(w.takeReply())
 	w.retire()
 	c.finished()
-}
-
-// seeThrough answers a parked request whose write has met trouble.
-func (w *worker) seeThrough() {
-	err := panics.Run(func() error { return w.res.Pending.Wait(w.ctx) })
-	if errors.Is(err, storage.ErrNoTable) {
-		// What was written went with the table's storage, so the request may run again.
-		w.clearStatement()
-		err = w.dispatch()
-	} else {
-		w.count(w.parked.start, w.parked.plan, err)
-	}
-	if err != nil {
-		w.replyError(err)
-	}
-	w.answerParked()
 }

@@ -2,9 +2,11 @@ package cql_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/anillodb/anillo/anillotest"
+	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/tools/client"
@@ -31,5 +33,38 @@ func TestParkedWritesAreAnsweredOnceAndKept(t *testing.T) {
 	res := query(t, dial(t, node, client.Options{}), "SELECT count(*) FROM ks.t")
 	if got := schema.Int64(res.Rows[0][0]); got != requests {
 		t.Errorf("the table has %d rows, want %d", got, requests)
+	}
+}
+
+// Short results are finished by a peer's reader, and long ones by a goroutine of their own.
+func TestParkedReadsEachGetTheirOwnRows(t *testing.T) {
+	t.Parallel()
+	const requests = 300
+	node := anillotest.NewCluster(t, 3)[0]
+	conn := dial(t, node, client.Options{})
+	query(t, conn, "CREATE KEYSPACE thrice WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 3}")
+	query(t, conn, "CREATE TABLE thrice.t (k int PRIMARY KEY, v text)")
+	valueOf := func(k int) string { return strings.Repeat(fmt.Sprintf("<%d>", k), 1+k%10/9*5000) }
+	atQuorum := &protocol.Params{Consistency: uint16(coordinator.Quorum)}
+	var burst []byte
+	for k := range requests {
+		insert := fmt.Sprintf("INSERT INTO thrice.t (k, v) VALUES (%d, '%s')", k, valueOf(k))
+		if _, err := conn.Query(t.Context(), insert, atQuorum); err != nil {
+			t.Fatal(err)
+		}
+		read := protocol.AppendLongString(nil, fmt.Sprintf("SELECT v FROM thrice.t WHERE k = %d", k))
+		burst = append(burst, frame(k, protocol.OpQuery, protocol.AppendParams(read, protocol.V4, atQuorum))...)
+	}
+	w := started(t, node)
+	go func() { _, _ = w.Write(burst) }()
+	answered := make([]bool, requests)
+	for range requests {
+		h, body := w.expect(protocol.OpResult)
+		body.Int() // the kind of result
+		body.Metadata()
+		if answered[h.Stream] || string(body.Rows(1)[0][0]) != valueOf(int(h.Stream)) {
+			t.Fatalf("request %d was answered twice, or with another's row", h.Stream)
+		}
+		answered[h.Stream] = true
 	}
 }

@@ -21,9 +21,7 @@ type worker struct {
 	server *Server
 	ctx    context.Context
 	conn   *conn
-	resume func(succeeded bool) // unpark, bound once
-	// handOff is leave, bound once.
-	handOff func()
+	resume func(ready bool) // unpark, bound once
 	// scanCtx is ctx for the scans of the last connection that sent any.
 	scanCtx context.Context
 	// looping is the connection whose read loop the running request holds, if any.
@@ -43,15 +41,27 @@ type worker struct {
 
 func newWorker(s *Server) *worker {
 	w := &worker{server: s}
-	w.handOff, w.resume = w.leave, w.unpark
-	w.ctx = inline.With(s.ctx, w.handOff)
+	w.resume = w.unpark
+	w.ctx = w.attach(s.ctx)
 	return w
+}
+
+// attach returns a context through which a request can leave the read loop, and join its batch.
+func (w *worker) attach(ctx context.Context) context.Context {
+	return inline.With(inline.WithBatch(ctx, w.currentBatch), w.leave)
+}
+
+func (w *worker) currentBatch() *inline.Batch {
+	if c := w.looping.Load(); c != nil {
+		return &c.batch
+	}
+	return nil
 }
 
 // endWithClient makes the request's context end when its client goes.
 func (w *worker) endWithClient() {
 	if gone := w.conn.ctx.Done(); w.scanCtx == nil || w.scanCtx.Done() != gone {
-		w.scanCtx = inline.With(w.conn.ctx, w.handOff)
+		w.scanCtx = w.attach(w.conn.ctx)
 	}
 	w.req.Context = w.scanCtx
 	if w.trace != nil {

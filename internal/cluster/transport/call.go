@@ -16,9 +16,10 @@ const sweepGap = 10 * time.Millisecond
 
 // calls is the requests of a connection that await replies. One timer serves them all.
 type calls struct {
-	pending callTable
-	sweeper *time.Timer
-	sweepAt time.Time // zero while the timer is not set
+	pending  callTable
+	sweeper  *time.Timer
+	sweepAt  time.Duration // by [Transport.now]
+	sweepSet bool
 }
 
 // startDial returns a connection that queues messages until dial has returned. The caller holds t.mu.
@@ -37,7 +38,7 @@ func (t *Transport) startDial(peer ring.NodeID, dial func(context.Context) (net.
 		}
 		if err == nil {
 			c.attach(socket)
-			err = c.readReplies(&frameReader{from: socket})
+			err = c.readReplies(&frameReader{from: socket, batch: &c.t.replies})
 		}
 		c.fail(fmt.Errorf("%w: %w", ErrUnreachable, err))
 	})
@@ -46,27 +47,32 @@ func (t *Transport) startDial(peer ring.NodeID, dial func(context.Context) (net.
 
 // request queues a message, one-way if r is nil. If it returns an error, r is not called.
 func (c *conn) request(m Message, timeout time.Duration, r Receiver) error {
+	if err := c.queueRequest(&m, timeout, r); err != nil {
+		return err
+	}
+	m.Batch.Wake(c.writer)
+	c.t.sent[m.Verb>>laneShift].Add(1)
+	return nil
+}
+
+func (c *conn) queueRequest(m *Message, timeout time.Duration, r Receiver) error {
 	f := frame{kind: kindOneWay, verb: m.Verb, epoch: m.Epoch, payload: m.Payload}
-	deadline := time.Now().Add(timeout)
+	deadline := c.t.now() + timeout
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r != nil {
-		if f.kind, f.id = kindRequest, c.pending.add(call{receiver: r, deadline: deadline, routed: m.Epoch != 0}); f.id == 0 {
-			return ErrOverloaded
-		}
+	if r == nil {
+		return c.enqueue(&f)
 	}
-	first := len(c.queue) == 0
+	f.kind = kindRequest
+	f.id = c.pending.add(call{receiver: r, deadline: deadline, routed: m.Epoch != 0})
+	if f.id == 0 {
+		return ErrOverloaded
+	}
 	if err := c.enqueue(&f); err != nil {
 		c.pending.remove(f.id)
 		return err
 	}
-	if r != nil {
-		c.sweepBy(deadline)
-	}
-	if first {
-		c.wakeWriter()
-	}
-	c.t.sent[m.Verb>>laneShift].Add(1)
+	c.sweepBy(deadline)
 	return nil
 }
 
@@ -97,12 +103,14 @@ func await(ctx context.Context, m Message, request func(Message, time.Duration, 
 }
 
 // sweepBy makes sure that a sweep comes no later than deadline. The caller holds c.mu.
-func (c *conn) sweepBy(deadline time.Time) {
-	if !c.sweepAt.IsZero() && !deadline.Before(c.sweepAt) {
+func (c *conn) sweepBy(deadline time.Duration) {
+	if c.sweepSet && c.sweepAt <= deadline {
 		return
 	}
 	c.sweepAt = deadline
-	if wait := max(time.Until(deadline), sweepGap); c.sweeper == nil {
+	c.sweepSet = true
+	wait := max(deadline-c.t.now(), sweepGap)
+	if c.sweeper == nil {
 		c.sweeper = time.AfterFunc(wait, c.sweep)
 	} else {
 		c.sweeper.Reset(wait)
@@ -112,11 +120,11 @@ func (c *conn) sweepBy(deadline time.Time) {
 // sweep ends the calls that are overdue.
 func (c *conn) sweep() {
 	var overdue []Receiver
-	now := time.Now()
+	now := c.t.now()
 	c.mu.Lock()
-	c.sweepAt = time.Time{}
+	c.sweepSet = false
 	for call := range c.pending.all {
-		if call.deadline.After(now) {
+		if call.deadline > now {
 			c.sweepBy(call.deadline)
 			continue
 		}
@@ -130,6 +138,7 @@ func (c *conn) sweep() {
 }
 
 func (c *conn) readReplies(in *frameReader) error {
+	defer in.endBatch()
 	for {
 		f, err := in.next()
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/inline"
 )
 
 const (
@@ -29,7 +30,7 @@ type conn struct {
 	peer   ring.NodeID
 	ctx    context.Context
 	cancel context.CancelFunc
-	wake   chan struct{}
+	writer inline.Bell
 	// redial has a dial that is under way begin again, once. What is queued stays.
 	redial func()
 	// failedAt is when the connection failed, or nil.
@@ -45,7 +46,7 @@ type conn struct {
 }
 
 func (t *Transport) newConn(peer ring.NodeID) *conn {
-	c := &conn{t: t, peer: peer, wake: make(chan struct{}, 1)}
+	c := &conn{t: t, peer: peer, writer: inline.NewBell()}
 	c.ctx, c.cancel = context.WithCancel(t.ctx)
 	return c
 }
@@ -83,17 +84,10 @@ func (c *conn) enqueue(f *frame) error {
 	return nil
 }
 
-func (c *conn) wakeWriter() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
 func (c *conn) writeLoop() {
 	for {
 		select {
-		case <-c.wake:
+		case <-c.writer:
 			// Whoever else is ready to run may have something for the same batch.
 			runtime.Gosched()
 			c.flush()
@@ -129,7 +123,7 @@ func (c *conn) flush() {
 		c.spare = batch[:0]
 	}
 	if len(c.queue) > 0 {
-		c.wakeWriter()
+		c.writer.Wake()
 	}
 }
 

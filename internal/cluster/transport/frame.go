@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 	"io"
 	"sync"
+
+	"github.com/anillodb/anillo/internal/inline"
 )
 
 // protocolVersion is in every frame. See docs/formats/peer.md.
@@ -87,6 +89,9 @@ type frameReader struct {
 	lent bool
 	// beforeRead, if set, runs whenever the frames in hand are used up.
 	beforeRead func()
+	// batch, if set, has begun for as long as more than one frame is in hand.
+	batch    *inline.Batch
+	batching bool
 }
 
 // next returns a frame whose payload is valid until the next call, or for good if lent is then set.
@@ -102,7 +107,18 @@ func (r *frameReader) next() (frame, error) {
 		return frame{}, err
 	}
 	r.start += size
+	if r.batch != nil && !r.batching && r.start < r.end {
+		r.batching = true
+		r.batch.Begin()
+	}
 	return parseFrame(r.buf[r.start-size : r.start])
+}
+
+func (r *frameReader) endBatch() {
+	if r.batching {
+		r.batching = false
+		r.batch.End()
+	}
 }
 
 // fill reads until n bytes are in hand.
@@ -110,6 +126,7 @@ func (r *frameReader) fill(n int) error {
 	if r.end-r.start >= n {
 		return nil
 	}
+	r.endBatch()
 	if r.beforeRead != nil {
 		r.beforeRead()
 	}

@@ -196,9 +196,9 @@ func (t *Transport) heardFrom(peer Identity) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.heard[peer.Node] = peer.Address
-	for lane := range Verb(lanes) {
-		if c := t.outbound[route{peer.Node, lane}]; c != nil && c.failedAt.Load() != nil {
-			delete(t.outbound, route{peer.Node, lane})
+	for _, to := range t.links(peer.Node) {
+		if c := t.outbound[to]; c != nil && c.failedAt.Load() != nil {
+			delete(t.outbound, to)
 		}
 	}
 }

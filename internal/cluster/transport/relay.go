@@ -55,7 +55,9 @@ func (t *Transport) request(m Message, timeout time.Duration, r Receiver) error 
 		r = relayedCall{m.To, r}
 	}
 	header := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(m.To)), millis)
-	m = Message{To: via, Verb: m.Verb.lane() + verbRelay, Epoch: m.Epoch, Payload: append(append(header, byte(m.Verb)), m.Payload...)}
+	m.Payload = append(append(header, byte(m.Verb)), m.Payload...)
+	m.To = via
+	m.Verb = m.Verb.lane() + verbRelay
 	return t.conn(m).request(m, timeout, r)
 }
 

@@ -66,7 +66,7 @@ func (t *Transport) accept(raw net.Conn, handshakes <-chan struct{}) {
 	default:
 		c := t.newConn(peer.Node)
 		c.attach(socket)
-		s := &server{conn: c, in: frameReader{from: socket, beforeRead: c.flush}, blocked: make(chan struct{}, maxHandlers)}
+		s := &server{conn: c, in: frameReader{from: socket, beforeRead: c.flush, batch: new(inline.Batch)}, blocked: make(chan struct{}, maxHandlers)}
 		s.serve()
 	}
 }
@@ -81,11 +81,13 @@ type server struct {
 // serve reads requests and runs their handlers, until one of them leaves: that starts another serve.
 func (s *server) serve() {
 	left := false
-	ctx := inline.With(s.ctx, func() {
+	ctx := inline.WithBatch(s.ctx, func() *inline.Batch { return s.in.batch })
+	ctx = inline.With(ctx, func() {
 		if left {
 			return
 		}
-		left, s.in.lent = true, true
+		left = true
+		s.in.lent = true
 		s.blocked <- struct{}{}
 		s.t.tasks.Add(1)
 		s.t.readers.Go(func() {
@@ -97,6 +99,7 @@ func (s *server) serve() {
 	for !left {
 		f, err := s.in.next()
 		if err != nil {
+			s.in.endBatch()
 			s.fail(err)
 			return
 		}
@@ -110,7 +113,7 @@ func (s *server) serve() {
 		}
 	}
 	<-s.blocked
-	s.wakeWriter()
+	s.writer.Wake()
 }
 
 func (s *server) handle(ctx context.Context, f *frame, reply []byte) (_ []byte, err error) {
@@ -147,7 +150,7 @@ type Responder struct {
 func (r Responder) Answer(reply []byte, err error) {
 	if r.server != nil {
 		r.server.queueReply(r.id, reply, err)
-		r.server.wakeWriter()
+		r.server.writer.Wake()
 	}
 }
 

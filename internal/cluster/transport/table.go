@@ -11,8 +11,8 @@ const (
 type call struct {
 	id       uint64 // zero in a free slot
 	receiver Receiver
-	deadline time.Time
-	routed   bool // the request had an epoch
+	deadline time.Duration // by [Transport.now]
+	routed   bool          // the request had an epoch
 }
 
 // A callTable finds a call by its id, whose low bits are its slot. The rest is a serial

@@ -1,7 +1,8 @@
 // Package transport carries opaque requests and replies between the nodes of a cluster.
 //
 // A node dials one connection to a peer for each lane, so that streaming delays neither requests nor
-// heartbeats. Messages that are ready together share one system call and one TLS record.
+// heartbeats, and on a machine with many cores several for requests, since one goroutine runs all that
+// arrives on a connection. Messages that are ready together share one system call and one TLS record.
 //
 // Invariants:
 //   - A message may be lost, and in a simulation also late or repeated. Every call ends exactly once.
@@ -11,10 +12,12 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +43,10 @@ const (
 const (
 	laneShift = 6
 	lanes     = 3
+	// maxRequestConns is the most connections that a node dials to one peer for the requests lane.
+	maxRequestConns = 8
+	// coresPerConn is how many cores it takes to earn each of them.
+	coresPerConn = 2
 )
 
 // Errors that end a call without a reply. Only ErrOverloaded promises that the peer saw nothing.
@@ -64,6 +71,11 @@ type Message struct {
 	// Epoch is that of the metadata by which the message was routed.
 	Epoch   uint64
 	Payload []byte
+	// Spread picks among the connections of the requests lane. Messages with the same Spread,
+	// such as those of one token, arrive in order. Zero is the first connection.
+	Spread uint64
+	// Batch, if set, may hold the message back until it ends.
+	Batch *inline.Batch
 }
 
 // Request is a message that has arrived. The payload is valid until the handler returns.
@@ -123,18 +135,23 @@ type Config struct {
 	Secret string
 	// TooOld, if set, is told when a peer's cluster has a feature level that this node does not speak.
 	TooOld func(error)
+	// Cores is how many cores the node has, which decides how many connections it dials. Zero means GOMAXPROCS.
+	Cores  int
 	Logger *slog.Logger
 }
 
 // Transport is one node's end of all its connections.
 type Transport struct {
-	cfg        Config
-	security   *security
-	handlers   [1 << 8]Handler
-	streams    chan net.Conn
-	sent       [lanes]atomic.Uint64
-	complaints rate.Sometimes
-	relays     atomic.Pointer[map[ring.NodeID]ring.NodeID] // written under mu
+	cfg          Config
+	security     *security
+	handlers     [1 << 8]Handler
+	streams      chan net.Conn
+	sent         [lanes]atomic.Uint64
+	complaints   rate.Sometimes
+	requestConns uint64
+	started      time.Time
+	replies      inline.Batch
+	relays       atomic.Pointer[map[ring.NodeID]ring.NodeID] // written under mu
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -142,14 +159,25 @@ type Transport struct {
 	readers inline.Pool
 
 	mu       sync.RWMutex
-	outbound map[route]*conn
+	outbound map[link]*conn
 	// heard holds the address that each peer gave when it last connected, which may be news.
 	heard map[ring.NodeID]string
 }
 
-type route struct {
-	node ring.NodeID
-	lane Verb
+// A link is one of the connections to a node. Those of the requests lane are numbered from zero.
+type link struct {
+	node   ring.NodeID
+	lane   Verb
+	number uint8
+}
+
+// links returns every link to a node.
+func (t *Transport) links(node ring.NodeID) []link {
+	links := []link{{node: node, lane: Control}, {node: node, lane: Bulk}}
+	for number := range uint8(t.requestConns) {
+		links = append(links, link{node, Requests, number})
+	}
+	return links
 }
 
 // New returns a transport that can call, and answers calls once [Transport.Serve] has been called.
@@ -160,8 +188,11 @@ func New(cfg Config) (*Transport, error) {
 	}
 	t := &Transport{
 		cfg: cfg, security: security, streams: make(chan net.Conn), complaints: rate.Sometimes{Interval: complaintInterval},
-		outbound: map[route]*conn{}, heard: map[ring.NodeID]string{},
+		outbound: map[link]*conn{}, heard: map[ring.NodeID]string{},
 	}
+	cores := cmp.Or(cfg.Cores, runtime.GOMAXPROCS(0))
+	t.requestConns = uint64(min(max(cores/coresPerConn, 1), maxRequestConns))
+	t.started = time.Now()
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.relays.Store(new(map[ring.NodeID]ring.NodeID))
 	for _, lane := range []Verb{Control, Requests, Bulk} {
@@ -196,9 +227,18 @@ func (t *Transport) Call(ctx context.Context, m Message) ([]byte, error) {
 // Sent returns how many requests and one-way messages this node has sent in a lane.
 func (t *Transport) Sent(lane Verb) uint64 { return t.sent[lane>>laneShift].Load() }
 
+// Replies returns the batch that has begun while receivers are being told of several replies.
+func (t *Transport) Replies() *inline.Batch { return &t.replies }
+
+// now reads the monotonic clock alone, which takes half as long as time.Now.
+func (t *Transport) now() time.Duration { return time.Since(t.started) }
+
 // conn returns the connection for a message. It may still be dialling, or have failed just now.
 func (t *Transport) conn(m Message) *conn {
-	to := route{m.To, m.Verb >> laneShift}
+	to := link{node: m.To, lane: m.Verb.lane()}
+	if to.lane == Requests {
+		to.number = uint8(m.Spread % t.requestConns)
+	}
 	t.mu.RLock()
 	c := t.outbound[to]
 	t.mu.RUnlock()
@@ -217,10 +257,10 @@ func (t *Transport) conn(m Message) *conn {
 // Disconnect drops the connections that this node dialled to a peer, and fails the calls on them.
 // It is for a peer that has gone silent, whose connections the kernel would keep for minutes.
 func (t *Transport) Disconnect(node ring.NodeID) {
-	for lane := range Verb(lanes) {
+	for _, to := range t.links(node) {
 		t.mu.Lock()
-		c := t.outbound[route{node, lane}]
-		delete(t.outbound, route{node, lane})
+		c := t.outbound[to]
+		delete(t.outbound, to)
 		t.mu.Unlock()
 		if c != nil {
 			time.AfterFunc(linger, func() { c.fail(ErrUnreachable) })
@@ -233,11 +273,11 @@ func (t *Transport) Disconnect(node ring.NodeID) {
 func (t *Transport) Redial(node ring.NodeID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for lane := range Verb(lanes) {
-		switch c := t.outbound[route{node, lane}]; {
+	for _, to := range t.links(node) {
+		switch c := t.outbound[to]; {
 		case c == nil:
 		case c.failedAt.Load() != nil:
-			delete(t.outbound, route{node, lane})
+			delete(t.outbound, to)
 		default:
 			c.redial()
 		}

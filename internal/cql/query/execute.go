@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/where"
@@ -24,7 +25,8 @@ type progress struct {
 	res  *statement.Result
 
 	query                 row.Query
-	from                  position // where the last page ended; zero on the first
+	pending               coordinator.PendingRead // of a suspended execution
+	from                  position                // where the last page ended; zero on the first
 	limit, partitionLimit int
 	pageEnd               int     // the value of returned that fills the page
 	group                 *group  // if the plan aggregates
@@ -64,9 +66,16 @@ func (p *plan) Execute(req *statement.Request, res *statement.Result) error {
 	x := executions.Get().(*execution)
 	x.plan, x.req, x.res = p, req, res
 	err := x.run()
-	req.Inputs, x.progress = nil, progress{}
-	executions.Put(x)
+	if res.Rest == nil {
+		x.release()
+	}
 	return err
+}
+
+func (x *execution) release() {
+	x.req.Inputs = nil
+	x.progress = progress{}
+	executions.Put(x)
 }
 
 func (x *execution) run() error {
@@ -88,9 +97,14 @@ func (x *execution) run() error {
 	if x.plan.where.IsKeyRange() {
 		read = x.readRange
 	}
-	if err := read(); err != nil {
+	if err := read(); err != nil || x.res.Rest != nil {
 		return err
 	}
+	return x.endPage()
+}
+
+// endPage gives the rows that wait for all the others to have been read.
+func (x *execution) endPage() error {
 	// Without GROUP BY an aggregate gives one row, even of no rows.
 	if x.plan.aggregates && x.plan.grouping == nil {
 		x.pageEnd = unlimited
@@ -203,13 +217,17 @@ func (x *execution) readKeys() (err error) {
 	if len(keys) > 1 && !x.plan.virtual && len(x.plan.env.Cluster.State().Nodes) > 1 {
 		return x.readTogether(keys)
 	}
+	if len(keys) == 1 && !x.plan.virtual && x.req.MayPend {
+		return x.readOrSuspend(keys[0])
+	}
 	for _, x.query.Key = range keys {
 		if x.done {
 			break
 		}
 		before := len(x.res.Rows)
 		err := x.read()
-		if x.watch(len(x.res.Rows) - before); err != nil {
+		x.watch(len(x.res.Rows) - before)
+		if err != nil {
 			return err
 		}
 		x.query.Resume = nil

@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// rowsPerBreath is how many rows a scan looks at before it lets the connection's
+	// rowsPerYield is how many rows a scan looks at before it lets the connection's
 	// other requests go ahead, and between checks that it is still wanted.
-	rowsPerBreath = 512
+	rowsPerYield = 512
 	// rowsPerStretch is how many rows an aggregate or a sort looks at before the
 	// tombstone limits count afresh, as they would for each page of a plain scan.
-	rowsPerStretch = 10 * rowsPerBreath
+	rowsPerStretch = 10 * rowsPerYield
 )
 
 // read runs x.query and passes on its rows, until they end or the page does.
@@ -30,7 +30,7 @@ func (x *execution) read() error {
 	if x.done {
 		return nil
 	}
-	if err := x.breathe(); err != nil {
+	if err := x.yieldPeriodically(); err != nil {
 		return err
 	}
 	source, err := x.open()
@@ -84,7 +84,7 @@ func (x *execution) hintLimit(q *row.Query) {
 func (x *execution) readPartition() error {
 	x.static, x.row, x.inPartition = x.reader.Static(), nil, 0
 	x.keyValues = x.plan.table.PartitionValues(x.keyValues[:0], x.key)
-	if err := x.breathe(); err != nil || !x.passes(true) {
+	if err := x.yieldPeriodically(); err != nil || !x.passes(true) {
 		return err
 	}
 	hasRows := x.from.key != nil && bytes.Equal(x.key, x.from.key)
@@ -120,7 +120,9 @@ func (x *execution) readRows() (found bool, err error) {
 		if p.readsClustering {
 			x.clusteringValues, req.Scratch = p.table.ClusteringValues(x.clusteringValues[:0], req.Scratch, x.row.Clustering, x.row.Spelling)
 		}
-		if found, err = true, x.breathe(); err == nil && x.passes(false) {
+		found = true
+		err = x.yieldPeriodically()
+		if err == nil && x.passes(false) {
 			err = x.take()
 		}
 		if err != nil || p.distinct {
@@ -132,8 +134,9 @@ func (x *execution) readRows() (found bool, err error) {
 
 func (x *execution) partitionDone() bool { return x.done || x.inPartition >= x.partitionLimit }
 
-func (x *execution) breathe() error {
-	if x.scanned++; x.scanned%rowsPerBreath != 0 {
+func (x *execution) yieldPeriodically() error {
+	x.scanned++
+	if x.scanned%rowsPerYield != 0 {
 		return nil
 	}
 	if x.scanned%rowsPerStretch == 0 && (x.group != nil || x.sorter != nil) && x.reader.Tombstones <= x.plan.env.TombstoneFail {

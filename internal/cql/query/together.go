@@ -1,7 +1,6 @@
 package query
 
 import (
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -19,7 +18,6 @@ type pending struct {
 // readTogether reads partitions that may be on other nodes. It passes them on in
 // order, but pays one round trip for each group and not for each partition.
 func (x *execution) readTogether(keys []row.Key) error {
-	inline.Leave(x.req.Context)
 	for len(keys) > 0 && !x.done {
 		// Most partitions that are asked for have a row, so a nearly full page needs few.
 		n := min(len(keys), maxOpenPartitions, max(min(x.limit, x.pageEnd)-x.returned, 1))

@@ -35,7 +35,8 @@ type Request struct {
 	// Inputs is the current row, for the terms of a SELECT's selection.
 	Inputs [][]byte
 
-	// MayPend lets a plain write return before it is acknowledged: see Result.Pending.
+	// MayPend lets a statement return before the replicas have answered: see Result.Waits.
+	// The request is then kept until Result.Finish.
 	MayPend bool
 
 	Warnings []string

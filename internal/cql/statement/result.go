@@ -1,6 +1,7 @@
 package statement
 
 import (
+	"context"
 	"encoding/binary"
 	"math"
 
@@ -20,9 +21,43 @@ type Result struct {
 	Keyspace string        // set by USE
 	Change   *SchemaChange // set by DDL that changed something
 
-	// Pending is the write that must succeed before the result may be shown. It is
-	// done unless the request set MayPend.
-	Pending coordinator.Pending
+	// These are what the result still waits for, and are set only if the request set MayPend.
+	Pending coordinator.Pending // a write
+	Rest    Rest                // or a read
+}
+
+// Rest is what remains of a statement whose read has been sent to the replicas.
+type Rest interface {
+	// Notify is [coordinator.PendingRead.Notify].
+	Notify(f func(ready bool))
+	// Finish waits for the read and fills in the result. It must be called once.
+	Finish() error
+}
+
+// Waits reports whether the result may not be shown until Finish has succeeded.
+func (r *Result) Waits() bool { return r.Rest != nil || !r.Pending.Done() }
+
+// Notify calls f once, on any goroutine, when Finish is due. If f is passed true, Finish will not block.
+func (r *Result) Notify(f func(ready bool)) {
+	if r.Rest != nil {
+		r.Rest.Notify(f)
+	} else {
+		r.Pending.Notify(f)
+	}
+}
+
+// Finish completes the result. It is passed what Notify reported.
+func (r *Result) Finish(ctx context.Context, ready bool) error {
+	write, rest := r.Pending, r.Rest
+	r.Pending = coordinator.Pending{}
+	r.Rest = nil
+	switch {
+	case rest != nil:
+		return rest.Finish()
+	case ready:
+		return nil
+	}
+	return write.Wait(ctx)
 }
 
 // Add appends the next value of the current row; nil is null.

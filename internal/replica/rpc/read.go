@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
@@ -107,18 +109,47 @@ type ReadReply struct {
 	Open   []replica.Subject
 }
 
+var readRequests = sync.Pool{New: func() any { return new(ReadRequest) }}
+
+func (r *ReadRequest) release() {
+	*r = ReadRequest{}
+	readRequests.Put(r)
+}
+
 func (e *Endpoint) serveRead(ctx context.Context, message transport.Request, body []byte) (Reply, error) {
-	var request ReadRequest
+	request := readRequests.Get().(*ReadRequest)
+	defer request.release()
 	if err := request.decode(message.Payload); err != nil {
 		return Reply{}, err
 	}
+	return e.answerRead(ctx, request, body)
+}
+
+// Read is VerbRead on this node's own replica, for a request that is in hand. It appends the reply's body.
+func (e *Endpoint) Read(ctx context.Context, epoch uint64, request *ReadRequest, body []byte) (_ []byte, err error) {
+	defer func() { panics.Log(e.logger, err) }() // the other replicas may hide it from the door
+	defer panics.Catch(&err)
+	if err := e.checkServing(e.self); err != nil {
+		return nil, err
+	}
+	reply, err := e.answerRead(ctx, request, body)
+	if err != nil {
+		return nil, err
+	}
+	if !e.cluster.State().Admits(epoch) {
+		return nil, ErrStale
+	}
+	return reply.Body, e.replica.Store().Await(ctx, reply.After)
+}
+
+func (e *Endpoint) answerRead(ctx context.Context, request *ReadRequest, body []byte) (Reply, error) {
 	if err := request.Query.Validate(); err != nil {
 		return Reply{}, err
 	}
 	const header = 8 + 4 // the digest and the page's length
 	start := len(body) + header
 	body = append(slices.Grow(body, UsualPageBytes), make([]byte, header)...)
-	body, page, err := e.AppendPage(ctx, body, &request)
+	body, page, err := e.AppendPage(ctx, body, request)
 	if err != nil {
 		return Reply{}, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -30,14 +31,14 @@ func (e *Endpoint) Handle(verb transport.Verb, h Handler) {
 		case reply.After <= e.replica.Store().Synced():
 			return reply.Body, nil
 		}
-		e.answerOnceSynced(request.Responder, reply)
+		e.answerOnceSynced(ctx, request.Responder, reply)
 		return buffer, transport.ErrAnswerLater
 	})
 }
 
-func (e *Endpoint) answerOnceSynced(to transport.Responder, reply Reply) {
+func (e *Endpoint) answerOnceSynced(ctx context.Context, to transport.Responder, reply Reply) {
 	body := bytes.Clone(reply.Body)
-	e.replica.Store().Notify(reply.After, func(synced bool) {
+	e.replica.Store().NotifyIn(inline.BatchOf(ctx), reply.After, func(synced bool) {
 		if synced {
 			to.Answer(body, nil)
 		} else {

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -84,7 +85,7 @@ type Log struct {
 	scratch    []byte
 	waiters    []waiter
 
-	wanted chan struct{} // asks the syncer not to wait for its next turn
+	wanted inline.Bell // asks the syncer not to wait for its next turn
 	stop   chan struct{}
 	syncer sync.WaitGroup
 }
@@ -107,7 +108,7 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 		recordBytes:  cmp.Or(cfg.RecordBytes, MaxRecordBytes),
 		bases:        bases,
 		timeout:      cfg.SyncTimeout,
-		wanted:       make(chan struct{}, 1),
+		wanted:       inline.NewBell(),
 		stop:         make(chan struct{}),
 	}
 	l.nextBytes = min(firstSegmentBytes, l.segmentBytes)

@@ -50,7 +50,7 @@ func TestNotifyComesOnceTheRecordIsSynced(t *testing.T) {
 	for i := range records {
 		end, err := l.Append(fmt.Append(nil, i))
 		must(t, err)
-		l.Notify(end, func(synced bool) { durable <- synced && l.Synced() >= end })
+		l.Notify(nil, end, func(synced bool) { durable <- synced && l.Synced() >= end })
 	}
 	for range records {
 		if !<-durable {

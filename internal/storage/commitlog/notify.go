@@ -1,6 +1,10 @@
 package commitlog
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/anillodb/anillo/internal/inline"
+)
 
 // A waiter is told when the log is durable up to its position, or never will be.
 type waiter struct {
@@ -10,7 +14,8 @@ type waiter struct {
 
 // Notify is Await without the wait: the log's own goroutine syncs, and then calls f, which
 // must not block. If f is passed false, Await gives the reason. It may be called at once.
-func (l *Log) Notify(upTo Position, f func(synced bool)) {
+// The sync is put off until the batch ends, which may be nil.
+func (l *Log) Notify(batch *inline.Batch, upTo Position, f func(synced bool)) {
 	upTo = min(upTo, l.End())
 	l.mu.Lock()
 	synced := l.Synced() >= upTo
@@ -21,15 +26,10 @@ func (l *Log) Notify(upTo Position, f func(synced bool)) {
 	}
 	l.waiters = append(l.waiters, waiter{upTo, f})
 	l.mu.Unlock()
-	l.wakeSyncer()
+	batch.Wake(l.wanted)
 }
 
-func (l *Log) wakeSyncer() {
-	select {
-	case l.wanted <- struct{}{}:
-	default:
-	}
-}
+func (l *Log) wakeSyncer() { l.wanted.Wake() }
 
 // notifyWaiters tells those whose outcome is known. It returns scratch for its next call.
 func (l *Log) notifyWaiters(scratch []waiter) []waiter {
