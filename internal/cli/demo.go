@@ -20,6 +20,7 @@ import (
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/internal/cli/sample"
 	"github.com/anillodb/anillo/internal/hooks"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const demoNodes = 3
@@ -124,10 +125,7 @@ func (d *demo) startTraffic(ctx context.Context) (stop func()) {
 		senders.Go(func() {
 			for ctx.Err() == nil {
 				_ = sample.Traffic(ctx, cql, dynamo) // Failures come with stopping nodes, and the console shows them.
-				select {
-				case <-ctx.Done():
-				case <-time.After(time.Second):
-				}
+				_ = wait.Sleep(ctx, time.Second)     // The loop notices the end.
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +30,15 @@ func newCompact() *cobra.Command {
 
 // maintenance completes a command that asks a node to work on some tables.
 func maintenance(path, done string, cmd *cobra.Command) *cobra.Command {
+	print := func(w io.Writer, report admin.Maintained) {
+		fmt.Fprintf(w, "%s %s.\n", done, kit.Plural(len(report.Tables), "table"))
+	}
+	return tablesCommand(path, print, cmd, func(admin.Maintained) error { return nil })
+}
+
+// tablesCommand completes a command that posts the tables of its arguments to a node, and
+// prints the report. verdict gives its outcome.
+func tablesCommand[R any](path string, print func(io.Writer, R), cmd *cobra.Command, verdict func(R) error) *cobra.Command {
 	node := addRemote(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "report as JSON")
 	cmd.Args = cobra.MaximumNArgs(2)
@@ -37,15 +47,16 @@ func maintenance(path, done string, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var report admin.Maintained
+		var report R
 		if err := api.Post(cmd.Context(), path, tablesOf(args), &report); err != nil {
 			return err
 		}
-		if *asJSON {
-			return kit.PrintJSON(cmd.OutOrStdout(), report)
+		if !*asJSON {
+			print(cmd.OutOrStdout(), report)
+		} else if err := kit.PrintJSON(cmd.OutOrStdout(), report); err != nil {
+			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", done, kit.Plural(len(report.Tables), "table"))
-		return nil
+		return verdict(report)
 	}
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/cli/kit"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // repairReportInterval is how often a running repair's progress is shown.
@@ -61,12 +62,7 @@ cluster also repairs each table on its own schedule: see --repair-interval.`,
 
 // reportRepairs shows how far the node's repairs have come, until ctx ends.
 func reportRepairs(ctx context.Context, api *admin.Client, out io.Writer) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(repairReportInterval):
-		}
+	for wait.Sleep(ctx, repairReportInterval) == nil {
 		// If the node is in trouble, the repair's own request will say so.
 		var running admin.Repairs
 		_ = api.Get(ctx, "/api/repair", &running)

@@ -12,7 +12,7 @@ import (
 )
 
 func newVerify() *cobra.Command {
-	return inspection("/api/verify", printVerified, &cobra.Command{
+	return tablesCommand("/api/verify", printVerified, &cobra.Command{
 		Use:   "verify [KEYSPACE [TABLE]]",
 		Short: "Check every checksum of a node's SSTables",
 		Long:  "Check every checksum of a node's SSTables. It changes nothing, and fails if it finds damage.",
@@ -27,37 +27,13 @@ func newVerify() *cobra.Command {
 }
 
 func newScrub() *cobra.Command {
-	return inspection("/api/scrub", printScrubbed, &cobra.Command{
+	return tablesCommand("/api/scrub", printScrubbed, &cobra.Command{
 		Use:   "scrub [KEYSPACE [TABLE]]",
 		Short: "Replace damaged SSTables with what can be read of them",
 		Long: `Replace a node's damaged SSTables with what can be read of them, and report what is lost.
 The originals move to storage/damaged in the data folder. Sound files are left alone.`,
 		Example: `  anillo scrub shop orders`,
 	}, func(admin.Inspection) error { return nil })
-}
-
-// inspection completes a command that has a node read its SSTables. verdict gives its outcome.
-func inspection(path string, print func(io.Writer, admin.Inspection), cmd *cobra.Command, verdict func(admin.Inspection) error) *cobra.Command {
-	node := addRemote(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "report as JSON")
-	cmd.Args = cobra.MaximumNArgs(2)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		api, err := node.admin()
-		if err != nil {
-			return err
-		}
-		var report admin.Inspection
-		if err := api.Post(cmd.Context(), path, tablesOf(args), &report); err != nil {
-			return err
-		}
-		if !*asJSON {
-			print(cmd.OutOrStdout(), report)
-		} else if err := kit.PrintJSON(cmd.OutOrStdout(), report); err != nil {
-			return err
-		}
-		return verdict(report)
-	}
-	return cmd
 }
 
 func printDamage(w io.Writer, f admin.DamagedFile) {

@@ -39,7 +39,8 @@ func (c *Cluster) drive() {
 			return
 		}
 		changed := c.changes.Next()
-		if step := d.nextStep(s); step == (metadata.Topology{}) || !d.take(s, step) {
+		step := d.nextStep(s)
+		if step == (metadata.Topology{}) || !d.commitStep(s, step) {
 			_ = wait.SleepOrWake(c.ctx, driveDelay, changed) // the loop notices Close
 		}
 	}
@@ -51,7 +52,9 @@ func (d *driver) nextStep(s *metadata.State) metadata.Topology {
 		return metadata.Topology{Begin: withTokens(s, s.NextMove(d.Alive))}
 	}
 	if s.Move.Since != d.since {
-		d.since, d.done, d.subjectSeen = s.Move.Since, map[ring.NodeID]bool{}, time.Now()
+		d.since = s.Move.Since
+		d.done = map[ring.NodeID]bool{}
+		d.subjectSeen = time.Now()
 	}
 	if d.subjectDown(s) && s.Move.Reversible() {
 		return metadata.Topology{RollBack: time.Since(d.subjectSeen) >= rollBackAfter}
@@ -94,7 +97,8 @@ func (d *driver) poll(s *metadata.State) bool {
 				answers[i] = d.awaitPart(ctx, d.since)
 				return
 			}
-			reply, err := d.transport.Call(ctx, transport.Message{To: n.ID, Verb: verbStep, Epoch: s.Epoch, Payload: binary.AppendUvarint(nil, d.since)})
+			question := transport.Message{To: n.ID, Verb: verbStep, Epoch: s.Epoch, Payload: binary.AppendUvarint(nil, d.since)}
+			reply, err := d.transport.Call(ctx, question)
 			answers[i] = err == nil && len(reply) > 0
 		})
 	}
@@ -105,9 +109,9 @@ func (d *driver) poll(s *metadata.State) bool {
 	return !slices.Contains(answers, false)
 }
 
-// take commits a step that was decided on s, unless the ring has changed since. Changes of schema
+// commitStep commits a step that was decided on s, unless the ring has changed since. Changes of schema
 // do not stop it, or a stream of them would hold every move up.
-func (d *driver) take(s *metadata.State, step metadata.Topology) bool {
+func (d *driver) commitStep(s *metadata.State, step metadata.Topology) bool {
 	before, _ := d.commit(d.ctx, func(now *metadata.State) (metadata.Change, error) {
 		if phaseOf(now) != phaseOf(s) || !slices.Equal(now.Nodes, s.Nodes) {
 			return metadata.Change{}, nil

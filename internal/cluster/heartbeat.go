@@ -61,7 +61,9 @@ func decodeHeartbeat(payload []byte) (h heartbeat, err error) {
 	for _, i := range []*metalog.Incarnation{&h.incarnation, &h.witnessed, &h.vetted} {
 		*i = metalog.Incarnation{ID: r.Uvarint(), Synced: r.Uvarint(), Epoch: r.Uvarint()}
 	}
-	h.run, h.revision, h.condition = r.Uint64(), r.Uvarint(), Condition(r.Byte())
+	h.run = r.Uint64()
+	h.revision = r.Uvarint()
+	h.condition = Condition(r.Byte())
 	h.clock = clock.Reading{Wall: time.UnixMicro(r.Varint()), Now: time.UnixMicro(r.Varint()), Checked: r.Bool()}
 	return h, r.Err()
 }
@@ -96,7 +98,7 @@ func (c *Cluster) handleHeartbeat(ctx context.Context, req transport.Request, re
 	}
 	c.updatePeer(req.From, func(p *peer) {
 		if c.Err() == nil && (!p.introduced || !p.answered) {
-			p.probeNow()
+			p.wake.Raise()
 		}
 	})
 	return c.heartbeatFor(req.From).append(reply), nil
@@ -198,7 +200,8 @@ func (c *Cluster) chooseRelays(id ring.NodeID, turn int) (chosen []ring.NodeID) 
 func (c *Cluster) keepProbing(id ring.NodeID, wake <-chan struct{}) {
 	defer c.dropPeer(id)
 	for failures := 0; c.ctx.Err() == nil; {
-		n, news := c.State().Node(id), c.news.Next()
+		news := c.news.Next()
+		n := c.State().Node(id)
 		if n == nil {
 			return
 		}
@@ -264,7 +267,8 @@ func (c *Cluster) trustClock(s *metadata.State) bool {
 // compareClocks sets the node's clock by the peers that have answered lately.
 func (c *Cluster) compareClocks() {
 	c.mu.Lock()
-	if s := c.State(); !c.trustClock(s) {
+	s := c.State()
+	if !c.trustClock(s) {
 		var samples []clock.Sample
 		for _, p := range c.peers {
 			if time.Since(p.sample.At) < sampleLifetime {

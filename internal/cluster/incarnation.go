@@ -111,7 +111,9 @@ func (c *Cluster) incarnate(ctx context.Context) error {
 func (c *Cluster) disown(ctx context.Context, witnessed uint64) error {
 	err := c.log.EditLocal(ctx, func(local *metalog.Local) {
 		next := c.incarnationAfter(max(witnessed, c.incarnation().ID))
-		local.Incarnations, local.Disowned, local.Forgotten = []metalog.Incarnation{next}, next.ID, ""
+		local.Incarnations = []metalog.Incarnation{next}
+		local.Disowned = next.ID
+		local.Forgotten = ""
 	})
 	if err == nil {
 		c.recorded.Store(true)

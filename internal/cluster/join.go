@@ -13,7 +13,6 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/transport"
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -110,22 +109,22 @@ func apply(ctx context.Context, guest *transport.Transport, seed string, a appli
 }
 
 func (c *Cluster) handleAdmit(ctx context.Context, req transport.Request, _ []byte) ([]byte, error) {
-	inline.Leave(ctx)
 	var a application
 	if err := json.Unmarshal(req.Payload, &a); err != nil {
 		return nil, err
 	}
-	var answer admission
 	err := c.Update(ctx, func(s *metadata.State) (metadata.Change, error) { return c.admit(s, a) })
-	if rejection := new(Rejection); errors.As(err, &rejection) {
-		answer.Refusal, err = transport.Refusal(rejection.Error()), nil
-	} else if err == nil {
-		answer.State, err = c.State().Encode()
+	if rejection, ok := errors.AsType[*Rejection](err); ok {
+		return json.Marshal(admission{Refusal: transport.Refusal(rejection.Error())})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(answer)
+	state, err := c.State().Encode()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(admission{State: state})
 }
 
 func (c *Cluster) admit(s *metadata.State, a application) (metadata.Change, error) {

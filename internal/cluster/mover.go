@@ -48,28 +48,39 @@ type progress struct {
 func (c *Cluster) takePart(mover Mover) {
 	for {
 		s, err := c.Await(c.ctx, func(s *metadata.State) bool {
-			return s.Node(c.Self()) != nil && (s.Settled > c.log.Local().Cleaned || s.Move != nil && s.Move.Since != c.progress.Load().since)
+			return s.Node(c.Self()) != nil && (c.owesCleanup(s) || c.phaseIsNew(s))
 		})
 		if err != nil || c.ctx.Err() != nil {
 			return
 		}
-		if s.Settled > c.log.Local().Cleaned {
-			// This comes first on a node that was down when a move ended, or it could be given a
-			// range back while it still holds stale rows of it.
+		// Cleanup comes first on a node that was down when a move ended, or it could be given a
+		// range back while it still holds stale rows of it.
+		if c.owesCleanup(s) {
 			c.retryStep(c.ctx, func() error { return c.cleanUp(mover, s) })
-			continue
+		} else {
+			c.runPhase(mover, s.Move)
 		}
-		c.setProgress(func(p *progress) { *p = progress{since: s.Move.Since} })
-		ctx, cancel := context.WithCancel(c.ctx)
-		c.tasks.Go(func() {
-			defer cancel()
-			_, _ = c.Await(ctx, func(now *metadata.State) bool { return now.Move == nil || now.Move.Since != s.Move.Since })
-		})
-		p := part{Cluster: c, mover: mover, move: s.Move, streamed: map[string]bool{}}
-		if c.retryStep(ctx, func() error { return p.do(ctx) }) {
-			c.setProgress(func(p *progress) { p.done = true })
-		}
-		cancel()
+	}
+}
+
+func (c *Cluster) owesCleanup(s *metadata.State) bool { return s.Settled > c.log.Local().Cleaned }
+
+func (c *Cluster) phaseIsNew(s *metadata.State) bool {
+	return s.Move != nil && s.Move.Since != c.progress.Load().since
+}
+
+// runPhase returns once this node has done its part of a phase, or the phase has ended without it.
+func (c *Cluster) runPhase(mover Mover, move *metadata.Move) {
+	c.setProgress(func(p *progress) { *p = progress{since: move.Since} })
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	c.tasks.Go(func() {
+		defer cancel()
+		_, _ = c.Await(ctx, func(now *metadata.State) bool { return phaseOf(now) != move.Since })
+	})
+	p := part{Cluster: c, mover: mover, move: move, streamed: map[string]bool{}}
+	if c.retryStep(ctx, func() error { return p.do(ctx) }) {
+		c.setProgress(func(p *progress) { p.done = true })
 	}
 }
 
@@ -119,7 +130,8 @@ type part struct {
 }
 
 func (p *part) do(ctx context.Context) error {
-	switch phase := p.move.Phase; {
+	phase := p.move.Phase
+	switch {
 	case phase == metadata.Stream:
 		return p.stream(ctx)
 	case phase == metadata.Cleanup && p.move.Leaving == p.Self():
@@ -145,14 +157,18 @@ func (p *part) stream(ctx context.Context) error {
 		total += t.Range.Share()
 	}
 	for _, t := range transfers {
-		if key := fmt.Sprint(t.Keyspace, t.Range); !p.streamed[key] {
+		key := fmt.Sprint(t.Keyspace, t.Range)
+		if !p.streamed[key] {
 			if err := p.mover.Stream(ctx, t); err != nil {
 				return fmt.Errorf("stream range %s of keyspace %s: %w", t.Range, t.Keyspace, err)
 			}
 			p.streamed[key] = true
 		}
 		done += t.Range.Share()
-		p.setProgress(func(p *progress) { p.streamed, p.trouble = done/total, nil })
+		p.setProgress(func(p *progress) {
+			p.streamed = done / total
+			p.trouble = nil
+		})
 	}
 	return nil
 }
@@ -169,7 +185,8 @@ func (c *Cluster) awaitPart(ctx context.Context, since uint64) bool {
 }
 
 func (c *Cluster) handleStep(ctx context.Context, req transport.Request, reply []byte) ([]byte, error) {
-	if since, _ := binary.Uvarint(req.Payload); c.awaitPart(ctx, since) {
+	since, _ := binary.Uvarint(req.Payload)
+	if c.awaitPart(ctx, since) {
 		reply = append(reply, 1)
 	}
 	return reply, nil

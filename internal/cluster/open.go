@@ -39,7 +39,8 @@ func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
 	}
 	c = &Cluster{cfg: cfg, removed: make(chan struct{})}
 	c.failure, c.fail = context.WithCancelCause(context.Background())
-	c.clock, c.peers = clock.New(cfg.WallClock), map[ring.NodeID]*peer{}
+	c.clock = clock.New(cfg.WallClock)
+	c.peers = map[ring.NodeID]*peer{}
 	c.run = c.random()
 	c.standings.Store(new(map[ring.NodeID]standing))
 	c.progress.Store(new(progress))
@@ -241,7 +242,8 @@ func (c *Cluster) meetPeers() error {
 			<-informed
 			c.announce(c.ctx, s)
 		}
-		if s = c.State(); s.Speaks(metadata.Level2) {
+		s = c.State()
+		if s.Speaks(metadata.Level2) {
 			c.beatAll(introductionTimeout, func(id ring.NodeID) bool { return s.Node(id) != nil && !s.Node(id).Lost() })
 			c.compareClocks()
 		}

@@ -42,7 +42,8 @@ func (c *Cluster) Decommission(ctx context.Context) error {
 // leaves the metadata. Asking twice does no harm.
 func (c *Cluster) Remove(ctx context.Context, id ring.NodeID) error {
 	return c.Update(ctx, func(s *metadata.State) (metadata.Change, error) {
-		switch n := s.Node(id); {
+		n := s.Node(id)
+		switch {
 		case n == nil || n.Status == metadata.Removing:
 			return metadata.Change{}, nil
 		case c.Alive(id):

@@ -37,21 +37,23 @@ type peer struct {
 }
 
 func (p *peer) hear(h *heartbeat) {
-	p.vetted, p.vettedWord = true, h.witnessed
+	p.vetted = true
+	p.vettedWord = h.witnessed
 	sameRun := h.run == p.run
 	switch {
 	case sameRun && (h.revision < p.revision || !h.incarnation.Reaches(p.witnessed)):
 		// It was overtaken.
 	case sameRun, h.vetted == p.witnessed:
-		p.run, p.revision, p.condition = h.run, h.revision, h.condition
-		p.witnessed, p.introduced = h.incarnation, true
+		p.run = h.run
+		p.revision = h.revision
+		p.condition = h.condition
+		p.witnessed = h.incarnation
+		p.introduced = true
 	default:
 		// A run that has not checked yet, or has failed to, must not replace the evidence against it.
 		p.introduced = false
 	}
 }
-
-func (p *peer) probeNow() { p.wake.Raise() }
 
 // judge decides whether the peer is up. It comes up by a heartbeat. It goes down when it says so,
 // or when gossip and heartbeats have both lost it, as gossip alone is too impatient for a slow link.
@@ -82,31 +84,41 @@ func (c *Cluster) peer(id ring.NodeID) *peer {
 func (c *Cluster) updatePeer(id ring.NodeID, edit func(*peer)) {
 	c.mu.Lock()
 	p := c.peer(id)
-	before, wasLost := p.standing, p.lost()
+	before := p.standing
+	wasLost := p.lost()
 	edit(p)
-	lost := p.lost() && !wasLost
-	if lost {
+	newlyLost := p.lost() && !wasLost
+	if newlyLost {
 		p.vetted = false // it may come back as an old copy, too old to send heartbeats
 	}
 	p.judge(c.State().Speaks(metadata.Level2), c.clock.Status().Checked)
-	after, closed := p.standing, c.ctx.Err() != nil
+	after := p.standing
+	closed := c.ctx.Err() != nil
 	if after != before && !closed {
-		standings := map[ring.NodeID]standing{}
-		maps.Copy(standings, *c.standings.Load())
-		standings[id] = after
-		c.standings.Store(&standings)
+		c.publishStanding(id, after)
 	}
 	c.mu.Unlock()
 
-	if lost && !closed {
+	if closed {
+		return
+	}
+	if newlyLost {
 		c.transport.Disconnect(id)
 	}
-	if after.up && !before.up && !closed {
+	if after.up && !before.up {
 		c.transport.Redial(id)
 	}
-	if after != before && !closed {
+	if after != before {
 		c.announceLiveness(id)
 	}
+}
+
+// publishStanding replaces the map that requests read without a lock. The caller holds mu.
+func (c *Cluster) publishStanding(id ring.NodeID, s standing) {
+	standings := map[ring.NodeID]standing{}
+	maps.Copy(standings, *c.standings.Load())
+	standings[id] = s
+	c.standings.Store(&standings)
 }
 
 // announceLiveness tells the watchers how a peer stands now, so that the last word that they get is the true one.
@@ -128,7 +140,11 @@ func (c *Cluster) announceLiveness(id ring.NodeID) {
 		return
 	}
 	if n := c.State().Node(id); n != nil {
-		c.cfg.Logger.Info(map[bool]string{true: "peer is up", false: "peer is down"}[is.up], "peer", n.Address)
+		message := "peer is down"
+		if is.up {
+			message = "peer is up"
+		}
+		c.cfg.Logger.Info(message, "peer", n.Address)
 	}
 	c.changes.Notify()
 }
@@ -175,7 +191,10 @@ func (c *Cluster) witnessedPeers() map[ring.NodeID]metalog.Incarnation {
 func (c *Cluster) vouchForPeers() {
 	for _, n := range c.State().Nodes {
 		if c.peerAlive(n.ID) {
-			c.updatePeer(n.ID, func(p *peer) { p.vetted, p.introduced = true, true })
+			c.updatePeer(n.ID, func(p *peer) {
+				p.vetted = true
+				p.introduced = true
+			})
 		}
 	}
 }

@@ -57,11 +57,13 @@ func (c *Cluster) peerReports(ctx context.Context) map[ring.NodeID]Report {
 	reports := map[ring.NodeID]Report{}
 	c.eachPeer(c.State(), c.Reachable, func(id ring.NodeID) {
 		r := Report{Version: firstRelease, MaxLevel: metadata.Level1}
-		if reply, err := c.transport.Call(ctx, transport.Message{To: id, Verb: verbReport}); err == nil && json.Unmarshal(reply, &r) == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			reports[id] = r
+		reply, err := c.transport.Call(ctx, transport.Message{To: id, Verb: verbReport})
+		if err != nil || json.Unmarshal(reply, &r) != nil {
+			return
 		}
+		mu.Lock()
+		defer mu.Unlock()
+		reports[id] = r
 	})
 	return reports
 }
@@ -77,7 +79,8 @@ func (c *Cluster) OwnReport() Report {
 	}
 	if c.started.Load() {
 		var trouble error
-		if r.Gaps, trouble = c.data.Gaps(); r.Gaps > 0 && trouble != nil {
+		r.Gaps, trouble = c.data.Gaps()
+		if r.Gaps > 0 && trouble != nil {
 			r.GapTrouble = trouble.Error()
 		}
 	}

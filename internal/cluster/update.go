@@ -63,7 +63,8 @@ func (c *Cluster) commit(ctx context.Context, decide func(*metadata.State) (meta
 		if err != nil || change.Empty() {
 			return nil, err
 		}
-		switch applied, err := c.propose(ctx, s, change); {
+		applied, err := c.propose(ctx, s, change)
+		switch {
 		case applied:
 			return s, nil
 		case ctx.Err() != nil:
@@ -90,7 +91,8 @@ func (c *Cluster) propose(ctx context.Context, s *metadata.State, change metadat
 		cancel()
 		if err == nil {
 			return next.Applied(p)
-		} else if ctx.Err() != nil || c.ctx.Err() != nil {
+		}
+		if ctx.Err() != nil || c.ctx.Err() != nil {
 			return false, err
 		}
 	}
@@ -105,10 +107,12 @@ func vet(s *metadata.State, p *metadata.Proposal) ([]byte, error) {
 	if len(encoded) > maxProposalBytes {
 		return nil, rejectf("a change of metadata of %d bytes is over the limit of %d", len(encoded), maxProposalBytes)
 	}
-	if p, err = metadata.DecodeProposal(encoded); err != nil {
+	p, err = metadata.DecodeProposal(encoded)
+	if err != nil {
 		return nil, err
 	}
-	if _, err = s.Apply(p); err != nil {
+	_, err = s.Apply(p)
+	if err != nil {
 		return nil, &Rejection{err}
 	}
 	return encoded, nil
@@ -165,10 +169,19 @@ func (c *Cluster) Behind() bool { return c.State().Epoch < c.missed.Load() }
 
 func (d directory) CatchUp(ctx context.Context, peer ring.NodeID, epoch uint64) error {
 	err := d.catchUp(ctx, peer, epoch)
-	for missed := d.missed.Load(); err != nil && missed < epoch; missed = d.missed.Load() {
-		d.missed.CompareAndSwap(missed, epoch)
+	if err != nil {
+		d.noteMissed(epoch)
 	}
 	return err
+}
+
+func (c *Cluster) noteMissed(epoch uint64) {
+	for {
+		missed := c.missed.Load()
+		if missed >= epoch || c.missed.CompareAndSwap(missed, epoch) {
+			return
+		}
+	}
 }
 
 func (d directory) catchUp(ctx context.Context, peer ring.NodeID, epoch uint64) error {
@@ -183,7 +196,8 @@ func (d directory) catchUp(ctx context.Context, peer ring.NodeID, epoch uint64) 
 		defer cancel()
 		_, _ = d.Await(ctx, func(s *metadata.State) bool { return s.Epoch >= epoch })
 	}()
-	if err := d.fetch(ctx, peer, epoch); d.Epoch() < epoch {
+	err := d.fetch(ctx, peer, epoch)
+	if d.Epoch() < epoch {
 		return errors.Join(errors.New("the metadata could not be fetched"), err)
 	}
 	return nil

@@ -31,7 +31,8 @@ type counterShard struct {
 
 func (r *Replica) loadShard(ctx context.Context) error {
 	cell, err := r.readState(ctx, shardName)
-	r.shard.saved, r.shard.version = cell.Value, cell.Timestamp
+	r.shard.saved = cell.Value
+	r.shard.version = cell.Timestamp
 	return err
 }
 
@@ -96,7 +97,8 @@ func (r *Replica) Increment(ctx context.Context, u row.Update) (row.Update, erro
 	lock := (&Subject{Table: u.Table, Key: u.Key}).Hash()
 	var position storage.Position
 	err = r.locks.with(ctx, lock, func() (err error) {
-		if u.Entries, err = r.totals(ctx, u, id); err != nil {
+		u.Entries, err = r.totals(ctx, u, id)
+		if err != nil {
 			return err
 		}
 		if r.shard.id.Load() != id {
@@ -116,7 +118,8 @@ func (r *Replica) totals(ctx context.Context, u row.Update, id *[16]byte) ([]byt
 	entries := make([]byte, 0, len(u.Entries))
 	var e row.Entry
 	for rest := u.Entries; len(rest) > 0; {
-		if rest = e.Decode(rest); e.Kind() == row.RowEntry {
+		rest = e.Decode(rest)
+		if e.Kind() == row.RowEntry {
 			current, err := r.liveRow(ctx, u, e.Clustering)
 			if err != nil {
 				return nil, err

@@ -74,16 +74,19 @@ func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Ha
 	for key != nil && total < maxHashBytes && ctx.Err() == nil {
 		child := request.Span.Child(key.Token())
 		h := Hash{First: child.First}
-		for digest.Reset(); key != nil && key.Token() <= child.Last; key = it.NextPartition() {
+		digest.Reset()
+		for ; key != nil && key.Token() <= child.Last; key = it.NextPartition() {
 			encoded = row.AppendEntry(encoded[:0], &row.Entry{Path: key})
 			for e := it.Next(); e != nil; e = it.Next() {
 				encoded = row.AppendEntry(encoded, e)
 				_, _ = digest.Write(encoded) // a digest takes anything
-				h.Bytes, encoded = h.Bytes+uint64(len(encoded)), encoded[:0]
+				h.Bytes += uint64(len(encoded))
+				encoded = encoded[:0]
 			}
 		}
 		h.Sum = digest.Sum64()
-		hashes, total = append(hashes, h), total+h.Bytes
+		hashes = append(hashes, h)
+		total += h.Bytes
 	}
 	return hashes, key != nil, cmp.Or(it.Err(), ctx.Err())
 }

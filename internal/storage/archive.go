@@ -41,7 +41,8 @@ func (s *Store) ReadLog(ctx context.Context, from, to Position, visit func(Logge
 		var malformed error
 		tables := s.catalog.Load().tables
 		start, end, err = s.log.Read(from, to, func(end Position, payload []byte) bool {
-			if malformed = r.decode(payload); malformed != nil {
+			malformed = r.decode(payload)
+			if malformed != nil {
 				return false
 			}
 			if r.mutation.Validate() != nil { // as replay skips it
@@ -65,23 +66,35 @@ type Orphan struct {
 func (s *Store) Adopt(ctx context.Context, orphans map[row.TableID][]Orphan) error {
 	return s.operate(ctx, func(context.Context) error {
 		var edits []*edit
-		var created []*file
 		for id, files := range orphans {
-			t, err := s.table(id)
-			e := &edit{table: t}
-			for i := 0; err == nil && i < len(files); i++ {
-				var f *file
-				if f, err = s.moveIn(t, files[i]); err == nil {
-					e.created, created = append(e.created, f), append(created, f)
+			e, err := s.moveAllIn(id, files)
+			edits = append(edits, e)
+			if err != nil {
+				for _, e := range edits {
+					s.discardFiles(e.created)
 				}
-			}
-			if edits = append(edits, e); err != nil {
-				s.discardFiles(created)
 				return err
 			}
 		}
 		return s.commit(edits...)
 	})
+}
+
+// moveAllIn returns the edit that adds files to a table. After an error it lists those that were moved.
+func (s *Store) moveAllIn(id row.TableID, files []Orphan) (*edit, error) {
+	t, err := s.table(id)
+	e := &edit{table: t}
+	if err != nil {
+		return e, err
+	}
+	for _, orphan := range files {
+		f, err := s.moveIn(t, orphan)
+		if err != nil {
+			return e, err
+		}
+		e.created = append(e.created, f)
+	}
+	return e, nil
 }
 
 func (s *Store) moveIn(t *table, o Orphan) (*file, error) {

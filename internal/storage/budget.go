@@ -99,7 +99,6 @@ func (s *Store) Backlogged() bool {
 }
 
 func (s *Store) awaitMemory(ctx context.Context) error {
-	inline.Leave(ctx)
 	s.wakeFlusher.Raise()
 	ctx, cancel := context.WithTimeoutCause(ctx, maxStall, errMemtablesFull)
 	defer cancel()
@@ -145,7 +144,8 @@ func (s *Store) checkDisk() (full bool) {
 		s.freeBytes.Store(free)
 	}
 	full = err == nil && free < s.memtableBytes.Load()+2*s.budget.segment
-	switch was := s.diskFull.Swap(full); {
+	was := s.diskFull.Swap(full)
+	switch {
 	case full && !was:
 		s.cfg.Logger.Error(s.errFull().Error(), "free", free)
 	case was && !full:

@@ -90,7 +90,8 @@ func (t *table) pick(limits compaction.Limits) (job, bool) {
 	}
 	if options.Strategy == schema.Leveled && t.jobs > 0 {
 		// Levels are planned one job at a time, but new flushes can be merged among themselves.
-		options.Strategy, options.TombstoneThreshold = schema.SizeTiered, math.Inf(1)
+		options.Strategy = schema.SizeTiered
+		options.TombstoneThreshold = math.Inf(1)
 		options.MinThreshold = min(2*options.MinThreshold, options.MaxThreshold)
 		limits.OldestUnflushed = math.MinInt64
 		free = slices.DeleteFunc(free, func(f *file) bool { return f.level > 0 })
@@ -116,7 +117,8 @@ func (t *table) claim(plan compaction.Job) job {
 	j := job{Job: plan, table: t}
 	for _, f := range t.view.Load().files {
 		if slices.ContainsFunc(plan.Inputs, func(input compaction.File) bool { return input.ID == f.id }) {
-			f.busy, j.inputs = true, append(j.inputs, f)
+			f.busy = true
+			j.inputs = append(j.inputs, f)
 		}
 	}
 	retainFiles(j.inputs)
@@ -169,7 +171,8 @@ func (s *Store) compact(ctx context.Context, j job) error {
 	switch j.Kind {
 	case compaction.Drop:
 	case compaction.Move:
-		e.removed, e.moved = nil, j.inputs
+		e.removed = nil
+		e.moved = j.inputs
 	case compaction.Merge:
 		if err := s.rewrite(ctx, e, stream(j.inputs, row.KeyRange{}), j.MaxFileSize); err != nil {
 			return err

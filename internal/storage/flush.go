@@ -57,7 +57,10 @@ func (s *Store) flushAsNeeded() {
 	s.flushMu.Unlock()
 
 	var before error
-	s.change(func() { before, s.flushErr = s.flushErr, s.classify(err) })
+	s.change(func() {
+		before = s.flushErr
+		s.flushErr = s.classify(err)
+	})
 	if err != nil && s.ctx.Err() == nil {
 		if before == nil {
 			s.cfg.Logger.Error("flush failed; it is retried until it succeeds", "error", err)
@@ -78,17 +81,20 @@ func (s *Store) dueForFlush(diskFull bool) (due []*table) {
 	excess, end := s.memtableBytes.Load()-s.budget.flushAt, s.Tail()
 	for _, t := range s.catalog.Load().tables {
 		buffers := t.view.Load().buffers
-		switch size := sizeOf(buffers); {
+		size := sizeOf(buffers)
+		switch {
 		case len(buffers) == 0:
 		case diskFull, buffers[0] != t.active.Load(), buffers[0].start+Position(s.budget.log) < end:
-			due, excess = append(due, t), excess-size
+			due = append(due, t)
+			excess -= size
 		default:
 			rest = append(rest, candidate{t, size})
 		}
 	}
 	slices.SortFunc(rest, func(a, b candidate) int { return cmp.Compare(b.size, a.size) })
 	for ; excess > 0 && len(rest) > 0; rest = rest[1:] {
-		due, excess = append(due, rest[0].table), excess-rest[0].size
+		due = append(due, rest[0].table)
+		excess -= rest[0].size
 	}
 	return due
 }
@@ -97,7 +103,8 @@ func (s *Store) dueForFlush(diskFull bool) (due []*table) {
 func (s *Store) oldestUnflushed() (start Position, ok bool) {
 	for _, t := range s.catalog.Load().tables {
 		if buffers := t.view.Load().buffers; len(buffers) > 0 && (!ok || buffers[0].start < start) {
-			start, ok = buffers[0].start, true
+			start = buffers[0].start
+			ok = true
 		}
 	}
 	return start, ok
@@ -134,7 +141,8 @@ func (s *Store) flushFrozen(ctx context.Context, edits []*edit) error {
 		for _, b := range e.buffers {
 			sources = append(sources, b.RangeCursor(row.KeyRange{}))
 		}
-		if err = s.rewrite(ctx, e, sources, 0); err != nil && !errors.Is(err, ErrNoTable) {
+		err = s.rewrite(ctx, e, sources, 0)
+		if err != nil && !errors.Is(err, ErrNoTable) {
 			break
 		}
 		err = nil

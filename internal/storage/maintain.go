@@ -18,7 +18,8 @@ func (s *Store) maintain(ctx context.Context, id row.TableID, command func(conte
 			return err
 		}
 		err = s.await(ctx, func() (got bool) {
-			got, t.reserved = !t.reserved, true
+			got = !t.reserved
+			t.reserved = true
 			return got
 		})
 		if err != nil {
@@ -103,7 +104,8 @@ func (s *Store) trim(ctx context.Context, j job, keep []row.KeyRange) error {
 // coalesce returns ranges in order, with those that touch joined.
 func coalesce(ranges []row.KeyRange) (joined []row.KeyRange) {
 	for _, r := range slices.SortedFunc(slices.Values(ranges), func(a, b row.KeyRange) int { return bytes.Compare(a.Start, b.Start) }) {
-		switch last := len(joined) - 1; {
+		last := len(joined) - 1
+		switch {
 		case r.Empty():
 		case last < 0 || !joined[last].Reaches(r.Start) && !bytes.Equal(joined[last].End, r.Start):
 			joined = append(joined, r)

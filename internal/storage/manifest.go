@@ -96,7 +96,8 @@ func (s *Store) commit(edits ...*edit) error {
 		if e.table.dropped.Load() {
 			s.discardFiles(e.created)
 		} else {
-			live, created = append(live, e), append(created, e.created...)
+			live = append(live, e)
+			created = append(created, e.created...)
 		}
 	}
 	if err := s.cfg.FS.SyncDir(s.path(tablesDir)); err != nil {
@@ -189,7 +190,8 @@ func (s *Store) writeManifest(m *manifest) error {
 	if err != nil {
 		return err
 	}
-	if s.replayFrom = m.ReplayFrom; s.log != nil {
+	s.replayFrom = m.ReplayFrom
+	if s.log != nil {
 		if err := s.log.Discard(s.discardable(m.ReplayFrom)); err != nil {
 			s.cfg.Logger.Warn("could not delete flushed commit log; the next flush tries again", "error", err)
 		}

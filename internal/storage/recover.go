@@ -27,7 +27,8 @@ func (s *Store) recover() error {
 	case err != nil:
 		return err
 	}
-	s.replayFrom, s.replayed = m.ReplayFrom, m.ReplayFrom
+	s.replayFrom = m.ReplayFrom
+	s.replayed = m.ReplayFrom
 	s.lastFile.Store(m.LastFile)
 	live, err := s.openTables(m)
 	if err != nil {
@@ -61,7 +62,8 @@ func (s *Store) forgetMissingLog() error {
 	missing := false
 	for _, t := range s.catalog.Load().tables {
 		if t.flushed > s.Tail() {
-			t.flushed, missing = s.Tail(), true
+			t.flushed = s.Tail()
+			missing = true
 		}
 	}
 	if !missing {
@@ -92,7 +94,9 @@ func (s *Store) openTables(m *manifest) (map[string]bool, error) {
 			} else if err != nil {
 				return nil, fmt.Errorf("open table %s: %w", t.schema.Load(), err)
 			}
-			f.level, listed[f.name], all = listing.Level, true, append(all, f)
+			f.level = listing.Level
+			listed[f.name] = true
+			all = append(all, f)
 		}
 		t.flushed = entry.Flushed
 		t.view.Store(newView(nil, all[first:len(all):len(all)]))
@@ -127,7 +131,8 @@ func (s *Store) replay() (err error) {
 			}
 		}
 		// On a full disk the node still starts and serves reads; the flusher reports the error.
-		if s.replayed = end; flushErr == nil && s.memtableBytes.Load() > s.budget.memtables {
+		s.replayed = end
+		if flushErr == nil && s.memtableBytes.Load() > s.budget.memtables {
 			flushErr = s.flush(s.ctx, s.catalog.Load().list())
 		}
 		return nil

@@ -36,7 +36,8 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, ma
 	defer it.Close()
 
 	options := sstable.OptionsFor(def)
-	options.MaxSize, options.Now = maxBytes, s.cfg.Now().Unix()
+	options.MaxSize = maxBytes
+	options.Now = s.cfg.Now().Unix()
 	for {
 		id := s.lastFile.Add(1)
 		name := fileName(def, id)
@@ -54,7 +55,8 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, ma
 			e.created = nil
 			return err
 		}
-		f.level, e.created = e.level, append(e.created, f)
+		f.level = e.level
+		e.created = append(e.created, f)
 	}
 }
 
@@ -145,7 +147,8 @@ func (p *pacer) NextPartition() row.Key {
 
 func (p *pacer) Next() *row.Entry {
 	if p.read-p.pausedAt >= paceBytes {
-		p.pausedAt, p.err = p.read, p.pause()
+		p.pausedAt = p.read
+		p.err = p.pause()
 	}
 	if p.err != nil {
 		return nil

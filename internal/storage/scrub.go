@@ -96,14 +96,16 @@ func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedF
 	if err != nil {
 		return err
 	}
-	report.Metadata, report.Losses = salvaged.Metadata, salvaged.Losses
+	report.Metadata = salvaged.Metadata
+	report.Losses = salvaged.Losses
 	e := &edit{table: t, removed: []*file{f}}
 	if salvaged.Metadata != nil {
 		saved, err := s.openFile(id, name)
 		if err != nil {
 			return err // the next start deletes the file
 		}
-		saved.level, e.created = f.level, []*file{saved}
+		saved.level = f.level
+		e.created = []*file{saved}
 	}
 	if losing != nil && len(salvaged.Losses) > 0 {
 		if err := losing(salvaged.Losses); err != nil {

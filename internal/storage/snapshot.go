@@ -37,7 +37,8 @@ func (s *Store) Snapshot(ctx context.Context, ids ...row.TableID) (*Snapshot, er
 		for _, t := range tables {
 			if !t.dropped.Load() {
 				files := t.view.Load().files
-				snapshot.Files[t.id], snapshot.pinned = s.describeFiles(files), append(snapshot.pinned, files...)
+				snapshot.Files[t.id] = s.describeFiles(files)
+				snapshot.pinned = append(snapshot.pinned, files...)
 			}
 		}
 		retainFiles(snapshot.pinned)

@@ -26,6 +26,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
@@ -112,12 +113,12 @@ type Store struct {
 	replayFrom Position // as in the manifest; guarded by commitMu
 
 	mu       sync.Mutex
-	changed  chan struct{} // closed and replaced when a waiter may be able to go on
-	dropped  []*table      // whose memory and files have yet to be freed
-	trash    []string      // obsolete SSTables that nobody reads any more
-	jobs     int           // background compactions running
-	flushErr error         // why the latest flush failed
-	paceTo   time.Time     // when the writes admitted so far have served their delay
+	changed  wait.Broadcast // notified when a waiter may be able to go on
+	dropped  []*table       // whose memory and files have yet to be freed
+	trash    []string       // obsolete SSTables that nobody reads any more
+	jobs     int            // background compactions running
+	flushErr error          // why the latest flush failed
+	paceTo   time.Time      // when the writes admitted so far have served their delay
 
 	wakeFlusher, wakeCompactor wait.Signal
 	ctx                        context.Context //nolint:containedctx // the store's lifetime
@@ -135,7 +136,6 @@ func Open(cfg Config) (*Store, error) {
 	s := &Store{
 		cfg:           cfg,
 		budget:        divideMemory(cfg.Memory),
-		changed:       make(chan struct{}),
 		wakeFlusher:   wait.NewSignal(),
 		wakeCompactor: wait.NewSignal(),
 	}
@@ -251,12 +251,14 @@ func (s *Store) operate(ctx context.Context, operation func(context.Context) err
 // await waits until ready, which runs under mu, returns true.
 func (s *Store) await(ctx context.Context, ready func() bool) error {
 	for {
+		changed := s.changed.Next()
 		s.mu.Lock()
-		done, changed := ready(), s.changed
+		done := ready()
 		s.mu.Unlock()
 		if done {
 			return nil
 		}
+		inline.Leave(ctx)
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -272,8 +274,7 @@ func (s *Store) change(edit func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	edit()
-	close(s.changed)
-	s.changed = make(chan struct{})
+	s.changed.Notify()
 }
 
 // Health returns why the store takes no writes now, or nil. It never waits for the disk.

@@ -107,7 +107,8 @@ func (s *Store) recoverTable(id row.TableID, epoch uint64) *table {
 	c := s.catalog.Load()
 	if c.tables[id] == nil && epoch > c.epoch {
 		def := schema.NewTable(id, "unknown", id.String())
-		def.Options.GCGraceSeconds, def.Options.Compaction.Disabled = math.MaxInt32, true
+		def.Options.GCGraceSeconds = math.MaxInt32
+		def.Options.Compaction.Disabled = true
 		c.tables[id] = newTable(def, epoch) // the catalog is not shared before Open returns
 	}
 	return c.tables[id]

@@ -131,7 +131,8 @@ func arrange(files []*file) []run {
 	}) {
 		i := slices.IndexFunc(runs, func(r run) bool { return bytes.Compare(r[len(r)-1].meta.Last, f.meta.First) < 0 })
 		if i < 0 {
-			i, runs = len(runs), append(runs, nil)
+			i = len(runs)
+			runs = append(runs, nil)
 		}
 		runs[i] = append(runs[i], f)
 	}
@@ -145,7 +146,8 @@ func (r run) from(key row.Key) run {
 
 // candidate returns the one file that can hold key, or nil.
 func (r run) candidate(key row.Key) *file {
-	if r = r.from(key); len(r) > 0 && bytes.Compare(r[0].meta.First, key) <= 0 {
+	r = r.from(key)
+	if len(r) > 0 && bytes.Compare(r[0].meta.First, key) <= 0 {
 		return r[0]
 	}
 	return nil
@@ -171,6 +173,7 @@ func (c *chain) NextPartition() row.Key {
 			return key
 		}
 		c.Cursor.Close()
-		c.Cursor, c.rest = c.rest[0](), c.rest[1:]
+		c.Cursor = c.rest[0]()
+		c.rest = c.rest[1:]
 	}
 }

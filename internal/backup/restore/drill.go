@@ -32,7 +32,8 @@ func Rehearse(ctx context.Context, b *repo.Reader, door plan.Door, in Scratch) (
 		got[name], err = backup.CountFiles(ctx, in.FS, paths, p.Time.Unix())
 		return err
 	})
-	if err = cmp.Or(err, got.Compare(recorded)); err != nil {
+	err = cmp.Or(err, got.Compare(recorded))
+	if err != nil {
 		return nil, err
 	}
 	b.Progress("Reading the restored data", 0, 0)

@@ -107,7 +107,8 @@ func (p *Point) build(ctx context.Context, door plan.Door, in Scratch, inspect i
 	if err == nil {
 		err = stage.Store.Flush(ctx)
 	}
-	if err = errors.Join(err, stage.Store.Close()); err != nil {
+	err = errors.Join(err, stage.Store.Close())
+	if err != nil {
 		return err
 	}
 	first := p.Founder()

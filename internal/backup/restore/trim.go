@@ -54,7 +54,8 @@ func trim(ctx context.Context, fs vfs.FS, path string, t *schema.Table, foreign 
 	options.Now = f.Metadata().Created
 	written, err := sstable.Write(fs, path+vfs.TempSuffix, kept, options)
 	kept.Close()
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		return false, err
 	}
 	if written == nil {

@@ -114,18 +114,19 @@ func (c *Clock) Compare(samples []Sample, members int) {
 	votes := countWithin(walls, median, MaxSkew)
 	agreed := votes >= 2 && votes > len(walls)/2
 	// An established time stands unless every other established one has drifted away from it.
-	stands := last.established() && (len(vouched) == 0 || countWithin(vouched, own, MaxSkew) > 0)
+	ownHolds := last.established() && (len(vouched) == 0 || countWithin(vouched, own, MaxSkew) > 0)
 
 	next := &anchor{Status: Status{Checked: true}, at: at}
 	switch {
-	case agreed && (!stands || near(median, own) || votes > members/2):
+	case agreed && (!ownHolds || near(median, own) || votes > members/2):
 		next.follow(median, wall)
 		// Of an even number, the skew is from midway between the two in the middle.
 		if upper := walls[len(walls)/2]; !next.Wrong() && near(upper, median) {
 			next.Skew -= upper.Sub(median) / 2
 		}
-	case stands:
-		next.now, next.Skew = own, wall.Sub(own)
+	case ownHolds:
+		next.now = own
+		next.Skew = wall.Sub(own)
 		if next.Wrong() && countWithin(walls, wall, MaxSkew) == len(walls) {
 			next.doubtedAt = cmp.Or(last.doubtedAt, at)
 		}
@@ -133,9 +134,11 @@ func (c *Clock) Compare(samples []Sample, members int) {
 			next = new(anchor)
 		}
 	case len(vouched) > 0 && !last.established():
-		next.now, next.Skew = vouched[0], wall.Sub(vouched[0])
+		next.now = vouched[0]
+		next.Skew = wall.Sub(vouched[0])
 	case len(walls) == members && countWithin(walls, median, maxDrift) > members/2:
-		next.now, next.Skew = median, wall.Sub(median)
+		next.now = median
+		next.Skew = wall.Sub(median)
 	default:
 		// Nothing tells who is right, so any peer that differs puts this clock in doubt.
 		next.Checked = false
@@ -150,7 +153,8 @@ func (c *Clock) Compare(samples []Sample, members int) {
 
 // follow takes the wall clock's time if that is near the reference, and the reference if not.
 func (a *anchor) follow(reference, wall time.Time) {
-	a.now, a.Skew = reference, wall.Sub(reference)
+	a.now = reference
+	a.Skew = wall.Sub(reference)
 	if !a.Wrong() {
 		a.now = wall
 	}

@@ -66,12 +66,19 @@ func NewSWIM(t *transport.Transport, verb transport.Verb, logger *slog.Logger) *
 // Start implements [Detector]. It may be called once.
 func (s *SWIM) Start(view View) (func(), error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	s.tunnel.ctx, s.tunnel.self = ctx, view.Self
+	s.tunnel.ctx = ctx
+	s.tunnel.self = view.Self
 	cfg := memberlist.DefaultLANConfig()
-	cfg.Name, cfg.Transport, cfg.Events = strconv.Itoa(int(view.Self)), s.tunnel, events(view.Report)
-	cfg.ProbeInterval, cfg.ProbeTimeout, cfg.GossipInterval = probeInterval, probeTimeout, gossipInterval
-	cfg.SuspicionMaxTimeoutMult, cfg.TCPTimeout = maxSuspicionStretch, streamTimeout
-	cfg.DisableTcpPings, cfg.EnableCompression = true, false
+	cfg.Name = strconv.Itoa(int(view.Self))
+	cfg.Transport = s.tunnel
+	cfg.Events = events(view.Report)
+	cfg.ProbeInterval = probeInterval
+	cfg.ProbeTimeout = probeTimeout
+	cfg.GossipInterval = gossipInterval
+	cfg.SuspicionMaxTimeoutMult = maxSuspicionStretch
+	cfg.TCPTimeout = streamTimeout
+	cfg.DisableTcpPings = true
+	cfg.EnableCompression = false
 	cfg.Logger = slog.NewLogLogger(s.logger.Handler(), slog.LevelDebug)
 	list, err := memberlist.Create(cfg)
 	if err != nil {
@@ -157,7 +164,8 @@ func (m *member) greetAbsent() <-chan struct{} {
 func (m *member) setGreeting(id ring.NodeID, greeting bool) (was bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	was, m.greeting[id] = m.greeting[id], greeting
+	was = m.greeting[id]
+	m.greeting[id] = greeting
 	return was
 }
 

@@ -65,7 +65,8 @@ func (s *State) Apply(p *Proposal) (*State, error) {
 	next.putRecords(p.Records)
 	for i := range p.Schema {
 		var err error
-		if next.Schema, err = next.Schema.Apply(&p.Schema[i]); err != nil {
+		next.Schema, err = next.Schema.Apply(&p.Schema[i])
+		if err != nil {
 			return nil, err
 		}
 		next.followSchema(&p.Schema[i])
@@ -108,7 +109,8 @@ func (s *State) putRecords(records []Record) {
 	copied := map[string]bool{}
 	for _, r := range records {
 		if !copied[r.Kind] {
-			s.records[r.Kind], copied[r.Kind] = cloneMap(s.records[r.Kind]), true
+			s.records[r.Kind] = cloneMap(s.records[r.Kind])
+			copied[r.Kind] = true
 		}
 		if r.Value == nil {
 			delete(s.records[r.Kind], r.Name)

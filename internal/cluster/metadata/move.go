@@ -123,7 +123,8 @@ func (s *State) advance() {
 		return
 	}
 	next := *done
-	next.Phase, next.Since = done.Phase+1, s.Epoch
+	next.Phase = done.Phase + 1
+	next.Since = s.Epoch
 	s.Move = &next
 	switch next.Phase {
 	case Stream, FenceOld:
@@ -145,7 +146,8 @@ func (s *State) commitMove() {
 	maps.Copy(s.Strategies, s.Move.Strategies)
 	if s.Move.Joining != 0 {
 		n := s.edit(s.Move.Joining)
-		if n.Replaces = 0; n.Status == Joining {
+		n.Replaces = 0
+		if n.Status == Joining {
 			n.Status = Normal
 		}
 	}
@@ -179,7 +181,8 @@ func (s *State) BeforeMove() *State {
 // DescribeMove says what the move under way is for and how far it is, or returns "".
 func (s *State) DescribeMove() string {
 	var purpose string
-	switch m := s.Move; {
+	m := s.Move
+	switch {
 	case m == nil:
 		return ""
 	case m.Joining != 0 && m.Leaving != 0:

@@ -9,7 +9,8 @@ import (
 
 // strategyOf returns the strategy that a keyspace asks for, or false if it is node-local.
 func (s *State) strategyOf(k *schema.Keyspace) (ring.Strategy, bool) {
-	switch r := k.Replication; r.Class {
+	r := k.Replication
+	switch r.Class {
 	case schema.SimpleReplication:
 		return ring.Strategy{Factor: r.Factor}, true
 	case schema.NetworkTopologyReplication:
@@ -37,7 +38,8 @@ func (s *State) followSchema(c *schema.Change) {
 	if len(c.DropKeyspaces)+len(c.Keyspaces) == 0 {
 		return
 	}
-	s.Strategies, s.placements = cloneMap(s.Strategies), cloneMap(s.placements)
+	s.Strategies = cloneMap(s.Strategies)
+	s.placements = cloneMap(s.placements)
 	for _, name := range c.DropKeyspaces {
 		delete(s.Strategies, name)
 		delete(s.placements, name)
@@ -53,7 +55,8 @@ func (s *State) followSchema(c *schema.Change) {
 
 // followReplication places new keyspaces. A change of replication is left to a move, unless it moves nothing.
 func (s *State) followReplication(keyspaces []*schema.Keyspace) {
-	s.Strategies, s.placements = cloneMap(s.Strategies), cloneMap(s.placements)
+	s.Strategies = cloneMap(s.Strategies)
+	s.placements = cloneMap(s.placements)
 	for _, k := range keyspaces {
 		strategy, replicated := s.strategyOf(k)
 		if current, exists := s.Strategies[k.Name]; !replicated || exists && !s.swappable(current, strategy) {

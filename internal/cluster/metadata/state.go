@@ -92,7 +92,8 @@ type State struct {
 
 // Found returns the first state of a cluster, whose only member is founder.
 func Found(clusterID uuid.UUID, founder Node) *State {
-	founder.ID, founder.Status = 1, Normal
+	founder.ID = 1
+	founder.Status = Normal
 	s := &State{ClusterID: clusterID, Epoch: 1, Schema: new(schema.Snapshot), Nodes: []*Node{&founder}, LastNode: 1}
 	s.placeAll()
 	return s
@@ -163,7 +164,8 @@ func (s *State) Generation() uint64 { return s.Epoch >> generationShift }
 // lost voters can have reached, so one that comes back gives up whatever only it knew.
 func (s *State) Recovered() *State {
 	next := *s
-	next.Epoch, next.Recent = (s.Generation()+1)<<generationShift, nil
+	next.Epoch = (s.Generation() + 1) << generationShift
+	next.Recent = nil
 	next.Fence = next.Epoch
 	return &next
 }

@@ -78,7 +78,9 @@ func (s *State) register(n Node) error {
 		return fmt.Errorf("%s has this address already: to take its place, start with --replace %s", twin, twin.HostID)
 	}
 	s.LastNode++
-	n.ID, n.Status, n.Tokens = s.LastNode, Joining, nil
+	n.ID = s.LastNode
+	n.Status = Joining
+	n.Tokens = nil
 	s.Nodes = append(s.Nodes, &n)
 	return nil
 }
@@ -105,7 +107,8 @@ func (s *State) readdress(n *Node) error {
 		return err
 	}
 	edited := s.edit(n.ID)
-	edited.Address, edited.CQLAddress = n.Address, n.CQLAddress
+	edited.Address = n.Address
+	edited.CQLAddress = n.CQLAddress
 	return nil
 }
 

@@ -40,7 +40,8 @@ func (s *State) Transfers(self ring.NodeID, alive func(ring.NodeID) bool) ([]Tra
 		if !ok {
 			return nil, fmt.Errorf("too few of nodes %v, which hold range %s of keyspace %s, are up", r.Read, r.Range, keyspace)
 		}
-		switch last := len(transfers) - 1; {
+		last := len(transfers) - 1
+		switch {
 		case len(from) == 0:
 		case last >= 0 && transfers[last].Keyspace == keyspace && transfers[last].Range.End == r.Range.Start &&
 			slices.Equal(transfers[last].From, from):

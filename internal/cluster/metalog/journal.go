@@ -97,17 +97,20 @@ func (c *contents) read(r record) error {
 			c.learned = append(c.learned, data)
 		case sectionSnapshot:
 			m := new(raftpb.SnapshotMetadata)
-			if err = proto.Unmarshal(data, m); err == nil {
+			err = proto.Unmarshal(data, m)
+			if err == nil {
 				err = c.raft.ApplySnapshot(&raftpb.Snapshot{Metadata: m})
 			}
 		case sectionEntry:
 			e := new(raftpb.Entry)
-			if err = proto.Unmarshal(data, e); err == nil {
+			err = proto.Unmarshal(data, e)
+			if err == nil {
 				err = c.raft.Append([]*raftpb.Entry{e})
 			}
 		case sectionHardState:
 			hard := new(raftpb.HardState)
-			if err = proto.Unmarshal(data, hard); err == nil {
+			err = proto.Unmarshal(data, hard)
+			if err == nil {
 				err = c.raft.SetHardState(hard)
 			}
 		default:
@@ -186,7 +189,8 @@ func (j *Journal) restart(s *metadata.State, voter bool) error {
 	if err := j.checkpoint(s, storage); err != nil {
 		return err
 	}
-	j.state, j.raft = s, storage
+	j.state = s
+	j.raft = storage
 	return nil
 }
 

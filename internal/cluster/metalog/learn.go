@@ -86,13 +86,15 @@ func (l *Log) Recover(ctx context.Context) error {
 // adopt jumps to a later state. If that is of a later generation, the Raft log starts afresh.
 func (l *Log) adopt(s *metadata.State, voter bool) error {
 	var err error
-	switch current := l.State(); {
+	current := l.State()
+	switch {
 	case s.Epoch <= current.Epoch:
 		return nil
 	case s.Generation() == current.Generation():
 		err = l.journal.checkpoint(s, l.journal.raft)
 	default:
-		if err = l.journal.restart(s, voter); err == nil {
+		err = l.journal.restart(s, voter)
+		if err == nil {
 			err = l.startRaft()
 		}
 	}

@@ -53,7 +53,8 @@ func (l *Log) Local() *Local { return l.local.Load() }
 func (l *Log) EditLocal(ctx context.Context, edit func(*Local)) error {
 	return l.do(ctx, func() error {
 		local := l.journal.local
-		local.Incarnations, local.Witnessed = slices.Clone(local.Incarnations), maps.Clone(local.Witnessed)
+		local.Incarnations = slices.Clone(local.Incarnations)
+		local.Witnessed = maps.Clone(local.Witnessed)
 		edit(&local)
 		if err := l.journal.append(record{}.withLocal(local)); err != nil {
 			return err

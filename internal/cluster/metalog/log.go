@@ -101,7 +101,9 @@ func (j *Journal) Start(cfg Config) (*Log, error) {
 	if l.State().Node(l.self) == nil {
 		return nil, ErrRemoved
 	}
-	j.state, j.learned, l.running = nil, nil, true
+	j.state = nil
+	j.learned = nil
+	l.running = true
 	go l.run()
 	return l, nil
 }

@@ -55,7 +55,8 @@ func (l *Log) startRaft() error {
 	if err != nil {
 		return err
 	}
-	l.applied, l.conf = snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetConfState()
+	l.applied = snapshot.GetMetadata().GetIndex()
+	l.conf = snapshot.GetMetadata().GetConfState()
 	l.roles.Store(new(Roles))
 	l.node, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(l.self), Storage: storage{l.journal.raft, l}, Applied: l.applied,
@@ -114,7 +115,8 @@ func (l *Log) save(ready raft.Ready) error {
 		if err := memory.ApplySnapshot(&raftpb.Snapshot{Metadata: ready.Snapshot.GetMetadata()}); err != nil {
 			return err
 		}
-		l.applied, l.conf = ready.Snapshot.GetMetadata().GetIndex(), ready.Snapshot.GetMetadata().GetConfState()
+		l.applied = ready.Snapshot.GetMetadata().GetIndex()
+		l.conf = ready.Snapshot.GetMetadata().GetConfState()
 	}
 	err := memory.Append(ready.Entries)
 	if !raft.IsEmptyHardState(ready.HardState) {

@@ -139,7 +139,8 @@ func (a *allocator) bestToken() int64 {
 		}
 		token := r.Start + int64(uint64(x*(1<<64)))
 		if cost := (square*x+linear)*x + constant; cmp.Less(cost, bestCost) && token != r.Start && token != math.MinInt64 {
-			best, bestCost = token, cost
+			best = token
+			bestCost = cost
 		}
 		trial[i], trial[i+1] = trial[i+1], trial[i]
 	}
@@ -166,7 +167,8 @@ func (a *allocator) transfer(from, to []*Member, fixed, slope float64) {
 	add := func(m *Member, sign float64) {
 		i := slices.IndexFunc(a.shifts, func(s shift) bool { return s.member == m })
 		if i < 0 {
-			i, a.shifts = len(a.shifts), append(a.shifts, shift{member: m})
+			i = len(a.shifts)
+			a.shifts = append(a.shifts, shift{member: m})
 		}
 		a.shifts[i].fixed += sign * fixed
 		a.shifts[i].slope += sign * slope

@@ -78,7 +78,8 @@ func (p *Placement) Ranges() []Replicas { return p.ranges }
 func (p *Placement) Held(id NodeID) []Range {
 	var held []Range
 	for _, r := range p.ranges {
-		switch last := len(held) - 1; {
+		last := len(held) - 1
+		switch {
 		case !slices.Contains(r.Write, id):
 		case last >= 0 && held[last].End == r.Range.Start:
 			held[last].End = r.Range.End

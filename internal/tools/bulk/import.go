@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/tools/client"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -183,7 +184,7 @@ func (w *worker) store(ctx context.Context, r *round) error {
 		if len(pending) == 0 {
 			return err
 		}
-		if _, err := receive(ctx, time.After(firstPause<<retries)); err != nil {
+		if err := wait.Sleep(ctx, firstPause<<retries); err != nil {
 			return err
 		}
 	}
