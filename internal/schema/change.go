@@ -107,7 +107,7 @@ func (e *editor) putTable(t *Table) {
 	e.forget(k.Tables[t.Name])
 	k.Tables[t.Name] = t
 	e.store(t.Storage, t)
-	for _, x := range t.Indexes {
+	for _, x := range t.AllIndexes() {
 		e.store(x.Storage, t.entriesOf(x))
 	}
 }
@@ -125,7 +125,7 @@ func (e *editor) forget(t *Table) {
 		return
 	}
 	delete(e.next.stored, t.Storage)
-	for _, x := range t.Indexes {
+	for _, x := range t.AllIndexes() {
 		delete(e.next.stored, x.Storage)
 	}
 }

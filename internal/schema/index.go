@@ -1,6 +1,10 @@
 package schema
 
-import "github.com/anillodb/anillo/internal/row"
+import (
+	"slices"
+
+	"github.com/anillodb/anillo/internal/row"
+)
 
 // IndexTarget is the part of a column's value that an index covers.
 type IndexTarget uint8
@@ -38,6 +42,14 @@ func (t *Table) Index(name string) *Index {
 		}
 	}
 	return nil
+}
+
+// AllIndexes returns the table's indexes, with the derived one.
+func (t *Table) AllIndexes() []*Index {
+	if t.Derived == nil {
+		return t.Indexes
+	}
+	return append(slices.Clip(t.Indexes), t.Derived)
 }
 
 // entriesOf describes the node-local table that holds an index's entries.

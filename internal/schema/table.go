@@ -86,7 +86,10 @@ type Table struct {
 	Dropped    []DroppedColumn `json:"dropped,omitzero"`
 
 	Indexes []*Index `json:"indexes,omitzero"`
-	Options Options  `json:"options"`
+	// Derived is an index whose terms the table's front door computes, by the function that its Class
+	// names. Queries do not see it. It belongs to feature level 4.
+	Derived *Index  `json:"derived_index,omitzero"`
+	Options Options `json:"options"`
 	// Extension belongs to the front door that made the table: DynamoDB keeps its description here.
 	Extension json.RawMessage `json:"extension,omitzero"`
 	// Local is set on tables that each node keeps for itself: they are not replicated, repaired
@@ -239,6 +242,10 @@ func (t *Table) Truncated(newID func() row.TableID) *Table {
 		index := *old
 		index.Storage = newID()
 		t.Indexes[i] = &index
+	}
+	if t.Derived != nil {
+		t.Derived = new(*t.Derived)
+		t.Derived.Storage = newID()
 	}
 	return t
 }

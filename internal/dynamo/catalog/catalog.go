@@ -183,7 +183,7 @@ func (c *Catalog) Replace(s *metadata.State, role, name string, next *Table) (me
 			next.forgetHistory()
 		}
 	}
-	e := editor{view: c.view(s)}
+	e := editor{view: c.view(s), indexExpiry: s.Speaks(metadata.Level4)}
 	if err := e.ensureKeyspace(); err != nil {
 		return metadata.Change{}, err
 	}

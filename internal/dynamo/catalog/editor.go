@@ -18,7 +18,9 @@ import (
 type editor struct {
 	*view
 	change schema.Change
-	err    error
+	// indexExpiry gives each table with a TTL attribute an expiry index.
+	indexExpiry bool
+	err         error
 }
 
 // Clone returns a definition that the caller may change.
@@ -103,7 +105,8 @@ func (e *editor) putTable(t *Table) {
 	for _, x := range t.Indexes {
 		e.put(t.Name+indexInfix+x.Name, &x.ID, nil)
 	}
-	e.put(t.Name, &t.ID, d)
+	stored := e.put(t.Name, &t.ID, d)
+	stored.Derived = e.expiryIndex(t)
 }
 
 func (e *editor) putStream(s *Stream) {
