@@ -6,6 +6,9 @@
 // a posting when its row changes. Instead a lookup checks each one against the table and deletes
 // those that are stale, and a sweep does the same for postings that nobody looks up.
 //
+// A derived index has no column of its own: a front door's function turns a cell into a number, and
+// the door reads the postings in that order through a [Queue].
+//
 // Invariants:
 //   - Once an index is built, every term of every live row has a live posting. Until then a
 //     lookup scans the table, so it is slow but never wrong.
@@ -37,6 +40,10 @@ type Set struct {
 	clock   clock
 	catalog atomic.Pointer[catalog]
 
+	changing wait.Mutex // held while the catalog is replaced, and guards the next two
+	schema   *schema.Snapshot
+	classes  map[string]Class
+
 	ctx     context.Context //nolint:containedctx // the set's lifetime
 	cancel  context.CancelFunc
 	mu      sync.Mutex // orders the start of a worker with Close
@@ -55,25 +62,36 @@ type index struct {
 	*schema.Index
 	table  *schema.Table
 	column *schema.Column
+	derive Deriver // only of a derived index that is not dormant
 	*state
 }
 
 // New returns a set with no indexes.
 func New(store *storage.Store, now func() time.Time, logger *slog.Logger) *Set {
-	s := &Set{store: store, logger: logger, clock: clock{now: now}}
+	s := &Set{store: store, logger: logger, clock: clock{now: now}, schema: new(schema.Snapshot), classes: map[string]Class{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.catalog.Store(new(catalog))
 	return s
 }
 
 // SetSchema adopts a schema's indexes, whose tables the store must already have, and starts to
-// build the new ones. Calls must not overlap.
+// build the new ones.
 func (s *Set) SetSchema(snapshot *schema.Snapshot) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.schema = snapshot
+	s.replaceCatalog()
+}
+
+func (s *Set) replaceCatalog() {
 	old, next := s.catalog.Load(), &catalog{map[row.TableID]*index{}, map[row.TableID][]*index{}}
-	for _, t := range snapshot.StoredTables() {
-		for _, def := range t.Indexes {
+	for _, t := range s.schema.StoredTables() {
+		for _, def := range t.AllIndexes() {
 			x := &index{Index: def, table: t, column: t.ColumnByID(def.Column)}
-			if before := old.byID[def.Storage]; before != nil {
+			if def == t.Derived {
+				s.bind(x)
+			}
+			if before := old.byID[def.Storage]; before != nil && before.dormant() == x.dormant() {
 				x.state = before.state
 			} else {
 				x.state = s.loadState(x)
@@ -115,6 +133,10 @@ func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Po
 	p.mutation = append(p.mutation, m...)
 	for _, u := range m {
 		for _, x := range c.byTable[u.Table] {
+			if x.dormant() {
+				p.invalidate(x)
+				continue
+			}
 			var e row.Entry
 			for rest := u.Entries; len(rest) > 0; {
 				rest = e.Decode(rest)
@@ -124,6 +146,7 @@ func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Po
 			s.tend(x)
 		}
 	}
+	defer p.announce()
 	position, err := s.store.Apply(ctx, p.mutation)
 	if !errors.Is(err, storage.ErrNoTable) {
 		return position, err
@@ -141,7 +164,7 @@ func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Po
 // Read is the store's Read, which for a query with a Lookup leaves out what does not match here.
 func (s *Set) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 	if q.Lookup != nil && !q.Reverse {
-		if x := s.catalog.Load().byID[q.Lookup.Index]; x != nil && x.table.Storage == q.Table && x.built.Load() {
+		if x := s.catalog.Load().byID[q.Lookup.Index]; x != nil && x.table.Storage == q.Table && !x.derived() && x.built.Load() {
 			return s.newLookup(ctx, x, q), nil
 		}
 	}

@@ -93,6 +93,8 @@ type poster struct {
 	last      []byte // the clustering of the latest of them
 	next      []byte
 	arena     []byte // holds marker values, and the keys and entries of sealed postings
+
+	unannounced []announcement
 }
 
 // maxPooledBytes keeps one huge write from leaving huge buffers in the pool.
@@ -109,7 +111,7 @@ func (s *Set) newPoster() *poster {
 // release ends the write.
 func (p *poster) release() {
 	p.clock.end(p.stamp)
-	if cap(p.arena) <= maxPooledBytes && p.pending == 0 {
+	if cap(p.arena) <= maxPooledBytes && p.pending == 0 && len(p.unannounced) == 0 {
 		clear(p.mutation)
 		p.clock, p.mutation, p.arena = nil, p.mutation[:0], p.arena[:0]
 		posters.Put(p)
@@ -129,6 +131,9 @@ func (p *poster) add(x *index, key row.Key, e *row.Entry) {
 		p.arena = binary.BigEndian.AppendUint16(p.arena, uint16(len(term)))
 		p.builder.Row(p.next)
 		p.builder.Cell(row.Cell{Column: row.Marker, Timestamp: p.stamp, Value: p.arena[len(p.arena)-2:]})
+		if x.derive != nil {
+			p.remember(x, key, posting{p.next, len(term), p.stamp})
+		}
 		p.last, p.next, p.bucket = p.next, p.last, bucketOf(key)
 		p.pending++
 	}

@@ -17,6 +17,8 @@ type state struct {
 	sweepAt atomic.Int64 // how many of them make the next one due
 	tended  atomic.Bool  // a worker is running
 
+	queues queueList // of a derived index
+
 	// builtTo is the partition at which a build resumes. It is guarded by the set's turn.
 	builtTo row.Key
 }

@@ -26,7 +26,7 @@ func (st *state) due() bool { return !st.built.Load() || st.unswept.Load() >= st
 
 // tend starts a worker if the index is due for a build or a sweep, and has none.
 func (s *Set) tend(x *index) {
-	if !x.due() || x.tended.Load() || x.tended.Swap(true) {
+	if !x.due() || x.dormant() || x.tended.Load() || x.tended.Swap(true) {
 		return
 	}
 	s.mu.Lock()
@@ -138,6 +138,7 @@ func isRow(clustering []byte) bool { return !row.IsHead(clustering) && !row.IsBo
 func (b *builder) write(ctx context.Context, p *poster) error {
 	b.postings += p.seal(b.index)
 	_, err := b.set.store.Apply(ctx, p.mutation)
+	p.announce()
 	p.mutation, p.arena = p.mutation[:0], p.arena[:0]
 	return err
 }

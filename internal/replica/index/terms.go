@@ -33,6 +33,11 @@ func (t *extractor) extract(x *index, key row.Key, e *row.Entry) [][]byte {
 
 func (t *extractor) addCell(x *index, key row.Key, e *row.Entry, cell []byte) {
 	switch typ := x.column.Type; {
+	case x.derive != nil:
+		if number, ok := x.derive(cell); ok {
+			t.arena = appendNumber(t.arena, number)
+			t.terms = append(t.terms, t.arena)
+		}
 	case x.column.Kind == schema.PartitionKeyColumn:
 		t.values = x.table.PartitionValues(t.values[:0], key)
 		t.addValue(x, t.values[x.column.Position])
