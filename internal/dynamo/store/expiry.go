@@ -1,67 +1,86 @@
 package store
 
 import (
-	"cmp"
+	"bytes"
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
-	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
-	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/replica/index"
 )
+
+// Each replica indexes its items by their time of expiry, and reads what is due twice over. The
+// leader of a range deletes at once (expiry_lead.go). Every replica comes back a little later for
+// what is still there (expiry_backstop.go), which covers an item that the leader never got, a
+// deletion that failed, and a leader that died. A table with no index is scanned (expiry_scan.go).
+// Whoever deletes decides on the item as it then is, so none of them needs to be alone or up to date.
 
 const (
 	expiryInterval = time.Second
-	// Expiry scans this node's own replica, which may have missed an item. So one pass in this many asks a quorum.
-	consistentExpiryEvery = 20
 	// maxExpiryAge is AWS's guard against a TTL attribute that is not a time at all.
 	maxExpiryAge = 5 * 365 * 24 * time.Hour
+	// maxExpiryWrites is how many deletions the leader, and the backstop, of a node have under way.
+	maxExpiryWrites = 32
 )
-
-// expiry is the state of the goroutine that expires items.
-type expiry struct {
-	expiryPasses int
-}
 
 // startExpiry deletes expired items until ctx ends.
 func (s *Store) startExpiry(ctx context.Context) {
-	s.upkeep.Go(func() { s.repeat(ctx, "expire items", expiryInterval, nil, s.expire) })
-}
-
-func (s *Store) expire(ctx context.Context) (rows int, err error) {
-	s.expiryPasses++
-	consistent := s.expiryPasses%consistentExpiryEvery == 0
-	for _, t := range s.tables(func(t *catalog.Table) bool { return t.TTL != "" }) {
-		for _, keys := range s.coordinator.Led(catalog.Keyspace) {
-			passed, expiryErr := s.expireRange(ctx, t, keys, consistent)
-			rows += passed
-			err = cmp.Or(err, unlessDropped(expiryErr))
-		}
-	}
-	return rows, err
-}
-
-// expireRange deletes each item on the condition that it is still expired.
-func (s *Store) expireRange(ctx context.Context, t *catalog.Table, keys row.KeyRange, consistent bool) (rows int, err error) {
-	now := s.now()
-	seconds := func(t time.Time) expr.Operand { return expr.Literal(item.Int(int(t.Unix()))) }
-	expired := expr.Test(expr.Between, expr.Attribute(t.TTL), seconds(now.Add(-maxExpiryAge)), seconds(now))
-	err = s.eachState(ctx, &row.Query{Table: t.ID, Range: keys}, consistent, func(_ place, current state) (bool, error) {
-		rows++
-		it, err := current.item.Item()
-		if err != nil || !expired.Holds(it) {
-			return true, err
-		}
-		if latest := s.Catalog.Table(t.Name); latest == nil || latest.TTL != t.TTL {
-			return false, nil
-		}
-		_, err = s.Write(ctx, &Write{Table: t, Key: it, Condition: expired, Delete: true, expiry: true})
-		if fault.Is(err, fault.ConditionFailed) || fault.Is(err, fault.TransactionConflict) {
-			err = nil
-		}
-		return true, err
+	s.coordinator.Indexes().Register(catalog.ExpiryClass, func(options map[string]string) index.Deriver {
+		return expiryTime(options[catalog.ExpiryAttribute])
 	})
-	return rows, err
+	lead := expiryLead{store: s}
+	backstop := expiryBackstop{store: s}
+	scan := expiryScan{store: s}
+	s.upkeep.Go(func() { s.repeat(ctx, "expire items", expiryInterval, nil, lead.run) })
+	s.upkeep.Go(func() { s.repeat(ctx, "expire items that their leader has left", expiryPatience, nil, backstop.run) })
+	s.upkeep.Go(func() { s.repeat(ctx, "scan for expired items", expiryInterval, nil, scan.run) })
 }
+
+// expiryTime returns the function that finds the first whole second at which an item has expired.
+func expiryTime(attribute string) index.Deriver {
+	find := item.NumberFinder(attribute)
+	return func(stored []byte) (int64, bool) {
+		const maxDigits = 11 // more are surely milliseconds
+		whole, _, hasFraction := bytes.Cut(find(stored), []byte("."))
+		if len(whole) == 0 || len(whole) > maxDigits || whole[0] == '-' {
+			return 0, false
+		}
+		seconds, err := strconv.ParseInt(string(whole), 10, 64)
+		if hasFraction {
+			seconds++
+		}
+		return seconds, err == nil && seconds > 0
+	}
+}
+
+// expired is the times of expiry, in seconds, at which items are to be deleted. Both ends are included.
+type expired struct{ first, last int64 }
+
+func expiredAt(now time.Time) expired { return expired{now.Add(-maxExpiryAge).Unix(), now.Unix()} }
+
+func (x expired) holds(seconds int64, ok bool) bool {
+	return ok && x.first <= seconds && seconds <= x.last
+}
+
+// expire deletes an item if the table's TTL attribute, as both now are, says that it has expired.
+func (s *Store) expire(ctx context.Context, t *catalog.Table, p place, due expired) error {
+	return s.editFree(ctx, t, p, func(e *edit) error {
+		if e.table.TTL == "" || !due.holds(expiryTime(e.table.TTL)(e.item)) {
+			return nil
+		}
+		return e.replace(nil, true)
+	})
+}
+
+// expiryTrouble leaves out the errors of expire that are nobody's fault.
+func expiryTrouble(err error) error {
+	if fault.Is(err, fault.TransactionConflict) {
+		return nil
+	}
+	return unlessDropped(err)
+}
+
+func hasTTL(t *catalog.Table) bool { return t.TTL != "" }

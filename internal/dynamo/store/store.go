@@ -45,7 +45,6 @@ type Store struct {
 
 	stop   context.CancelFunc
 	upkeep sync.WaitGroup
-	expiry
 }
 
 // Open returns a store and starts its upkeep.
