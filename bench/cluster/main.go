@@ -30,6 +30,7 @@ type options struct {
 	duration time.Duration // of a load
 	maxWait  time.Duration // for the work that a load leaves behind
 	runs     int
+	items    int // of a table with expiry
 	profiles string
 	progress io.Writer
 }
@@ -83,6 +84,7 @@ func parse(args []string) (*options, error) {
 	only := flags.String("only", "", "these rows alone, with commas between; * matches any text: "+strings.Join(rowNames(), ", "))
 	seconds := flags.Float64("seconds", 3, "length of each load")
 	flags.IntVar(&o.runs, "runs", 0, "runs of which the median counts (default 3, or 1 with -only)")
+	flags.IntVar(&o.items, "items", 20_000, "items in the table of the expiry rows")
 	flags.DurationVar(&o.maxWait, "wait", 20*time.Second, "longest wait for streams, indexes and expiry to catch up")
 	flags.TextVar(&o.base, "base", netip.MustParseAddr("127.0.99.1"), "the first of six loopback addresses to use")
 	flags.StringVar(&o.profiles, "profile", "", "save each node's CPU profile in this folder (this tree only)")
@@ -90,8 +92,8 @@ func parse(args []string) (*options, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case flags.NArg() > 0 || *seconds <= 0 || o.runs < 0:
-		return nil, errors.New("there are no arguments, and -seconds and -runs must be positive: see -help")
+	case flags.NArg() > 0 || *seconds <= 0 || o.runs < 0 || o.items <= 0:
+		return nil, errors.New("there are no arguments, and -seconds, -runs and -items must be positive: see -help")
 	case !o.base.Is4() || !o.base.IsLoopback() || o.base.As4()[3] > 255-2*clusterSize:
 		return nil, fmt.Errorf("-base %s does not begin six IPv4 loopback addresses", o.base)
 	case o.profiles != "" && *binary != "":

@@ -85,4 +85,7 @@ var rows = []row{
 	clientsRow("clients-partition", "one CQL partition", onePartition, func(clients int) *experiment {
 		return near(fmt.Sprint("hot-partition-", clients), claims(clients, oneKey))
 	}),
+
+	lagRow("lag of 25 items' expiry, after many have expired", near("expiry", expiryAfterMany)),
+	idleRow("CPU of nodes with many items that are yet to expire", near("expiry-idle", idleExpiry)),
 }

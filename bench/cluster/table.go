@@ -13,6 +13,8 @@ import (
 const (
 	tableHead = "| row | what | released | this build | ratio | goal | met |\n|---|---|---|---|---|---|---|"
 	maxLag    = 5 * time.Second
+	// maxIdleCPU is what all nodes may use in a second with no requests.
+	maxIdleCPU = 20 * time.Millisecond
 	// noise is how far a figure may rise and still count as level.
 	noise = 1.1
 )
@@ -174,6 +176,16 @@ func lagRow(title string, e *experiment) row {
 				return figure{text: fmt.Sprintf("over %.0f s", o.maxWait.Seconds())}
 			}
 			return figure{fmt.Sprintf("%.1f s", lag.Seconds()), lag.Seconds(), lag < maxLag}
+		},
+	}
+}
+
+// idleRow reads an outcome whose CPU time is that of a second.
+func idleRow(title string, e *experiment) row {
+	return row{
+		name: e.name, title: title, goal: fmt.Sprintf("under %d ms a second", maxIdleCPU.Milliseconds()), needs: []*experiment{e},
+		figure: func(_ *options, got []outcome) figure {
+			return figure{fmt.Sprintf("%.0f ms a second", got[0].cpu.Seconds()*1e3), got[0].cpu.Seconds(), got[0].cpu < maxIdleCPU}
 		},
 	}
 }
