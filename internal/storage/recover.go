@@ -112,6 +112,7 @@ func (s *Store) replay() (err error) {
 	cfg := commitlog.Config{
 		FS: s.cfg.FS, Dir: s.path(logDir), From: s.replayFrom,
 		SegmentBytes: s.budget.segment, RecordBytes: s.cfg.RecordBytes, SyncTimeout: s.cfg.SyncTimeout,
+		Buffered: s.cfg.Sync != SyncPeriodic, // nothing is acknowledged before its sync
 	}
 	s.log, err = commitlog.Open(cfg, func(end Position, payload []byte) error {
 		if err := r.decode(payload); err != nil {

@@ -54,6 +54,8 @@ type Config struct {
 	RecordBytes int
 	// SyncTimeout, if set, is how long one fsync may keep Await, Notify and Append waiting.
 	SyncTimeout time.Duration
+	// Buffered lets records wait in memory for their sync. Until then they may not survive the process.
+	Buffered bool
 }
 
 // Log is an open commit log. It is safe for concurrent use.
@@ -63,6 +65,7 @@ type Log struct {
 	segmentBytes int64
 	recordBytes  int
 	timeout      time.Duration
+	buffered     bool
 
 	syncTime, rollTime stopwatch
 	refusal            atomic.Pointer[refusal] // written under mu
@@ -108,6 +111,7 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 		recordBytes:  cmp.Or(cfg.RecordBytes, MaxRecordBytes),
 		bases:        bases,
 		timeout:      cfg.SyncTimeout,
+		buffered:     cfg.Buffered,
 		wanted:       inline.NewBell(),
 		stop:         make(chan struct{}),
 	}
@@ -126,7 +130,7 @@ func (l *Log) End() Position { return Position(l.end.Load()) }
 func (l *Log) Synced() Position { return Position(l.synced.Load()) }
 
 // Append adds a record, which must not be empty, and returns the position of its
-// end. The record survives the process at once, and a power cut once synced.
+// end. The record survives a power cut once synced, and the process at once unless the log is Buffered.
 // After an error other than [ErrSyncFailed], such as a full disk, a later call may succeed.
 func (l *Log) Append(record []byte) (Position, error) {
 	if len(record) == 0 || len(record) > l.recordBytes {
@@ -149,7 +153,7 @@ func (l *Log) Append(record []byte) (Position, error) {
 	return end, err
 }
 
-// write is the one file call made under mu: it is a copy into the page cache.
+// write is the one file call made under mu: it is a copy into a buffer or the page cache.
 func (l *Log) write(record []byte, sum uint32) (Position, error) {
 	framed := appendRecord(l.scratch[:0], record, sum, l.End(), l.Synced())
 	if cap(framed) <= maxScratchBytes {
@@ -222,6 +226,9 @@ func (l *Log) createSegment(base Position, size int64, first bool) (vfs.File, er
 	f, err := l.fs.CreateLog(segmentPath(l.dir, base), size)
 	if err != nil {
 		return nil, err
+	}
+	if l.buffered {
+		f = buffered(f, size)
 	}
 	_, err = f.Write(appendSegmentHeader(nil, base))
 	if err == nil && first {
