@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/measure"
 )
 
@@ -36,6 +37,7 @@ func (s *Server) metrics() http.Handler {
 		var all samples
 		s.sampleRequests(&all)
 		s.sampleCluster(&all)
+		s.sampleQueues(&all)
 		s.sampleStorage(&all)
 		s.sampleBackups(&all)
 		slices.Values(all)(yield)
@@ -99,6 +101,15 @@ func (s *Server) sampleCluster(all *samples) {
 	all.add("read_repairs_total", nil, float64(c.ReadRepairs), "Partitions that reads wrote back.")
 	all.add("paxos_retries_total", nil, float64(c.PaxosRetries), "Paxos rounds lost to another proposer.")
 	all.add("streamed_bytes_total", nil, float64(c.StreamedBytes), "Bytes sent by repairs and moves that this node drove.")
+}
+
+func (s *Server) sampleQueues(all *samples) {
+	stats := s.Coordinator.Handoff().Stats()
+	for name, b := range map[string]handoff.Backlog{"hints": stats.Hints, "batches": stats.Batches, "outbox": stats.Outbox} {
+		of := labels{"queue": name}
+		all.add("handoff_depth", of, float64(b.Depth), "Entries on this node that wait to be delivered.")
+		all.add("handoff_lag_seconds", of, b.Age.Seconds(), "Age of the oldest of them. The outbox's is how far DynamoDB streams and global indexes are behind.")
+	}
 }
 
 func (s *Server) sampleStorage(all *samples) {

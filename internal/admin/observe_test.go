@@ -81,7 +81,7 @@ func TestMetricsAndSlowQueryLog(t *testing.T) {
 		`anillo_request_duration_seconds_count{api="dynamodb",kind="other"} 1`,
 		`anillo_request_errors_total{api="cql",kind="other"} 1`,
 		`anillo_table_reads_total{keyspace="ks",table="a"} 1`,
-		"anillo_nodes_down 0", "go_goroutines")
+		"anillo_nodes_down 0", `anillo_handoff_depth{queue="hints"} 0`, `anillo_handoff_lag_seconds{queue="outbox"} 0`, "go_goroutines")
 	if status, _ := send(t, http.MethodGet, "http://"+node.AdminAddr()+"/", ""); status != http.StatusForbidden {
 		t.Errorf("the console under a foreign name: %d", status)
 	}

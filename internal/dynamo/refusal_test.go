@@ -135,7 +135,8 @@ func TestShardIteratorsAreChecked(t *testing.T) {
 		const timed = `{'StreamArn':%q,'ShardId':%q,'ShardIteratorType':%q,'Timestamp':%d}`
 		refused("a needless time", "Validation", d.do(n, "GetShardIterator", nil, timed, streamARN(stream), first, "LATEST", n.Now().Unix()))
 		refused("a time to come", "Validation", d.do(n, "GetShardIterator", nil, timed, streamARN(stream), first, "AT_TIMESTAMP", n.Now().Unix()+2))
-		refused("not an iterator", "Validation", read("9|0|0|x"))
+		refused("not an iterator", "Validation", read("99|0|0|x"))
+		refused("an iterator of no shard", "Validation", read(position{arn: streamARN(stream), shard: 9, issued: n.Now().Unix()}.String()))
 
 		c.Must(open(first, "AT_SEQUENCE_NUMBER", sequenceNumber(0, 1)))
 		n.Skew(14 * time.Minute)

@@ -28,7 +28,7 @@ func shardID(s *catalog.Stream, shard int) string {
 }
 
 func findShard(s *catalog.Stream, id string) (int, error) {
-	for shard := range store.Shards {
+	for shard := range s.ShardCount() {
 		if shardID(s, shard) == id {
 			return shard, nil
 		}
@@ -36,7 +36,7 @@ func findShard(s *catalog.Stream, id string) (int, error) {
 	return 0, fault.New(fault.ResourceNotFound, "Requested resource not found: Shard does not exist")
 }
 
-// sequenceNumber spells a record's number with the 21 digits that AWS's model demands.
+// sequenceNumber spells a record's number with the 21 digits or more that AWS's model demands.
 func sequenceNumber(shard int, number uint64) string { return fmt.Sprintf("%d%020d", shard+1, number) }
 
 func parseStreamARN(arn string) (table, label string, err error) {
@@ -124,7 +124,7 @@ func (c *call) describeStream(in *struct {
 	if err := cmp.Or(v.err(), err); err != nil {
 		return nil, err
 	}
-	shards, status := make([]shardDescription, store.Shards), statusEnabled
+	shards, status := make([]shardDescription, s.ShardCount()), statusEnabled
 	for i := range shards {
 		shards[i].ShardID, shards[i].SequenceNumberRange.StartingSequenceNumber = shardID(s, i), sequenceNumber(i, 0)
 		if s.Closed {
@@ -163,6 +163,8 @@ type position struct {
 }
 
 const positionFormat = "%d|%d|%d|%s"
+
+var errInvalidIterator = fault.Invalid("Invalid ShardIterator")
 
 func (p position) String() string {
 	return fmt.Sprintf(positionFormat, p.shard, p.next, p.issued, p.arn)
@@ -237,7 +239,8 @@ func (c *call) firstRecord(in *iteratorRequest, s *catalog.Stream, shard int) (u
 	case in.ShardIteratorType == fromTimestamp:
 		return c.store.FirstRecordAt(c.ctx, s, shard, time.UnixMilli(int64(*in.Timestamp*1000)), last)
 	}
-	number, _ := strconv.ParseUint(in.SequenceNumber[1:], 10, 64) // what does not parse is not spelt the same below
+	digits := strings.TrimPrefix(in.SequenceNumber, strconv.Itoa(shard+1))
+	number, _ := strconv.ParseUint(digits, 10, 64) // what does not parse is not spelt the same below
 	switch {
 	case in.SequenceNumber != sequenceNumber(shard, number) || number > last:
 		return 0, fault.Invalid("Invalid SequenceNumber: %s is not of shard %s", in.SequenceNumber, in.ShardID)
@@ -256,8 +259,8 @@ func (c *call) getRecords(in *struct {
 		return nil, v.err()
 	}
 	var p position
-	if _, err := fmt.Sscanf(in.ShardIterator, positionFormat, &p.shard, &p.next, &p.issued, &p.arn); err != nil || p.shard < 0 || p.shard >= store.Shards {
-		return nil, fault.Invalid("Invalid ShardIterator")
+	if _, err := fmt.Sscanf(in.ShardIterator, positionFormat, &p.shard, &p.next, &p.issued, &p.arn); err != nil || p.shard < 0 || p.shard >= catalog.MaxShards {
+		return nil, errInvalidIterator
 	}
 	if c.now().Sub(time.Unix(p.issued, 0)) > iteratorLifetime {
 		return nil, fault.New(fault.ExpiredIterator, "The provided iterator exceeds the maximum age allowed.")
@@ -265,6 +268,9 @@ func (c *call) getRecords(in *struct {
 	s, err := c.stream(p.arn)
 	if err != nil {
 		return nil, err
+	}
+	if p.shard >= s.ShardCount() {
+		return nil, errInvalidIterator
 	}
 	last, err := c.store.LastRecord(c.ctx, s, p.shard)
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/simulation"
 )
 
@@ -36,7 +36,7 @@ func TestAnIteratorStartsAtTheFirstRecordOfItsTime(t *testing.T) {
 		for round, skew := range []time.Duration{time.Hour, 24*time.Hour + 190*time.Second} {
 			n.Skew(skew)
 			records := 0
-			for shard := range store.Shards {
+			for shard := range catalog.MinShards {
 				all := read(shard, 0)
 				records += len(all)
 				for at := float64(began); at < float64(began+400); at += 1.5 {

@@ -53,8 +53,9 @@ func New(c *cluster.Cluster, now func() time.Time) *Catalog { return &Catalog{cl
 
 // A view decodes the definitions of one schema as they are asked for.
 type view struct {
-	schema *schema.Snapshot
-	tables sync.Map // by name
+	schema  *schema.Snapshot
+	tables  sync.Map // by name
+	streams sync.Map // by id
 }
 
 // description is what a table's Extension holds.
@@ -140,6 +141,21 @@ func (c *Catalog) Stream(table, label string) *Stream {
 	return c.view(c.cluster.State()).stream(table + streamInfix + label)
 }
 
+// StreamByID returns the stream whose records are in a table of the schema, or nil.
+func (c *Catalog) StreamByID(id row.TableID) *Stream {
+	v := c.view(c.cluster.State())
+	if s, ok := v.streams.Load(id); ok {
+		return s.(*Stream)
+	}
+	stored := v.schema.Stored(id)
+	if stored == nil || !strings.Contains(stored.Name, streamInfix) {
+		return nil
+	}
+	s := v.stream(stored.Name)
+	v.streams.Store(id, s)
+	return s
+}
+
 // Streams returns all streams, in order of table and age.
 func (c *Catalog) Streams() (streams []*Stream) {
 	v := c.view(c.cluster.State())
@@ -181,6 +197,9 @@ func (c *Catalog) Replace(s *metadata.State, role, name string, next *Table) (me
 		}
 		if !s.Speaks(metadata.Level3) {
 			next.forgetHistory()
+		}
+		if next.Stream != nil && next.Stream.ID == (row.TableID{}) && s.Speaks(metadata.Level4) {
+			next.Stream.Shards = min(max(len(s.Nodes), MinShards), MaxShards)
 		}
 	}
 	e := editor{view: c.view(s), indexExpiry: s.Speaks(metadata.Level4)}

@@ -25,6 +25,7 @@ func (t *Table) Renew() {
 	}
 	if t.Stream != nil {
 		t.Stream.ID, t.Stream.Table = row.TableID{}, t.Name
+		t.Stream.Shards = 0 // the cluster that gets the table may be of a lower level
 	}
 }
 

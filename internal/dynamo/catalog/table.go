@@ -154,10 +154,21 @@ type Stream struct {
 	Keys     KeySchema   `json:"keys"`
 	View     string      `json:"view"`
 	Disabled time.Time   `json:"disabled,omitzero"`
+	// Shards is zero for a stream that was made below feature level 4, or by a restore.
+	Shards int `json:"shards,omitzero"`
 	// Closed is set once the last record of a disabled stream has arrived.
 	Closed bool   `json:"closed,omitzero"`
 	Policy Policy `json:"policy,omitzero"`
 }
+
+// A stream has a shard for each node that its cluster had when it was made, within these bounds.
+const (
+	MinShards = 4
+	MaxShards = 64
+)
+
+// ShardCount returns how many shards the stream has. An item's token picks its shard.
+func (s *Stream) ShardCount() int { return max(s.Shards, MinShards) }
 
 // Label tells the stream from the table's others.
 func (s *Stream) Label() string { return s.Created.UTC().Format("2006-01-02T15:04:05.000") }

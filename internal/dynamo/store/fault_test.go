@@ -49,21 +49,15 @@ func (r *rig) count(via string, x *catalog.Index, consistent bool) (found int) {
 	return found
 }
 
-func TestAMessageThatIsDatedAheadIsSwept(t *testing.T) {
+func TestAMessageThatIsDatedAheadIsDelivered(t *testing.T) {
 	withRig(t, func(r *rig) {
 		for _, n := range r.Nodes() {
 			_, err := n.Replica.RaiseFloor(r.ctx, replica.Ballot(time.Now().Add(2*day).UnixMicro()))
 			r.Must(err)
 		}
-		before, s := r.records(), r.stores["a"]
-		p := placeOf(r.table, nil, keyOf("z"))
-		// The write, without the delivery that its coordinator would go on to.
-		r.Must(s.agree(r.ctx, p.query(), p.clustering, func(_ row.Iterator, timestamp int64) (row.Mutation, error) {
-			e := edit{store: s, table: r.table, place: p, timestamp: timestamp}
-			err := e.replace(item.Store(keyOf("z")), false)
-			return append(row.Mutation{p.update(e.cells...)}, e.local...), err
-		}))
-		time.Sleep(3 * sweepInterval)
+		before := r.records()
+		r.writeWithoutDelivery(keyOf("z"))
+		time.Sleep(maxLag)
 		if got := r.records(); got != before+1 {
 			t.Errorf("the stream has %d records, want %d", got, before+1)
 		}

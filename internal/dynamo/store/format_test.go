@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/anillodb/anillo/internal/coordinator/outbox"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
@@ -15,7 +14,7 @@ import (
 func TestFormatsAreFrozen(t *testing.T) {
 	a := attempt{token: []byte("t"), id: [16]byte{7}, deadline: time.UnixMicro(5)}
 	p := place{table: row.TableID{1}, key: row.Key("k"), clustering: []byte{row.At}}
-	follows := sequel{entries: []row.Update{{Table: row.TableID{2}, Key: row.Key("i"), Entries: []byte("e")}}, stream: row.TableID{3}, record: []byte("r")}
+	follows := effects{entries: []row.Update{{Table: row.TableID{2}, Key: row.Key("i"), Entries: []byte("e")}}, stream: row.TableID{3}, record: []byte("r")}
 	table := &catalog.Table{Keys: catalog.KeySchema{{Name: "p", Type: item.String}}, Stream: &catalog.Stream{View: catalog.ViewKeys}}
 	record, err := Change{Table: table, Old: keyOf("x")}.record(time.Unix(9, 0), true)
 	if want := `{"event":"REMOVE","time":9,"keys":{"p":{"S":"x"}},"size":2,"expiry":true}`; err != nil || string(record) != want {
@@ -29,9 +28,9 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"intent":      {intent{attempt: a, next: item.Store(keyOf("x"))}.encode(), "0174070000000000000000000000000000000a000000027b2270223a7b2253223a2278227d7d"},
 		"ledger row":  {append(a.place().key.Raw(), a.place().clustering...), "74400700000000000000000000000000000038"},
 		"verdicts":    {[]byte{byte(committed), byte(aborted)}, "0102"},
-		"sequel":      {follows.encode(), "01010200000000000000000000000000000001690165030000000000000000000000000000000172"},
+		"effects":     {follows.encode(), "01010200000000000000000000000000000001690165030000000000000000000000000000000172"},
 		"finish":      {encodeFinish(a, []member{{"tab", p}}), "020174070000000000000000000000000000000a010374616201000000000000000000000000000000016b0138"},
-		"outbox row":  {new(outbox.Outbox).Post(p.message(6, []byte("m"))).Entries, "1b400100000000000000000000000000000038000000000000000638000d0001000000000000000006016d"},
+		"outbox row":  {p.message(6, []byte("m")).Post(row.TableID{}).Entries, "1b400100000000000000000000000000000038000000000000000638000d0001000000000000000006016d"},
 		"stream rows": {append(recordClustering(8, row.At), countClustering...), "410000000000000008384038"},
 	} {
 		if got := hex.EncodeToString(test.got); got != test.want {

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/anillodb/anillo/internal/codec"
-	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
@@ -26,8 +26,8 @@ func decodeIntent(b []byte) (intent, error) {
 	return intent{attempt: readAttempt(r), next: r.Rest()}, r.Err()
 }
 
-// judge returns an encoded intent and the ledger's verdict on it.
-func (s *Store) judge(ctx context.Context, encoded []byte) (intent, verdict, error) {
+// resolve returns an encoded intent and the ledger's verdict on it.
+func (s *Store) resolve(ctx context.Context, encoded []byte) (intent, verdict, error) {
 	i, err := decodeIntent(encoded)
 	if err != nil {
 		return i, undecided, err
@@ -38,7 +38,7 @@ func (s *Store) judge(ctx context.Context, encoded []byte) (intent, verdict, err
 
 // committedItem returns the last committed version of a held item, without waiting.
 func (s *Store) committedItem(ctx context.Context, t *catalog.Table, p place, held state) (item.Stored, error) {
-	i, v, err := s.judge(ctx, held.intent)
+	i, v, err := s.resolve(ctx, held.intent)
 	switch {
 	case err != nil:
 		return nil, err
@@ -58,7 +58,7 @@ func (conflict) Unwrap() error { return errConflict }
 
 // clear takes an intent off an item if its transaction has ended, and reports a conflict if not.
 func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []byte) error {
-	i, v, err := s.judge(ctx, encoded)
+	i, v, err := s.resolve(ctx, encoded)
 	switch {
 	case err != nil:
 		return err
@@ -74,7 +74,7 @@ func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attemp
 		s.gate.Enter()
 		defer s.gate.Exit()
 	}
-	return s.edit(ctx, t, p, func(e *edit) error {
+	return s.edit(ctx, t, p, untilChosen, func(e *edit) error {
 		if e.intent == nil {
 			return nil
 		}
@@ -105,9 +105,9 @@ func encodeFinish(a attempt, members []member) []byte {
 	return b
 }
 
-// deliverFinish applies a committed transaction to its items.
-func (s *Store) deliverFinish(ctx context.Context, m *outbox.Message) error {
-	r := codec.NewReader(m.Payload[1:])
+// deliverFinish is Store.finish for a transaction whose coordinator has not got that far.
+func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
+	r := codec.NewReader(d.Payload[1:])
 	a := readAttempt(r)
 	members := make([]member, r.Count())
 	for i := range members {
@@ -119,7 +119,11 @@ func (s *Store) deliverFinish(ctx context.Context, m *outbox.Message) error {
 	if err := s.releaseAll(ctx, a, members, committed); err != nil {
 		return err
 	}
-	return s.retire(ctx, a)
+	found, err := s.lookUp(ctx, a)
+	if err == nil && found.verdict == committed {
+		s.expireCommit(ctx, d, a, found.digest)
+	}
+	return err
 }
 
 func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) error {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/codec"
-	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -57,14 +57,14 @@ const (
 	aborted
 )
 
-// A ruling is what a token's partition says about one attempt.
-type ruling struct {
+// A status is what a token's partition says about one attempt.
+type status struct {
 	clustering []byte
 	verdict    verdict
 	digest     []byte // of the attempt that committed, if any has
 }
 
-func (r *ruling) read(clustering, value []byte) bool {
+func (r *status) read(clustering, value []byte) bool {
 	if bytes.Equal(clustering, r.clustering) {
 		r.verdict = verdict(value[0])
 	}
@@ -74,18 +74,18 @@ func (r *ruling) read(clustering, value []byte) bool {
 	return true
 }
 
-func (s *Store) lookUp(ctx context.Context, a attempt) (ruling, error) {
+func (s *Store) lookUp(ctx context.Context, a attempt) (status, error) {
 	p := a.place()
-	r := ruling{clustering: p.clustering}
+	r := status{clustering: p.clustering}
 	err := s.readValues(ctx, &row.Query{Table: p.table, Key: p.key}, r.read)
 	return r, err
 }
 
-// rule runs a compare-and-set on an attempt's row, with its token's ruling in hand.
-func (s *Store) rule(ctx context.Context, a attempt, decide func(r *ruling, p place, timestamp int64) row.Mutation) (r ruling, err error) {
+// updateLedger runs a compare-and-set on an attempt's row, with its token's status in hand.
+func (s *Store) updateLedger(ctx context.Context, a attempt, decide func(r *status, p place, timestamp int64) row.Mutation) (r status, err error) {
 	p := a.place()
-	err = s.agree(ctx, &row.Query{Table: p.table, Key: p.key}, nil, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
-		r = ruling{clustering: p.clustering}
+	err = s.agree(ctx, &row.Query{Table: p.table, Key: p.key}, nil, untilApplied, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
+		r = status{clustering: p.clustering}
 		if err := s.eachValue(current, r.read); err != nil {
 			return nil, err
 		}
@@ -94,47 +94,46 @@ func (s *Store) rule(ctx context.Context, a attempt, decide func(r *ruling, p pl
 	return r, err
 }
 
-func (s *Store) expiringVerdict(p place, value []byte, timestamp int64) row.Mutation {
-	return row.Mutation{p.update(row.NewCell(valueColumn, value, timestamp, int64(verdictLifetime/time.Second), s.now().Unix()))}
+func (s *Store) expiringVerdict(p place, value []byte, timestamp int64) row.Update {
+	return p.update(row.NewCell(valueColumn, value, timestamp, int64(verdictLifetime/time.Second), s.now().Unix()))
 }
+
+func encodeCommit(digest []byte) []byte { return append([]byte{byte(committed)}, digest...) }
 
 // commit decides for the attempt unless it is decided, late, or beaten to its
 // token. The verdict stays, and the outbox holds finish, until every item is done.
-func (s *Store) commit(ctx context.Context, a attempt, digest, finish []byte) (ruling, *outbox.Message, error) {
+func (s *Store) commit(ctx context.Context, a attempt, digest, finish []byte) (status, *handoff.Message, error) {
 	s.gate.Enter()
 	defer s.gate.Exit()
-	var message *outbox.Message
-	r, err := s.rule(ctx, a, func(r *ruling, p place, timestamp int64) row.Mutation {
-		if message = nil; r.verdict != undecided || r.digest != nil || s.now().After(a.deadline) {
+	var message *handoff.Message
+	r, err := s.updateLedger(ctx, a, func(r *status, p place, timestamp int64) row.Mutation {
+		message = nil
+		if r.verdict != undecided || r.digest != nil || s.now().After(a.deadline) {
 			return nil
 		}
-		r.verdict, message = committed, p.message(timestamp, finish)
-		return row.Mutation{p.update(s.cell(valueColumn, append([]byte{byte(committed)}, digest...), timestamp)), s.outbox.Post(message)}
+		r.verdict = committed
+		message = p.message(timestamp, finish)
+		return row.Mutation{p.update(s.cell(valueColumn, encodeCommit(digest), timestamp)), message.Post(catalog.OutboxID())}
 	})
 	return r, message, err
 }
 
 // abort decides against the attempt unless it is decided. The verdict may
 // expire, because by then the deadline forbids a commit.
-func (s *Store) abort(ctx context.Context, a attempt) (ruling, error) {
-	return s.rule(ctx, a, func(r *ruling, p place, timestamp int64) row.Mutation {
+func (s *Store) abort(ctx context.Context, a attempt) (status, error) {
+	return s.updateLedger(ctx, a, func(r *status, p place, timestamp int64) row.Mutation {
 		if r.verdict != undecided {
 			return nil
 		}
 		r.verdict = aborted
-		return s.expiringVerdict(p, []byte{byte(aborted)}, timestamp)
+		return row.Mutation{s.expiringVerdict(p, []byte{byte(aborted)}, timestamp)}
 	})
 }
 
-// retire lets the verdict of a commit expire, now that no intent refers to it.
-func (s *Store) retire(ctx context.Context, a attempt) error {
-	_, err := s.rule(ctx, a, func(r *ruling, p place, timestamp int64) row.Mutation {
-		if r.verdict != committed {
-			return nil
-		}
-		return s.expiringVerdict(p, append([]byte{byte(committed)}, r.digest...), timestamp)
-	})
-	return err
+// expireCommit lets the verdict of a commit expire, now that no intent refers to it. That
+// decides nothing, so it is a plain write, just above the commit that posted the message.
+func (s *Store) expireCommit(ctx context.Context, d *handoff.Delivery, a attempt, digest []byte) {
+	d.Write(ctx, s.expiringVerdict(a.place(), encodeCommit(digest), d.Version+1))
 }
 
 // verdictOf asks the ledger about an attempt, and aborts one that was abandoned.

@@ -111,7 +111,7 @@ func (r *rebuild) settle(ctx context.Context, held state) (item.Stored, error) {
 		return nil, err
 	}
 	defer it.Close()
-	found := ruling{clustering: p.clustering}
+	found := status{clustering: p.clustering}
 	if err = r.eachValue(it, found.read); found.verdict == committed {
 		return i.next, err
 	}

@@ -3,7 +3,7 @@
 // An item is one row with two cells: the item, and the intent of a transaction
 // that holds it. Every write is a compare-and-set on that row, so plain,
 // conditional and transactional writes order against each other, and an item's
-// version is the timestamp of its ballot. Local index entries are written in the
+// version is the timestamp of its write. Local index entries are written in the
 // same proposal. Global index entries and stream records follow through the outbox.
 package store
 
@@ -17,7 +17,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
@@ -39,7 +39,8 @@ type Store struct {
 
 	coordinator *coordinator.Coordinator
 	gate        *wait.Gate
-	outbox      outbox.Outbox
+	outbox      *handoff.Outbox
+	appends     *handoff.Batcher[shardID, pendingRecord]
 	now         func() time.Time
 	logger      *slog.Logger
 
@@ -50,35 +51,42 @@ type Store struct {
 // Open returns a store and starts its upkeep.
 func Open(c Config) *Store {
 	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, logger: c.Logger}
-	s.outbox = outbox.Outbox{Coordinator: c.Coordinator, Table: catalog.OutboxID(), Now: c.Now, Deliver: s.deliver}
-	changed := make(chan struct{}, 1)
-	c.Cluster.Watch(func(_, _ *metadata.State) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})
+	s.outbox = c.Coordinator.Handoff().NewOutbox(catalog.OutboxID())
+	s.appends = handoff.NewBatcher(s.outbox, appendPace, pendingRecord.size, s.appendBatch)
+	s.outbox.Start(s.deliver)
+	changed := wait.NewSignal()
+	c.Cluster.Watch(func(_, _ *metadata.State) { changed.Raise() })
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
-	s.upkeep.Go(func() { s.repeat(ctx, "sweep the outbox", sweepInterval, nil, s.sweep) })
 	s.startExpiry(ctx)
 	s.upkeep.Go(func() { s.repeat(ctx, "complete a change of a table", completionInterval, changed, s.completeChanges) })
 	return s
 }
 
-// Close ends the upkeep.
+// Close ends the upkeep, and the deliveries that are under way.
 func (s *Store) Close() {
 	s.stop()
+	s.outbox.Close()
 	s.upkeep.Wait()
 }
 
+// A commitWait is how far a compare-and-set has got when it returns.
+type commitWait bool
+
+const (
+	// untilChosen is enough for every read of the cluster.
+	untilChosen commitWait = false
+	// untilApplied is for what a restore, which reads only the replicas' rows, must find before all that follows it.
+	untilApplied commitWait = true
+)
+
 // agree runs a compare-and-set on the rows that q selects: on the one row that
 // only names, or else on their partition.
-func (s *Store) agree(ctx context.Context, q *row.Query, only []byte, decide func(row.Iterator, int64) (row.Mutation, error)) error {
+func (s *Store) agree(ctx context.Context, q *row.Query, only []byte, until commitWait, decide func(row.Iterator, int64) (row.Mutation, error)) error {
 	q.Now = s.now().Unix()
 	return s.coordinator.CAS(ctx, coordinator.CAS{
 		Table: q.Table, Key: q.Key, Item: only, Read: q,
-		Serial: coordinator.Serial, Commit: coordinator.Quorum, Decide: decide,
+		Serial: coordinator.Serial, Commit: coordinator.Quorum, AwaitCommit: until == untilApplied, Decide: decide,
 	})
 }
 

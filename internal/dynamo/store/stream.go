@@ -10,14 +10,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/codec"
-	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
 )
-
-// Shards is how many shards a stream has. An item's token picks its shard.
-const Shards = 4
 
 // A shard is one partition with three kinds of row, told apart by their first byte.
 const (
@@ -70,70 +67,22 @@ func recordClustering(number uint64, end byte) []byte {
 
 var countClustering = []byte{countRow, row.At}
 
-// A tally is a shard's count of records, and one item's mark.
-type tally struct{ count, mark uint64 }
-
-func (t *tally) read(clustering, value []byte) bool {
-	if clustering[0] == countRow {
-		t.count = binary.BigEndian.Uint64(value)
-	} else {
-		t.mark = binary.BigEndian.Uint64(value)
-	}
-	return true
-}
-
-// deliverRecord appends a record to its shard, after any of the same item that
-// are still on their way. Each is committed before the next is proposed, so a
-// quorum read of the outbox finds those.
-func (s *Store) deliverRecord(ctx context.Context, m *outbox.Message, q sequel) error {
-	mark := place{
-		table:      q.stream,
-		key:        shardKey(int(uint64(m.Key.Token()) % Shards)),
-		clustering: append(codec.AppendBytes(codec.AppendBytes([]byte{markRow}, m.Key), m.Subject), row.At),
-	}
-	var seen tally
-	if err := s.readValues(ctx, mark.query(), seen.read); err != nil {
-		return err
-	}
-	err := s.outbox.Earlier(ctx, m, int64(seen.mark), func(earlier *outbox.Message) error {
-		e, err := decodeSequel(earlier.Payload)
-		if err != nil || e.stream != q.stream {
-			return err
-		}
-		return s.appendRecord(ctx, mark, earlier.Version, e.record)
-	})
-	if err != nil {
-		return err
-	}
-	return s.appendRecord(ctx, mark, m.Version, q.record)
-}
-
-// appendRecord numbers a record, unless the item's mark shows it to be a duplicate.
-func (s *Store) appendRecord(ctx context.Context, mark place, version int64, record []byte) error {
-	q := mark.query()
-	q.Slices, q.Limit = []row.Slice{row.RowSlice(countClustering), q.Slices[0]}, 2
-	return s.agree(ctx, q, nil, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
-		var t tally
-		if err := s.eachValue(current, t.read); err != nil || version <= int64(t.mark) {
-			return nil, err
-		}
-		var b row.Builder
-		put := func(clustering, value []byte, lifetime time.Duration) {
-			b.Row(clustering)
-			b.Cell(row.NewCell(valueColumn, value, timestamp, int64(lifetime/time.Second), q.Now))
-		}
-		put(countClustering, binary.BigEndian.AppendUint64(nil, t.count+1), 0)
-		put(recordClustering(t.count+1, row.At), record, catalog.StreamRetention)
-		put(mark.clustering, binary.BigEndian.AppendUint64(nil, uint64(version)), catalog.StreamRetention)
-		return row.Mutation{{Table: q.Table, Key: q.Key, Entries: b.Entries()}}, nil
-	})
+// markClustering returns the row of the mark of a message's item.
+func markClustering(m *handoff.Message) []byte {
+	const overhead = 8 // two markers and two lengths
+	b := append(make([]byte, 0, len(m.Key)+len(m.Subject)+overhead), markRow)
+	b = codec.AppendBytes(b, m.Key)
+	b = codec.AppendBytes(b, m.Subject)
+	return append(b, row.At)
 }
 
 // LastRecord returns the number of the latest record that a shard has had.
-func (s *Store) LastRecord(ctx context.Context, stream *catalog.Stream, shard int) (uint64, error) {
-	var t tally
-	err := s.readValues(ctx, place{stream.ID, shardKey(shard), countClustering}.query(), t.read)
-	return t.count, err
+func (s *Store) LastRecord(ctx context.Context, stream *catalog.Stream, shard int) (count uint64, err error) {
+	err = s.readValues(ctx, place{stream.ID, shardKey(shard), countClustering}.query(), func(_, value []byte) bool {
+		count = binary.BigEndian.Uint64(value)
+		return false
+	})
+	return count, err
 }
 
 // Records returns a shard's unexpired records that are numbered from first to
@@ -150,7 +99,8 @@ func (s *Store) Records(ctx context.Context, stream *catalog.Stream, shard int, 
 	err := s.readValues(ctx, q, func(clustering, value []byte) bool {
 		r := Record{Number: binary.BigEndian.Uint64(clustering[1:])}
 		malformed = json.Unmarshal(value, &r)
-		records, maxBytes = append(records, r), maxBytes-r.Size
+		records = append(records, r)
+		maxBytes -= r.Size
 		return malformed == nil && len(records) < maxCount && maxBytes > 0
 	})
 	return records, cmp.Or(err, malformed)

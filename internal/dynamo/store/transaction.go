@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
@@ -36,49 +37,76 @@ func (s *Store) Transact(ctx context.Context, tx *Transaction) ([]Outcome, error
 	a := attempt{token: []byte(tx.Token), id: uuid.New(), deadline: s.now().Add(transactionLifetime)}
 	if tx.Token == "" {
 		a.token = a.id[:]
-	} else if r, err := s.lookUp(ctx, a); err != nil || r.digest != nil {
-		return nil, cmp.Or(err, tx.checkRepeat(r))
+	} else {
+		found, err := s.lookUp(ctx, a)
+		if err != nil {
+			return nil, err
+		}
+		if found.digest != nil {
+			return nil, tx.checkRepeat(found)
+		}
 	}
 	members, outcomes, errs := s.hold(ctx, a, tx.Writes)
-	refusal := cancellation(errs)
-	if refusal != nil && tx.Token != "" {
-		refusal = s.unlessRepeat(ctx, tx, a, errs)
-	} else if refusal == nil {
-		r, finish, err := s.commit(ctx, a, tx.Digest[:], encodeFinish(a, members))
-		if err != nil { // the outcome is unknown: force one
-			if r, err = s.abort(ctx, a); err != nil {
-				// The cause is not wrapped: "unavailable" or "throttled" would promise that nothing was written.
-				return nil, fault.New(fault.Internal, "The transaction may or may not have committed: %v", err)
-			}
+	if refusal := cancellation(errs); refusal != nil {
+		if tx.Token != "" {
+			refusal = s.unlessRepeat(ctx, tx, a, errs)
 		}
-		switch {
-		case r.verdict == committed:
-			if finish != nil {
-				s.send(ctx, finish)
-			}
-			return outcomes, nil
-		case r.digest != nil:
-			refusal = tx.checkRepeat(r)
-		default:
-			refusal = cancellation(slices.Repeat([]error{errConflict}, len(members)))
-		}
+		s.rollBack(ctx, a, members)
+		return nil, refusal
 	}
-	// Only this call could commit the attempt, so letting go needs no verdict.
+	decided, finish, err := s.commit(ctx, a, tx.Digest[:], encodeFinish(a, members))
+	if err != nil { // the outcome is unknown: force one
+		decided, err = s.abort(ctx, a)
+	}
+	if err != nil {
+		// The cause is not wrapped: "unavailable" or "throttled" would promise that nothing was written.
+		return nil, fault.New(fault.Internal, "The transaction may or may not have committed: %v", err)
+	}
+	if decided.verdict == committed {
+		s.finish(ctx, a, members, tx.Digest[:], finish)
+		return outcomes, nil
+	}
+	s.rollBack(ctx, a, members)
+	if decided.digest != nil {
+		return nil, tx.checkRepeat(decided)
+	}
+	return nil, cancellation(slices.Repeat([]error{errConflict}, len(members)))
+}
+
+// finish applies a committed transaction to its items now, so that its client reads it.
+// The message is the one that the commit posted, if that is known.
+func (s *Store) finish(ctx context.Context, a attempt, members []member, digest []byte, m *handoff.Message) {
+	if err := s.releaseAll(ctx, a, members, committed); err != nil {
+		s.logger.Debug("a transaction is left to the outbox", "error", err)
+		return
+	}
+	if m == nil {
+		return
+	}
+	s.send(ctx, m, func(ctx context.Context, d *handoff.Delivery) error {
+		s.expireCommit(ctx, d, a, digest)
+		return nil
+	})
+}
+
+// rollBack lets go of the items of an attempt that has not committed. Only its own
+// call of Transact could commit it, so that needs no verdict.
+func (s *Store) rollBack(ctx context.Context, a attempt, members []member) {
 	if err := s.releaseAll(ctx, a, members, aborted); err != nil {
 		s.logger.Debug("intents are left to whoever meets them", "error", err)
 	}
-	return nil, refusal
 }
 
 // unlessRepeat returns the error of an attempt that could not hold its items.
 // If what stopped it was another attempt with its token, which a client's retry
 // may overtake, it must not report the transaction as cancelled.
 func (s *Store) unlessRepeat(ctx context.Context, tx *Transaction, a attempt, errs []error) error {
-	switch r, err := s.lookUp(ctx, a); {
-	case err != nil:
+	found, err := s.lookUp(ctx, a)
+	if err != nil {
 		return err
-	case r.digest != nil:
-		return tx.checkRepeat(r)
+	}
+	if found.digest != nil {
+		return tx.checkRepeat(found)
 	}
 	for _, err := range errs {
 		if c, ok := errors.AsType[conflict](err); ok && bytes.Equal(c.token, a.token) {
@@ -88,7 +116,7 @@ func (s *Store) unlessRepeat(ctx context.Context, tx *Transaction, a attempt, er
 	return cancellation(errs)
 }
 
-func (tx *Transaction) checkRepeat(r ruling) error {
+func (tx *Transaction) checkRepeat(r status) error {
 	if !bytes.Equal(r.digest, tx.Digest[:]) {
 		return fault.New(fault.IdempotentMismatch, "Specified idempotent token was used with different request parameters within the idempotency window")
 	}
@@ -101,7 +129,7 @@ func (s *Store) hold(ctx context.Context, a attempt, writes []*Write) ([]member,
 	return members, outcomes, wait.All(ctx, len(writes), func(i int) error {
 		w, o := writes[i], &outcomes[i]
 		members[i] = member{table: w.Table.Name, place: placeOf(w.Table, nil, w.Key)}
-		return s.editFree(ctx, w.Table, members[i].place, func(e *edit) (err error) {
+		return s.editFree(ctx, w.Table, members[i].place, untilApplied, func(e *edit) (err error) {
 			o.Old = e.item
 			if o.New, err = w.apply(e.table, o.Old); err == nil {
 				e.cells = append(e.cells, s.cell(intentColumn, intent{attempt: a, next: o.New}.encode(), e.timestamp))

@@ -38,6 +38,7 @@ func withRig(t *testing.T, f func(*rig)) {
 		r.table = r.stores["a"].Catalog.Table("tab")
 		_, err = r.stores["a"].Transact(r.ctx, &Transaction{Writes: r.setBoth(1)})
 		c.Must(err)
+		r.awaitDelivery()
 		f(r)
 	})
 }
@@ -64,7 +65,7 @@ func (r *rig) expect(when string, value int) {
 }
 
 func (r *rig) records() (total uint64) {
-	for shard := range Shards {
+	for shard := range r.table.Stream.ShardCount() {
 		n, err := r.stores["b"].LastRecord(r.ctx, r.table.Stream, shard)
 		r.Must(err)
 		total += n
@@ -120,6 +121,7 @@ func TestATransactionOutlivesItsCoordinator(t *testing.T) {
 					r.T.Errorf("the client's retry: outcomes %v, error %v", outcomes, err)
 				}
 				r.expect("after the retry", 2)
+				r.awaitDelivery()
 				if got := r.records(); got != 4 {
 					r.T.Errorf("the stream ends with %d records, want 4", got)
 				}

@@ -3,20 +3,18 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
-	sweepInterval      = 2 * time.Second
 	completionInterval = 2 * time.Second
 	// A job rests this many times as long as it ran, up to maxRest, so that scans
 	// of large tables take a small share of the node.
@@ -64,15 +62,6 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 	}
 }
 
-func (s *Store) sweep(ctx context.Context) (rows int, err error) {
-	for _, keys := range s.coordinator.Led(catalog.Keyspace) {
-		passed, sweepErr := s.outbox.Sweep(ctx, keys, sweepInterval)
-		rows += passed
-		err = cmp.Or(err, unlessDropped(sweepErr))
-	}
-	return rows, err
-}
-
 func (s *Store) tables(keep func(*catalog.Table) bool) (tables []*catalog.Table) {
 	for _, name := range s.Catalog.Names() {
 		if t := s.Catalog.Table(name); t != nil && keep(t) {
@@ -106,17 +95,15 @@ func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index
 	var batch []row.Update
 	flush := func() error {
 		defer func() { batch = batch[:0] }()
-		return errors.Join(wait.All(ctx, len(batch), func(i int) error {
-			write, err := s.writeEntry(ctx, batch[i])
-			if err != nil {
-				return err
-			}
-			return write.Settle(ctx)
-		})...)
+		return s.coordinator.Handoff().Write(ctx, batch)
 	}
 	err := s.eachState(ctx, &row.Query{Table: t.ID}, true, func(_ place, current state) (bool, error) {
 		c, err := NewChange(t, Outcome{New: current.item})
-		if batch = append(batch, s.indexUpdates(c, x, current.version)...); err == nil && len(batch) >= backfillBatch {
+		if err != nil {
+			return false, err
+		}
+		batch = append(batch, s.indexUpdates(c, x, current.version)...)
+		if len(batch) >= backfillBatch || row.Mutation(batch).Size() >= handoff.MaxBatchBytes {
 			err = flush()
 		}
 		return true, err
@@ -158,7 +145,7 @@ func (s *Store) closeStream(ctx context.Context, stream *catalog.Stream) error {
 			return err
 		}
 	}
-	if _, err := s.outbox.Sweep(ctx, row.KeyRange{}, 0); err != nil {
+	if err := s.outbox.Flush(ctx); err != nil {
 		return err
 	}
 	return s.Catalog.CloseStream(ctx, stream)

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/anillodb/anillo/internal/coordinator/outbox"
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -109,7 +109,7 @@ func (w *Write) result(t *catalog.Table, stored item.Stored) (item.Stored, error
 // outcome still has the old item.
 func (s *Store) Write(ctx context.Context, w *Write) (o Outcome, err error) {
 	p := placeOf(w.Table, nil, w.Key)
-	err = s.editFree(ctx, w.Table, p, func(e *edit) (err error) {
+	err = s.editFree(ctx, w.Table, p, untilChosen, func(e *edit) (err error) {
 		o.Old = e.item
 		if o.New, err = w.apply(e.table, o.Old); err != nil {
 			return err
@@ -127,15 +127,16 @@ type edit struct {
 	state
 	timestamp int64
 
-	cells   []row.Cell   // of the item's row, in column order
-	local   row.Mutation // the other rows of the proposal
-	message *outbox.Message
+	cells   []row.Cell       // of the item's row, in column order
+	local   row.Mutation     // the other rows of the proposal
+	effects *effects         // nil if it has none in other partitions
+	message *handoff.Message // which carries them
 }
 
 // edit runs decide in a compare-and-set, and then delivers what must follow.
-func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, decide func(*edit) error) error {
+func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, until commitWait, decide func(*edit) error) error {
 	var e edit
-	err := s.agree(ctx, p.query(), p.clustering, func(current row.Iterator, timestamp int64) (m row.Mutation, err error) {
+	err := s.agree(ctx, p.query(), p.clustering, until, func(current row.Iterator, timestamp int64) (m row.Mutation, err error) {
 		e = edit{store: s, place: p, timestamp: timestamp}
 		// A node that has missed a new index would leave in it the entry of the item that it replaces.
 		if err = s.coordinator.CheckSchema(); err != nil {
@@ -154,7 +155,10 @@ func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, decide func
 		return append(row.Mutation{p.update(e.cells...)}, e.local...), nil
 	})
 	if err == nil && e.message != nil {
-		s.send(ctx, e.message)
+		s.send(ctx, e.message, func(ctx context.Context, d *handoff.Delivery) error {
+			s.deliverEffects(ctx, d, e.effects)
+			return nil
+		})
 	}
 	return err
 }
@@ -165,10 +169,10 @@ var (
 )
 
 // editFree is edit for an item that no running transaction may hold.
-func (s *Store) editFree(ctx context.Context, t *catalog.Table, p place, decide func(*edit) error) error {
+func (s *Store) editFree(ctx context.Context, t *catalog.Table, p place, until commitWait, decide func(*edit) error) error {
 	for range maxIntentsMet {
 		var met []byte
-		err := s.edit(ctx, t, p, func(e *edit) error {
+		err := s.edit(ctx, t, p, until, func(e *edit) error {
 			met = e.intent
 			if met != nil {
 				return errHeld
@@ -198,7 +202,7 @@ func (e *edit) replace(next item.Stored, expiry bool) error {
 	if err != nil {
 		return err
 	}
-	var follows sequel
+	follows := &effects{previous: e.version}
 	for _, x := range e.table.Indexes {
 		updates := e.store.indexUpdates(c, x, e.timestamp)
 		if x.Local {
@@ -214,8 +218,9 @@ func (e *edit) replace(next item.Stored, expiry bool) error {
 		}
 	}
 	if len(follows.entries) > 0 || follows.record != nil {
+		e.effects = follows
 		e.message = e.place.message(e.timestamp, follows.encode())
-		e.local = append(e.local, e.store.outbox.Post(e.message))
+		e.local = append(e.local, e.message.Post(catalog.OutboxID()))
 	}
 	return nil
 }

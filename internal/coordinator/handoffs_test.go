@@ -163,10 +163,11 @@ func TestABatchBehindTheCursorIsFoundWithoutARestart(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		// It appears with no word to the queue, as when a purge of its tombstone overtakes a late copy.
 		id, a := time.Now().UnixMicro(), w.Node("a")
+		lane := row.AppendKey(nil, binary.BigEndian.AppendUint32(nil, uint32(a.Cluster.Self())))
 		var b row.Builder
-		b.Row(QueueClustering(id, row.At))
+		b.Row(append(binary.BigEndian.AppendUint64([]byte{0x40}, uint64(id)), row.At))
 		b.Cell(row.Cell{Column: 1, Timestamp: id, Value: row.AppendMutation(nil, w.put("k", "v"))})
-		w.plant(row.Mutation{{Table: a.Replica.BatchesTable(), Key: QueueKey(a.Cluster.Self()), Entries: b.Entries()}}, "a")
+		w.plant(row.Mutation{{Table: a.Replica.BatchesTable(), Key: lane, Entries: b.Entries()}}, "a")
 		time.Sleep(2 * time.Minute)
 		w.expect("b", Quorum, "k", "v")
 	})

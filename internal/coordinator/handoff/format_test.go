@@ -1,4 +1,4 @@
-package coordinator
+package handoff
 
 import (
 	"encoding/hex"
@@ -13,15 +13,10 @@ func TestQueueFormatIsFrozen(t *testing.T) {
 		got  []byte
 		want string
 	}{
-		"queue entry": {append(queueKey(2), queueClustering(7, row.At)...), "52e9aeb38ba997900000000240000000000000000738"},
+		"queue entry": {append(laneKey(2), entryClustering(7, row.At)...), "52e9aeb38ba997900000000240000000000000000738"},
 	} {
 		if got := hex.EncodeToString(test.got); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
 }
-
-var (
-	QueueKey        = queueKey
-	QueueClustering = queueClustering
-)

@@ -1,0 +1,95 @@
+package handoff
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/anillodb/anillo/internal/panics"
+	"github.com/anillodb/anillo/internal/wait"
+)
+
+// A batch ends at either of these sizes.
+const (
+	MaxBatchItems = 2048
+	MaxBatchBytes = 1 << 20
+)
+
+// A Batcher gathers items in memory, and flushes those of each key in order, a batch at a time.
+// An item that finds its key idle is flushed at once. Its callers bound what it holds.
+type Batcher[K comparable, T any] struct {
+	tasks *tasks
+	size  func(T) int
+	flush func(context.Context, K, []T)
+	// pace, if set, returns the least time from one flush to the next, unless a full batch waits.
+	pace func() time.Duration
+
+	mu      sync.Mutex
+	waiting map[K][]T // has each key for which a goroutine is at work
+}
+
+// NewBatcher returns a batcher that ends with an outbox, and drops what it then holds. On a lone
+// node, whose writers wait for their deliveries, it ignores pace.
+func NewBatcher[K comparable, T any](o *Outbox, pace time.Duration, size func(T) int, flush func(context.Context, K, []T)) *Batcher[K, T] {
+	return &Batcher[K, T]{tasks: o.tasks, size: size, flush: flush, pace: func() time.Duration {
+		if o.service.alone() {
+			return 0
+		}
+		return pace
+	}}
+}
+
+// Add never blocks.
+func (b *Batcher[K, T]) Add(key K, item T) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiting == nil {
+		b.waiting = map[K][]T{}
+	}
+	items, busy := b.waiting[key]
+	b.waiting[key] = append(items, item)
+	if !busy {
+		b.tasks.start(func(ctx context.Context) { b.drain(ctx, key) })
+	}
+}
+
+func (b *Batcher[K, T]) drain(ctx context.Context, key K) {
+	for {
+		batch, more := b.take(key)
+		if len(batch) == 0 {
+			return
+		}
+		started := time.Now()
+		_ = panics.Survive(b.tasks.logger, func() error { // it has been logged
+			b.flush(ctx, key, batch)
+			return nil
+		})
+		if more || b.pace == nil {
+			continue
+		}
+		if rest := b.pace() - time.Since(started); rest > 0 && wait.Sleep(ctx, rest) != nil {
+			return
+		}
+	}
+}
+
+// take returns a key's next batch. If there is none, the key becomes idle.
+func (b *Batcher[K, T]) take(key K) (batch []T, more bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	items := b.waiting[key]
+	if len(items) == 0 {
+		delete(b.waiting, key)
+		return nil, false
+	}
+	count := 0
+	for size := 0; count < min(len(items), MaxBatchItems) && size < MaxBatchBytes; count++ {
+		size += b.size(items[count])
+	}
+	if count < len(items) {
+		b.waiting[key] = items[count:]
+		return items[:count:count], true
+	}
+	b.waiting[key] = make([]T, 0, count) // the next batch is likely to be as long
+	return items, false
+}

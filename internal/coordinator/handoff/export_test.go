@@ -1,0 +1,6 @@
+package handoff
+
+const (
+	MaxNoteBytes = maxNoteBytes
+	MaxInFlight  = maxInFlight
+)

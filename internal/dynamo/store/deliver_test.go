@@ -1,0 +1,261 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/simnet"
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/dynamo/item"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+// maxLag is how far streams and indexes may be behind while a quorum is up.
+const maxLag = 5 * time.Second
+
+// backlog returns the greatest depth and age that a running node's outbox reports.
+func (r *rig) backlog() (most handoff.Backlog) {
+	for _, n := range r.Nodes() {
+		b := n.Coordinator.Handoff().Stats().Outbox
+		most = handoff.Backlog{Depth: max(most.Depth, b.Depth), Age: max(most.Age, b.Age)}
+	}
+	return most
+}
+
+func (r *rig) awaitDelivery() {
+	r.Await("the outbox is empty", func() bool { return r.backlog().Depth == 0 })
+}
+
+// followClosely gives the table an index and a stream of both images, and the network 50 ms round trips.
+func (r *rig) followClosely() {
+	r.change(func(t *catalog.Table) {
+		t.Stream = &catalog.Stream{Table: t.Name, Created: time.Now(), Keys: t.Keys, View: catalog.ViewBoth}
+	})
+	r.addIndex()
+	r.awaitIndex()
+	r.Network.SetFaults(simnet.Faults{MinDelay: 25 * time.Millisecond, MaxDelay: 25 * time.Millisecond})
+}
+
+// burst has clients write for a while, each through one of the nodes, and returns how many writes succeeded.
+func (r *rig) burst(length time.Duration, via []string, keyOf func(serial int) string) (wait func() uint64) {
+	const clients = 60
+	var running sync.WaitGroup
+	var serial, succeeded atomic.Uint64
+	end := time.Now().Add(length)
+	for client := range clients {
+		n := r.Node(via[client%len(via)])
+		running.Go(func() {
+			for time.Now().Before(end) {
+				value := int(serial.Add(1)) + 1
+				err := n.Do(func(context.Context) error { return r.put(n.Name, keyOf(value), "v", value) })
+				if err == nil {
+					succeeded.Add(1)
+				} else {
+					time.Sleep(100 * time.Millisecond)
+				}
+			}
+		})
+	}
+	return func() uint64 {
+		running.Wait()
+		return succeeded.Load()
+	}
+}
+
+func spreadKeys(serial int) string { return fmt.Sprint("k", serial%500) }
+func oneKey(int) string            { return "k" }
+
+// items returns the JSON of the burst's items, or of their entries in an index, by key.
+func (r *rig) items(via string, x *catalog.Index, consistent bool) map[string]string {
+	found := map[string]string{}
+	r.Must(r.stores[via].Each(r.ctx, &Selection{Table: r.table, Index: x, Consistent: consistent}, func(stored item.Stored) (bool, error) {
+		it, err := stored.Item()
+		if err == nil && strings.HasPrefix(it.Get("p").Text, "k") {
+			found[string(r.table.Keys.Of(it).AppendJSON(nil))] += string(stored.JSON())
+		}
+		return true, err
+	}))
+	return found
+}
+
+// replayStream returns the items that the stream leaves, and how many records it has.
+func (r *rig) replayStream() (items map[string]string, count uint64) {
+	items = map[string]string{}
+	s := r.stores["b"]
+	for shard := range r.table.Stream.ShardCount() {
+		last, err := s.LastRecord(r.ctx, r.table.Stream, shard)
+		r.Must(err)
+		records, err := s.Records(r.ctx, r.table.Stream, shard, 1, last, int(last), 1<<30)
+		r.Must(err)
+		for _, record := range records {
+			if key := string(record.Keys); items[key] != string(record.Old) {
+				r.T.Fatalf("record %d of %s follows %s, but its old image is %s", record.Number, key, items[key], record.Old)
+			}
+			items[string(record.Keys)] = string(record.New)
+		}
+		count += uint64(len(records))
+	}
+	return items, count
+}
+
+// expectFollowed checks that the stream, and each node's copy of the index, amount to the table.
+func (r *rig) expectFollowed(acknowledged uint64) {
+	r.T.Helper()
+	if b := r.backlog(); b != (handoff.Backlog{}) {
+		r.T.Errorf("an outbox reports %+v", b)
+	}
+	r.Network.SetFaults(simnet.Faults{}) // so that reading gives them no more time
+	streamed, count := r.replayStream()
+	followers := map[string]map[string]string{"the stream": streamed}
+	for _, n := range r.Nodes() {
+		followers["the index on "+n.Name] = r.items(n.Name, r.table.Indexes[0], false)
+	}
+	if count < acknowledged || acknowledged == 0 {
+		r.T.Errorf("the stream has %d records of %d acknowledged writes", count, acknowledged)
+	}
+	want := fmt.Sprint(r.items("b", nil, true))
+	for name, got := range followers {
+		if fmt.Sprint(got) != want {
+			r.T.Errorf("%s has %.300s, and the table %.300s", name, fmt.Sprint(got), want)
+		}
+	}
+}
+
+func TestStreamsAndIndexesKeepUpWithABurstOverASlowLink(t *testing.T) {
+	for name, keys := range map[string]func(int) string{"spread keys": spreadKeys, "one item": oneKey} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				const length = 6 * time.Second
+				r.followClosely()
+				wait := r.burst(length, []string{"a", "b", "c"}, keys)
+				for range length / time.Second {
+					time.Sleep(time.Second)
+					if b := r.backlog(); b.Age >= maxLag {
+						r.T.Errorf("an outbox reports %+v", b)
+					}
+				}
+				acknowledged := wait()
+				time.Sleep(maxLag)
+				r.expectFollowed(acknowledged)
+			})
+		})
+	}
+}
+
+// message returns one that has a record for the item "z", which has never been written.
+func (r *rig) message() *handoff.Message {
+	record := effects{stream: r.table.Stream.ID, record: []byte("{}")}
+	return placeOf(r.table, nil, keyOf("z")).message(time.Now().UnixMicro(), record.encode())
+}
+
+func TestTheLagGrowsWhileAMessageCannotBeDelivered(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const outage = time.Minute
+		before := r.records()
+		r.Stop("a")
+		r.Stop("c")
+		r.Must(r.Node("b").Replica.Write(r.ctx, row.Mutation{r.message().Post(catalog.OutboxID())}))
+		time.Sleep(outage)
+		if b := r.backlog(); b.Depth != 1 || (b.Age-outage).Abs() > time.Second {
+			r.T.Errorf("after %s the outbox reports %+v", outage, b)
+		}
+		r.Must(r.Start("a"))
+		r.awaitDelivery()
+		if got, b := r.records(), r.backlog(); got != before+1 || b.Age != 0 {
+			r.T.Errorf("the stream has %d records, want %d; the outbox reports %+v", got, before+1, b)
+		}
+	})
+}
+
+// Its item's mark may have expired, and then nothing else would show it to be a duplicate.
+func TestAMessageWhoseDeletionOneReplicaMissedIsNotDeliveredAgain(t *testing.T) {
+	withRig(t, func(r *rig) {
+		before, m := r.records(), r.message()
+		r.Must(r.Node("c").Replica.Write(r.ctx, row.Mutation{m.Post(catalog.OutboxID())}))
+		r.Stop("c")
+		r.Must(r.stores["a"].outbox.Send(r.ctx, m, func(context.Context, *handoff.Delivery) error { return nil }))
+		time.Sleep(time.Minute)
+		r.Must(r.Start("c"))
+		r.Await("c finds the message", func() bool { return r.backlog().Depth == 1 })
+		r.awaitDelivery()
+		if got := r.records(); got != before {
+			r.T.Errorf("the stream has %d records, want %d", got, before)
+		}
+	})
+}
+
+func TestARecordFollowsThoseThatAnotherWriterHasLeftBehind(t *testing.T) {
+	withRig(t, func(r *rig) {
+		// More than one round takes.
+		const leftBehind, size = 30, 50 << 10
+		r.followClosely()
+		r.Network.SetFaults(simnet.Faults{})
+		for i := range leftBehind {
+			padding := item.Value{Type: item.String, Text: strings.Repeat("x", size)}
+			r.writeWithoutDelivery(keyOf("k").With("v", item.Int(i)).With("padding", padding))
+		}
+		r.Must(r.put("b", "k", "v", leftBehind))
+		time.Sleep(time.Second) // too soon for the others to be overdue
+		if _, count := r.replayStream(); count != leftBehind+1 {
+			r.T.Errorf("the stream has %d records, want %d", count, leftBehind+1)
+		}
+		r.awaitDelivery()
+		r.expectFollowed(leftBehind + 1)
+	})
+}
+
+// writeWithoutDelivery puts an item through node a, which then does not go on to send its message.
+func (r *rig) writeWithoutDelivery(it item.Item) {
+	s, p := r.stores["a"], placeOf(r.table, nil, it)
+	r.Must(s.agree(r.ctx, p.query(), p.clustering, untilApplied, func(current row.Iterator, timestamp int64) (_ row.Mutation, err error) {
+		e := edit{store: s, table: r.table, place: p, timestamp: timestamp}
+		if e.state, err = readState(current); err != nil {
+			return nil, err
+		}
+		err = e.replace(item.Store(it), false)
+		return append(row.Mutation{p.update(e.cells...)}, e.local...), err
+	}))
+}
+
+func TestANewStreamHasAShardForEachNode(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const items = 100
+		r.Grow("dc", "d", "e", "f")
+		r.change(func(*catalog.Table) {})
+		if got := r.table.Stream.ShardCount(); got != catalog.MinShards {
+			r.T.Errorf("the stream that three nodes made has %d shards", got)
+		}
+		r.followClosely()
+		r.Network.SetFaults(simnet.Faults{})
+		for i := range items {
+			r.Must(r.put("a", spreadKeys(i), "v", i))
+		}
+		r.awaitDelivery()
+		r.expectFollowed(items)
+		if last, err := r.stores["a"].LastRecord(r.ctx, r.table.Stream, 5); err != nil || last == 0 {
+			r.T.Errorf("the sixth shard has %d records, %v", last, err)
+		}
+	})
+}
+
+func TestACommitIsForgottenOnceItsTokenHasExpired(t *testing.T) {
+	withRig(t, func(r *rig) {
+		tx := &Transaction{Writes: r.setBoth(2), Token: "token"}
+		for _, step := range []struct {
+			after  time.Duration
+			repeat bool
+		}{{0, false}, {verdictLifetime - time.Minute, true}, {2 * time.Minute, false}} {
+			time.Sleep(step.after)
+			outcomes, err := r.stores["b"].Transact(r.ctx, tx)
+			if repeat := outcomes == nil; err != nil || repeat != step.repeat {
+				r.T.Errorf("%s later: outcomes %v, error %v", step.after, outcomes, err)
+			}
+		}
+	})
+}
