@@ -15,14 +15,23 @@ const (
 	MaxBatchBytes = 1 << 20
 )
 
+// A Pace says how long items are gathered. With the zero value, that is only while a flush runs.
+type Pace struct {
+	// First is how long an item that finds its key idle waits for others.
+	First time.Duration
+	// Next is the least time from one flush to the next, unless a full batch waits.
+	Next time.Duration
+}
+
+func unpaced() Pace { return Pace{} }
+
 // A Batcher gathers items in memory, and flushes those of each key in order, a batch at a time.
-// An item that finds its key idle is flushed at once. Its callers bound what it holds.
+// Its callers bound what it holds.
 type Batcher[K comparable, T any] struct {
 	tasks *tasks
 	size  func(T) int
 	flush func(context.Context, K, []T)
-	// pace, if set, returns the least time from one flush to the next, unless a full batch waits.
-	pace func() time.Duration
+	pace  func() Pace
 
 	mu      sync.Mutex
 	waiting map[K][]T // has each key for which a goroutine is at work
@@ -30,10 +39,10 @@ type Batcher[K comparable, T any] struct {
 
 // NewBatcher returns a batcher that ends with an outbox, and drops what it then holds. On a lone
 // node, whose writers wait for their deliveries, it ignores pace.
-func NewBatcher[K comparable, T any](o *Outbox, pace time.Duration, size func(T) int, flush func(context.Context, K, []T)) *Batcher[K, T] {
-	return &Batcher[K, T]{tasks: o.tasks, size: size, flush: flush, pace: func() time.Duration {
+func NewBatcher[K comparable, T any](o *Outbox, pace Pace, size func(T) int, flush func(context.Context, K, []T)) *Batcher[K, T] {
+	return &Batcher[K, T]{tasks: o.tasks, size: size, flush: flush, pace: func() Pace {
 		if o.service.alone() {
-			return 0
+			return unpaced()
 		}
 		return pace
 	}}
@@ -54,7 +63,7 @@ func (b *Batcher[K, T]) Add(key K, item T) {
 }
 
 func (b *Batcher[K, T]) drain(ctx context.Context, key K) {
-	for {
+	for rest := b.pace().First; rest <= 0 || wait.Sleep(ctx, rest) == nil; {
 		batch, more := b.take(key)
 		if len(batch) == 0 {
 			return
@@ -64,11 +73,9 @@ func (b *Batcher[K, T]) drain(ctx context.Context, key K) {
 			b.flush(ctx, key, batch)
 			return nil
 		})
-		if more || b.pace == nil {
-			continue
-		}
-		if rest := b.pace() - time.Since(started); rest > 0 && wait.Sleep(ctx, rest) != nil {
-			return
+		rest = b.pace().Next - time.Since(started)
+		if more {
+			rest = 0
 		}
 	}
 }

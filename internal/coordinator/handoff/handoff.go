@@ -78,7 +78,7 @@ func Start(cfg Config) *Service {
 	s := &Service{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self(), tasks: newTasks(cfg.Logger)}
 	s.hints = s.newTable("hints", s.replica.HintsTable(), cfg.HintWindow, s.replayHints)
 	s.batches = s.newTable("batches", s.replica.BatchesTable(), 0, s.replayBatches)
-	s.unstored = &Batcher[struct{}, hint]{tasks: s.tasks, size: hint.size, flush: s.storeHints}
+	s.unstored = &Batcher[struct{}, hint]{tasks: s.tasks, size: hint.size, flush: s.storeHints, pace: unpaced}
 	cfg.RPC.Handle(rpc.VerbLogBatch, cfg.RPC.IfServing(s.serveLogBatch))
 	cfg.RPC.Handle(rpc.VerbDropBatch, s.serveDropBatch)
 	cfg.RPC.Handle(rpc.VerbAdopt, cfg.RPC.IfServing(s.serveAdopt))

@@ -50,7 +50,7 @@ type Outbox struct {
 // it and need not exist yet. A Service has one.
 func (s *Service) NewOutbox(table row.TableID) *Outbox {
 	o := &Outbox{service: s, table: table, tasks: newTasks(s.cfg.Logger), inFlight: semaphore.NewWeighted(maxInFlightBytes)}
-	o.writes = NewBatcher(o, writePace, write.size, o.flushWrites)
+	o.writes = NewBatcher(o, Pace{Next: writePace}, write.size, o.flushWrites)
 	o.queue = s.newQueue("outbox", o.tasks, overdueInterval)
 	o.queue.scan = o.scan
 	o.queue.read = o.notes.read

@@ -138,7 +138,7 @@ func TestABatcherPacesItsBatchesUnlessTheyAreFull(t *testing.T) {
 		b := &Batcher[int, int]{
 			tasks: newTasks(slog.New(slog.DiscardHandler)),
 			size:  func(size int) int { return size },
-			pace:  func() time.Duration { return time.Second },
+			pace:  func() Pace { return Pace{Next: time.Second} },
 			flush: func(_ context.Context, _ int, batch []int) {
 				flushes = append(flushes, flush{time.Since(began), len(batch)})
 			},

@@ -18,6 +18,8 @@ import (
 )
 
 const (
+	// appendLinger lets a burst of records for an idle shard share its first round.
+	appendLinger = 10 * time.Millisecond
 	// appendPace is the least time between two of a node's batches for one shard.
 	appendPace = 50 * time.Millisecond
 	// maxStalledRounds is how many rounds in a row may take none of a batch's items further.

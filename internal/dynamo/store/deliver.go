@@ -5,45 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
-	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 )
-
-// The first byte of an outbox message's payload tells its kind and format.
-const (
-	effectsMessage = 1
-	finishMessage  = 2
-)
-
-// effects are what a change of an item has in other partitions.
-type effects struct {
-	entries []row.Update // of global indexes, each under its own token
-	stream  row.TableID
-	record  []byte
-
-	// previous is the item's version before the change, or zero if it had none. It is not stored.
-	previous int64
-}
-
-func (e *effects) encode() []byte {
-	const overhead = 32 // of each entry, and of the record
-	b := make([]byte, 0, row.Mutation(e.entries).Size()+len(e.record)+overhead*(len(e.entries)+1))
-	b = append(b, effectsMessage)
-	b = row.AppendMutation(b, e.entries)
-	b = append(b, e.stream[:]...)
-	return codec.AppendBytes(b, e.record)
-}
-
-func decodeEffects(payload []byte) (*effects, error) {
-	r := codec.NewReader(payload)
-	if r.Byte() != effectsMessage {
-		return nil, codec.ErrMalformed
-	}
-	return &effects{entries: row.ReadMutation(nil, r), stream: r.ID(), record: r.Bytes(), previous: unknownVersion}, r.Err()
-}
 
 func (p place) message(version int64, payload []byte) *handoff.Message {
 	return &handoff.Message{Key: p.key, Subject: append(p.table[:], p.clustering...), Version: version, Payload: payload}
@@ -59,7 +24,7 @@ func (s *Store) send(ctx context.Context, m *handoff.Message, deliver handoff.De
 // deliver is the handoff.Deliverer of the messages that their writers have left behind.
 func (s *Store) deliver(ctx context.Context, d *handoff.Delivery) error {
 	switch d.Payload[0] {
-	case effectsMessage:
+	case effectsMessage, compactEffectsMessage:
 		e, err := decodeEffects(d.Payload)
 		if err == nil {
 			s.deliverEffects(ctx, d, e)
@@ -72,7 +37,8 @@ func (s *Store) deliver(ctx context.Context, d *handoff.Delivery) error {
 }
 
 func (s *Store) deliverEffects(ctx context.Context, d *handoff.Delivery, e *effects) {
-	d.Write(ctx, e.entries...)
+	d.Write(ctx, e.updates...)
+	d.Write(ctx, s.entryUpdates(e.entries, d.Version)...)
 	if len(e.record) == 0 {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/simnet"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -151,7 +152,7 @@ func TestStreamsAndIndexesKeepUpWithABurstOverASlowLink(t *testing.T) {
 // message returns one that has a record for the item "z", which has never been written.
 func (r *rig) message() *handoff.Message {
 	record := effects{stream: r.table.Stream.ID, record: []byte("{}")}
-	return placeOf(r.table, nil, keyOf("z")).message(time.Now().UnixMicro(), record.encode())
+	return placeOf(r.table, nil, keyOf("z")).message(time.Now().UnixMicro(), record.encodeCompact())
 }
 
 func TestTheLagGrowsWhileAMessageCannotBeDelivered(t *testing.T) {
@@ -242,6 +243,32 @@ func TestANewStreamHasAShardForEachNode(t *testing.T) {
 			r.T.Errorf("the sixth shard has %d records, %v", last, err)
 		}
 	})
+}
+
+func TestMessagesAndStreamsKeepToTheFeatureLevel(t *testing.T) {
+	type stored struct {
+		kind   byte
+		shards int
+	}
+	for level, want := range map[metadata.Level]stored{metadata.Level3: {effectsMessage, 0}, metadata.Level4: {compactEffectsMessage, catalog.MinShards}} {
+		withRigAt(t, level, func(r *rig) {
+			r.followClosely()
+			for value := range 2 { // the second removes an entry
+				r.writeWithoutDelivery(keyOf("k").With("v", item.Int(value)))
+			}
+			got := stored{shards: r.table.Stream.Shards}
+			latest := placeOf(r.table, nil, keyOf("k")).message(unknownVersion, nil)
+			r.Must(r.stores["b"].outbox.Undelivered(r.ctx, latest, 0, func(m *handoff.Message) bool {
+				got.kind = m.Payload[0]
+				return true
+			}))
+			if got != want {
+				r.T.Errorf("at level %d: got %+v, want %+v", level, got, want)
+			}
+			time.Sleep(maxLag)
+			r.expectFollowed(2)
+		})
+	}
 }
 
 func TestACommitIsForgottenOnceItsTokenHasExpired(t *testing.T) {

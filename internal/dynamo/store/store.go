@@ -52,7 +52,7 @@ type Store struct {
 func Open(c Config) *Store {
 	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, logger: c.Logger}
 	s.outbox = c.Coordinator.Handoff().NewOutbox(catalog.OutboxID())
-	s.appends = handoff.NewBatcher(s.outbox, appendPace, pendingRecord.size, s.appendBatch)
+	s.appends = handoff.NewBatcher(s.outbox, handoff.Pace{First: appendLinger, Next: appendPace}, pendingRecord.size, s.appendBatch)
 	s.outbox.Start(s.deliver)
 	changed := wait.NewSignal()
 	c.Cluster.Watch(func(_, _ *metadata.State) { changed.Raise() })
@@ -97,13 +97,18 @@ func cellUpdate(table row.TableID, key row.Key, clustering []byte, cells ...row.
 	for i := range cells {
 		size += len(cells[i].Value) + cellOverhead
 	}
-	w := row.NewBody(make([]byte, 0, size), row.Header{})
+	scratch := bodies.Get().(*[]byte)
+	w := row.NewBody((*scratch)[:0], row.Header{})
 	for i := range cells {
 		w.Add(&cells[i])
 	}
-	entries := make([]byte, 0, size+len(clustering))
-	return row.Update{Table: table, Key: key, Entries: row.AppendEntry(entries, &row.Entry{Clustering: clustering, Body: w.Body})}
+	entries := row.AppendEntry(make([]byte, 0, size+len(clustering)), &row.Entry{Clustering: clustering, Body: w.Body})
+	*scratch = w.Body
+	bodies.Put(scratch)
+	return row.Update{Table: table, Key: key, Entries: entries}
 }
+
+var bodies = sync.Pool{New: func() any { return new([]byte) }}
 
 // cell returns the cell that holds value, or the tombstone that deletes it if it is empty.
 func (s *Store) cell(column row.ColumnID, value []byte, version int64) row.Cell {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -37,26 +39,41 @@ type Record struct {
 	ByExpiry bool           `json:"expiry,omitzero"`
 }
 
-func (c Change) record(now time.Time, expiry bool) ([]byte, error) {
-	r := Record{Event: "MODIFY", Time: now.Unix(), ByExpiry: expiry}
-	either := c.New
-	if c.Old == nil {
-		r.Event = "INSERT"
-	} else if c.New == nil {
-		r.Event, either = "REMOVE", c.Old
+// encodeRecord returns the JSON of a Record. It copies the images, which are stored as JSON.
+func encodeRecord(t *catalog.Table, o *Outcome, now time.Time, expiry bool) ([]byte, error) {
+	event, decode := "MODIFY", o.newItem
+	if len(o.Old) == 0 {
+		event = "INSERT"
+	} else if len(o.New) == 0 {
+		event, decode = "REMOVE", o.oldItem
 	}
-	show := func(it item.Item, shown bool) jsontext.Value {
-		if it == nil || !shown {
-			return nil
-		}
-		r.Size += it.Size()
-		return it.AppendJSON(nil)
+	either, err := decode()
+	if err != nil {
+		return nil, err
 	}
-	view := c.Table.Stream.View
-	r.Keys = show(c.Table.Keys.Of(either), true)
-	r.Old = show(c.Old, view == catalog.ViewOld || view == catalog.ViewBoth)
-	r.New = show(c.New, view == catalog.ViewNew || view == catalog.ViewBoth)
-	return json.Marshal(&r)
+	var old, next item.Stored
+	if t.Stream.View == catalog.ViewOld || t.Stream.View == catalog.ViewBoth {
+		old = o.Old
+	}
+	if t.Stream.View == catalog.ViewNew || t.Stream.View == catalog.ViewBoth {
+		next = o.New
+	}
+	const overhead = 128 // the fields' names and numbers
+	keys := t.Keys.Of(either)
+	b := make([]byte, 0, keys.Size()+len(old)+len(next)+overhead)
+	b = fmt.Appendf(b, `{"event":"%s","time":%d`, event, now.Unix())
+	b = keys.AppendJSON(append(b, `,"keys":`...))
+	if len(old) > 0 {
+		b = append(append(b, `,"old":`...), old.JSON()...)
+	}
+	if len(next) > 0 {
+		b = append(append(b, `,"new":`...), next.JSON()...)
+	}
+	b = strconv.AppendInt(append(b, `,"size":`...), int64(keys.Size()+old.Size()+next.Size()), 10)
+	if expiry {
+		b = append(b, `,"expiry":true`...)
+	}
+	return append(b, '}'), nil
 }
 
 func shardKey(shard int) row.Key { return row.AppendKey(nil, []byte{byte(shard)}) }

@@ -130,8 +130,7 @@ func (s *Store) hold(ctx context.Context, a attempt, writes []*Write) ([]member,
 		w, o := writes[i], &outcomes[i]
 		members[i] = member{table: w.Table.Name, place: placeOf(w.Table, nil, w.Key)}
 		return s.editFree(ctx, w.Table, members[i].place, untilApplied, func(e *edit) (err error) {
-			o.Old = e.item
-			if o.New, err = w.apply(e.table, o.Old); err == nil {
+			if *o, err = w.apply(e.table, e.item); err == nil {
 				e.cells = append(e.cells, s.cell(intentColumn, intent{attempt: a, next: o.New}.encode(), e.timestamp))
 			}
 			return err

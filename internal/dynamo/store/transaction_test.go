@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
@@ -21,14 +23,19 @@ type rig struct {
 	table  *catalog.Table
 }
 
-func withRig(t *testing.T, f func(*rig)) {
+func withRig(t *testing.T, f func(*rig)) { withRigAt(t, metadata.MaxLevel, f) }
+
+func withRigAt(t *testing.T, level metadata.Level, f func(*rig)) {
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
 		r := &rig{Cluster: c, ctx: c.T.Context(), stores: map[string]*Store{}}
 		c.Attach = func(n *simulation.Node) func() {
 			r.stores[n.Name] = Open(Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: slog.New(slog.DiscardHandler)})
 			return r.stores[n.Name].Close
 		}
-		c.Grow("dc", "a", "b", "c")
+		for _, name := range []string{"a", "b", "c"} {
+			c.Must(c.Add(name, cluster.Config{DC: "dc", HoldLevel: level}))
+		}
+		c.Settle()
 		keys := catalog.KeySchema{{Name: "p", Type: item.String}}
 		_, err := r.stores["a"].Catalog.Change(r.ctx, "tab", func(*catalog.Table) (*catalog.Table, error) {
 			return &catalog.Table{Name: "tab", Keys: keys, Stream: &catalog.Stream{Table: "tab", Created: time.Now(), Keys: keys, View: catalog.ViewKeys}}, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
@@ -28,8 +29,6 @@ type Write struct {
 	Delete    bool
 	// Admit, if set, may refuse the write once its outcome is known. It may be called more than once.
 	Admit func(*catalog.Table, Outcome) error
-
-	expiry bool // the service deletes the item, not a user
 }
 
 // Check refuses a write that no state of the item would allow.
@@ -54,39 +53,40 @@ func Identity(t *catalog.Table, key item.Item) string {
 	return string(p.table[:]) + string(p.clustering) + string(p.key)
 }
 
-// An Outcome is an item before and after a write. Either may be missing.
-type Outcome struct{ Old, New item.Stored }
-
-// apply works out the item that the write leaves. A failed condition's error
+// apply works out what the write makes of an item. A failed condition's error
 // carries the item that failed it.
-func (w *Write) apply(t *catalog.Table, stored item.Stored) (item.Stored, error) {
-	next, err := w.result(t, stored)
+func (w *Write) apply(t *catalog.Table, stored item.Stored) (Outcome, error) {
+	o := Outcome{Old: stored}
+	err := w.evaluate(t, &o)
 	if err == nil && w.Admit != nil {
-		err = w.Admit(t, Outcome{Old: stored, New: next})
+		err = w.Admit(t, o)
 	}
 	if err != nil {
-		return nil, err
+		return Outcome{Old: stored}, err
 	}
-	return next, nil
+	return o, nil
 }
 
-func (w *Write) result(t *catalog.Table, stored item.Stored) (item.Stored, error) {
+// evaluate fills in the new item of an outcome.
+func (w *Write) evaluate(t *catalog.Table, o *Outcome) error {
 	var old item.Item
 	if w.Condition != nil || w.Update != nil {
 		var err error
-		if old, err = stored.Item(); err != nil {
-			return nil, err
+		if old, err = o.oldItem(); err != nil {
+			return err
 		}
 	}
 	switch {
 	case !w.Condition.Holds(old):
-		return nil, &fault.Error{Type: fault.ConditionFailed, Message: "The conditional request failed", Item: stored.JSON()}
+		return &fault.Error{Type: fault.ConditionFailed, Message: "The conditional request failed", Item: o.Old.JSON()}
 	case w.Put != nil:
-		return item.Store(w.Put), nil
+		o.setNew(w.Put)
+		return nil
 	case w.Delete:
-		return nil, nil
+		return nil
 	case w.Update == nil, old == nil && w.Update.OnlyRemoves():
-		return stored, nil
+		o.New = o.Old
+		return nil
 	case old == nil:
 		old = w.Key
 	}
@@ -96,13 +96,14 @@ func (w *Write) result(t *catalog.Table, stored item.Stored) (item.Stored, error
 	}
 	switch {
 	case errors.Is(err, catalog.ErrItemTooLarge):
-		return nil, expr.ErrUpdateTooLarge
+		return expr.ErrUpdateTooLarge
 	case err != nil:
-		return nil, err
+		return err
 	case updated.Depth() > item.MaxDepth:
-		return nil, expr.ErrUpdateTooDeep
+		return expr.ErrUpdateTooDeep
 	}
-	return item.Store(updated), nil
+	o.setNew(updated)
+	return nil
 }
 
 // Write applies a write that has passed Check. If its condition fails, the
@@ -110,11 +111,10 @@ func (w *Write) result(t *catalog.Table, stored item.Stored) (item.Stored, error
 func (s *Store) Write(ctx context.Context, w *Write) (o Outcome, err error) {
 	p := placeOf(w.Table, nil, w.Key)
 	err = s.editFree(ctx, w.Table, p, untilChosen, func(e *edit) (err error) {
-		o.Old = e.item
-		if o.New, err = w.apply(e.table, o.Old); err != nil {
+		if o, err = w.apply(e.table, e.item); err != nil {
 			return err
 		}
-		return e.replace(o.New, w.expiry)
+		return e.carryOut(&o, false)
 	})
 	return o, err
 }
@@ -190,37 +190,59 @@ func (s *Store) editFree(ctx context.Context, t *catalog.Table, p place, until c
 }
 
 // replace makes next the item, with all that follows from the change, if it is one.
+// Expiry means that the service deletes the item, not a user.
 func (e *edit) replace(next item.Stored, expiry bool) error {
-	if bytes.Equal(e.item, next) {
+	return e.carryOut(&Outcome{Old: e.item, New: next}, expiry)
+}
+
+// carryOut is replace for a caller that may have decoded the items already.
+func (e *edit) carryOut(o *Outcome, expiry bool) (err error) {
+	if bytes.Equal(o.Old, o.New) {
 		return nil
 	}
-	e.cells = append(e.cells, e.store.cell(valueColumn, next, e.timestamp))
-	if len(e.table.Indexes) == 0 && !e.table.Streaming() {
-		return nil
-	}
-	c, err := NewChange(e.table, Outcome{Old: e.item, New: next})
-	if err != nil {
-		return err
-	}
-	follows := &effects{previous: e.version}
-	for _, x := range e.table.Indexes {
-		updates := e.store.indexUpdates(c, x, e.timestamp)
-		if x.Local {
-			e.local = append(e.local, updates...)
-		} else {
-			follows.entries = append(follows.entries, updates...)
+	e.cells = append(e.cells, e.store.cell(valueColumn, o.New, e.timestamp))
+	follows := effects{previous: e.version}
+	if len(e.table.Indexes) > 0 {
+		if follows.entries, err = e.index(o); err != nil {
+			return err
 		}
 	}
 	if e.table.Streaming() {
 		follows.stream = e.table.Stream.ID
-		if follows.record, err = c.record(e.store.now(), expiry); err != nil {
+		if follows.record, err = encodeRecord(e.table, o, e.store.now(), expiry); err != nil {
 			return err
 		}
 	}
 	if len(follows.entries) > 0 || follows.record != nil {
-		e.effects = follows
-		e.message = e.place.message(e.timestamp, follows.encode())
-		e.local = append(e.local, e.message.Post(catalog.OutboxID()))
+		e.post(follows)
 	}
 	return nil
+}
+
+// index adds the entries of local indexes to the proposal, and returns those of global ones.
+func (e *edit) index(o *Outcome) (global []indexEntry, err error) {
+	c, err := o.change(e.table)
+	if err != nil {
+		return nil, err
+	}
+	for _, x := range e.table.Indexes {
+		if !x.Local {
+			global = c.appendEntries(global, x)
+			continue
+		}
+		e.local = append(e.local, e.store.indexUpdates(c, x, e.timestamp)...)
+	}
+	return global, nil
+}
+
+func (e *edit) post(follows effects) {
+	var payload []byte
+	if e.store.Catalog.Speaks(metadata.Level4) {
+		payload = follows.encodeCompact()
+	} else {
+		payload = encodeEffects(e.store.entryUpdates(follows.entries, e.timestamp), follows.stream, follows.record)
+	}
+	e.effects = &follows
+	e.message = e.place.message(e.timestamp, payload)
+	e.local = append(e.local, e.message.Post(catalog.OutboxID()))
 }
