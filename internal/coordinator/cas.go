@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
+	"github.com/anillodb/anillo/internal/coordinator/paxos"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
 )
 
 // CAS describes a compare-and-set.
@@ -21,14 +24,14 @@ type CAS struct {
 	Read *row.Query
 	// AllTombstones also shows it those that may be purged.
 	AllTombstones bool
-	// Serial is SERIAL or LOCAL_SERIAL. Commit is how many replicas have the write on return.
+	// Serial is SERIAL or LOCAL_SERIAL. Commit is the level of a plain write that reads would see as surely as this one.
 	Serial, Commit Consistency
 	// AwaitCommit makes CAS return only once the Commit level's replicas have applied the write.
 	AwaitCommit bool
 	// Decide returns what to write under the partition's token, with every cell stamped with
 	// timestamp, or with an earlier time that is after all that it overwrites, or nil to write
-	// nothing. It may be called more than once, and the last call counts. It must not close
-	// current, block or call the coordinator.
+	// nothing. It may be called more than once and on any goroutine, and the last call counts.
+	// It must not close current, block or call the coordinator.
 	Decide func(current row.Iterator, timestamp int64) (row.Mutation, error)
 }
 
@@ -45,79 +48,97 @@ func (c *Coordinator) CAS(ctx context.Context, op CAS) error {
 		return checkWriteLevel(op.Commit)
 	}
 	c.traceRoute(ctx, "Compare-and-set", op.Serial, op.Table, op.Key)
-	_, err := c.agree(ctx, &op, WriteCAS)
-	return err
+	return c.agree(ctx, &casRequest{CAS: op, kind: WriteCAS})
 }
 
-// agree runs op alone if it can, and among the replicas otherwise. In that case it also
-// returns what Decide was shown.
-func (c *Coordinator) agree(ctx context.Context, op *CAS, kind WriteType) (*pager, error) {
-	if err := c.admit(op.Serial, op.Table); err != nil {
-		return nil, err
+// A casRequest is a compare-and-set, or a serial read if it has no Decide, and its outcome.
+type casRequest struct {
+	CAS
+	kind     WriteType
+	deadline time.Time
+
+	err     error
+	wrote   bool
+	current row.Iterator // what a serial read has found
+}
+
+// agree runs a request on the path of its route.
+func (c *Coordinator) agree(ctx context.Context, request *casRequest) error {
+	if err := c.admit(request.Serial, request.Table); err != nil {
+		return err
 	}
-	r, err := c.route(op.Table, op.Key.Token())
-	if err != nil {
-		return nil, err
-	}
-	if len(r.state.Nodes) == 1 && r.sole(op.Serial) && r.sole(op.Commit) {
-		if err := c.decideAlone(ctx, &r, op, kind); !errors.Is(err, rpc.ErrStale) {
-			return nil, err
+	for range maxRoutings {
+		r, err := c.routeAt(request.Serial, request.Table, request.Key.Token())
+		if err != nil {
+			return err
+		}
+		if err := r.path.agree(ctx, r, request); !errors.Is(err, rpc.ErrStale) {
+			return err
 		}
 	}
-	p := &proposer{c: c, op: *op, kind: kind, subject: op.subject()}
-	err = p.run(ctx)
-	return p.current, err
+	return &Timeout{Consistency: request.Serial, Required: 1, Write: request.kind}
+}
+
+// agree queues the request behind this node's others for its subject. The first of them leads.
+func (p quorumPath) agree(ctx context.Context, _ route, request *casRequest) error {
+	request.deadline = time.Now().Add(p.c.cfg.ReadTimeout)
+	subject := request.subject()
+	leads, err := p.c.casQueues.Join(ctx, subject.Hash(), request)
+	if err != nil {
+		return fmt.Errorf("%w: %w", storage.ErrOverloaded, err)
+	}
+	if leads {
+		p.c.leadBatch(ctx, request)
+	}
+	return request.err
 }
 
 func (op *CAS) subject() replica.Subject {
 	return replica.Subject{Table: op.Table, Key: op.Key, Item: op.Item}
 }
 
-// decideAlone runs op on its only replica, which is this node.
-func (c *Coordinator) decideAlone(ctx context.Context, r *route, op *CAS, kind WriteType) error {
-	subject := op.subject()
-	err := c.replica.Decide(ctx, &subject, op.Read, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
-		// The key is locked, and a move waits for the locks before it copies anything.
-		if now := c.cluster.State(); now != r.state && now.Placement(r.table.Keyspace) != r.placement {
-			return nil, rpc.ErrStale
-		}
-		return op.Decide(current, timestamp)
-	})
-	return soleOutcome(err, op.Serial, kind)
-}
-
 func writeNothing(row.Iterator, int64) (row.Mutation, error) { return nil, nil }
 
 // readSerial reads one partition in a Paxos round that writes nothing.
 func (c *Coordinator) readSerial(ctx context.Context, level Consistency, q *row.Query) (row.Iterator, error) {
-	r, err := c.route(q.Table, q.Key.Token())
-	if err != nil {
+	request := &casRequest{CAS: CAS{Table: q.Table, Key: q.Key, Read: q, Serial: level, Commit: Any}}
+	if err := c.agree(ctx, request); err != nil {
 		return nil, err
 	}
-	if r.sole(level) && r.placement != nil {
-		// One acceptor cannot hold half a proposal, so there is nothing for a round to shut out.
-		return c.ReadSettled(ctx, q)
-	}
-	current, err := c.agree(ctx, &CAS{Table: q.Table, Key: q.Key, Read: q, Serial: level, Commit: Any, Decide: writeNothing}, "")
-	switch {
-	case err != nil:
-		return nil, err
-	case current == nil: // this node has become the only replica
-		return c.Read(ctx, One, q)
-	}
-	return current, nil
+	return request.current, nil
 }
 
-// finishRound commits or supersedes whatever proposal is open for a subject.
+// finishRound returns once whatever proposal is open for a subject is on a quorum, or superseded.
 func (c *Coordinator) finishRound(ctx context.Context, s *replica.Subject) error {
 	nothing := &row.Query{Table: s.Table, Key: s.Key, Slices: []row.Slice{}}
-	_, err := c.agree(ctx, &CAS{Table: s.Table, Key: s.Key, Item: s.Item, Read: nothing, Serial: Serial, Commit: Any, Decide: writeNothing}, "")
-	return err
+	op := CAS{Table: s.Table, Key: s.Key, Item: s.Item, Read: nothing, Serial: Serial, Commit: Any, Decide: writeNothing}
+	return c.agree(ctx, &casRequest{CAS: op})
+}
+
+// CheckSchema is for a compare-and-set whose decision depends on the schema. Once it has passed in
+// Decide, this node knows every table that an earlier decision on the same data knew.
+func (c *Coordinator) CheckSchema() error {
+	if c.cluster.Behind() {
+		return &Unavailable{Consistency: Serial, Required: 1, Reason: "this node cannot fetch the latest schema"}
+	}
+	return nil
 }
 
 // proposers holds this node's compare-and-sets.
-type proposers struct{ paxosRetries atomic.Uint64 }
+type proposers struct {
+	casQueues   paxos.Queues[*casRequest]
+	contention  contention
+	witnessPace pace
+	settlements chan settlement
 
-func (c *Coordinator) startProposers() {}
+	paxosRetries atomic.Uint64
+}
+
+func (c *Coordinator) startProposers() {
+	c.witnessPace.origin = time.Now()
+	c.settlements = make(chan settlement, maxSettlements)
+	c.background(c.settleCommits)
+	c.background(c.finishOverdueCommits)
+}
 
 func (c *Coordinator) addProposerStats(s *Stats) { s.PaxosRetries = c.paxosRetries.Load() }

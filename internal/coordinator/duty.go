@@ -31,12 +31,3 @@ func (c *Coordinator) Led(keyspace string) (led []row.KeyRange) {
 	}
 	return led
 }
-
-// CheckSchema is for a compare-and-set whose decision depends on the schema. Once it has passed in
-// Decide, this node knows every table that an earlier decision on the same data knew.
-func (c *Coordinator) CheckSchema() error {
-	if c.cluster.Behind() {
-		return &Unavailable{Consistency: Serial, Required: 1, Reason: "this node cannot fetch the latest schema"}
-	}
-	return nil
-}

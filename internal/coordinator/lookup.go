@@ -45,7 +45,9 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, q *row.Query, merge
 			continue
 		}
 		candidates := candidateQuery(r.table, q, u)
-		asked, err := r.path.beginPage(ctx, *r, c.newReadRequest(r.state, &candidates, repair.PurgeBefore(r.state, r.table, q.Now)))
+		request := c.newReadRequest(r.state, &candidates, repair.PurgeBefore(r.state, r.table, q.Now))
+		request.Commits = r.awaitsCommits()
+		asked, err := r.path.beginPage(ctx, *r, request)
 		if err != nil {
 			return replica.Page{}, err
 		}

@@ -81,7 +81,7 @@ func TestAMalformedProposalThatWasAcceptedWritesNothing(t *testing.T) {
 		simulate(t, nodes, nodes, func(w *world) {
 			subject, ballot := &replica.Subject{Table: w.table.Storage, Key: keyOf("k")}, replica.Ballot(time.Now().UnixMicro())
 			for _, n := range w.Nodes() {
-				_, _, err := n.Replica.Accept(w.ctx(), subject, ballot, w.truncatedRow("k"))
+				_, err := n.Replica.Accept(w.ctx(), subject, replica.Proposal{Ballot: ballot, Value: w.truncatedRow("k")})
 				w.Must(err)
 			}
 			w.mustSwap("a", "k", "", "v")

@@ -29,7 +29,9 @@ type pager struct {
 	ctx    context.Context
 	level  Consistency
 	settle bool // finish the open Paxos rounds of what is read
-	query  row.Query
+	// forPaxos does not wait for pending commits, which the round that reads must finish itself.
+	forPaxos bool
+	query    row.Query
 	// allTombstones includes those that may be purged, at the price of replicas seeming to differ.
 	allTombstones bool
 
@@ -81,7 +83,7 @@ func (p *pager) fetch() {
 		}
 	}
 	// Rounds that have opened since belong to writes that overlap this read.
-	_, p.err = p.read(true)
+	_, p.err = p.read(p.settle)
 }
 
 // read waits for the page at which the query begins, asking for it if need be.
@@ -127,6 +129,7 @@ func (p *pager) ask(r *route, end row.Key, rounds bool) (err error) {
 // request asks the replicas of a route for the page at which the query begins.
 func (p *pager) request(r *route) readRequest {
 	request := p.c.newReadRequest(r.state, &p.query, 0)
+	request.Commits = !p.forPaxos && r.awaitsCommits()
 	if !p.allTombstones {
 		request.PurgeBefore = repair.PurgeBefore(r.state, r.table, p.query.Now)
 	}

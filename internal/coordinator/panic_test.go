@@ -6,16 +6,15 @@ import (
 	"testing"
 
 	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
 func TestAPanicInAConditionLeavesNoLockHeld(t *testing.T) {
 	for _, nodes := range []int{1, 3} {
 		simulate(t, nodes, nodes, func(w *world) {
-			func() {
-				defer func() { equal(t, "the panic", recover(), "a bug") }()
-				w.update("a", Serial, "k", func(string) string { panic("a bug") })
-			}()
+			err := panics.Run(func() error { return w.update("a", Serial, "k", func(string) string { panic("a bug") }).err })
+			_ = as[*panics.Error](w.T, err)
 			w.mustSwap("a", "k", "", "v")
 			w.Grow("east", "d")
 		})

@@ -63,9 +63,11 @@ func (w *world) abandon(key, value string, acceptors ...string) {
 	time.Sleep(time.Millisecond)
 	subject, ballot := &replica.Subject{Table: w.table.Storage, Key: keyOf(key)}, replica.Ballot(time.Now().UnixMicro())
 	for _, name := range acceptors {
-		_, accepted, err := w.Node(name).Replica.Accept(w.ctx(), subject, ballot, row.AppendMutation(nil, w.putAt(key, value, int64(ballot))))
+		acceptor := w.Node(name).Replica
+		vote, err := acceptor.Accept(w.ctx(), subject, replica.Proposal{Ballot: ballot, Value: row.AppendMutation(nil, w.putAt(key, value, int64(ballot)))})
 		w.Must(err)
-		equal(w.T, "accepted", accepted, true)
+		w.Must(acceptor.Store().Await(w.ctx(), vote.After))
+		equal(w.T, "accepted", vote.Granted, true)
 	}
 	time.Sleep(time.Millisecond)
 }
@@ -73,24 +75,6 @@ func (w *world) abandon(key, value string, acceptors ...string) {
 // rounds returns how many subjects a node has Paxos state for.
 func (w *world) rounds(node string) int {
 	return w.partitions(node, replica.RoundsTable(w.table.Storage))
-}
-
-func TestACompareAndSetTakesThreeRoundTrips(t *testing.T) {
-	simulate(t, 3, 3, func(w *world) {
-		const delay = time.Millisecond
-		replicas, _ := w.replicasOf("k")
-		w.mustSwap(replicas[0], "k", "", "1")
-		w.Network.SetFaults(simnet.Faults{MinDelay: delay, MaxDelay: delay})
-		time.Sleep(time.Second)
-		began := time.Now()
-		equal(w.T, "result", w.swap(replicas[0], Serial, "k", "1", "2"), swapResult{saw: "1", decisions: 1})
-		equal(w.T, "time for a write", time.Since(began), 3*2*delay)
-
-		time.Sleep(time.Second)
-		began = time.Now()
-		equal(w.T, "result", w.swap(replicas[0], Serial, "k", "1", "3"), swapResult{saw: "2", decisions: 1})
-		equal(w.T, "time for a failed condition", time.Since(began), 2*2*delay)
-	})
 }
 
 func TestContendersTakeTurnsAndNoneFails(t *testing.T) {
@@ -107,7 +91,7 @@ func TestContendersTakeTurnsAndNoneFails(t *testing.T) {
 							n, _ := strconv.Atoi(value)
 							return strconv.Itoa(n + 1)
 						})
-						if result.err != nil || result.decisions != 1 {
+						if result.err != nil {
 							w.T.Errorf("client %d: %+v", i, result)
 						}
 					})
@@ -163,13 +147,13 @@ func TestAProposerThatMayHaveBeenAcceptedDoesNotDecideAgain(t *testing.T) {
 			return "v"
 		})
 		equal(w.T, "decisions", result.decisions, 1)
-		equal(w.T, "error", *as[*Timeout](w.T, result.err), Timeout{Consistency: Serial, Received: 1, Required: 2, Write: WriteCAS})
+		equal(w.T, "error", *as[*Timeout](w.T, result.err), Timeout{Consistency: Serial, Required: 2, Write: WriteCAS})
 	})
 }
 
-func TestAFenceShutsOutOnlyProposalsWhoseTableHasChanged(t *testing.T) {
+func TestAFenceShutsOutOnlyClassicProposalsWhoseTableHasChanged(t *testing.T) {
 	for _, changed := range []bool{false, true} {
-		simulate(t, 3, 3, func(w *world) {
+		simulate(t, 4, 4, func(w *world) {
 			w.awaitLevel2()
 			other := w.CreateTable("other", time.Hour)
 			result := w.update("a", Serial, "k", func(string) string {

@@ -89,6 +89,11 @@ func (q quorum) met(counts func(ring.NodeID) bool) bool {
 	return true
 }
 
+// MetBy implements paxos.Quorum.
+func (q *quorum) MetBy(nodes []ring.NodeID) bool {
+	return q.met(func(id ring.NodeID) bool { return slices.Contains(nodes, id) })
+}
+
 // progress returns the figures that errors report: those of the first group that
 // the nodes satisfying counts leave short, or else of the first group.
 func (q quorum) progress(counts func(ring.NodeID) bool) (have, need int) {

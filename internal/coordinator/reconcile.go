@@ -36,7 +36,7 @@ func (g *gathering) reconcile(ctx context.Context) (replica.Page, []replica.Subj
 	q := &g.request.Query
 	if q.Lookup != nil {
 		page, err := c.recheck(ctx, &g.route, q, &merged)
-		return page, nil, err
+		return page, openRounds(replies), err
 	}
 	return merged.Page, openRounds(replies), c.repairRead(ctx, g.level, &merged, q.Reverse)
 }

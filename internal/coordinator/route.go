@@ -44,6 +44,8 @@ type path interface {
 	readDirectly(ctx context.Context, r route, q *row.Query, settled bool) (row.Iterator, error)
 	// beginPage asks for the next page of a query that lies within the route.
 	beginPage(ctx context.Context, r route, request readRequest) (pendingPage, error)
+	// agree runs a compare-and-set or a serial read. After rpc.ErrStale it has done nothing.
+	agree(ctx context.Context, r route, request *casRequest) error
 }
 
 func (c *Coordinator) route(table row.TableID, token int64) (route, error) {
@@ -89,6 +91,12 @@ func (r *route) sole(level Consistency) bool {
 
 // epochHolds reports whether what was done by the route so far still counts.
 func (c *Coordinator) epochHolds(r *route) bool { return c.cluster.State().Admits(r.state.Epoch) }
+
+// awaitsCommits reports whether a read must see the conditional writes that were acknowledged
+// before a quorum had applied them. A read of one replica among several is owed none.
+func (r *route) awaitsCommits() bool {
+	return r.level != One && r.level != LocalOne && r.state.Speaks(metadata.Level4)
+}
 
 func (r *route) dcOf(id ring.NodeID) string {
 	if n := r.state.Node(id); n != nil {

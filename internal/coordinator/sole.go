@@ -37,6 +37,10 @@ func (s solePath) increment(ctx context.Context, r route, u row.Update) (row.Mut
 }
 
 func (s solePath) readDirectly(ctx context.Context, r route, q *row.Query, settled bool) (row.Iterator, error) {
+	// Any are from when there were more replicas, which are no longer asked.
+	if _, err := s.c.replica.AwaitCommits(ctx, q); err != nil {
+		return nil, soleOutcome(err, r.level, "")
+	}
 	if !settled {
 		return s.c.readOwnCopy(ctx, &r, q)
 	}
@@ -49,8 +53,43 @@ func (s solePath) readDirectly(ctx context.Context, r route, q *row.Query, settl
 
 func (s solePath) beginPage(_ context.Context, r route, request readRequest) (pendingPage, error) {
 	request.PurgeBefore = 0 // there is no other replica that could have purged more
+	request.Commits = true
 	request.Patience = s.c.cfg.ReadTimeout
 	return &ownPage{c: s.c, route: r, request: request}, nil
+}
+
+func (s solePath) agree(ctx context.Context, r route, request *casRequest) (err error) {
+	c := s.c
+	switch {
+	case request.Decide == nil && r.placement == nil:
+		request.current, err = c.Read(ctx, One, request.Read)
+		return err
+	case request.Decide == nil:
+		// One acceptor cannot hold half a proposal, so there is nothing for a round to shut out.
+		request.current, err = c.ReadSettled(ctx, request.Read)
+		return err
+	}
+	if !r.sole(request.Commit) {
+		if err := c.available(request.Commit, r.writeQuorum(request.Commit)); err != nil {
+			return err
+		}
+	}
+	subject := request.subject()
+	if len(r.state.Nodes) > 1 && r.placement != nil {
+		// Or a proposer on another node would be outbid for ever.
+		turn := c.newTurn(&r)
+		c.takeTurn(ctx, &turn, &r, &subject)
+		defer c.endTurn(ctx, &turn)
+	}
+	err = c.replica.Decide(ctx, &subject, request.Read, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
+		// The key is locked, and a move waits for the locks before it copies anything.
+		now := c.cluster.State()
+		if now != r.state && now.Placement(r.table.Keyspace) != r.placement {
+			return nil, rpc.ErrStale
+		}
+		return request.Decide(current, timestamp)
+	})
+	return soleOutcome(err, request.Serial, request.kind)
 }
 
 // An ownPage is a sole replica's page, which is read when it is waited for.

@@ -2,12 +2,9 @@ package replica
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 
-	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 )
@@ -43,130 +40,131 @@ func (r *Replica) readRound(ctx context.Context, s *Subject) (round Round, err e
 	return round, err
 }
 
-// Prepare promises to accept nothing below ballot, if that is above every earlier promise.
-// It returns the round as it was, with the floor counted as a promise.
-func (r *Replica) Prepare(ctx context.Context, s *Subject, ballot Ballot) (before Round, promised bool, err error) {
-	return r.vote(ctx, s, promiseCell(ballot), func(stored *Round, floor Ballot) bool {
-		return ballot > max(stored.Highest(), floor)
-	})
+// A Vote is an acceptor's answer.
+type Vote struct {
+	Granted bool
+	// Round is as it was before, with the floor counted as a promise.
+	Round
+	// Applied means that the round's proposal is chosen, and applied here.
+	Applied bool
+	// Ballot is the one that Promise has picked.
+	Ballot Ballot
+	// After is how far the log must be synced before the vote is cast.
+	After storage.Position
 }
 
-// Accept accepts a proposal unless a higher ballot has been promised. It returns the
-// round as Prepare does.
-func (r *Replica) Accept(ctx context.Context, s *Subject, ballot Ballot, proposal []byte) (before Round, accepted bool, err error) {
-	return r.vote(ctx, s, acceptedCell(ballot, proposal), func(stored *Round, floor Ballot) bool {
-		return ballot >= stored.Highest() && ballot > floor
-	})
+// A Proposal is a value under a ballot.
+type Proposal struct {
+	Ballot Ballot
+	// Value is an encoded mutation, or empty to write nothing.
+	Value []byte
+	// Pending means that its client may be answered before a quorum has applied it. It belongs to feature level 4.
+	Pending bool
 }
 
-// vote writes a cell of the subject's round, durably, if the stored round allows it.
-func (r *Replica) vote(ctx context.Context, s *Subject, cell row.Cell, allows func(*Round, Ballot) bool) (round Round, granted bool, err error) {
+// vote fills in a vote with the subject's round, and has cast complete it under the subject's lock.
+func (r *Replica) vote(ctx context.Context, s *Subject, cast func(v *Vote, floor Ballot) error) (v Vote, err error) {
 	lock := s.Hash()
-	var position storage.Position
-	err = r.locks.with(ctx, lock, func() (err error) {
-		round, err = r.readRound(ctx, s)
-		floor := r.floor.of(lock)
-		granted = err == nil && allows(&round, floor)
-		round.Promised = max(round.Promised, floor)
-		if granted {
-			position, err = r.store.Apply(ctx, row.Mutation{s.update(row.Header{}, cell)})
-		}
-		return err
-	})
-	if granted && err == nil {
-		err = r.store.Await(ctx, position)
-	}
-	return round, granted, err
-}
-
-// A Decider looks at the current data and returns what to write, stamped with
-// timestamp, or nil to write nothing.
-type Decider func(current row.Iterator, timestamp int64) (row.Mutation, error)
-
-// Decide runs every phase of Paxos at once, for a subject that has no other replica. In
-// the usual case its only write is the decided mutation: the promise goes to the floor.
-// It returns once what it read and wrote is as durable as the sync mode demands.
-func (r *Replica) Decide(ctx context.Context, s *Subject, read *row.Query, decide Decider) error {
-	lock := s.Hash()
-	var position storage.Position
-	err := r.locks.with(ctx, lock, func() error {
-		err := r.decideLocked(ctx, s, lock, read, decide)
-		position = r.store.Tail()
-		return err
-	})
-	if waitErr := r.store.Wait(ctx, position); waitErr != nil {
-		return waitErr
-	}
-	return err
-}
-
-func (r *Replica) decideLocked(ctx context.Context, s *Subject, lock uint64, read *row.Query, decide Decider) error {
-	round, err := r.readRound(ctx, s)
-	if err != nil {
-		return err
-	}
-	if round.Open() {
-		// Left from when there were more replicas, or by a proposer on another node.
-		m := row.ReadMutation(nil, codec.NewReader(round.Proposal))
-		if _, err := r.Apply(ctx, append(r.stillStored(m), s.Settled(round.Proposed))); err != nil {
+	err = r.locks.with(ctx, lock, func() error {
+		if v.Round, err = r.readRound(ctx, s); err != nil {
 			return err
 		}
-	}
-	ballot := max(Ballot(r.now().UnixMicro()), round.Highest()+1, r.floor.of(lock)+1)
-	current, err := r.Read(ctx, read)
-	if err != nil {
+		floor := r.floor.of(lock)
+		v.Promised = max(v.Promised, floor)
+		return cast(&v, floor)
+	})
+	return v, err
+}
+
+// Prepare promises to accept nothing below ballot, if that is above every earlier promise.
+func (r *Replica) Prepare(ctx context.Context, s *Subject, ballot Ballot) (Vote, error) {
+	return r.vote(ctx, s, func(v *Vote, _ Ballot) (err error) {
+		v.Granted = ballot > v.Highest()
+		if v.Granted {
+			v.After, err = r.store.Apply(ctx, row.Mutation{s.update(row.Header{}, promiseCell(ballot))})
+		}
 		return err
-	}
-	m, err := decideOn(current, ballot, decide)
-	// Even a decision to write nothing must shut out proposals that were prepared before it.
-	if err != nil {
-		m = nil
-	}
-	if len(m) == 0 && round.Promised <= round.Proposed {
+	})
+}
+
+// Accept accepts a proposal unless a higher ballot has been promised.
+func (r *Replica) Accept(ctx context.Context, s *Subject, p Proposal) (Vote, error) {
+	return r.vote(ctx, s, func(v *Vote, floor Ballot) (err error) {
+		v.Granted = p.Ballot >= v.Highest() && p.Ballot > floor
+		if v.Granted {
+			v.After, err = r.accept(ctx, s, &v.Round, p)
+		}
 		return err
-	}
-	if floorErr := r.logFloor(ctx, ballot); floorErr != nil {
-		return floorErr
-	}
-	raise(&r.floor.stripes[lock%floorStripes], ballot)
-	if len(m) > 0 {
-		_, err = r.Apply(ctx, m)
+	})
+}
+
+// Promise is Prepare at the head of a chained round. It picks the ballot: no lower than least, and
+// so many steps above any earlier one. It refuses only if the latest proposal has yet to be decided.
+func (r *Replica) Promise(ctx context.Context, s *Subject, least Ballot, steps int) (Vote, error) {
+	return r.vote(ctx, s, func(v *Vote, _ Ballot) error {
+		c := r.pendingOf(s, &v.Round)
+		v.Applied = c != nil && c.state == applied
+		if v.Open() && !v.Applied {
+			return nil
+		}
+		v.Granted = true
+		v.Ballot = max(least, v.Highest()+Ballot(steps))
+		covered, err := r.coverByFloor(ctx, v.Ballot)
+		if err != nil {
+			return err
+		}
+		v.After, err = r.store.Apply(ctx, row.Mutation{s.update(row.Header{}, promiseCell(v.Ballot))})
+		// A restart keeps the promise by the floor. But the vote also vouches for what is applied.
+		if !v.Applied {
+			v.After = covered
+		}
+		return err
+	})
+}
+
+// A ChainedProposal is one that was decided on a single acceptor's promise, the head's.
+type ChainedProposal struct {
+	Proposal
+	// Earliest is the lowest timestamp in it.
+	Earliest Ballot
+	// Base is the latest proposal that the head had. Its value is set unless it was settled.
+	Base Proposal
+}
+
+// Witness prepares and accepts a chained proposal in one step, if this acceptor's promise would
+// have led to the same decision: it knows of nothing later than the head, and sameData holds.
+// The head and it are then a quorum that has applied the base and promised the ballot.
+// SameData runs under the subject's lock.
+func (r *Replica) Witness(ctx context.Context, s *Subject, p *ChainedProposal, sameData func() (bool, error)) (Vote, error) {
+	return r.vote(ctx, s, func(v *Vote, _ Ballot) (err error) {
+		if v.Proposed > p.Base.Ballot || v.Highest() >= p.Earliest {
+			return nil
+		}
+		if err := r.catchUp(ctx, s, &v.Round, p.Base); err != nil {
+			return err
+		}
+		if v.Granted, err = sameData(); !v.Granted || err != nil {
+			return err
+		}
+		v.After, err = r.accept(ctx, s, &v.Round, p.Proposal)
+		return err
+	})
+}
+
+// catchUp applies the base of a chained proposal, if this replica may lack it and has its value.
+func (r *Replica) catchUp(ctx context.Context, s *Subject, stored *Round, base Proposal) (err error) {
+	c := r.pendingOf(s, stored)
+	switch {
+	case c != nil && c.ballot == base.Ballot:
+		_, err = r.applyPending(ctx, c, stored.Proposal)
+	case len(base.Value) > 0:
+		_, err = r.ApplyShared(ctx, r.stillStored(decodeProposal(base.Value)))
 	}
 	return err
-}
-
-// decideOn shows decide the current data, which it then closes.
-func decideOn(current row.Iterator, ballot Ballot, decide Decider) (row.Mutation, error) {
-	defer current.Close()
-	m, err := decide(current, int64(ballot))
-	return m, cmp.Or(current.Err(), err)
-}
-
-// ReadDecided reads one partition of a table that has no Paxos state, and so no round to finish.
-// For any other query ok is false. It returns once what it shows is as durable as the sync mode demands.
-func (r *Replica) ReadDecided(ctx context.Context, q *row.Query) (it row.Iterator, ok bool, err error) {
-	if q.Key == nil || q.Lookup != nil || !r.store.Empty(RoundsTable(q.Table)) {
-		return nil, false, nil
-	}
-	if it, err = r.Read(ctx, q); err != nil {
-		return nil, false, err
-	}
-	if err := r.store.Wait(ctx, r.store.Tail()); err != nil {
-		it.Close()
-		return nil, false, err
-	}
-	return it, true, nil
-}
-
-// stillStored removes from m the updates of tables that have been dropped or truncated, and
-// the malformed ones that an earlier release may have accepted.
-func (r *Replica) stillStored(m row.Mutation) row.Mutation {
-	current := r.catalog.Load().schema
-	return slices.DeleteFunc(m, func(u row.Update) bool { return current.Stored(u.Table) == nil || u.Validate(false) != nil })
 }
 
 // OpenRounds returns up to limit subjects with an open round, among those that q
-// selects before the position end, which is zero for no bound.
+// selects before the position end, which is zero for no bound. It leaves pending commits to AwaitCommits.
 func (r *Replica) OpenRounds(ctx context.Context, q *row.Query, end Position, limit int) ([]Subject, error) {
 	rounds := &row.Query{Table: RoundsTable(q.Table), Key: q.Key, Range: q.Range, Slices: q.Slices, Reverse: q.Reverse, Resume: q.Resume}
 	it, err := r.store.Read(ctx, rounds)
@@ -183,10 +181,27 @@ func (r *Replica) OpenRounds(ctx context.Context, q *row.Query, end Position, li
 			if e.Kind() != row.RowEntry {
 				continue
 			}
-			if round := DecodeRound(e.Body); round.Open() {
-				open = append(open, SubjectOf(q.Table, key, e.Clustering))
+			if round := DecodeRound(e.Body); !round.Open() {
+				continue
+			}
+			subject := SubjectOf(q.Table, key, e.Clustering)
+			switch unwatched, err := r.openAndNotPending(ctx, &subject); {
+			case err != nil:
+				return nil, err
+			case unwatched:
+				open = append(open, subject)
 			}
 		}
 	}
 	return open, it.Err()
+}
+
+// openAndNotPending reads a round again, since its commit may have been settled during a scan.
+func (r *Replica) openAndNotPending(ctx context.Context, s *Subject) (open bool, err error) {
+	err = r.locks.with(ctx, s.Hash(), func() error {
+		stored, err := r.readRound(ctx, s)
+		open = stored.Open() && r.pendingOf(s, &stored) == nil
+		return err
+	})
+	return open, err
 }

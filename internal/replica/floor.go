@@ -3,6 +3,8 @@ package replica
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/anillodb/anillo/internal/storage"
 )
 
 const (
@@ -13,17 +15,30 @@ const (
 	// floorLeaseMicros is how far ahead of its ballots the logged floor runs, so that it is
 	// logged once in this time and not with every decision.
 	floorLeaseMicros = 10_000
+	// promiseLeaseMicros is the like for the promises of chained rounds. It is renewed when half
+	// is left, which gives the log time to sync it. After a restart ballots may be so far ahead.
+	promiseLeaseMicros = 100_000
 )
 
 // A floor is the promises that are made for many keys at once, with no Paxos row to
 // hold them: no ballot at or below it is promised or accepted.
 //
 // Sole decisions raise it, which spares them writing a row. Repair raises it before it
-// deletes rows. A node that takes over a range adopts the floor of those it copies from.
+// deletes rows. The logged floor runs ahead of a chained round's promise, which therefore
+// needs no fsync of its own. A node that takes over a range adopts the floor of those it copies from.
 type floor struct {
 	all     atomic.Int64
 	stripes [floorStripes]atomic.Int64
 	logged  atomic.Int64 // bounds the others, and is what a restart sets all to
+	lease   atomic.Pointer[floorLease]
+}
+
+// A floorLease is a floor in the log, and the one before it, which is likelier to be synced.
+type floorLease struct{ latest, previous loggedFloor }
+
+type loggedFloor struct {
+	ballot Ballot
+	end    storage.Position
 }
 
 func (f *floor) of(lock uint64) Ballot {
@@ -39,6 +54,7 @@ func (r *Replica) loadFloor(ctx context.Context) error {
 	cell, err := r.readState(ctx, floorName)
 	r.floor.all.Store(cell.Timestamp)
 	r.floor.logged.Store(cell.Timestamp)
+	r.floor.lease.Store(new(floorLease))
 	return err
 }
 
@@ -53,6 +69,25 @@ func (r *Replica) logFloor(ctx context.Context, ballot Ballot) error {
 	}
 	raise(&r.floor.logged, ballot)
 	return nil
+}
+
+// coverByFloor returns how far the log must be synced for a restart to refuse every ballot up to the given one.
+func (r *Replica) coverByFloor(ctx context.Context, ballot Ballot) (storage.Position, error) {
+	lease := r.floor.lease.Load()
+	if ballot+promiseLeaseMicros/2 > lease.latest.ballot {
+		ahead := ballot + promiseLeaseMicros
+		end, err := r.store.Apply(ctx, r.stateMutation(floorName, nil, int64(ahead)))
+		if err != nil {
+			return 0, err
+		}
+		raise(&r.floor.logged, ahead)
+		lease = &floorLease{latest: loggedFloor{ahead, end}, previous: lease.latest}
+		r.floor.lease.Store(lease) // any lease is true, so a race does no harm
+	}
+	if ballot <= lease.previous.ballot {
+		return lease.previous.end, nil
+	}
+	return lease.latest.end, nil
 }
 
 // RaiseFloor makes the acceptor refuse every ballot up to the given one, for every key,

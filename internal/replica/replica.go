@@ -29,6 +29,7 @@ const (
 	stateTableName = "replica_state"
 	hintsTableName = "hints"
 	batchTableName = "batches"
+	slotsTableName = "pending_commits" // empty below feature level 4
 )
 
 // Replica serves the data that this node holds.
@@ -40,14 +41,15 @@ type Replica struct {
 	indexes *index.Set
 	now     func() time.Time
 
-	state, hints, batches *schema.Table
-	catalog               atomic.Pointer[catalog]
-	observer              atomic.Pointer[observer]
+	state, hints, batches, slots *schema.Table
+	catalog                      atomic.Pointer[catalog]
+	observer                     atomic.Pointer[observer]
 
-	locks  Locks
-	floor  floor
-	shard  counterShard
-	closed sync.Once
+	locks   Locks
+	floor   floor
+	pending pendingCommits
+	shard   counterShard
+	closed  sync.Once
 
 	gaps        atomic.Pointer[[]Gap]
 	gapsVersion int64 // the timestamp of the saved gaps; guarded by gapsLock
@@ -68,6 +70,7 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 		state:      schema.LocalTable(stateTableName),
 		hints:      schema.LocalTable(hintsTableName),
 		batches:    schema.LocalTable(batchTableName),
+		slots:      schema.LocalTable(slotsTableName),
 	}
 	if r.now == nil {
 		r.now = time.Now
@@ -80,7 +83,7 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 	if r.store, err = storage.Open(config); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx)); err != nil {
+	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx), r.loadSlots(ctx)); err != nil {
 		err = fmt.Errorf("reading the node's own state: %w; rebuild the node from its peers with --replace, or restore it from a backup", err)
 		return nil, errors.Join(err, r.store.Close())
 	}
@@ -102,7 +105,7 @@ func (r *Replica) SetSchema(epoch uint64, snapshot *schema.Snapshot) {
 func (r *Replica) nextCatalog(snapshot *schema.Snapshot) (*catalog, []*schema.Table) {
 	old, stored := r.catalog.Load(), snapshot.StoredTables()
 	next := &catalog{schema: snapshot, rounds: make(map[row.TableID]*schema.Table, len(stored))}
-	tables := append(make([]*schema.Table, 0, 2*len(stored)+3), r.state, r.hints, r.batches)
+	tables := append(make([]*schema.Table, 0, 2*len(stored)+4), r.state, r.hints, r.batches, r.slots)
 	for _, t := range stored {
 		tables = append(tables, t)
 		if t.Local {
@@ -137,7 +140,7 @@ var errPrivateTable = fmt.Errorf("%w: it is for a table that each node keeps for
 // this node reads its own state when it starts.
 func (r *Replica) ApplyShared(ctx context.Context, m row.Mutation) (storage.Position, error) {
 	for i := range m {
-		if table := m[i].Table; table == r.state.Storage || table == r.hints.Storage || table == r.batches.Storage {
+		if table := m[i].Table; table == r.state.Storage || table == r.hints.Storage || table == r.batches.Storage || table == r.slots.Storage {
 			return 0, errPrivateTable
 		}
 	}

@@ -98,21 +98,21 @@ func TestAnAcceptorKeepsItsWordAcrossPowerCuts(t *testing.T) {
 		{"floor", 20, ""},
 		{"accept", 20, `false 10020 12 ""`}, // a restart takes the floor to the end of its lease
 	} {
-		var round Round
-		var granted bool
+		var vote Vote
 		var err error
 		switch step.verb {
 		case "prepare":
-			round, granted, err = n.Prepare(t.Context(), s, step.ballot)
+			vote, err = n.Prepare(t.Context(), s, step.ballot)
 		case "accept":
-			round, granted, err = n.Accept(t.Context(), s, step.ballot, fmt.Append(nil, "v", step.ballot))
+			vote, err = n.Accept(t.Context(), s, Proposal{Ballot: step.ballot, Value: fmt.Append(nil, "v", step.ballot)})
 		case "settle":
 			err = n.WriteSynced(t.Context(), row.Mutation{s.Settled(step.ballot)})
 		case "floor":
 			_, err = n.RaiseFloor(t.Context(), step.ballot)
 		}
 		n.must(err)
-		if got := fmt.Sprintf("%v %d %d %q", granted, round.Promised, round.Proposed, round.Proposal); step.want != "" && got != step.want {
+		n.must(n.Store().Await(t.Context(), vote.After))
+		if got := fmt.Sprintf("%v %d %d %q", vote.Granted, vote.Promised, vote.Proposed, vote.Proposal); step.want != "" && got != step.want {
 			t.Fatalf("step %d, %s %d: got %s, want %s", i, step.verb, step.ballot, got, step.want)
 		}
 		n.cutPower()
@@ -122,9 +122,9 @@ func TestAnAcceptorKeepsItsWordAcrossPowerCuts(t *testing.T) {
 func TestItemsOfAPartitionHaveRoundsOfTheirOwn(t *testing.T) {
 	n := newNode(t, storage.SyncGroup)
 	for i, item := range [][]byte{nil, {0x40, 1, row.At}, {0x40, 2, row.At}} {
-		round, accepted, err := n.Accept(t.Context(), &Subject{testTable.Storage, keyOf("k"), item}, Ballot(10-i), []byte("v"))
-		if err != nil || !accepted || round.Highest() != 0 {
-			t.Fatalf("item %x: %+v, %v, %v", item, round, accepted, err)
+		vote, err := n.Accept(t.Context(), &Subject{testTable.Storage, keyOf("k"), item}, Proposal{Ballot: Ballot(10 - i), Value: []byte("v")})
+		if err != nil || !vote.Granted || vote.Highest() != 0 {
+			t.Fatalf("item %x: %+v, %v", item, vote, err)
 		}
 	}
 	q := &row.Query{Table: testTable.Storage, Key: keyOf("k")}
@@ -137,9 +137,9 @@ func TestItemsOfAPartitionHaveRoundsOfTheirOwn(t *testing.T) {
 func TestASoleDecisionFinishesAProposalAndShutsOutAPromise(t *testing.T) {
 	n, s := newNode(t, storage.SyncGroup), &Subject{Table: testTable.Storage, Key: keyOf("k")}
 	ahead := Ballot(time.Now().Add(time.Hour).UnixMicro())
-	_, _, err := n.Accept(t.Context(), s, ahead, row.AppendMutation(nil, put("k", "accepted", int64(ahead))))
+	_, err := n.Accept(t.Context(), s, Proposal{Ballot: ahead, Value: row.AppendMutation(nil, put("k", "accepted", int64(ahead)))})
 	n.must(err)
-	_, _, err = n.Prepare(t.Context(), s, ahead+5)
+	_, err = n.Prepare(t.Context(), s, ahead+5)
 	n.must(err)
 	n.must(n.Decide(t.Context(), s, &row.Query{Table: s.Table, Key: s.Key}, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
 		current.NextPartition()
@@ -149,8 +149,8 @@ func TestASoleDecisionFinishesAProposalAndShutsOutAPromise(t *testing.T) {
 		return put("k", "decided", timestamp), nil
 	}))
 	n.cutPower()
-	if round, accepted, err := n.Accept(t.Context(), s, ahead+5, []byte("late")); err != nil || accepted || round.Open() {
-		t.Errorf("the earlier promise ended with %+v, %v, %v", round, accepted, err)
+	if vote, err := n.Accept(t.Context(), s, Proposal{Ballot: ahead + 5, Value: []byte("late")}); err != nil || vote.Granted || vote.Open() {
+		t.Errorf("the earlier promise ended with %+v, %v", vote, err)
 	}
 }
 

@@ -2,13 +2,15 @@ package replica
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/row"
 )
 
-// A Ballot is a time in microseconds, and the timestamp of the cells proposed under it.
+// A Ballot is a time in microseconds, and the latest timestamp of the cells proposed under it.
 // It names no proposer: an acceptor promises each ballot once, so of two proposers that
 // pick the same, only one gets a quorum.
 type Ballot int64
@@ -27,6 +29,29 @@ func (s *Subject) Hash() uint64 {
 		h = h*31 + xxhash.Sum64(s.Item)
 	}
 	return h
+}
+
+// Equal reports whether two subjects are the same.
+func (s *Subject) Equal(other *Subject) bool {
+	return s.Table == other.Table && bytes.Equal(s.Key, other.Key) && bytes.Equal(s.Item, other.Item)
+}
+
+// Clone returns a copy that shares no memory with s.
+func (s *Subject) Clone() Subject {
+	name := slices.Concat(s.Key, s.Item)
+	return Subject{Table: s.Table, Key: name[:len(s.Key):len(s.Key)], Item: name[len(s.Key):]}
+}
+
+// AppendSubject appends a subject in the encoding that slots and peers share.
+func AppendSubject(dst []byte, s *Subject) []byte {
+	dst = append(dst, s.Table[:]...)
+	dst = codec.AppendBytes(dst, s.Key)
+	return codec.AppendBytes(dst, s.Item)
+}
+
+// ReadSubject undoes AppendSubject. The result aliases the reader's buffer.
+func ReadSubject(r *codec.Reader) Subject {
+	return Subject{Table: r.ID(), Key: r.Bytes(), Item: r.Bytes()}
 }
 
 // clustering returns the row of the rounds table that holds the subject's Round.
@@ -66,6 +91,11 @@ const (
 
 // Open reports whether the latest proposal may still have to be committed.
 func (r *Round) Open() bool { return len(r.Proposal) > 0 }
+
+// Mutation decodes the proposal of an open round.
+func (r *Round) Mutation() row.Mutation { return decodeProposal(r.Proposal) }
+
+func decodeProposal(value []byte) row.Mutation { return row.ReadMutation(nil, codec.NewReader(value)) }
 
 // Highest returns the highest ballot that the round has seen.
 func (r *Round) Highest() Ballot { return max(r.Promised, r.Proposed) }
@@ -107,12 +137,22 @@ func SubjectOf(table row.TableID, key row.Key, clustering []byte) Subject {
 
 // update returns the write of one row of the rounds table.
 func (s *Subject) update(header row.Header, cells ...row.Cell) row.Update {
-	body := row.NewBody(nil, header)
+	return row.Update{Table: RoundsTable(s.Table), Key: s.Key, Entries: rowEntries(s.clustering(), header, cells...)}
+}
+
+// rowEntries encodes one row, with one allocation.
+func rowEntries(clustering []byte, header row.Header, cells ...row.Cell) []byte {
+	const overhead = 32 // of the header, of a cell, and of the entry
+	size := overhead
+	for i := range cells {
+		size += len(cells[i].Value) + overhead
+	}
+	buffer := make([]byte, 0, 2*size+len(clustering))
+	body := row.NewBody(buffer[:0:size], header)
 	for i := range cells {
 		body.Add(&cells[i])
 	}
-	entry := row.Entry{Clustering: s.clustering(), Body: body.Body}
-	return row.Update{Table: RoundsTable(s.Table), Key: s.Key, Entries: row.AppendEntry(nil, &entry)}
+	return row.AppendEntry(buffer[size:size], &row.Entry{Clustering: clustering, Body: body.Body})
 }
 
 // Settled returns the write which records that a quorum has applied the proposal of a

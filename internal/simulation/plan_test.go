@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/simnet"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/schema"
@@ -49,6 +50,8 @@ type plan struct {
 	periodicSync bool
 	backups      bool
 	wideRow      bool
+	// holdLevel keeps the cluster at the feature level before the highest, until its first node restarts.
+	holdLevel bool
 
 	memory         int64
 	pageRows       int
@@ -58,9 +61,9 @@ type plan struct {
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t, wide row: %t; "+
+	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t, wide row: %t, held level: %t; "+
 		"memory: %d KiB, pages: %d rows, blocks: %d bytes, hint window: %v, repair interval: %v",
-		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups, p.wideRow,
+		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups, p.wideRow, p.holdLevel,
 		p.memory>>10, p.pageRows, p.blockBytes, p.hintWindow, p.repairInterval)
 }
 
@@ -113,6 +116,7 @@ func drawCluster(rng *rand.Rand) *plan {
 	}
 	// A sole replica that syncs periodically may lose even a conditional write.
 	p.periodicSync = p.shape != loneNode && oneIn(rng, 5)
+	p.holdLevel = oneIn(rng, 6)
 	return p
 }
 
@@ -137,7 +141,12 @@ func (s *storm) build() {
 		case p.shape == twoDatacenters && i >= 3:
 			place.DC = west
 		}
-		s.Must(s.add(s.nextName(place), place))
+		if p.holdLevel && i == 0 {
+			place.HoldLevel = metadata.MaxLevel - 1
+		}
+		name := s.nextName(place)
+		s.Must(s.add(name, place))
+		s.Configure(name, func(config *cluster.Config) { config.HoldLevel = 0 })
 	}
 	s.Settle()
 	s.Must(s.Replicate(p.replication()))

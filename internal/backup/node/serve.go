@@ -58,6 +58,9 @@ func (s *Service) serve(ctx context.Context, req backup.Request) ([]byte, error)
 	case backup.OpCut:
 		return reply(s.cut(ctx))
 	case backup.OpFlush:
+		if err := s.cfg.Coordinator.AwaitCommits(ctx); err != nil {
+			return nil, err
+		}
 		return nil, s.cfg.Store.Flush(ctx)
 	case backup.OpShut:
 		return nil, s.shut(ctx, req.Session)

@@ -122,7 +122,7 @@ func TestABackfillIndexesAWriteThatWasDecidedBeforeIt(t *testing.T) {
 		ballot := time.Now().UnixMicro()
 		write := row.Mutation{p.update(r.stores["c"].cell(valueColumn, item.Store(keyOf("z").With("v", item.Int(1))), ballot))}
 		subject := &replica.Subject{Table: p.table, Key: p.key, Item: p.clustering}
-		_, _, err := r.Node("c").Replica.Accept(r.ctx, subject, replica.Ballot(ballot), row.AppendMutation(nil, write))
+		_, err := r.Node("c").Replica.Accept(r.ctx, subject, replica.Proposal{Ballot: replica.Ballot(ballot), Value: row.AppendMutation(nil, write)})
 		r.Must(err)
 		r.Stop("c")
 		r.addIndex()

@@ -28,7 +28,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"write":       {EncodeWrite(AwaitSync, row.Mutation{{Table: row.TableID{1}, Key: row.Key("k"), Entries: []byte("e")}}), "010101000000000000000000000000000000016b0165"},
 		"read":        {sampleRead.Append(nil), "0106010000000000000000000000000000000001610162017201010120016001020000000000000000000000000000000120016001070a"},
 		"ballot":      {AppendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
-		"vote":        {appendVote(nil, true, replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}), "011210016d"},
+		"vote":        {appendVote(nil, &replica.Vote{Granted: true, Round: replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}}), "011210016d"},
 		"last status": {[]byte{statusRefused}, "03"},
 		"last verbs":  {[]byte{byte(VerbDropBatch), byte(VerbAdopt)}, "4984"},
 		"split read":  {splitRead.Append(nil), "0400" + strings.Repeat("00", 26) + "0901630170"},

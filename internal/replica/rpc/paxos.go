@@ -10,57 +10,103 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
-// AppendBallot appends what both phases begin with.
-func AppendBallot(dst []byte, s *replica.Subject, ballot replica.Ballot) []byte {
-	dst = codec.AppendBytes(codec.AppendBytes(append(dst, s.Table[:]...), s.Key), s.Item)
-	return binary.AppendVarint(dst, int64(ballot))
-}
-
-func cutBallot(payload []byte) (s replica.Subject, ballot replica.Ballot, rest []byte, err error) {
-	r := codec.NewReader(payload)
-	s = replica.Subject{Table: r.ID(), Key: r.Bytes(), Item: r.Bytes()}
-	return s, replica.Ballot(r.Varint()), r.Rest(), r.Err()
-}
-
-func appendVote(dst []byte, granted bool, round replica.Round) []byte {
-	dst = binary.AppendVarint(codec.AppendBool(dst, granted), int64(round.Promised))
-	return codec.AppendBytes(binary.AppendVarint(dst, int64(round.Proposed)), round.Proposal)
-}
-
 func (e *Endpoint) handlePaxos() {
 	e.Handle(VerbPrepare, e.Fenced(e.servePrepare))
 	e.Handle(VerbAccept, e.Fenced(e.serveAccept))
-	e.Handle(VerbTakeTurn, e.IfServing(e.serveTakeTurn))
-	e.Handle(VerbEndTurn, e.serveEndTurn)
 }
 
-// servePrepare reads after it has promised, so the page has every commit that the round tells of.
+// A Vote is an acceptor's answer in any phase of Paxos. Its round's proposal comes only with a promise.
+type Vote struct {
+	replica.Vote
+	// Contended means that proposers were queueing for the subject's turn.
+	Contended bool
+	// Differs means that a witness has other data than the head.
+	Differs bool
+	// Read is the reply to the read that came with the request, if that was granted.
+	Read []byte
+}
+
+// AppendBallot appends what every phase begins with. For VerbPrepare a read request may follow, and for VerbAccept a value.
+func AppendBallot(dst []byte, s *replica.Subject, ballot replica.Ballot) []byte {
+	return binary.AppendVarint(replica.AppendSubject(dst, s), int64(ballot))
+}
+
+func readBallot(r *codec.Reader) (replica.Subject, replica.Ballot) {
+	s := replica.ReadSubject(r)
+	return s, replica.Ballot(r.Varint())
+}
+
+func appendVote(dst []byte, v *replica.Vote) []byte {
+	dst = codec.AppendBool(dst, v.Granted)
+	dst = binary.AppendVarint(dst, int64(v.Promised))
+	dst = binary.AppendVarint(dst, int64(v.Proposed))
+	return codec.AppendBytes(dst, v.Proposal)
+}
+
+// DecodeVote decodes the reply to one of the verbs of Paxos. The result aliases body.
+func DecodeVote(verb transport.Verb, body []byte) (v Vote, err error) {
+	r := codec.NewReader(body)
+	v.Granted = r.Bool()
+	v.Promised = replica.Ballot(r.Varint())
+	v.Proposed = replica.Ballot(r.Varint())
+	v.Proposal = r.Bytes()
+	switch verb {
+	case VerbPromise:
+		v.Contended = r.Bool()
+		v.Applied = r.Bool()
+		v.Ballot = replica.Ballot(r.Varint())
+	case VerbWitness:
+		v.Contended = r.Bool()
+		v.Differs = r.Bool()
+	}
+	v.Read = r.Rest()
+	return v, r.Err()
+}
+
 func (e *Endpoint) servePrepare(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
-	subject, ballot, read, err := cutBallot(request.Payload)
+	r := codec.NewReader(request.Payload)
+	subject, ballot := readBallot(r)
+	if r.Err() != nil {
+		return Reply{}, r.Err()
+	}
+	vote, err := e.replica.Prepare(ctx, &subject, ballot)
 	if err != nil {
 		return Reply{}, err
 	}
-	round, promised, err := e.replica.Prepare(ctx, &subject, ballot)
-	if !promised {
-		round.Proposal = nil
+	if !vote.Granted {
+		vote.Proposal = nil
 	}
-	body = appendVote(body, promised, round)
-	if err != nil || !promised || len(read) == 0 {
-		return Reply{Body: body}, err
+	return e.readAfterPromise(ctx, &vote, r.Rest(), appendVote(body, &vote))
+}
+
+// readAfterPromise answers the read, if any, that came with a request for a promise. The page has
+// every commit that the vote tells of, because it is read later.
+func (e *Endpoint) readAfterPromise(ctx context.Context, vote *replica.Vote, read, body []byte) (Reply, error) {
+	if !vote.Granted || len(read) == 0 {
+		return Reply{Body: body, After: vote.After}, nil
 	}
-	request.Payload = read
-	return e.serveRead(ctx, request, body)
+	reply, err := e.serveRead(ctx, transport.Request{Payload: read}, body)
+	reply.After = max(reply.After, vote.After)
+	return reply, err
 }
 
 func (e *Endpoint) serveAccept(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
-	subject, ballot, proposal, err := cutBallot(request.Payload)
-	if err == nil {
-		err = row.ValidateEncoded(proposal) // the store sees only opaque bytes
-	}
+	r := codec.NewReader(request.Payload)
+	subject, ballot := readBallot(r)
+	value, err := readValue(r)
 	if err != nil {
 		return Reply{}, err
 	}
-	round, accepted, err := e.replica.Accept(ctx, &subject, ballot, proposal)
-	round.Proposal = nil
-	return Reply{Body: appendVote(body, accepted, round)}, err
+	vote, err := e.replica.Accept(ctx, &subject, replica.Proposal{Ballot: ballot, Value: value})
+	vote.Proposal = nil
+	return Reply{Body: appendVote(body, &vote), After: vote.After}, err
+}
+
+// readValue reads the value that ends a message. The store sees only its opaque bytes, so it is validated here.
+func readValue(r *codec.Reader) ([]byte, error) {
+	value := r.Rest()
+	if r.Err() != nil {
+		return nil, r.Err()
+	}
+	return value, row.ValidateEncoded(value)
 }

@@ -32,7 +32,8 @@ const (
 const (
 	readDigest byte = 1 << iota
 	readRounds
-	readSplit // from feature level 2 on
+	readSplit   // from feature level 2 on
+	readCommits // from feature level 4 on
 )
 
 func (e *Endpoint) handleReads() {
@@ -45,6 +46,8 @@ type ReadRequest struct {
 	replica.PageRequest
 	Digest bool // a hash of the page will do
 	Rounds bool // report open Paxos rounds, and answer only once what was read is durable
+	// Commits waits for the replica's pending commits, and reports as open those that are in doubt.
+	Commits bool
 }
 
 // NewReadRequest asks for the page at which a query begins, in terms that every member understands.
@@ -66,6 +69,9 @@ func (r *ReadRequest) Append(dst []byte) []byte {
 	}
 	if r.Rounds {
 		flags |= readRounds
+	}
+	if r.Commits {
+		flags |= readCommits
 	}
 	if r.RowBytes > 0 {
 		flags |= readSplit
@@ -92,6 +98,7 @@ func (r *ReadRequest) decode(payload []byte) error {
 	flags := in.Byte()
 	r.Digest = flags&readDigest != 0
 	r.Rounds = flags&readRounds != 0
+	r.Commits = flags&readCommits != 0
 	r.PurgeBefore = in.Varint()
 	row.ReadQuery(&r.Query, in)
 	if flags&readSplit != 0 {
@@ -175,11 +182,17 @@ type PageState struct {
 
 // AppendPage appends this node's encoded page.
 func (e *Endpoint) AppendPage(ctx context.Context, dst []byte, request *ReadRequest) (_ []byte, state PageState, err error) {
+	if request.Commits {
+		if state.Open, err = e.replica.AwaitCommits(ctx, &request.Query); err != nil {
+			return dst, state, err
+		}
+	}
 	dst, end, err := e.replica.AppendPage(ctx, dst, &request.PageRequest)
 	if err != nil || !request.Rounds {
 		return dst, state, err
 	}
-	state.Open, err = e.replica.OpenRounds(ctx, &request.Query, end, maxOpenRounds)
+	open, err := e.replica.OpenRounds(ctx, &request.Query, end, maxOpenRounds)
+	state.Open = append(state.Open, open...)
 	state.After = e.SyncTo(AwaitMode, e.replica.Store().Tail())
 	return dst, state, err
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
@@ -32,11 +33,23 @@ func (e *Endpoint) serveApply(ctx context.Context, request transport.Request, bo
 		if r.Err() != nil {
 			return Reply{}, r.Err()
 		}
-		if _, err := e.replica.ApplyShared(ctx, m); err != nil && !errors.Is(err, storage.ErrNoTable) {
+		if err := e.applyCopy(ctx, m); err != nil && !errors.Is(err, storage.ErrNoTable) {
 			return Reply{}, err
 		}
 	}
 	return Reply{Body: body}, e.SyncAll(ctx)
+}
+
+func (e *Endpoint) applyCopy(ctx context.Context, m row.Mutation) error {
+	if e.cluster.State().Speaks(metadata.Level4) {
+		for i := range m {
+			if err := e.replica.AdoptRounds(ctx, &m[i]); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := e.replica.ApplyShared(ctx, m)
+	return err
 }
 
 // EncodeHashRequest returns the payload of VerbHash.

@@ -30,6 +30,12 @@ const (
 	VerbEndTurn
 	VerbLogBatch
 	VerbDropBatch
+	// These belong to feature level 4.
+	VerbPromise
+	VerbWitness
+	VerbChoose
+	VerbCommit
+	VerbSettle
 )
 
 // The verbs of background work, which has connections of its own.
@@ -50,6 +56,7 @@ type Endpoint struct {
 
 	handlers   [1 << 8]Handler
 	increments onceFilter
+	chained    onceFilter
 	turns      turns
 }
 
@@ -60,6 +67,8 @@ func New(member *cluster.Cluster, r *replica.Replica, logger *slog.Logger) *Endp
 	e.handleReads()
 	e.handleCounters()
 	e.handlePaxos()
+	e.handleChainedRounds()
+	e.handleTurns()
 	e.handleRepairs()
 	return e
 }

@@ -1,0 +1,174 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/panics"
+	"github.com/anillodb/anillo/internal/replica/rpc"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
+)
+
+const (
+	// maxSettlements is how many commits may wait to be settled. More are left to become overdue.
+	maxSettlements = 1 << 12
+	// A replica looks every overdueInterval for commits that have been pending for overdueAge, and
+	// finishes up to maxFinishing of them at once.
+	overdueInterval = 250 * time.Millisecond
+	overdueAge      = time.Second
+	maxFinishing    = 256
+)
+
+// commitBatch applies the batch's chosen value. If that fails, only those who wrote are told.
+func (r *round) commitBatch(ctx context.Context) {
+	if len(r.proposer.Value()) == 0 {
+		return
+	}
+	m := row.ReadMutation(nil, codec.NewReader(r.proposer.Value()))
+	var err error
+	// As in Cassandra, a SIMPLE timeout tells the client that its write was chosen.
+	if r.pending {
+		err = r.commitPending(ctx, m)
+	} else {
+		err = r.c.commit(ctx, r.chain(), m, r.first.Serial, r.leader.commit, WriteSimple)
+	}
+	for _, request := range r.batch {
+		if err != nil && request.wrote {
+			request.err = err
+		}
+	}
+}
+
+func (r *round) commitRecovered(ctx context.Context) error {
+	m := storedUpdates(r.state, row.ReadMutation(nil, codec.NewReader(r.proposer.Value())))
+	if err := r.c.commit(ctx, r.chain(), m, r.first.Serial, r.readLevel(), WriteCAS); err != nil {
+		return err
+	}
+	return errRetry
+}
+
+// commit applies a chosen mutation as an ordinary write, but synced, and succeeds if level of the
+// replicas have it. The proposal is settled only if the quorum of its serial level has.
+func (c *Coordinator) commit(ctx context.Context, chain rpc.Chain, m row.Mutation, serial, level Consistency, kind WriteType) error {
+	return rerouting(level, kind, func() error {
+		r, err := c.route(chain.Subject.Table, chain.Subject.Key.Token())
+		if err != nil {
+			return err
+		}
+		q := r.writeQuorum(serial)
+		acceptors := slices.DeleteFunc(slices.Clone(r.Write), func(id ring.NodeID) bool { return !q.includes(id) })
+		if len(m) == 0 {
+			c.settle(ctx, r.state, acceptors, &chain)
+			return nil
+		}
+		d := c.newDelivery(r.state, level, q, rpc.EncodeWrite(rpc.AwaitSync, m))
+		d.start(ctx, m, r.Write)
+		switch err := d.wait(ctx, q, kind); {
+		case err == nil:
+			c.settle(ctx, r.state, acceptors, &chain)
+		case errors.Is(err, rpc.ErrStale):
+			return err
+		}
+		return d.wait(ctx, r.writeQuorum(level), kind)
+	})
+}
+
+// settle tells acceptors that a quorum has applied a ballot's value, so that they can drop it.
+func (c *Coordinator) settle(ctx context.Context, state *metadata.State, acceptors []ring.NodeID, chain *rpc.Chain) {
+	m := transport.Message{Verb: rpc.VerbSettle, Epoch: state.Epoch}
+	if state.Speaks(metadata.Level4) {
+		m.Payload = chain.Append(make([]byte, 0, 128))
+	} else {
+		m.Verb = rpc.VerbWrite
+		m.Payload = rpc.EncodeWrite(rpc.AwaitNothing, row.Mutation{chain.Subject.Settled(chain.Ballot)})
+	}
+	for i, id := range acceptors {
+		if c.alive(id) {
+			c.rpc.Tell(ctx, acceptors[i:i+1], m)
+		}
+	}
+}
+
+// commitPending sends a value that its acceptors hold as a pending commit on its way. It does not
+// wait for it if every reader who is owed the write would meet one of them, who waits instead.
+func (r *round) commitPending(ctx context.Context, m row.Mutation) error {
+	c := r.c
+	s := settlement{chain: r.chain(), serial: r.first.Serial, mutation: m}
+	s.chain.Subject = r.subject.Clone()
+	s.delivery = c.newDelivery(r.state, r.leader.commit, r.quorum, rpc.EncodeWrite(rpc.AwaitSync, m))
+	s.delivery.sendAs(rpc.VerbCommit, s.chain.Append(make([]byte, 0, 128)))
+	s.delivery.start(ctx, m, r.Write)
+	r.turn.asked = false // the commit ends it
+	s.delivery.notify(r.quorum, func(onQuorum bool) {
+		s.onQuorum = onQuorum
+		select {
+		case c.settlements <- s:
+		default:
+		}
+	})
+
+	q := r.writeQuorum(r.leader.commit)
+	// A read of one replica does not wait, and is owed a write that was for all.
+	unanimous := slices.ContainsFunc(q, func(g group) bool { return g.need >= len(g.members) })
+	awaited := slices.ContainsFunc(r.batch, func(request *casRequest) bool { return request.AwaitCommit })
+	if q.met(r.proposer.Granted) && !unanimous && !awaited {
+		return nil
+	}
+	err := s.delivery.wait(ctx, q, WriteSimple)
+	if errors.Is(err, rpc.ErrStale) {
+		return c.commit(ctx, r.chain(), m, r.first.Serial, r.leader.commit, WriteSimple)
+	}
+	return err
+}
+
+// AwaitCommits is for those who read this node's files. Once it has returned on every node, each
+// conditional write that was acknowledged before is in the data of a quorum.
+func (c *Coordinator) AwaitCommits(ctx context.Context) error {
+	_, err := c.replica.AwaitCommits(ctx, nil)
+	return err
+}
+
+// A settlement is a pending commit whose delivery has reached a quorum, or cannot.
+type settlement struct {
+	chain    rpc.Chain
+	serial   Consistency
+	mutation row.Mutation
+	delivery *delivery
+	onQuorum bool
+}
+
+// settleCommits runs until Close. Deliveries end on goroutines that must not block, as a write to this node's replica may.
+func (c *Coordinator) settleCommits() {
+	for {
+		select {
+		case s := <-c.settlements:
+			switch {
+			case s.onQuorum:
+				c.settle(c.ctx, s.delivery.state, s.delivery.targets, &s.chain)
+			case !c.cluster.State().Admits(s.delivery.state.Epoch):
+				c.Background(func(ctx context.Context) error { return c.commit(ctx, s.chain, s.mutation, s.serial, One, WriteSimple) })
+			}
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+// finishOverdueCommits finishes, until Close, the rounds whose proposers have left a commit pending on this replica.
+func (c *Coordinator) finishOverdueCommits() {
+	for wait.Sleep(c.ctx, overdueInterval) == nil {
+		for overdue := range slices.Chunk(c.replica.OverdueCommits(c.ctx, overdueAge), maxFinishing) {
+			errs := wait.All(c.ctx, len(overdue), func(i int) error { return c.finishRound(c.ctx, &overdue[i]) })
+			if err := errors.Join(errs...); err != nil && !panics.Log(c.cfg.Logger, err) {
+				c.cfg.Logger.Debug("some overdue commits cannot be finished yet", "error", err)
+			}
+		}
+	}
+}

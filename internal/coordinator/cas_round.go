@@ -1,0 +1,328 @@
+package coordinator
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cluster/transport"
+	"github.com/anillodb/anillo/internal/coordinator/paxos"
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
+	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/tracing"
+)
+
+// minWitnessPatience is the least wait for a witness before another is asked. That one does not keep
+// the turn, so asking it for no good reason could make two proposers outbid each other.
+const minWitnessPatience = 100 * time.Millisecond
+
+var phaseVerbs = [...]transport.Verb{
+	paxos.Prepare: rpc.VerbPrepare,
+	paxos.Accept:  rpc.VerbAccept,
+	paxos.Promise: rpc.VerbPromise,
+	paxos.Witness: rpc.VerbWitness,
+	paxos.Choose:  rpc.VerbChoose,
+}
+
+// A round does the I/O of one ballot's paxos.Proposer.
+type round struct {
+	*leader
+	route
+	quorum quorum
+	turn   turn
+
+	proposer paxos.Proposer
+	chained  bool
+	// pending means that the acceptors hold the value as a pending commit.
+	pending bool
+	answers chan paxos.Answer
+	tally   tally // of the latest phase
+	stale   bool  // an acceptor has refused the route
+
+	current  *pager
+	decision rpc.Decision
+
+	acceptorRoom [usualReplicas]ring.NodeID
+	answerRoom   [usualReplicas]answer
+}
+
+func (r *round) run(ctx context.Context) error {
+	r.quorum = r.writeQuorum(r.first.Serial)
+	defer r.c.endTurn(ctx, &r.turn)
+	plan := r.plan()
+	r.chained = plan.Head != 0
+	// A quorum of one datacenter cannot tell the readers of another to wait.
+	r.pending = r.chained && len(r.quorum[0].members) == len(r.Write)
+	if !r.chained && !r.strategy.keeperSilent {
+		r.strategy.keeperSilent = r.c.takeTurn(ctx, &r.turn, &r.route, &r.subject)
+	}
+
+	r.gather(&r.route, paxos.MaxBatchRequests)
+	query := r.sharedQuery()
+	r.current = r.c.newPager(ctx, r.readLevel(), &query)
+	r.current.allTombstones = r.first.AllTombstones
+	r.current.forPaxos = true
+	request := r.current.request(&r.route)
+	r.decision.Read = request.Append(nil)
+
+	// Each request of the batch needs a timestamp of its own, after all earlier ballots.
+	plan.Ballot = max(replica.Ballot(r.c.Now().UnixMicro()), r.highest+replica.Ballot(len(r.batch)))
+	r.proposer.Start(plan)
+	r.expectAnswers(len(plan.Acceptors))
+	defer func() { r.highest = max(r.highest, r.proposer.Highest(), r.proposer.Ballot()) }()
+	return r.drive(ctx)
+}
+
+func (r *round) readLevel() Consistency {
+	if r.first.Serial == LocalSerial {
+		return LocalQuorum
+	}
+	return Quorum
+}
+
+// expectAnswers makes room for two messages to each acceptor, and stops listening to earlier ones.
+func (r *round) expectAnswers(acceptors int) {
+	r.answers = make(chan paxos.Answer, 2*acceptors)
+	r.tally = r.answerRoom[:0]
+}
+
+func (r *round) drive(ctx context.Context) (err error) {
+	for routings := 1; err == nil; {
+		switch r.proposer.Status() {
+		case paxos.Waiting:
+			err = r.exchange(ctx)
+		case paxos.Deciding:
+			err = r.propose()
+		case paxos.Misrouted:
+			routings++
+			err = r.reroute(routings)
+		case paxos.Chosen:
+			r.commitBatch(ctx)
+			return nil
+		case paxos.Recovered:
+			return r.commitRecovered(ctx)
+		case paxos.Rejected:
+			return r.rejected()
+		case paxos.NoQuorum, paxos.Unknown:
+			return r.shortfall()
+		}
+	}
+	return err
+}
+
+// exchange sends messages and receives answers for as long as the proposer waits.
+func (r *round) exchange(ctx context.Context) error {
+	var late <-chan time.Time
+	for r.proposer.Status() == paxos.Waiting {
+		if r.send(ctx) && late == nil {
+			patience := time.NewTimer(max(r.c.witnessPace.patience(), minWitnessPatience))
+			defer patience.Stop()
+			defer r.c.witnessPace.observeSince(r.c.witnessPace.now())
+			late = patience.C
+		}
+		if len(r.answers) == 0 {
+			inline.Leave(ctx)
+		}
+		select {
+		case a := <-r.answers:
+			if err := r.receive(ctx, &a); err != nil {
+				return err
+			}
+		case <-late:
+			r.proposer.Slow()
+		}
+	}
+	return nil
+}
+
+// send sends what the proposer has to, to this node last since that answers at once. It reports
+// whether it has asked a peer that another could stand in for.
+func (r *round) send(ctx context.Context) (replaceable bool) {
+	var own transport.Message
+	var ownPhase paxos.Phase
+	for _, s := range r.proposer.Sends() {
+		m := transport.Message{To: s.To, Verb: phaseVerbs[s.Phase], Epoch: r.state.Epoch, Payload: r.payload(s)}
+		if s.To == r.c.self {
+			own, ownPhase = m, s.Phase
+			continue
+		}
+		r.c.cluster.Transport().Go(m, r.c.cfg.WriteTimeout, &voteReceiver{s.Phase, r.answers})
+		replaceable = replaceable || s.Phase == paxos.Witness || s.Phase == paxos.Choose
+	}
+	if own.To != 0 {
+		body, err := r.c.rpc.Call(ctx, own, r.c.cfg.WriteTimeout)
+		r.answers <- decodeAnswer(own.To, ownPhase, body, err)
+	}
+	return replaceable
+}
+
+func (r *round) payload(s paxos.Send) []byte {
+	const overhead = 96
+	size := overhead + len(r.subject.Key) + len(r.subject.Item) + len(r.decision.Read) + len(r.decision.Base.Value) + len(r.proposer.Value())
+	dst := make([]byte, 0, size)
+	chain := r.chain()
+	if s.To == r.turn.keeper && !r.turn.asked && (s.Phase == paxos.Promise || s.Phase == paxos.Witness) {
+		chain.TakeTurn = true
+		r.turn.asked = true
+	}
+	switch s.Phase {
+	case paxos.Promise:
+		return chain.AppendPromise(dst, len(r.batch), r.decision.Read)
+	case paxos.Witness:
+		return chain.AppendWitness(dst, &r.decision)
+	case paxos.Choose:
+		return append(chain.Append(dst), r.proposer.Value()...)
+	}
+	dst = rpc.AppendBallot(dst, &r.subject, r.proposer.Ballot())
+	switch {
+	case s.Phase == paxos.Accept:
+		return append(dst, r.proposer.Value()...)
+	case slices.Contains(r.Read, s.To):
+		return append(dst, r.decision.Read...)
+	}
+	return dst
+}
+
+func (r *round) chain() rpc.Chain {
+	return rpc.Chain{Subject: r.subject, Ballot: r.proposer.Ballot(), ID: r.turn.id, Pending: r.pending}
+}
+
+// A voteReceiver passes on the answer to one message.
+type voteReceiver struct {
+	phase   paxos.Phase
+	answers chan<- paxos.Answer
+}
+
+// Receive implements transport.Receiver.
+func (v *voteReceiver) Receive(from ring.NodeID, reply []byte, err error) {
+	body, err := rpc.CutStatus(reply, err)
+	v.answers <- decodeAnswer(from, v.phase, bytes.Clone(body), err)
+}
+
+func decodeAnswer(from ring.NodeID, phase paxos.Phase, body []byte, err error) paxos.Answer {
+	a := paxos.Answer{From: from, Phase: phase, Err: err}
+	if err == nil {
+		a.Vote, a.Err = rpc.DecodeVote(phaseVerbs[phase], body)
+	}
+	return a
+}
+
+func (r *round) receive(ctx context.Context, a *paxos.Answer) error {
+	if !r.proposer.Receive(a) {
+		return nil
+	}
+	noted := answer{from: a.From, err: a.Err}
+	if earlier := r.tally.of(a.From); earlier != nil {
+		*earlier = noted
+	} else {
+		r.tally = append(r.tally, noted)
+	}
+	if trace := tracing.From(ctx); trace != nil && a.From != r.c.self {
+		traceAnswer(trace, r.state, &noted)
+	}
+	if r.chained {
+		r.learn(a)
+	}
+	switch {
+	case errors.Is(a.Err, storage.ErrNoTable):
+		return a.Err
+	case errors.Is(a.Err, rpc.ErrStale):
+		r.stale = true
+	case a.Phase == paxos.Promise && errors.Is(a.Err, transport.ErrTimeout):
+		r.strategy.keeperSilent = true
+	}
+	return nil
+}
+
+// propose decides the batch, which those may still join who came during the wait for the promises.
+func (r *round) propose() error {
+	if err := r.loadPage(); err != nil {
+		return err
+	}
+	ballot := r.proposer.Ballot()
+	r.gather(&r.route, int(max(ballot-max(r.highest, r.proposer.Highest()), 1)))
+	// A head may have applied a value that no quorum has yet, so a chained round reads no further page.
+	value, earliest, err := r.decide(r.current, ballot, !r.chained)
+	if err != nil {
+		return err
+	}
+	head := &r.proposer.Promises()[0].Vote
+	r.decision.Value = value
+	r.decision.Earliest = earliest
+	if r.chained {
+		r.decision.Base = replica.Proposal{Ballot: head.Proposed, Value: head.Proposal}
+	}
+	r.tally = r.tally[:0]
+	r.proposer.Propose(value)
+	return nil
+}
+
+// loadPage takes the first page of the current data from the promises if it can, and reads it again otherwise.
+func (r *round) loadPage() error {
+	replies := make([]rpc.ReadReply, 0, usualReplicas)
+	for _, a := range r.proposer.Promises() {
+		if len(a.Vote.Read) == 0 {
+			continue
+		}
+		reply, err := rpc.DecodeReadReply(a.From, r.current.query.Table, a.Vote.Read)
+		if err != nil {
+			return err
+		}
+		replies = append(replies, reply)
+	}
+	page, agreed := agreedPage(replies)
+	if agreed && r.proposer.PagesAreCurrent() {
+		r.decision.Digest = replies[0].Digest
+		r.current.page, r.current.err = replica.DecodePage(&r.current.query, page)
+	} else {
+		r.current.fetch()
+	}
+	return r.current.err
+}
+
+// reroute has a value that may have been accepted go to the replicas of a later placement.
+func (r *round) reroute(routings int) error {
+	next, err := r.leader.route()
+	// A fence may be there to shut out what was decided under the table's earlier definition.
+	if err != nil || routings > maxRoutings || next.table != r.table {
+		return r.timeout(&r.route)
+	}
+	r.route = next
+	r.quorum = r.writeQuorum(r.first.Serial)
+	r.chained = false
+	r.pending = false
+	acceptors := r.acceptors()
+	r.expectAnswers(len(acceptors))
+	r.proposer.Reroute(&r.quorum, acceptors)
+	return nil
+}
+
+func (r *round) rejected() error {
+	switch {
+	case r.stale:
+		return rpc.ErrStale
+	case r.chained:
+		r.strategy.chains++
+	default:
+		r.strategy.outbid++
+	}
+	r.c.paxosRetries.Add(1)
+	return errRetry
+}
+
+// shortfall returns the error of a round that too few acceptors have granted.
+func (r *round) shortfall() error {
+	p := r.c.newPoll(r.state, r.first.Serial, r.quorum, 0)
+	for _, a := range r.tally {
+		if a.err == nil && !r.proposer.Granted(a.from) || errors.Is(a.err, rpc.ErrStale) {
+			return r.timeout(&r.route)
+		}
+		p.tally = append(p.tally, a)
+	}
+	return p.shortfall(r.quorum, WriteCAS, false)
+}

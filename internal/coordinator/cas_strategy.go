@@ -1,0 +1,117 @@
+package coordinator
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/coordinator/paxos"
+)
+
+const (
+	// maxOwnHeads is how many chained rounds a leader begins on its own replica without the turn,
+	// and maxChains how many in all, before it falls back to classic ones.
+	maxOwnHeads = 2
+	maxChains   = 3
+	// contentionMemory is how long a subject counts as contended after a proposer has had to queue for it.
+	contentionMemory = time.Second
+)
+
+// A strategy picks each round of a leader by how the earlier ones ended. The cheapest comes first:
+//
+//	own head   one round trip, if nobody else wants the subject
+//	keeper     the keeper of the turn is the head: two round trips, and the wait in its queue
+//	classic    for all else: larger quorums, moves, replicas that differ, and open proposals
+type strategy struct {
+	chains  int  // chained rounds that were lost
+	outbid  int  // classic ones
+	queue   bool // the next round waits for the turn
+	classic bool
+	// keeperSilent means that the keeper has used up the request's patience already.
+	keeperSilent bool
+}
+
+// plan returns the next round's plan, without its ballot.
+func (r *round) plan() paxos.Plan {
+	c, s := r.c, &r.strategy
+	plan := paxos.Plan{Quorum: &r.quorum, Acceptors: r.acceptors()}
+	if s.classic || s.chains >= maxChains || r.alone && r.first.Decide != nil || !r.chainable() || r.turn.keeper == 0 {
+		return plan
+	}
+	isAcceptor := slices.Contains(plan.Acceptors, c.self)
+	plan.Head = r.turn.keeper
+	plan.Together = !isAcceptor
+	if isAcceptor && !s.queue && s.chains < maxOwnHeads && !c.contention.holds(r.key) {
+		plan.Head = c.self
+	}
+	// The first witness is the keeper, which so learns of the round, or else this node, which is nearest.
+	slices.SortStableFunc(plan.Acceptors, func(a, b ring.NodeID) int { return r.witnessRank(a) - r.witnessRank(b) })
+	return plan
+}
+
+func (r *round) witnessRank(id ring.NodeID) int {
+	switch id {
+	case r.turn.keeper:
+		return -2
+	case r.c.self:
+		return -1
+	}
+	return r.c.distance(&r.route, id)
+}
+
+// chainable reports whether any two acceptors are a quorum, and all of them can read.
+func (r *round) chainable() bool {
+	return r.state.Speaks(metadata.Level4) && r.Joint == nil && len(r.quorum) == 1 && r.quorum[0].need == 2
+}
+
+// acceptors returns the live replicas whose votes count.
+func (r *round) acceptors() []ring.NodeID {
+	nodes := r.acceptorRoom[:0]
+	for _, id := range r.Write {
+		if r.quorum.includes(id) && r.c.alive(id) {
+			nodes = append(nodes, id)
+		}
+	}
+	return nodes
+}
+
+// learn takes in an answer of a chained round.
+func (r *round) learn(a *paxos.Answer) {
+	s := &r.strategy
+	switch {
+	case a.Vote.Contended:
+		s.queue = true
+		r.c.contention.note(r.key)
+	case a.Vote.Differs:
+		s.classic = true
+	}
+	if a.Phase != paxos.Promise || a.Vote.Granted {
+		return
+	}
+	// The head has failed, or holds a proposal whose fate it does not know. The keeper may know.
+	s.queue = true
+	if a.From == r.turn.keeper {
+		s.classic = true
+	}
+}
+
+// contention remembers some subjects for which proposers have lately queued. It only saves a wasted round.
+type contention struct {
+	recent [256]atomic.Pointer[contendedKey]
+}
+
+type contendedKey struct {
+	key   uint64
+	until time.Time
+}
+
+func (c *contention) note(key uint64) {
+	c.recent[key%uint64(len(c.recent))].Store(&contendedKey{key, time.Now().Add(contentionMemory)})
+}
+
+func (c *contention) holds(key uint64) bool {
+	known := c.recent[key%uint64(len(c.recent))].Load()
+	return known != nil && known.key == key && time.Now().Before(known.until)
+}

@@ -1,0 +1,242 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/row"
+)
+
+const (
+	// commitPatience is how long a read waits for the commits that were pending when it came.
+	commitPatience = 3 * time.Second
+	// doubtLifetime outlasts every read that was under way when a commit fell into doubt.
+	doubtLifetime = time.Minute
+)
+
+// A pendingCommit is a proposal that this replica has accepted, and whose client may have been
+// answered before a quorum has applied it. The replica then owes it to readers.
+type pendingCommit struct {
+	subject Subject
+	tables  []row.TableID // that it writes; nil if that is not known
+	ballot  Ballot
+	state   commitState
+	since   time.Time
+	slot    *slot
+	changed chan struct{} // made by the first reader that waits
+}
+
+type commitState uint8
+
+const (
+	// accepted: it may have been chosen. Readers wait.
+	accepted commitState = iota
+	// applied: it is chosen and applied here, and not yet known to be on a quorum.
+	applied
+	// inDoubt: it was superseded before it was applied here. If it was chosen a quorum has it by
+	// now, but a reader may have asked those replicas earlier, and must ask again.
+	inDoubt
+)
+
+// pendingCommits holds a replica's pending commits. Each changes only under its subject's lock.
+type pendingCommits struct {
+	// unapplied counts those that concern readers, who look no further while it is zero.
+	unapplied atomic.Int64
+
+	mu      sync.Mutex
+	byToken map[int64][]*pendingCommit
+	doubts  map[*pendingCommit]bool
+	slots   slots
+}
+
+// newPendingCommit returns the pending commit of a mutation. It keeps no reference to its arguments.
+func newPendingCommit(s *Subject, ballot Ballot, m row.Mutation, state commitState) *pendingCommit {
+	c := &pendingCommit{subject: s.Clone(), ballot: ballot, state: state, since: time.Now()}
+	for i := range m {
+		if !slices.Contains(c.tables, m[i].Table) {
+			c.tables = append(c.tables, m[i].Table)
+		}
+	}
+	return c
+}
+
+// of returns the subject's commit that is not in doubt, or nil.
+func (p *pendingCommits) of(s *Subject) *pendingCommit {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.byToken[s.Key.Token()] {
+		if c.state != inDoubt && c.subject.Equal(s) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (p *pendingCommits) add(c *pendingCommit) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.byToken == nil {
+		p.byToken = map[int64][]*pendingCommit{}
+		p.doubts = map[*pendingCommit]bool{}
+	}
+	if c.state == inDoubt {
+		p.doubts[c] = true
+	}
+	token := c.subject.Key.Token()
+	p.byToken[token] = append(p.byToken[token], c)
+	if c.state != applied {
+		p.unapplied.Add(1)
+	}
+}
+
+// advance moves an accepted commit on to another state.
+func (p *pendingCommits) advance(c *pendingCommit, state commitState) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.state = state
+	c.since = time.Now()
+	if state == applied {
+		p.unapplied.Add(-1)
+	} else {
+		p.doubts[c] = true
+	}
+	c.wakeReaders()
+}
+
+func (p *pendingCommits) remove(c *pendingCommit) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.removeLocked(c)
+}
+
+func (p *pendingCommits) removeLocked(c *pendingCommit) {
+	delete(p.doubts, c)
+	token := c.subject.Key.Token()
+	others := slices.DeleteFunc(p.byToken[token], func(other *pendingCommit) bool { return other == c })
+	if len(others) == 0 {
+		delete(p.byToken, token)
+	} else {
+		p.byToken[token] = others
+	}
+	if c.state != applied {
+		p.unapplied.Add(-1)
+	}
+	c.state = applied // for the readers that hold it
+	c.wakeReaders()
+	p.slots.release(c.slot)
+}
+
+func (c *pendingCommit) wakeReaders() {
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
+	}
+}
+
+// selected returns the unapplied commits that may write what a query reads, or all if it is nil.
+func (p *pendingCommits) selected(q *row.Query) (found []*pendingCommit) {
+	collect := func(commits []*pendingCommit) {
+		for _, c := range commits {
+			if c.state != applied && (q == nil || c.concerns(q)) {
+				found = append(found, c)
+			}
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if q != nil && q.Key != nil {
+		collect(p.byToken[q.Key.Token()])
+		return found
+	}
+	for _, commits := range p.byToken {
+		collect(commits)
+	}
+	return found
+}
+
+func (c *pendingCommit) concerns(q *row.Query) bool {
+	if c.tables != nil && !slices.Contains(c.tables, q.Table) {
+		return false
+	}
+	if q.Key == nil {
+		return q.Range.Contains(c.subject.Key)
+	}
+	if len(c.subject.Item) == 0 || q.Table != c.subject.Table || q.Slices == nil {
+		return true
+	}
+	return slices.ContainsFunc(q.Slices, func(s row.Slice) bool {
+		return bytes.Compare(s.Start, c.subject.Item) < 0 && bytes.Compare(c.subject.Item, s.End) < 0
+	})
+}
+
+// watch returns a commit's state and, while that is accepted, a channel that is closed when it changes.
+func (p *pendingCommits) watch(c *pendingCommit) (commitState, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.state == accepted && c.changed == nil {
+		c.changed = make(chan struct{})
+	}
+	return c.state, c.changed
+}
+
+// AwaitCommits returns once this replica has applied every write to what q selects that it had a
+// part in acknowledging, or to anything if q is nil. The exceptions are returned: their rounds
+// must be finished, and the data read again.
+func (r *Replica) AwaitCommits(ctx context.Context, q *row.Query) (doubtful []Subject, err error) {
+	if r.pending.unapplied.Load() == 0 {
+		return nil, nil
+	}
+	var timeout <-chan time.Time
+	for _, c := range r.pending.selected(q) {
+		state, changed := r.pending.watch(c)
+		if state == accepted {
+			if timeout == nil {
+				timeout = time.After(commitPatience)
+			}
+			inline.Leave(ctx)
+			select {
+			case <-changed:
+			case <-timeout:
+				return nil, ErrBusy
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+			state, _ = r.pending.watch(c)
+		}
+		if state == inDoubt {
+			doubtful = append(doubtful, c.subject)
+		}
+	}
+	return doubtful, nil
+}
+
+// olderThan returns the commits that are not in doubt, and have been in their state for a time.
+func (p *pendingCommits) olderThan(age time.Duration) (found []*pendingCommit) {
+	now := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, commits := range p.byToken {
+		for _, c := range commits {
+			if c.state != inDoubt && now.Sub(c.since) >= age {
+				found = append(found, c)
+			}
+		}
+	}
+	return found
+}
+
+// dispel removes some of the commits that are in doubt.
+func (p *pendingCommits) dispel(ended func(*pendingCommit) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.doubts {
+		if ended(c) {
+			p.removeLocked(c)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package replica
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage"
+)
+
+// maxSlots is how many commits may be pending on one replica.
+const maxSlots = 1 << 16
+
+// A slot is a row of a local table that names the subject of a pending commit, so that a restart
+// finds those without reading all Paxos state. It is never deleted, only used again.
+type slot struct {
+	key     row.Key
+	version int64 // the timestamp of its cell
+}
+
+type slots struct {
+	count uint32
+	free  []*slot
+}
+
+func (s *slots) release(free *slot) { s.free = append(s.free, free) }
+
+// takeSlot returns ErrBusy if none is left.
+func (p *pendingCommits) takeSlot() (*slot, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := &p.slots
+	if last := len(s.free) - 1; last >= 0 {
+		free := s.free[last]
+		s.free = s.free[:last]
+		return free, nil
+	}
+	if s.count >= maxSlots {
+		return nil, ErrBusy
+	}
+	s.count++
+	return &slot{key: row.AppendKey(nil, binary.BigEndian.AppendUint32(nil, s.count))}, nil
+}
+
+func (p *pendingCommits) returnSlot(s *slot) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.slots.release(s)
+}
+
+// slotUpdate returns the write of a commit's slot.
+func (r *Replica) slotUpdate(c *pendingCommit, doubtful bool) row.Update {
+	var room [96]byte
+	value := AppendSubject(codec.AppendBool(room[:0], doubtful), &c.subject)
+	c.slot.version++
+	cell := row.Cell{Column: 1, Timestamp: c.slot.version, Value: value}
+	return row.Update{Table: r.slots.Storage, Key: c.slot.key, Entries: rowEntries(row.Static, row.Header{}, cell)}
+}
+
+// loadSlots finds the commits that were pending when the node stopped.
+func (r *Replica) loadSlots(ctx context.Context) error {
+	it, err := r.store.Read(ctx, &row.Query{Table: r.slots.Storage})
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
+		e := it.Next()
+		if e == nil {
+			continue
+		}
+		var cell row.Cell
+		_, cells := row.DecodeBody(e.Body)
+		cells.Next(&cell)
+		s := &slot{key: append(row.Key(nil), key...), version: cell.Timestamp}
+		r.pending.slots.count = max(r.pending.slots.count, binary.BigEndian.Uint32(key.Raw()))
+		c, err := r.recoverCommit(ctx, cell.Value)
+		switch {
+		case err != nil:
+			return err
+		case c == nil:
+			r.pending.slots.release(s)
+		default:
+			c.slot = s
+			r.pending.add(c)
+		}
+	}
+	return it.Err()
+}
+
+// recoverCommit returns the commit that a slot's value stands for, or nil if that has ended.
+func (r *Replica) recoverCommit(ctx context.Context, value []byte) (*pendingCommit, error) {
+	in := codec.NewReader(value)
+	doubtful := in.Bool()
+	subject := ReadSubject(in)
+	if in.Err() != nil {
+		return nil, in.Err()
+	}
+	round, err := r.readRound(Mending(ctx), &subject)
+	switch {
+	case errors.Is(err, storage.ErrNoTable):
+		return nil, nil
+	case doubtful:
+		return newPendingCommit(&subject, 0, nil, inDoubt), nil
+	case err != nil: // its file is damaged, which must not keep the node from starting
+		return newPendingCommit(&subject, 0, nil, accepted), nil
+	case round.Open() && r.pending.of(&subject) == nil:
+		return newPendingCommit(&subject, round.Proposed, round.Mutation(), accepted), nil
+	}
+	return nil, nil
+}
