@@ -75,6 +75,7 @@ func TestExpiryReadsOnlyTheItemsThatExpire(t *testing.T) {
 		r.putMortal("mortal", mortal, "until", 2*time.Minute)
 		r.Stop("c") // the index outlasts a restart
 		r.Must(r.Start("c"))
+		time.Sleep(10 * time.Second) // for the commits that the stop left pending
 		partitionsBefore, rangesBefore := r.reads()
 
 		time.Sleep(time.Minute)
