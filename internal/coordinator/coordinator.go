@@ -13,6 +13,9 @@
 //   - A read returns only data that its level's worth of replicas hold.
 //   - A request whose only replica is this node takes no timer, channel or goroutine.
 //
+// A request is routed (route.go), which picks its path: this node alone (sole.go), or a poll of
+// the replicas (poll.go). A write's poll is a delivery, and a read's a gathering.
+//
 // docs/consistency.md gives the guarantees and the reasons that they hold.
 package coordinator
 

@@ -39,20 +39,20 @@ func (c *Coordinator) Increment(ctx context.Context, level Consistency, u row.Up
 }
 
 // increment asks the nearest replica that will lead.
-func (path quorumPath) increment(ctx context.Context, r route, u row.Update) (row.Mutation, error) {
-	c, level := path.c, r.level
+func (p quorumPath) increment(ctx context.Context, r route, u row.Update) (row.Mutation, error) {
+	c, level := p.c, r.level
 	q := r.writeQuorum(level)
 	if err := c.available(level, q); err != nil {
 		return nil, err
 	}
-	p := c.newPoll(r.state, level, q, c.cfg.WriteTimeout)
+	poll := c.newPoll(r.state, level, q, c.cfg.WriteTimeout)
 	payload := rpc.EncodeIncrement(c.nextID(), u)
 	for _, leader := range c.nearest(nil, &r, u.Key.Token()) {
-		p.ask(ctx, leader, rpc.VerbIncrement, payload)
-		if _, err := p.await(ctx, everyAnswer); err != nil {
+		poll.ask(ctx, leader, rpc.VerbIncrement, payload)
+		if _, err := poll.await(ctx, everyAnswer); err != nil {
 			return nil, err
 		}
-		a := p.answers().of(leader)
+		a := poll.answers().of(leader)
 		if a.err == nil {
 			return rpc.DecodeTotals(a.body)
 		}
@@ -60,5 +60,5 @@ func (path quorumPath) increment(ctx context.Context, r route, u row.Update) (ro
 			break
 		}
 	}
-	return nil, p.shortfall(q, WriteCounter, false)
+	return nil, poll.shortfall(q, WriteCounter, false)
 }

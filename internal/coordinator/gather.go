@@ -50,15 +50,16 @@ func (p quorumPath) beginPage(ctx context.Context, r route, request readRequest)
 	if err := c.available(r.level, q); err != nil {
 		return nil, err
 	}
-	g := c.newGathering(&r, q, &request)
+	g := c.newGathering(ctx, &r, q, &request)
 	g.request.Digest = true
-	g.nodes = c.nearest(g.nodes[:0], &r, g.token)
+	// The reads of one batch ask the same peer, and so share a system call each way.
+	g.nodes = c.nearest(g.nodes[:0], &r, g.batch.Serial(g.token))
 	g.nodes = slices.DeleteFunc(g.nodes, func(id ring.NodeID) bool { return !q.includes(id) })
 	g.start(ctx)
 	return g, nil
 }
 
-func (c *Coordinator) newGathering(r *route, q quorum, request *readRequest) *gathering {
+func (c *Coordinator) newGathering(ctx context.Context, r *route, q quorum, request *readRequest) *gathering {
 	g, _ := c.gatherings.Get().(*gathering)
 	if g == nil {
 		g = new(gathering)
@@ -66,6 +67,7 @@ func (c *Coordinator) newGathering(r *route, q quorum, request *readRequest) *ga
 	}
 	g.init(c, r.state, r.level, q, c.cfg.ReadTimeout)
 	g.token = firstToken(&request.Query)
+	g.batch = inline.BatchOf(ctx)
 	g.route = *r
 	g.request = *request
 	return g
@@ -90,7 +92,6 @@ func (g *gathering) release() {
 
 // start asks the contacts: the first of the nodes that meet the quorum.
 func (g *gathering) start(ctx context.Context) {
-	g.batch = inline.BatchOf(ctx)
 	g.contacts, g.spares = g.contacts[:0], g.spares[:0]
 	contacted := func(id ring.NodeID) bool { return slices.Contains(g.contacts, id) }
 	for _, id := range g.nodes {

@@ -43,7 +43,7 @@ func (g *gathering) reconcile(ctx context.Context) (replica.Page, []replica.Subj
 
 // askForData starts a second gathering, of whole pages. It asks first those who have just answered.
 func (g *gathering) askForData(ctx context.Context) *gathering {
-	again := g.c.newGathering(&g.route, g.quorum, &g.request)
+	again := g.c.newGathering(ctx, &g.route, g.quorum, &g.request)
 	again.request.Digest = false
 	again.nodes = again.nodes[:0]
 	for _, reply := range g.replies {

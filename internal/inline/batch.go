@@ -33,6 +33,7 @@ func (b Bell) Wake() {
 // serves them all. It is safe for concurrent use, and the zero value is ready.
 type Batch struct {
 	readers atomic.Int32 // between Begin and End
+	begun   atomic.Int64
 
 	mu       sync.Mutex
 	wakers   []Waker
@@ -41,7 +42,18 @@ type Batch struct {
 }
 
 // Begin announces that the caller has requests in hand, and will call End before it waits for more.
-func (b *Batch) Begin() { b.readers.Add(1) }
+func (b *Batch) Begin() {
+	b.begun.Add(1)
+	b.readers.Add(1)
+}
+
+// Serial returns a number that rises by one with each batch, or else fallback if b is nil or has not begun.
+func (b *Batch) Serial(fallback int64) int64 {
+	if b == nil || b.readers.Load() == 0 {
+		return fallback
+	}
+	return b.begun.Load()
+}
 
 // End wakes all that has been put off.
 func (b *Batch) End() {

@@ -32,7 +32,11 @@ func TestABatchWakesOnceAtItsEnd(t *testing.T) {
 			BatchOf(ctx).Wake(&second)
 		}
 		expect("during the batch", 1)
+		during := b.Serial(-1)
 		b.End()
+		if after := b.Serial(-1); during != 1 || after != -1 {
+			t.Errorf("the serial was %d during the first batch and %d after it", during, after)
+		}
 		expect("at its end", 2)
 		time.Sleep(2 * maxBatchDelay)
 		expect("later", 2)

@@ -4,6 +4,9 @@
 // The reader attaches its hand-off to the request's context. Code at any depth
 // calls Leave before it blocks or starts long work, and the hand-off starts a
 // new reader, so that no slow request holds up others on its connection.
+//
+// A reader that has several requests in hand also attaches a [Batch], so that
+// they share the system calls of whatever they send or sync.
 package inline
 
 import (

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"sync"
 
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
@@ -37,18 +38,32 @@ func EncodeWrite(d Durability, m row.Mutation) []byte {
 }
 
 // DecodeWrite undoes EncodeWrite. The mutation aliases the payload.
-func DecodeWrite(payload []byte) (Durability, row.Mutation, error) {
+func DecodeWrite(payload []byte) (Durability, row.Mutation, error) { return decodeWrite(nil, payload) }
+
+func decodeWrite(dst row.Mutation, payload []byte) (Durability, row.Mutation, error) {
 	r := codec.NewReader(payload)
 	d := Durability(r.Byte())
-	m := row.ReadMutation(nil, r)
+	m := row.ReadMutation(dst, r)
 	if r.Err() != nil || len(m) == 0 {
 		return d, nil, codec.ErrMalformed
 	}
 	return d, m, nil
 }
 
+// A mutationRoom holds the usual write while it is applied.
+type mutationRoom [2]row.Update
+
+var mutationRooms = sync.Pool{New: func() any { return new(mutationRoom) }}
+
+func (room *mutationRoom) release() {
+	*room = mutationRoom{}
+	mutationRooms.Put(room)
+}
+
 func (e *Endpoint) serveWrite(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
-	d, m, err := DecodeWrite(request.Payload)
+	room := mutationRooms.Get().(*mutationRoom)
+	defer room.release()
+	d, m, err := decodeWrite(room[:0], request.Payload)
 	if err != nil {
 		return Reply{}, err
 	}

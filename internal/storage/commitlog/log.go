@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -302,6 +303,7 @@ func (l *Log) syncInBackground() {
 		select {
 		case <-ticker.C:
 		case <-l.wanted:
+			runtime.Gosched() // whoever else is ready to run may have a record for the same sync
 		case <-l.stop:
 			return
 		}
