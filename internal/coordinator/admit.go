@@ -13,7 +13,8 @@ import (
 // One whose disk is sick is: it uses the other replicas.
 func (c *Coordinator) admit(level Consistency, table row.TableID) error {
 	var reason error
-	switch condition := c.cluster.Condition(c.self); {
+	condition := c.cluster.Condition(c.self)
+	switch {
 	case condition.Has(cluster.Skewed), condition.Has(cluster.Out) && c.cluster.Err() != nil:
 		reason = c.cluster.Health()
 	case !c.cluster.Clock().Checked:

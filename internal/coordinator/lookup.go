@@ -84,7 +84,8 @@ func candidateQuery(table *schema.Table, q *row.Query, found row.Update) row.Que
 	}
 	rows := []row.Slice{}
 	for e, rest := new(row.Entry), found.Entries; len(rest) > 0; {
-		if rest = e.Decode(rest); !row.IsHead(e.Clustering) && !row.IsBound(e.Clustering) {
+		rest = e.Decode(rest)
+		if !row.IsHead(e.Clustering) && !row.IsBound(e.Clustering) {
 			rows = append(rows, row.RowSlice(e.Clustering))
 		}
 	}

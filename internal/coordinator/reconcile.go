@@ -87,7 +87,8 @@ func ascending(entries []byte) []byte {
 	for rest := entries; len(rest) > 0; previous = e {
 		after := e.Decode(rest)
 		size := len(rest) - len(after)
-		switch last := len(rows) - 1; {
+		last := len(rows) - 1
+		switch {
 		case row.IsHead(e.Clustering):
 			sorted = append(sorted, rest[:size]...)
 		case bytes.Equal(e.Clustering, previous.Clustering):

@@ -68,7 +68,8 @@ func restOfRow(q *row.Query) (rest row.Query, after replica.Position) {
 		after.Key = q.Range.Start
 	}
 	rest = row.Query{Table: q.Table, Key: after.Key, Slices: []row.Slice{}, Reverse: q.Reverse, From: q.From, Limit: q.Limit, Now: q.Now}
-	switch clustering := q.From.Clustering; {
+	clustering := q.From.Clustering
+	switch {
 	case !row.IsHead(clustering):
 		rest.Slices = []row.Slice{row.RowSlice(clustering)}
 		after.Bound = replica.FarBound(clustering, q.Reverse)

@@ -223,7 +223,8 @@ func (c *conn) readRequest(w *worker) error {
 		if err != nil {
 			return err
 		}
-		if err = w.reserve(w.header.Length, plainLength); err == nil {
+		err = w.reserve(w.header.Length, plainLength)
+		if err == nil {
 			w.body, err = protocol.ReadBody(c.in, w.body, w.header.Length)
 			return err
 		}

@@ -19,7 +19,8 @@ const authenticator = "org.apache.cassandra.auth.PasswordAuthenticator"
 
 // handshake answers the messages that a client may send before it has a session.
 func (w *worker) handshake(r *protocol.Reader) error {
-	switch op, started := w.header.Op, w.conn.version != 0; {
+	op, started := w.header.Op, w.conn.version != 0
+	switch {
 	case op == protocol.OpOptions:
 		w.supported()
 		return nil
@@ -100,7 +101,8 @@ func (w *worker) logIn(r *protocol.Reader) error {
 	}
 	role := string(fields[1])
 	// The slow hash keeps the read loop: a connection gets one guess at a time.
-	switch err := w.server.Env.Auth.Login(w.server.ctx, role, string(fields[2]), w.conn.remote.Addr()); {
+	err := w.server.Env.Auth.Login(w.server.ctx, role, string(fields[2]), w.conn.remote.Addr())
+	switch {
 	case errors.Is(err, auth.ErrBadCredentials):
 		w.server.Logger.Warn("CQL login refused", "client", w.conn.remote)
 		return cqlerr.New(cqlerr.CodeBadCredentials, "Provided username %.300s and/or password are incorrect", role)

@@ -21,7 +21,8 @@ func settleLevel(req *statement.Request, p *plan) error {
 		settleBatchLevel(req, p)
 		return nil
 	}
-	switch level, writes := req.Consistency, len(p.Writes) > 0; {
+	level, writes := req.Consistency, len(p.Writes) > 0
+	switch {
 	case level == coordinator.Any && !writes && len(p.Reads) > 0:
 		return cqlerr.Invalid("ANY ConsistencyLevel is only supported for writes")
 	case level == coordinator.Any && p.writesCounters():
@@ -37,7 +38,8 @@ func settleLevel(req *statement.Request, p *plan) error {
 // settleBatchLevel serves applications that rely on Cassandra's not checking a batch's level. It
 // takes each to mean a number of replicas.
 func settleBatchLevel(req *statement.Request, plans ...*plan) {
-	switch level := req.Consistency; {
+	level := req.Consistency
+	switch {
 	case level == coordinator.Any && slices.ContainsFunc(plans, (*plan).writesCounters):
 		req.Consistency = coordinator.One
 	case level.IsSerial() && !slices.ContainsFunc(plans, (*plan).conditional):

@@ -180,7 +180,8 @@ func (w *worker) replyResult(m *protocol.Metadata) {
 		return
 	}
 	w.begin(protocol.OpResult)
-	switch res := &w.res; {
+	res := &w.res
+	switch {
 	case res.Columns != nil:
 		m.Columns, m.PagingState = res.Columns, res.PagingState
 		w.reply = protocol.AppendMetadata(protocol.AppendInt(w.reply, protocol.ResultRows), w.header.Version, m)

@@ -4,7 +4,8 @@
 // their replies until it has nothing more to read: a request answered from
 // memory pays for no goroutine switch, and a burst pays for two system calls. A
 // request that is about to block calls inline.Leave, which passes the loop to
-// another goroutine, so that no request holds up those behind it.
+// another goroutine, so that no request holds up those behind it. A plain write or
+// the read of one partition waits for its replicas with no goroutine at all (park.go).
 //
 // Statements are planned and run by the packages below this one, behind the
 // contract in package statement.

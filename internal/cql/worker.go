@@ -51,11 +51,14 @@ func (w *worker) attach(ctx context.Context) context.Context {
 	return inline.With(inline.WithBatch(ctx, w.currentBatch), w.leave)
 }
 
+// currentBatch returns nil at the limit on requests in flight, where a request blocks the read
+// loop, and so would wait for the end of its own batch.
 func (w *worker) currentBatch() *inline.Batch {
-	if c := w.looping.Load(); c != nil {
-		return &c.batch
+	c := w.looping.Load()
+	if c == nil || w.server.inFlight.Load() >= w.server.Limits.InFlight {
+		return nil
 	}
-	return nil
+	return &c.batch
 }
 
 // endWithClient makes the request's context end when its client goes.
@@ -155,7 +158,8 @@ func (w *worker) decompress() error {
 // reserve claims memory for a body as sent and as decompressed, until release. It claims both at
 // once: requests that held the one while they waited for the other would block each other.
 func (w *worker) reserve(sent, plain int) error {
-	switch n := max(sent, plain); {
+	n := max(sent, plain)
+	switch {
 	case w.reserved > 0, n <= admission.Uncounted, n <= smallRequest && w.conn.session.Load() == nil:
 		return nil
 	case n > protocol.MaxBody:

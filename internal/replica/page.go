@@ -80,7 +80,8 @@ func (r *Replica) AppendPage(ctx context.Context, dst []byte, request *PageReque
 			next.Key = bytes.Clone(key)
 			break
 		}
-		if next = w.addPartition(ctx, key, it); !next.End() {
+		next = w.addPartition(ctx, key, it)
+		if !next.End() {
 			break
 		}
 	}
@@ -192,7 +193,8 @@ func (p *Page) validate(reverse bool) error {
 
 // Cut ends the page at a position that is not beyond its end.
 func (p *Page) Cut(at Position, reverse bool) {
-	if p.Next = at; at.End() {
+	p.Next = at
+	if at.End() {
 		return
 	}
 	keep, found := slices.BinarySearchFunc(p.Partitions, at.Key, func(u row.Update, key row.Key) int { return bytes.Compare(u.Key, key) })
@@ -210,7 +212,8 @@ func cutEntries(u *row.Update, at Position, reverse bool) bool {
 	var open row.Deletion
 	kept := 0
 	for rest := u.Entries; len(rest) > 0; kept = len(u.Entries) - len(rest) {
-		if rest = e.Decode(rest); !at.Beyond(PositionOf(u.Key, &e), reverse) {
+		rest = e.Decode(rest)
+		if !at.Beyond(PositionOf(u.Key, &e), reverse) {
 			break
 		}
 		if e.Kind() == row.BoundaryEntry {

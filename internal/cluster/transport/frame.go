@@ -145,7 +145,8 @@ func (r *frameReader) makeRoom(n int) {
 		size *= 2
 	}
 	held := r.buf[r.start:r.end]
-	if size = max(n, minBuffer, min(size, maxBuffer)); r.lent || size != len(r.buf) {
+	size = max(n, minBuffer, min(size, maxBuffer))
+	if r.lent || size != len(r.buf) {
 		r.buf, r.lent = make([]byte, size), false
 	}
 	r.start, r.end = 0, copy(r.buf, held)

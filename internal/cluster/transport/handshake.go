@@ -84,7 +84,8 @@ func (t *Transport) dialNode(ctx context.Context, node ring.NodeID, stream bool)
 	var socket net.Conn
 	err := fmt.Errorf("node %d is not a member of the cluster", node)
 	if heard != "" {
-		if socket, _, err = t.dial(ctx, heard, hello{Wants: node, Stream: stream}); err == nil {
+		socket, _, err = t.dial(ctx, heard, hello{Wants: node, Stream: stream})
+		if err == nil {
 			return socket, nil
 		}
 	}
@@ -131,7 +132,8 @@ func (t *Transport) greet(raw net.Conn, mine hello) (socket net.Conn, peer hello
 		return nil, peer, err
 	}
 	mine.Identity = t.cfg.Self
-	if err = writeHandshake(socket, mine); err == nil {
+	err = writeHandshake(socket, mine)
+	if err == nil {
 		err = readHandshake(socket, &peer)
 	}
 	if err == nil && peer.Refusal != "" {
@@ -152,7 +154,8 @@ func (t *Transport) answer(raw net.Conn) (socket net.Conn, peer hello, err error
 		return nil, peer, err
 	}
 	mine := hello{Identity: t.cfg.Self, Level: t.cfg.Directory.Level()}
-	switch guest := peer.Node == 0 && !peer.Stream; {
+	guest := peer.Node == 0 && !peer.Stream
+	switch {
 	case !guest && peer.Cluster != mine.Cluster:
 		mine.Refusal = Refusal(fmt.Sprintf("%s belongs to cluster %s and %s to cluster %s: a node can change cluster only with an empty data folder",
 			peer.Address, peer.Cluster, mine.Address, mine.Cluster))
@@ -161,7 +164,8 @@ func (t *Transport) answer(raw net.Conn) (socket net.Conn, peer hello, err error
 	default:
 		mine.Refusal = CheckLevel(peer.Address, peer.MaxLevel, mine.Level)
 	}
-	if err = writeHandshake(socket, mine); mine.Refusal != "" {
+	err = writeHandshake(socket, mine)
+	if mine.Refusal != "" {
 		err = mine.Refusal
 	}
 	return socket, peer, err
@@ -174,7 +178,8 @@ func (t *Transport) open(raw net.Conn, side func(net.Conn, *tls.Config) *tls.Con
 	if err := writeHandshake(raw, mine); err != nil {
 		return nil, err
 	}
-	switch err := readHandshake(raw, &theirs); {
+	err := readHandshake(raw, &theirs)
+	switch {
 	case err != nil:
 		return nil, err
 	case theirs.Secret && !mine.Secret:

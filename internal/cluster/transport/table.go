@@ -26,7 +26,8 @@ type callTable struct {
 // add returns the id that it gave the call, or zero if the table is full.
 func (t *callTable) add(c call) (id uint64) {
 	slot := len(t.slots)
-	switch last := len(t.free) - 1; {
+	last := len(t.free) - 1
+	switch {
 	case last >= 0:
 		slot, t.free = int(t.free[last]), t.free[:last]
 	case slot == maxCalls:

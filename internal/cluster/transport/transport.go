@@ -247,7 +247,8 @@ func (t *Transport) conn(m Message) *conn {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if c = t.outbound[to]; c == nil || c.expired() {
+	c = t.outbound[to]
+	if c == nil || c.expired() {
 		c = t.startDial(m.To, func(ctx context.Context) (net.Conn, error) { return t.dialNode(ctx, m.To, false) })
 		t.outbound[to] = c
 	}
@@ -274,7 +275,8 @@ func (t *Transport) Redial(node ring.NodeID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, to := range t.links(node) {
-		switch c := t.outbound[to]; {
+		c := t.outbound[to]
+		switch {
 		case c == nil:
 		case c.failedAt.Load() != nil:
 			delete(t.outbound, to)

@@ -43,12 +43,15 @@ func (s *selection) aggregate(call *syntax.Call) (term.Term, error) {
 		var err error
 		s.inAggregate = true
 		a.argument, err = s.compile(call.Args[0])
-		if s.inAggregate = false; err != nil {
+		s.inAggregate = false
+		if err != nil {
 			return nil, err
 		}
 	}
 	if start := folds[name]; start != nil {
-		if a.start, t = start, a.argument.Type(); start(t) == nil {
+		a.start = start
+		t = a.argument.Type()
+		if start(t) == nil {
 			return nil, cqlerr.Invalid("Invalid call to function %s, none of its type signatures match: it takes a number, not %s", name, t)
 		}
 	}

@@ -184,7 +184,8 @@ func (x *execution) bindRows() (err error) {
 }
 
 func (x *execution) warnOfWideAggregate() {
-	switch clause := x.plan.where; {
+	clause := x.plan.where
+	switch {
 	case clause.IsKeyRange():
 		x.req.Warn("Aggregation query used without partition key")
 	case clause.KeyIn():
@@ -210,7 +211,9 @@ func (x *execution) readKeys() (err error) {
 		if i < 0 {
 			return errPagingState()
 		}
-		if keys, x.query.Resume = keys[i:], x.from.clustering; len(x.from.clustering) == 0 {
+		keys = keys[i:]
+		x.query.Resume = x.from.clustering
+		if len(x.from.clustering) == 0 {
 			keys = keys[1:]
 		}
 	}
@@ -243,7 +246,8 @@ func (x *execution) readRange() error {
 	if x.req.Consistency.IsSerial() && x.from.key == nil && !x.plan.virtual {
 		x.req.Warn("%s is linearizable only for a partition that the query names: this scan is an ordinary quorum read", x.req.Consistency)
 	}
-	switch from := x.from; {
+	from := x.from
+	switch {
 	case from.key == nil:
 	case !keys.Contains(from.key):
 		return errPagingState()
@@ -252,7 +256,8 @@ func (x *execution) readRange() error {
 	default:
 		keys.Start, x.query.Resume = from.key, from.clustering
 	}
-	if x.query.Range = keys; keys.Empty() {
+	x.query.Range = keys
+	if keys.Empty() {
 		return nil
 	}
 	return x.read()

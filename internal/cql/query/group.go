@@ -42,7 +42,8 @@ func (p *plan) planGroups(_ *statement.Scope, stmt *syntax.Select) error {
 		}
 		next = at + 1
 	}
-	switch p.grouping.clustering = next - len(p.table.PartitionKey); {
+	p.grouping.clustering = next - len(p.table.PartitionKey)
+	switch {
 	case p.grouping.clustering < 0:
 		return cqlerr.Invalid("Group by is not supported on only a part of the partition key")
 	case p.grouping.clustering > 0 && p.distinct:

@@ -157,7 +157,8 @@ func errPagedSort() error {
 
 // checkNearest returns the client's error if an ANN ordering cannot take a request's values.
 func (s *sorting) checkNearest(req *statement.Request, limit int) error {
-	switch vector, err := s.nearest.Eval(req); {
+	vector, err := s.nearest.Eval(req)
+	switch {
 	case err != nil:
 		return err
 	case limit > maxNearest:

@@ -60,7 +60,8 @@ func evalLimit(req *statement.Request, limit term.Term) (int, error) {
 	if limit == nil {
 		return unlimited, nil
 	}
-	switch v, err := limit.Eval(req); {
+	v, err := limit.Eval(req)
+	switch {
 	case err != nil:
 		return 0, err
 	case v == nil:

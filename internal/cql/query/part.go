@@ -78,7 +78,8 @@ func (s *selection) part(t, of, from, to syntax.Term) (compiled term.Term, err e
 }
 
 func (p *part) checkCollection() error {
-	switch t := p.of.Type(); {
+	t := p.of.Type()
+	switch {
 	case t.Kind == schema.KindList && p.element:
 		return cqlerr.Invalid("Element selection is only allowed on sets and maps, but %s is a list", p.name)
 	case t.Kind == schema.KindList:
@@ -114,7 +115,8 @@ func (p *part) Eval(req *statement.Request) ([]byte, error) {
 
 // keys returns the part's least and greatest key; an open end is nil.
 func (p *part) keys(req *statement.Request) (from, to []byte, err error) {
-	if from, err = p.key(req, p.from); err == nil {
+	from, err = p.key(req, p.from)
+	if err == nil {
 		to, err = p.key(req, p.to)
 	}
 	return from, to, err
@@ -124,7 +126,8 @@ func (p *part) key(req *statement.Request, t term.Term) ([]byte, error) {
 	if t == nil {
 		return nil, nil
 	}
-	switch v, err := t.Eval(req); {
+	v, err := t.Eval(req)
+	switch {
 	case err != nil:
 		return nil, err
 	case v == nil && p.element:

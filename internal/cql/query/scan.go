@@ -76,7 +76,8 @@ func (x *execution) hintLimit(q *row.Query) {
 	if q.Key != nil {
 		wanted = min(wanted, x.partitionLimit)
 	}
-	if q.Limit = 0; !x.plan.aggregates && (len(x.filters) == 0 || q.Lookup != nil) && wanted < unlimited-x.returned {
+	q.Limit = 0
+	if !x.plan.aggregates && (len(x.filters) == 0 || q.Lookup != nil) && wanted < unlimited-x.returned {
 		q.Limit = wanted
 	}
 }
@@ -99,7 +100,8 @@ func (x *execution) readPartition() error {
 		}
 		hasRows = hasRows || found
 	}
-	if x.row = nil; !hasRows && x.static != nil && x.plan.staticRows {
+	x.row = nil
+	if !hasRows && x.static != nil && x.plan.staticRows {
 		if err := x.take(); err != nil {
 			return err
 		}
@@ -113,7 +115,8 @@ func (x *execution) readPartition() error {
 func (x *execution) readRows() (found bool, err error) {
 	p, req := x.plan, x.req
 	for scratch := len(req.Scratch); !x.partitionDone(); req.Scratch = req.Scratch[:scratch] {
-		if x.row = x.reader.Next(); x.row == nil {
+		x.row = x.reader.Next()
+		if x.row == nil {
 			break
 		}
 		x.liveRows++
@@ -193,7 +196,8 @@ func (x *execution) holder(c *schema.Column) *row.Row {
 }
 
 func (x *execution) value(c *schema.Column) []byte {
-	switch r := x.holder(c); {
+	r := x.holder(c)
+	switch {
 	case c.Kind == schema.PartitionKeyColumn:
 		return x.keyValues[c.Position]
 	case r == nil:
@@ -220,7 +224,8 @@ func (x *execution) report() error {
 	const advice = "Deleted and expired cells are read until compaction purges them, after gc_grace_seconds. " +
 		"The usual causes are a table used as a queue, and writes of null"
 	env, tombstones := x.plan.env, x.reader.Tombstones
-	switch err := x.reader.Err(); {
+	err := x.reader.Err()
+	switch {
 	case errors.Is(err, row.ErrTooManyTombstones):
 		return &cqlerr.Error{
 			Code: cqlerr.CodeReadFailure, Consistency: uint16(x.req.Consistency), Required: 1,

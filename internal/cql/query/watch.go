@@ -24,7 +24,8 @@ func (x *execution) watch(bytes int) {
 // profile works out what advice needs to know of the statement.
 func (p *plan) profile(stmt *syntax.Select) {
 	clause := p.where
-	if p.Traits = insight.CQL; !clause.IsKeyRange() && p.isUnbounded(stmt) {
+	p.Traits = insight.CQL
+	if !clause.IsKeyRange() && p.isUnbounded(stmt) {
 		p.Traits |= insight.FromStart
 	}
 	if p.virtual || !clause.IsKeyRange() && !stmt.AllowFiltering && !p.aggregates {
@@ -93,7 +94,8 @@ func (p *plan) shape(q insight.Query, stmt *syntax.Select) *insight.Query {
 	if q.Counts {
 		selection = "count(*)"
 	}
-	if q.Text = fmt.Sprintf("SELECT %s FROM %s", selection, p.table); conditions != nil {
+	q.Text = fmt.Sprintf("SELECT %s FROM %s", selection, p.table)
+	if conditions != nil {
 		q.Text += " WHERE " + strings.Join(conditions, " AND ")
 	}
 	return &q

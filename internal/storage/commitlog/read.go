@@ -23,7 +23,8 @@ func (l *Log) Read(from, to Position, visit func(end Position, record []byte) bo
 		to = min(to, bases[next])
 	}
 	base := bases[next-1]
-	if end = max(start, base+segmentHeaderBytes); end >= to {
+	end = max(start, base+segmentHeaderBytes)
+	if end >= to {
 		return start, max(start, to), nil
 	}
 	f, err := l.fs.Open(segmentPath(l.dir, base))

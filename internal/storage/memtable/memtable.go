@@ -79,7 +79,8 @@ func (m *Memtable) Apply(key row.Key, entries []byte) (grown int64) {
 	p := s.add(key)
 	s.merge(p, entries)
 	s.oldest = min(s.oldest, p.oldest)
-	if grown = int64(s.memory() - before); grown != 0 {
+	grown = int64(s.memory() - before)
+	if grown != 0 {
 		m.size.Add(grown)
 	}
 	return grown
@@ -135,7 +136,8 @@ func (s *shard) find(key row.Key) *node {
 	}
 	for r := s.buckets[s.bucket(key)]; r != 0; {
 		n := s.node(r)
-		switch order := s.compare(key, nil, n); {
+		order := s.compare(key, nil, n)
+		switch {
 		case order < 0:
 			r = n.child[left]
 		case order > 0:

@@ -52,7 +52,8 @@ func (s *shard) merge(p *partition, entries []byte) {
 		n := w.upsert(&p.entries, e.Clustering, e.Path)
 		if n.value != 0 {
 			old, _ := w.field(n.value)
-			if e.Body = row.MergeBodies(s.scratch[:0], kind, old, e.Body); cap(e.Body) <= maxScratchBytes {
+			e.Body = row.MergeBodies(s.scratch[:0], kind, old, e.Body)
+			if cap(e.Body) <= maxScratchBytes {
 				s.scratch = e.Body
 			}
 		}

@@ -37,7 +37,8 @@ func (c chunks) compare(first, second []byte, n *node) int {
 func (c chunks) around(root ref, key []byte) (below, at, above *node) {
 	for root != 0 {
 		n := c.node(root)
-		switch order := c.compare(key, nil, n); {
+		order := c.compare(key, nil, n)
+		switch {
 		case order < 0:
 			above, root = n, n.child[left]
 		case order > 0:
@@ -102,7 +103,8 @@ func (e editor) upsert(link *ref, first, second []byte) *node {
 // remove deletes a key of one field, which must be in the tree.
 func (e editor) remove(link *ref, key []byte) {
 	for {
-		switch order := e.compare(key, nil, e.node(*link)); {
+		order := e.compare(key, nil, e.node(*link))
+		switch {
 		case order < 0:
 			link = &e.own(link).child[left]
 		case order > 0:
