@@ -15,8 +15,8 @@ import (
 // Each replica indexes its items by their time of expiry, and reads what is due twice over. The
 // leader of a range deletes at once (expiry_lead.go). Every replica comes back a little later for
 // what is still there (expiry_backstop.go), which covers an item that the leader never got, a
-// deletion that failed, and a leader that died. A table with no index is scanned (expiry_scan.go).
-// Whoever deletes decides on the item as it then is, so none of them needs to be alone or up to date.
+// deletion that failed, and a leader that died. Whoever deletes decides on the item as it then is,
+// so none of them needs to be alone or up to date. Below feature level 4, leaders scan (expiry_scan.go).
 
 const (
 	expiryInterval = time.Second
@@ -37,6 +37,7 @@ func (s *Store) startExpiry(ctx context.Context) {
 	s.upkeep.Go(func() { s.repeat(ctx, "expire items", expiryInterval, nil, lead.run) })
 	s.upkeep.Go(func() { s.repeat(ctx, "expire items that their leader has left", expiryPatience, nil, backstop.run) })
 	s.upkeep.Go(func() { s.repeat(ctx, "scan for expired items", expiryInterval, nil, scan.run) })
+	s.upkeep.Go(func() { s.repeat(ctx, "index a table by expiry", expiryInterval, nil, s.addExpiryIndexes) })
 }
 
 // expiryTime returns the function that finds the first whole second at which an item has expired.

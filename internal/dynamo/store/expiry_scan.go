@@ -13,8 +13,7 @@ import (
 // A scan reads this node's own replica, which may have missed an item. So one pass in this many asks a quorum.
 const consistentExpiryEvery = 20
 
-// expiryScan serves the tables that have a TTL attribute and no expiry index. Below feature level 4
-// it scans them. From then on it gives them the index, which an upgrade or a restore leaves to do.
+// expiryScan expires items below feature level 4, where no table has an expiry index.
 type expiryScan struct {
 	store  *Store
 	passes int
@@ -22,15 +21,11 @@ type expiryScan struct {
 
 func (x *expiryScan) run(ctx context.Context) (rows int, err error) {
 	s := x.store
+	if s.Catalog.Speaks(metadata.Level4) {
+		return 0, nil
+	}
 	x.passes++
 	for _, t := range s.tables(hasTTL) {
-		if _, indexed := s.Catalog.ExpiryIndex(t); indexed || t.Restoring() {
-			continue
-		}
-		if s.Catalog.Speaks(metadata.Level4) {
-			err = cmp.Or(err, unlessDropped(s.addExpiryIndex(ctx, t)))
-			continue
-		}
 		due, led := s.duty()
 		for _, keys := range led {
 			passed, scanErr := x.scan(ctx, t, keys, due)
@@ -54,6 +49,20 @@ func (x *expiryScan) scan(ctx context.Context, t *catalog.Table, keys row.KeyRan
 		return true, expiryTrouble(x.store.expire(ctx, t, p, due))
 	})
 	return rows, err
+}
+
+// addExpiryIndexes indexes the tables that an upgrade or a restore has left without. It is a job
+// of its own, because the last scan of a large table is followed by a rest of minutes.
+func (s *Store) addExpiryIndexes(ctx context.Context) (_ int, err error) {
+	if !s.Catalog.Speaks(metadata.Level4) {
+		return 0, nil
+	}
+	for _, t := range s.tables(hasTTL) {
+		if _, indexed := s.Catalog.ExpiryIndex(t); !indexed && !t.Restoring() {
+			err = cmp.Or(err, unlessDropped(s.addExpiryIndex(ctx, t)))
+		}
+	}
+	return 0, err
 }
 
 // addExpiryIndex stores a table's definition again, which gives it the index.
