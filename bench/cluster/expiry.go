@@ -16,8 +16,6 @@ import (
 const (
 	batchItems  = 25 // the most that BatchWriteItem takes
 	fillClients = 2 * clusterSize
-	// idleLoads is how long an idle cluster is watched, in lengths of a load.
-	idleLoads = 3
 )
 
 // fill writes the items that have these numbers, which all expire at one time.
@@ -59,14 +57,15 @@ func batchOf(from, to int, expiry time.Time) string {
 	return fmt.Sprintf(`{"RequestItems":{%q:[%s]}}`, tableName, strings.Join(puts, ","))
 }
 
-// createMortal makes a table of items that expire at one time, and only then enables expiry.
+// createMortal makes a table of items that expire at one time.
 func (t *trial) createMortal(expiry time.Time) error {
 	if _, err := t.create(plain); err != nil {
 		return err
 	}
-	if err := t.fill(0, t.items, expiry); err != nil {
-		return err
-	}
+	return t.fill(0, t.items, expiry)
+}
+
+func (t *trial) enableExpiry() error {
 	conn := t.dynamo(0)
 	defer conn.Close()
 	_, err := conn.Call("UpdateTimeToLive", fmt.Sprintf(`{"TableName":%q,"TimeToLiveSpecification":{"Enabled":true,"AttributeName":"n"}}`, tableName))
@@ -111,6 +110,9 @@ func expiryAfterMany(t *trial) (outcome, error) {
 	if err := t.createMortal(time.Now()); err != nil {
 		return outcome{}, err
 	}
+	if err := t.enableExpiry(); err != nil {
+		return outcome{}, err
+	}
 	if err := t.begin(); err != nil {
 		return outcome{}, err
 	}
@@ -138,21 +140,34 @@ func expiryAfterMany(t *trial) (outcome, error) {
 	return o, err
 }
 
-// idleExpiry measures the CPU time of each second in which no item is due.
+// idleExpiry measures the CPU time that expiry adds to each second in which no item is due.
 func idleExpiry(t *trial) (outcome, error) {
 	if err := t.createMortal(time.Now().Add(24 * time.Hour)); err != nil {
 		return outcome{}, err
 	}
-	if _, err := t.settle(time.Now().Add(t.maxWait)); err != nil {
+	without, err := t.idleCPU()
+	if err != nil {
 		return outcome{}, err
+	}
+	if err := t.enableExpiry(); err != nil {
+		return outcome{}, err
+	}
+	with, err := t.idleCPU()
+	return outcome{rate: 1, cpu: max(with-without, 0)}, err
+}
+
+// idleCPU returns the CPU time of a second, once the nodes have settled.
+func (t *trial) idleCPU() (time.Duration, error) {
+	if _, err := t.settle(time.Now().Add(t.maxWait)); err != nil {
+		return 0, err
 	}
 	if err := t.begin(); err != nil {
-		return outcome{}, err
+		return 0, err
 	}
-	if err := wait.Sleep(t.ctx, idleLoads*t.duration); err != nil {
-		return outcome{}, err
+	if err := wait.Sleep(t.ctx, t.duration); err != nil {
+		return 0, err
 	}
 	watched := time.Since(t.began)
 	used, err := t.end()
-	return outcome{rate: 1, cpu: time.Duration(float64(used) / watched.Seconds())}, err
+	return time.Duration(float64(used) / watched.Seconds()), err
 }

@@ -4,18 +4,24 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/bench/load"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
 	tableName     = "bench"
 	spreadClients = 64
 	maxIndexes    = 5
+
+	lagMetric      = "anillo_handoff_lag_seconds"
+	metricInterval = 200 * time.Millisecond
 )
 
 // A table says what is derived from the items.
@@ -217,6 +223,33 @@ func (l itemLoad) counter(t *trial) (outcome, error) {
 		return call(conn.Call, "GetItem", fmt.Sprintf(`{"TableName":%q,"Key":{"p":{"S":"0"}},"ConsistentRead":true}`, tableName), &reply)
 	})
 	return o, cmp.Or(err, counts.checkApplied(reply.Item.N.N))
+}
+
+// withLagMetric adds to an experiment the peak of the nodes' own measure of lag, if they have one.
+func withLagMetric(run func(*trial) (outcome, error)) func(*trial) (outcome, error) {
+	return func(t *trial) (outcome, error) {
+		ctx, stop := context.WithCancel(t.ctx)
+		defer stop()
+		nodes := t.nodes
+		peak, found := 0.0, false
+		var watching sync.WaitGroup
+		watching.Go(func() {
+			for wait.Sleep(ctx, metricInterval) == nil {
+				for _, n := range nodes {
+					if seconds, ok := n.metric(lagMetric); ok {
+						peak = max(peak, seconds)
+						found = true
+					}
+				}
+			}
+		})
+		o, err := run(t)
+		stop()
+		watching.Wait()
+		o.metricPeak = time.Duration(peak * float64(time.Second))
+		o.hasMetric = found
+		return o, err
+	}
 }
 
 // lagAfterBurst measures how long after the load's end a reader has found every write.

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -62,6 +63,14 @@ func (n *node) request(method, port, path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s of %s: %s: %.200s", path, n.ip, response.Status, body)
 	}
 	return body, err
+}
+
+// metric returns the value of a metric that has no labels, if the node answers and has it.
+func (n *node) metric(name string) (value float64, ok bool) {
+	page, _ := n.request(http.MethodGet, adminPort, "/metrics")
+	_, rest, _ := strings.Cut(string(page), "\n"+name+" ")
+	_, err := fmt.Sscan(rest, &value)
+	return value, err == nil
 }
 
 // checkSteady returns nil once the node sees all members up, at the highest level that they speak.

@@ -76,8 +76,8 @@ var rows = []row{
 	tripsRow("DynamoDB, a key for each node", far("trips-item-repeated", updates(clusterSize, ownKey))),
 	tripsRow("DynamoDB, one key through each node in turn", far("trips-item-moving", updates(1, oneKey))),
 
-	lagRow("lag of stream and index after a burst at 50 ms", far("lag-burst", burst.lagAfterBurst)),
-	lagRow("lag of stream and index after a coordinator is killed", near("lag-kill", burst.lagAfterKill)),
+	lagRow("lag of stream and index after a burst at 50 ms", far("lag-burst", withLagMetric(burst.lagAfterBurst))),
+	lagRow("lag of stream and index after a coordinator is killed", near("lag-kill", withLagMetric(burst.lagAfterKill))),
 
 	clientsRow("clients-item", "one item", oneItem, func(clients int) *experiment {
 		return near(fmt.Sprint("hot-item-", clients), hotItem(plain, clients))
@@ -87,5 +87,5 @@ var rows = []row{
 	}),
 
 	lagRow("lag of 25 items' expiry, after many have expired", near("expiry", expiryAfterMany)),
-	idleRow("CPU of nodes with many items that are yet to expire", near("expiry-idle", idleExpiry)),
+	idleRow("CPU that expiry takes while no item is due", near("expiry-idle", idleExpiry)),
 }

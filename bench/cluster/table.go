@@ -13,8 +13,8 @@ import (
 const (
 	tableHead = "| row | what | released | this build | ratio | goal | met |\n|---|---|---|---|---|---|---|"
 	maxLag    = 5 * time.Second
-	// maxIdleCPU is what all nodes may use in a second with no requests.
-	maxIdleCPU = 20 * time.Millisecond
+	// maxIdleCPU is what background work may add to a second of all nodes with no requests.
+	maxIdleCPU = 10 * time.Millisecond
 	// noise is how far a figure may rise and still count as level.
 	noise = 1.1
 )
@@ -172,10 +172,14 @@ func lagRow(title string, e *experiment) row {
 		name: e.name, title: title, goal: fmt.Sprintf("under %.0f s", maxLag.Seconds()), needs: []*experiment{e},
 		figure: func(o *options, got []outcome) figure {
 			lag := got[0].lag
+			f := figure{fmt.Sprintf("%.1f s", lag.Seconds()), lag.Seconds(), lag < maxLag}
 			if lag == never {
-				return figure{text: fmt.Sprintf("over %.0f s", o.maxWait.Seconds())}
+				f = figure{text: fmt.Sprintf("over %.0f s", o.maxWait.Seconds())}
 			}
-			return figure{fmt.Sprintf("%.1f s", lag.Seconds()), lag.Seconds(), lag < maxLag}
+			if got[0].hasMetric {
+				f.text += fmt.Sprintf(" (the metric's peak: %.1f s)", got[0].metricPeak.Seconds())
+			}
+			return f
 		},
 	}
 }

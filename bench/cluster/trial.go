@@ -35,7 +35,9 @@ type outcome struct {
 	cpu             time.Duration // of all nodes, for each acknowledged request
 	median, slowest time.Duration // latencies
 	lag             time.Duration // from the load's end until the work that it left was done
-	failed          int           // requests
+	metricPeak      time.Duration // the highest lag that a node reported, if hasMetric
+	hasMetric       bool
+	failed          int // requests
 	firstFailure    error
 	broken          bool // a reply was wrong, or the experiment could not be run
 }
@@ -73,6 +75,9 @@ func summarize(runs []outcome) outcome {
 		cpu:    median(runs, func(o outcome) time.Duration { return o.cpu }),
 		median: median(runs, func(o outcome) time.Duration { return o.median }),
 		lag:    median(runs, func(o outcome) time.Duration { return o.lag }),
+
+		metricPeak: median(runs, func(o outcome) time.Duration { return o.metricPeak }),
+		hasMetric:  last.hasMetric,
 	}
 	for _, o := range runs {
 		sum.slowest = max(sum.slowest, o.slowest)
