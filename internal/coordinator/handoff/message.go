@@ -7,10 +7,11 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
+const payloadColumn row.ColumnID = 1
+
 const (
-	payloadColumn row.ColumnID = 1
-	subjectMarker              = 0x40
-	versionBytes               = 8
+	subjectMarker = 0x40
+	versionBytes  = 8
 )
 
 // A Message is one thing that the outbox delivers.

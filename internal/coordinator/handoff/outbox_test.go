@@ -85,7 +85,7 @@ func TestOnlyOneReplicaSendsAMessageThatIsLeftBehind(t *testing.T) {
 	}
 	withRig(t, three, count, func(r *rig) {
 		r.post("k", []byte("s"), []byte("p"))
-		time.Sleep(time.Second)
+		time.Sleep(900 * time.Millisecond)
 		if deliveries.Load() != 0 {
 			r.T.Error("a replica has raced the message's writer")
 		}

@@ -19,7 +19,7 @@ const (
 	overdueInterval = 250 * time.Millisecond
 	// A message is overdue on its first live replica after overdueAfter, and on each other one
 	// overdueStagger later than on the one before. So none waits to hear that another is down.
-	overdueAfter   = 1500 * time.Millisecond
+	overdueAfter   = time.Second
 	overdueStagger = 500 * time.Millisecond
 	// maxResendDoublings is how often overdueAfter doubles for a message that stays.
 	maxResendDoublings = 3

@@ -149,6 +149,29 @@ func TestStreamsAndIndexesKeepUpWithABurstOverASlowLink(t *testing.T) {
 	}
 }
 
+func TestStreamsAndIndexesCatchUpSoonAfterACoordinatorDies(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.followClosely()
+		wait := r.burst(time.Second, []string{"a"}, spreadKeys)
+		time.Sleep(time.Second)
+		died := time.Now()
+		r.CutPower("a")
+		acknowledged := wait()
+		if r.backlog().Depth == 0 {
+			r.T.Fatal("the coordinator has left nothing undelivered")
+		}
+		time.Sleep(maxLag - time.Since(died))
+		if count := r.records(); count < acknowledged {
+			r.T.Errorf("the stream has %d records of %d acknowledged writes", count, acknowledged)
+		}
+		// The messages stay until the dead node's hints are stored.
+		r.awaitDelivery()
+		r.items("b", nil, true) // decides the writes that were under way
+		time.Sleep(maxLag)
+		r.expectFollowed(acknowledged)
+	})
+}
+
 // message returns one that has a record for the item "z", which has never been written.
 func (r *rig) message() *handoff.Message {
 	record := effects{stream: r.table.Stream.ID, record: []byte("{}")}
@@ -202,7 +225,7 @@ func TestARecordFollowsThoseThatAnotherWriterHasLeftBehind(t *testing.T) {
 			r.writeWithoutDelivery(keyOf("k").With("v", item.Int(i)).With("padding", padding))
 		}
 		r.Must(r.put("b", "k", "v", leftBehind))
-		time.Sleep(time.Second) // too soon for the others to be overdue
+		time.Sleep(500 * time.Millisecond) // too soon for the others to be overdue
 		if _, count := r.replayStream(); count != leftBehind+1 {
 			r.T.Errorf("the stream has %d records, want %d", count, leftBehind+1)
 		}
