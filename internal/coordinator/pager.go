@@ -90,7 +90,8 @@ func (p *pager) fetch() {
 func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 	err = rerouting(p.level, "", func() (err error) {
 		if p.asked == nil {
-			r, end, err := p.c.routeQuery(p.level, &p.query)
+			var r route
+			end, err := p.c.routeQuery(&r, p.level, &p.query)
 			if err != nil {
 				return err
 			}

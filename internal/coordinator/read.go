@@ -56,7 +56,8 @@ func (c *Coordinator) beginRead(ctx context.Context, level Consistency, q *row.Q
 	if err := c.admit(level, q.Table); err != nil {
 		return PendingRead{}, err
 	}
-	r, end, err := c.routeQuery(level, q)
+	var r route
+	end, err := c.routeQuery(&r, level, q)
 	if err != nil {
 		return PendingRead{}, err
 	}
@@ -120,12 +121,12 @@ func (p quorumPath) readDirectly(ctx context.Context, r route, q *row.Query, _ b
 	return c.readOwnCopy(ctx, &r, q)
 }
 
-// routeQuery returns the route of the query's first token. If that does not serve the whole
-// of a range, it also returns the key at which another is needed.
-func (c *Coordinator) routeQuery(level Consistency, q *row.Query) (r route, end row.Key, err error) {
-	r, err = c.routeAt(level, q.Table, firstToken(q))
+// routeQuery finds the route of the query's first token. If that does not serve the whole
+// of a range, it returns the key at which another is needed.
+func (c *Coordinator) routeQuery(r *route, level Consistency, q *row.Query) (end row.Key, err error) {
+	err = r.locateAt(c, level, q.Table, firstToken(q))
 	if err != nil || q.Key != nil || r.placement == nil {
-		return r, nil, err
+		return nil, err
 	}
 	for last := r.Range.End; last < math.MaxInt64; {
 		end = row.TokenKey(last + 1)
@@ -134,11 +135,11 @@ func (c *Coordinator) routeQuery(level Consistency, q *row.Query) (r route, end 
 		}
 		next := r.placement.For(last + 1)
 		if !sameNodes(next.Read, r.Read) || !sameNodes(next.Write, r.Write) {
-			return r, end, nil
+			return end, nil
 		}
 		last = next.Range.End
 	}
-	return r, nil, nil
+	return nil, nil
 }
 
 func firstToken(q *row.Query) int64 {

@@ -25,7 +25,7 @@ type route struct {
 	*ring.Replicas
 	self *metadata.Node // still set once this node has been removed
 
-	// routeAt sets these.
+	// locateAt sets these.
 	level Consistency
 	path  path
 }
@@ -48,29 +48,42 @@ type path interface {
 	agree(ctx context.Context, r route, request *casRequest) error
 }
 
-func (c *Coordinator) route(table row.TableID, token int64) (route, error) {
-	r := route{state: c.cluster.State(), self: c.cluster.Node()}
+func (c *Coordinator) route(table row.TableID, token int64) (r route, err error) {
+	err = r.locate(c, table, token)
+	return r, err
+}
+
+// routeAt returns the route of a request at a level, with the path that the request takes.
+func (c *Coordinator) routeAt(level Consistency, table row.TableID, token int64) (r route, err error) {
+	err = r.locateAt(c, level, table, token)
+	return r, err
+}
+
+// locate fills in an empty route. The hot paths call it directly, to save copying the route.
+func (r *route) locate(c *Coordinator, table row.TableID, token int64) error {
+	r.state = c.cluster.State()
+	r.self = c.cluster.Node()
 	r.table = r.state.Schema.Stored(table)
 	if r.table == nil {
-		return r, storage.ErrNoTable
+		return storage.ErrNoTable
 	}
 	r.placement = r.state.Placement(r.table.Keyspace)
 	if r.placement != nil {
 		r.Replicas = r.placement.For(token)
 	}
-	return r, nil
+	return nil
 }
 
-// routeAt returns the route of a request at a level, with the path that the request takes.
-func (c *Coordinator) routeAt(level Consistency, table row.TableID, token int64) (route, error) {
-	r, err := c.route(table, token)
+// locateAt is locate that also picks the path of a request at a level.
+func (r *route) locateAt(c *Coordinator, level Consistency, table row.TableID, token int64) error {
+	err := r.locate(c, table, token)
 	r.level = level
 	if r.sole(level) {
 		r.path = solePath{c}
 	} else {
 		r.path = quorumPath{c}
 	}
-	return r, err
+	return err
 }
 
 // A quorumPath is the path of a request that needs other nodes, or may.

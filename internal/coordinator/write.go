@@ -61,8 +61,7 @@ type plannedWrite struct {
 
 func (c *Coordinator) planWrite(w *plannedWrite, level Consistency, m row.Mutation) (err error) {
 	w.mutation = m
-	w.route, err = c.routeAt(level, m[0].Table, m.Token())
-	if err != nil {
+	if err := w.locateAt(c, level, m[0].Table, m.Token()); err != nil {
 		return err
 	}
 	w.quorum, err = w.path.planWrite(w.route)
