@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -32,8 +31,7 @@ type delivery struct {
 	// unsynced is how far the log must be synced before this node's own copy answers. It is zero
 	// once the disk has been asked.
 	unsynced atomic.Uint64
-	// hinted has the replicas that were known to be down, and have a hint before hintsEnd in the log.
-	hinted   []ring.NodeID
+	// hintsEnd is where the hints for replicas that were known to be down end in the log, or zero.
 	hintsEnd storage.Position
 }
 
@@ -107,7 +105,6 @@ func (d *delivery) Receive(from ring.NodeID, reply []byte, err error) {
 func (d *delivery) hintDownReplica(ctx context.Context, target ring.NodeID) {
 	position, stored := d.storeHint(ctx, target)
 	if stored {
-		d.hinted = append(d.hinted, target)
 		d.hintsEnd = position
 	}
 }
@@ -174,7 +171,7 @@ func (d *delivery) wait(ctx context.Context, q quorum, kind WriteType) error {
 		return d.shortfall(q, kind, false)
 	}
 	// At ANY a durable hint will do.
-	position, hinted := d.hintsEnd, len(d.hinted) > 0
+	position, hinted := d.hintsEnd, d.hintsEnd != 0
 	if !hinted {
 		position, hinted = d.storeHint(ctx, q[0].members[0])
 	}
@@ -182,59 +179,4 @@ func (d *delivery) wait(ctx context.Context, q quorum, kind WriteType) error {
 		return d.shortfall(q, kind, false)
 	}
 	return d.c.replica.Store().Wait(ctx, position)
-}
-
-// everywhere reports whether every replica has the mutation.
-func (d *delivery) everywhere() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return !slices.ContainsFunc(d.targets, func(id ring.NodeID) bool { return !d.tally.hasGranted(id) })
-}
-
-// unhinted returns the replicas that are not known to have the mutation or a hint for it.
-func (d *delivery) unhinted() (nodes []ring.NodeID) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, id := range d.targets {
-		if !d.tally.hasGranted(id) && !slices.Contains(d.hinted, id) {
-			nodes = append(nodes, id)
-		}
-	}
-	return nodes
-}
-
-// notifySettled is [Pending.NotifySettled].
-func (d *delivery) notifySettled(f func(settled bool)) {
-	d.notify(everyAnswer, func(answered bool) {
-		switch {
-		case !answered:
-			f(false)
-		case !d.hintable || d.everywhere():
-			f(true)
-		case len(d.unhinted()) > 0 || d.c.handingOver():
-			f(false)
-		default:
-			d.c.replica.Store().Notify(d.hintsEnd, f)
-		}
-	})
-}
-
-// settle waits for the replicas that a quorum has left behind, and returns once each has the
-// mutation, or a durable hint.
-func (d *delivery) settle(ctx context.Context) error {
-	if _, err := d.awaitBy(ctx, everyAnswer, d.notify); err != nil {
-		return err
-	}
-	if !d.hintable || d.everywhere() {
-		return nil
-	}
-	for _, id := range d.unhinted() {
-		if _, err := d.c.storeHint(ctx, id, d.payload); err != nil && !errors.Is(err, errHintsFull) {
-			return err
-		}
-	}
-	if d.c.handingOver() {
-		return errHandingOver
-	}
-	return d.c.replica.Store().Await(ctx, d.c.replica.Store().Tail())
 }

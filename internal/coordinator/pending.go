@@ -54,23 +54,3 @@ func (p Pending) await(ctx context.Context, kind WriteType) error {
 	}
 	return p.delivery.wait(ctx, p.delivery.quorum, kind)
 }
-
-// Settle follows a successful Wait. It returns once every replica has the write, or will be given it by a durable hint.
-func (p Pending) Settle(ctx context.Context) error {
-	if p.delivery == nil {
-		return nil
-	}
-	return p.delivery.settle(ctx)
-}
-
-// NotifySettled is to Settle what Notify is to Wait: false means that Settle must see the write through.
-func (p Pending) NotifySettled(f func(settled bool)) {
-	if p.delivery == nil {
-		f(true)
-	} else {
-		p.delivery.notifySettled(f)
-	}
-}
-
-// Settled reports whether Settle has nothing to wait for.
-func (p Pending) Settled() bool { return p.delivery == nil || p.delivery.everywhere() }

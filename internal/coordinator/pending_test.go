@@ -21,23 +21,14 @@ func (w *world) begin(via string, level Consistency, key, value string) Pending 
 	return pending
 }
 
-func TestAWriteTellsOfItsQuorumAndThenThatItHasSettled(t *testing.T) {
+func TestAWriteTellsOfItsQuorumWithoutTheRest(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
-		everywhere := w.begin("a", Quorum, "k", "everywhere")
-		equal(w.T, "succeeded", told(everywhere.Notify), true)
-		equal(w.T, "settled", told(everywhere.NotifySettled), true)
-		w.expectHeld("k", "everywhere", "a", "b", "c")
-
 		w.isolate("c")
-		silent := w.begin("a", Quorum, "k", "missed")
-		equal(w.T, "succeeded beside a silent replica", told(silent.Notify), true)
-		equal(w.T, "settled without a durable hint", told(silent.NotifySettled), false)
-		w.Must(silent.Settle(w.ctx()))
-
-		w.stop("c")
-		hinted := w.begin("a", Quorum, "k", "hinted")
-		equal(w.T, "settled by a hint", told(hinted.NotifySettled), true)
-		equal(w.T, "on every replica", hinted.Settled(), false)
+		pending := w.begin("a", Quorum, "k", "v")
+		equal(w.T, "succeeded", told(pending.Notify), true)
+		w.expectHeld("k", "v", "a", "b")
+		w.expectHeld("k", "", "c")
+		w.Must(pending.Wait(w.ctx()))
 	})
 }
 
