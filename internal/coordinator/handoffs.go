@@ -63,13 +63,6 @@ func (c *Coordinator) hintLater(target ring.NodeID, payload []byte) {
 	c.handoff.StoreHintLater(target, payload[1:])
 }
 
-var (
-	errHintsFull   = handoff.ErrHintsFull
-	errHandingOver = handoff.ErrHandingOver
-)
-
-func (c *Coordinator) handingOver() bool { return c.handoff.HandingOver() }
-
 // storedUpdates removes from m the updates of tables that have been dropped or truncated, and
 // the malformed ones that an earlier release may have kept.
 func storedUpdates(state *metadata.State, m row.Mutation) row.Mutation {
