@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -29,7 +30,7 @@ func withRig(t *testing.T, nodes []string, deliver handoff.Deliverer, f func(*ri
 		r := &rig{Cluster: c, outboxes: map[string]*handoff.Outbox{}, outbox: schema.FixedID(simulation.Keyspace, "outbox")}
 		c.Attach = func(n *simulation.Node) func() {
 			o := n.Coordinator.Handoff().NewOutbox(r.outbox)
-			o.Start(deliver)
+			o.Start(handoff.Handler{Deliver: deliver, Size: func(m *handoff.Message) int { return len(m.Payload) }})
 			r.outboxes[n.Name] = o
 			return o.Close
 		}
@@ -122,6 +123,55 @@ func TestMessagesThatCannotBeDeliveredHoldUpNoneThatThereIsNoRoomToNote(t *testi
 			if _, ok := delivered.Load(fmt.Sprintf("%04d", i)); !ok {
 				r.T.Fatalf("message %d has not been delivered", i)
 			}
+		}
+	})
+}
+
+func TestMessagesWithoutAQuorumHoldUpNoOthers(t *testing.T) {
+	const stuck = 3000
+	var delivered atomic.Bool
+	deliver := func(context.Context, *handoff.Delivery) error {
+		delivered.Store(true)
+		return nil
+	}
+	withRig(t, three, deliver, func(r *rig) {
+		r.Must(r.Replicate(schema.Replication{Factor: 2}))
+		r.Settle()
+		a, c := r.Node("a"), r.Node("c").Cluster.Self()
+		r.Stop("c")
+		r.Settle()
+		keys := map[bool]row.Key{} // by whether c is a replica
+		for i := 0; len(keys) < 2; i++ {
+			key := row.AppendKey(nil, fmt.Append(nil, i))
+			replicas := r.State().Placement(simulation.Keyspace).For(key.Token()).Read
+			if slices.Contains(replicas, a.Cluster.Self()) {
+				keys[slices.Contains(replicas, c)] = key
+			}
+		}
+		for i := range stuck + 1 {
+			m := handoff.Message{Key: keys[i < stuck], Subject: []byte("s"), Version: int64(i + 1), Payload: []byte("p")}
+			_, err := a.Replica.Apply(r.T.Context(), row.Mutation{m.Post(r.outbox)})
+			r.Must(err)
+		}
+		time.Sleep(3 * time.Second)
+		if !delivered.Load() {
+			r.T.Error("the last message has not been delivered")
+		}
+	})
+}
+
+func TestALoneNodeHasSyncedADeliveryWhenSendReturns(t *testing.T) {
+	withRig(t, []string{"a"}, refuse, func(r *rig) {
+		const writes = 20
+		m := r.post("k", []byte("s"), []byte("p"))
+		r.Must(r.outboxes["a"].Send(r.T.Context(), m, func(ctx context.Context, d *handoff.Delivery) error {
+			d.Write(ctx, r.updates(writes)...)
+			return nil
+		}))
+		r.CutPower("a")
+		r.Must(r.Start("a"))
+		if got := r.partitions("a"); got != writes {
+			r.T.Errorf("%d of %d writes have outlasted the power cut", got, writes)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/wait"
@@ -79,8 +80,13 @@ func (o *Outbox) eachHeld(ctx context.Context, q *row.Query, visit func(key row.
 }
 
 // resendOverdue is the queue's deliverer. It marks no entry: a note goes when its message is deleted.
+// Each note backs off by itself, so a failure does not end the pass.
 func (o *Outbox) resendOverdue(ctx context.Context, _ ring.NodeID, run []entry) error {
-	return o.resendAll(ctx, o.notes.takeOverdue(run, o.overdue))
+	err := o.resendAll(ctx, o.notes.takeOverdue(run, o.overdue))
+	if err != nil && !panics.Log(o.tasks.logger, err) {
+		o.tasks.logger.Debug("overdue outbox messages cannot be read yet", "error", err)
+	}
+	return ctx.Err()
 }
 
 func (o *Outbox) overdue(n *note) bool {

@@ -36,6 +36,19 @@ func (s *Store) deliver(ctx context.Context, d *handoff.Delivery) error {
 	return fmt.Errorf("an outbox message of kind %d is from a newer release", d.Payload[0])
 }
 
+// deliverySize counts a value of a compact message for each entry that has it.
+func deliverySize(m *handoff.Message) int {
+	size := len(m.Payload)
+	e, err := decodeEffects(m.Payload)
+	if err != nil {
+		return size // it is of another kind
+	}
+	for _, entry := range e.entries {
+		size += len(entry.value)
+	}
+	return size
+}
+
 func (s *Store) deliverEffects(ctx context.Context, d *handoff.Delivery, e *effects) {
 	d.Write(ctx, e.updates...)
 	d.Write(ctx, s.entryUpdates(e.entries, d.Version)...)

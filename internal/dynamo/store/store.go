@@ -53,7 +53,7 @@ func Open(c Config) *Store {
 	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, logger: c.Logger}
 	s.outbox = c.Coordinator.Handoff().NewOutbox(catalog.OutboxID())
 	s.appends = handoff.NewBatcher(s.outbox, handoff.Pace{First: appendLinger, Next: appendPace}, pendingRecord.size, s.appendBatch)
-	s.outbox.Start(s.deliver)
+	s.outbox.Start(handoff.Handler{Deliver: s.deliver, Size: deliverySize})
 	changed := wait.NewSignal()
 	c.Cluster.Watch(func(_, _ *metadata.State) { changed.Raise() })
 	var ctx context.Context
