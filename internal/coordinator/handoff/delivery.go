@@ -103,9 +103,9 @@ func (d *Delivery) endPart(err error) {
 	o.write(o.tasks.ctx, row.Mutation{d.deletion(o.table, o.service.cluster.Now().Unix())}, release)
 }
 
-// Write, which is for the Deliverer alone, adds plain writes, each under its own token, and keeps
-// them. If this node is a replica of one, it has that on return. The part ends as [Service.Write]
-// does: until then this node alone knows what the replicas lack.
+// Write adds plain writes, each under its own token, and keeps them. Only the Deliverer may call it.
+// If this node is a replica of one, it has that on return. The part ends as [Service.Write] does:
+// until then this node alone knows what the replicas lack.
 func (d *Delivery) Write(ctx context.Context, updates ...row.Update) {
 	for i := range updates {
 		position := d.outbox.write(ctx, updates[i:i+1], d.Part())
