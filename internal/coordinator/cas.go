@@ -128,15 +128,14 @@ func (c *Coordinator) CheckSchema() error {
 type proposers struct {
 	casQueues   paxos.Queues[*casRequest]
 	contention  contention
-	witnessPace pace
-	settlements chan settlement
+	votePace    votePace
+	settlements chan *settlement
 
 	paxosRetries atomic.Uint64
 }
 
 func (c *Coordinator) startProposers() {
-	c.witnessPace.origin = time.Now()
-	c.settlements = make(chan settlement, maxSettlements)
+	c.settlements = make(chan *settlement, maxSettlements)
 	c.background(c.settleCommits)
 	c.background(c.finishOverdueCommits)
 }

@@ -100,11 +100,22 @@ func (c *Coordinator) settle(ctx context.Context, state *metadata.State, accepto
 // wait for it if every reader who is owed the write would meet one of them, who waits instead.
 func (r *round) commitPending(ctx context.Context, m row.Mutation) error {
 	c := r.c
-	s := settlement{chain: r.chain(), serial: r.first.Serial, mutation: m}
+	s := &settlement{chain: r.chain(), serial: r.first.Serial, mutation: m}
 	s.chain.Subject = r.subject.Clone()
 	s.delivery = c.newDelivery(r.state, r.leader.commit, r.quorum, rpc.EncodeWrite(rpc.AwaitSync, m))
+	s.unsettled = r.Write
+	targets := r.Write
+	if head := r.appliedAt; head != 0 {
+		// Each other replica makes a quorum with the head, and so settles at once.
+		s.chain.HeadApplied = true
+		i := slices.Index(r.Write, head)
+		s.unsettled = r.Write[i : i+1]
+		targets = slices.Concat(r.Write[:i], r.Write[i+1:])
+		s.delivery.expect(ctx, head)
+		s.delivery.record(answer{from: head})
+	}
 	s.delivery.sendAs(rpc.VerbCommit, s.chain.Append(make([]byte, 0, 128)))
-	s.delivery.start(ctx, m, r.Write)
+	s.delivery.start(ctx, m, targets)
 	r.turn.asked = false // the commit ends it
 	s.delivery.notify(r.quorum, func(onQuorum bool) {
 		s.onQuorum = onQuorum
@@ -142,6 +153,8 @@ type settlement struct {
 	mutation row.Mutation
 	delivery *delivery
 	onQuorum bool
+	// unsettled has the replicas that must be told of that.
+	unsettled []ring.NodeID
 }
 
 // settleCommits runs until Close. Deliveries end on goroutines that must not block, as a write to this node's replica may.
@@ -151,7 +164,7 @@ func (c *Coordinator) settleCommits() {
 		case s := <-c.settlements:
 			switch {
 			case s.onQuorum:
-				c.settle(c.ctx, s.delivery.state, s.delivery.targets, &s.chain)
+				c.settle(c.ctx, s.delivery.state, s.unsettled, &s.chain)
 			case !c.cluster.State().Admits(s.delivery.state.Epoch):
 				c.Background(func(ctx context.Context) error { return c.commit(ctx, s.chain, s.mutation, s.serial, One, WriteSimple) })
 			}

@@ -17,10 +17,6 @@ import (
 	"github.com/anillodb/anillo/internal/tracing"
 )
 
-// minWitnessPatience is the least wait for a witness before another is asked. That one does not keep
-// the turn, so asking it for no good reason could make two proposers outbid each other.
-const minWitnessPatience = 100 * time.Millisecond
-
 var phaseVerbs = [...]transport.Verb{
 	paxos.Prepare: rpc.VerbPrepare,
 	paxos.Accept:  rpc.VerbAccept,
@@ -40,9 +36,12 @@ type round struct {
 	chained  bool
 	// pending means that the acceptors hold the value as a pending commit.
 	pending bool
-	answers chan paxos.Answer
-	tally   tally // of the latest phase
-	stale   bool  // an acceptor has refused the route
+	// appliedAt is the head, once that has applied the value.
+	appliedAt ring.NodeID
+	answers   chan *paxos.Answer // nil stands for the end of patience
+	patience  *time.Timer
+	tally     tally // of the latest phase
+	stale     bool  // an acceptor has refused the route
 
 	current  *pager
 	decision rpc.Decision
@@ -58,6 +57,9 @@ func (r *round) run(ctx context.Context) error {
 	r.chained = plan.Head != 0
 	// A quorum of one datacenter cannot tell the readers of another to wait.
 	r.pending = r.chained && len(r.quorum[0].members) == len(r.Write)
+	if r.chained && plan.Head == r.turn.keeper {
+		r.awaitCompany(ctx)
+	}
 	if !r.chained && !r.strategy.keeperSilent {
 		r.strategy.keeperSilent = r.c.takeTurn(ctx, &r.turn, &r.route, &r.subject)
 	}
@@ -74,8 +76,12 @@ func (r *round) run(ctx context.Context) error {
 	plan.Ballot = max(replica.Ballot(r.c.Now().UnixMicro()), r.highest+replica.Ballot(len(r.batch)))
 	r.proposer.Start(plan)
 	r.expectAnswers(len(plan.Acceptors))
-	defer func() { r.highest = max(r.highest, r.proposer.Highest(), r.proposer.Ballot()) }()
-	return r.drive(ctx)
+	err := r.drive(ctx)
+	if r.patience != nil {
+		r.patience.Stop()
+	}
+	r.highest = max(r.highest, r.proposer.Highest(), r.proposer.Ballot())
+	return err
 }
 
 func (r *round) readLevel() Consistency {
@@ -87,7 +93,7 @@ func (r *round) readLevel() Consistency {
 
 // expectAnswers makes room for two messages to each acceptor, and stops listening to earlier ones.
 func (r *round) expectAnswers(acceptors int) {
-	r.answers = make(chan paxos.Answer, 2*acceptors)
+	r.answers = make(chan *paxos.Answer, 2*acceptors+1)
 	r.tally = r.answerRoom[:0]
 }
 
@@ -117,24 +123,19 @@ func (r *round) drive(ctx context.Context) (err error) {
 
 // exchange sends messages and receives answers for as long as the proposer waits.
 func (r *round) exchange(ctx context.Context) error {
-	var late <-chan time.Time
 	for r.proposer.Status() == paxos.Waiting {
-		if r.send(ctx) && late == nil {
-			patience := time.NewTimer(max(r.c.witnessPace.patience(), minWitnessPatience))
-			defer patience.Stop()
-			defer r.c.witnessPace.observeSince(r.c.witnessPace.now())
-			late = patience.C
+		if r.send(ctx) && r.patience == nil {
+			answers := r.answers
+			r.patience = time.AfterFunc(r.c.votePace.patience(), func() { answers <- nil })
 		}
 		if len(r.answers) == 0 {
 			inline.Leave(ctx)
 		}
-		select {
-		case a := <-r.answers:
-			if err := r.receive(ctx, &a); err != nil {
-				return err
-			}
-		case <-late:
+		a := <-r.answers
+		if a == nil {
 			r.proposer.Slow()
+		} else if err := r.receive(ctx, a); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -151,12 +152,17 @@ func (r *round) send(ctx context.Context) (replaceable bool) {
 			own, ownPhase = m, s.Phase
 			continue
 		}
-		r.c.cluster.Transport().Go(m, r.c.cfg.WriteTimeout, &voteReceiver{s.Phase, r.answers})
-		replaceable = replaceable || s.Phase == paxos.Witness || s.Phase == paxos.Choose
+		receiver := &voteReceiver{answer: paxos.Answer{Phase: s.Phase}, answers: r.answers}
+		if s.Phase == paxos.Witness || s.Phase == paxos.Choose {
+			replaceable = true
+			receiver.pace = &r.c.votePace
+			receiver.sent = time.Now()
+		}
+		r.c.cluster.Transport().Go(m, r.c.cfg.WriteTimeout, receiver)
 	}
 	if own.To != 0 {
 		body, err := r.c.rpc.Call(ctx, own, r.c.cfg.WriteTimeout)
-		r.answers <- decodeAnswer(own.To, ownPhase, body, err)
+		r.answers <- new(decodeAnswer(own.To, ownPhase, body, err))
 	}
 	return replaceable
 }
@@ -194,14 +200,20 @@ func (r *round) chain() rpc.Chain {
 
 // A voteReceiver passes on the answer to one message.
 type voteReceiver struct {
-	phase   paxos.Phase
-	answers chan<- paxos.Answer
+	answer  paxos.Answer
+	answers chan<- *paxos.Answer
+	pace    *votePace // if set, it is told how long the answer took
+	sent    time.Time
 }
 
 // Receive implements transport.Receiver.
 func (v *voteReceiver) Receive(from ring.NodeID, reply []byte, err error) {
 	body, err := rpc.CutStatus(reply, err)
-	v.answers <- decodeAnswer(from, v.phase, bytes.Clone(body), err)
+	if v.pace != nil && err == nil {
+		v.pace.observe(time.Since(v.sent))
+	}
+	v.answer = decodeAnswer(from, v.answer.Phase, bytes.Clone(body), err)
+	v.answers <- &v.answer
 }
 
 func decodeAnswer(from ring.NodeID, phase paxos.Phase, body []byte, err error) paxos.Answer {
@@ -229,6 +241,8 @@ func (r *round) receive(ctx context.Context, a *paxos.Answer) error {
 		r.learn(a)
 	}
 	switch {
+	case a.Phase == paxos.Choose && a.Vote.Applied:
+		r.appliedAt = a.From
 	case errors.Is(a.Err, storage.ErrNoTable):
 		return a.Err
 	case errors.Is(a.Err, rpc.ErrStale):

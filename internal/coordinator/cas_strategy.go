@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/coordinator/paxos"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -114,4 +116,36 @@ func (c *contention) note(key uint64) {
 func (c *contention) holds(key uint64) bool {
 	known := c.recent[key%uint64(len(c.recent))].Load()
 	return known != nil && known.key == key && time.Now().Before(known.until)
+}
+
+// awaitCompany holds back, for a small part of a round trip, a round that will have to queue for a
+// partition. Its read is fixed before it queues, and the clients of the last batch, who may want
+// other rows, are just coming back.
+func (r *round) awaitCompany(ctx context.Context) {
+	const share = 8
+	if len(r.subject.Item) == 0 && r.c.contention.holds(r.key) {
+		_ = wait.Sleep(ctx, r.c.votePace.usual()/share) // ctx never ends
+	}
+}
+
+// Another acceptor is asked when one takes slowFactor times as long as usual, within these bounds.
+// The other does not keep the turn, so asking it needlessly could make proposers outbid each other.
+const (
+	minVotePatience = 100 * time.Millisecond
+	maxVotePatience = time.Second
+)
+
+// A votePace is a moving average of how long peers take to accept. A lost update does no harm.
+type votePace struct{ average atomic.Int64 }
+
+func (p *votePace) observe(latency time.Duration) {
+	const weight = 4
+	average := p.average.Load()
+	p.average.Store(average + (int64(latency)-average)/weight)
+}
+
+func (p *votePace) usual() time.Duration { return time.Duration(p.average.Load()) }
+
+func (p *votePace) patience() time.Duration {
+	return min(max(slowFactor*p.usual(), minVotePatience), maxVotePatience)
 }

@@ -42,7 +42,7 @@ func (c *Coordinator) newDelivery(state *metadata.State, level Consistency, q qu
 }
 
 // sendAs has the replicas, this node's included, asked with another verb, whose payload is prefix
-// and then that of rpc.VerbWrite. Relays and hints carry the plain write. It comes before start.
+// and then that of rpc.VerbWrite. None is then relayed to, and hints carry the plain write. It comes before start.
 func (d *delivery) sendAs(verb transport.Verb, prefix []byte) {
 	d.verb = verb
 	d.direct = slices.Concat(prefix, d.payload)
@@ -69,7 +69,7 @@ func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.Nod
 		switch {
 		case id == c.self:
 			local = true
-		case n.DC == home.DC:
+		case n.DC == home.DC, d.verb != rpc.VerbWrite:
 			d.send(id)
 		default:
 			if abroad == nil {

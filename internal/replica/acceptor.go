@@ -90,13 +90,30 @@ func (r *Replica) Prepare(ctx context.Context, s *Subject, ballot Ballot) (Vote,
 // Accept accepts a proposal unless a higher ballot has been promised.
 func (r *Replica) Accept(ctx context.Context, s *Subject, p Proposal) (Vote, error) {
 	return r.vote(ctx, s, func(v *Vote, floor Ballot) (err error) {
-		v.Granted = p.Ballot >= v.Highest() && p.Ballot > floor
+		v.Granted = v.allows(p.Ballot, floor)
 		if v.Granted {
-			v.After, err = r.accept(ctx, s, &v.Round, p)
+			v.After, err = r.accept(ctx, s, &v.Round, p, slotAccepted)
 		}
 		return err
 	})
 }
+
+// Choose is Accept at the head of a chained round, after a witness. Once a granted vote is synced
+// the value is chosen, provided that admit, which runs under the subject's lock, has passed.
+func (r *Replica) Choose(ctx context.Context, s *Subject, p Proposal, admit func() error) (Vote, error) {
+	return r.vote(ctx, s, func(v *Vote, floor Ballot) (err error) {
+		if err := admit(); err != nil {
+			return err
+		}
+		v.Granted = v.allows(p.Ballot, floor)
+		if v.Granted {
+			v.After, err = r.accept(ctx, s, &v.Round, p, slotChosen)
+		}
+		return err
+	})
+}
+
+func (v *Vote) allows(ballot, floor Ballot) bool { return ballot >= v.Highest() && ballot > floor }
 
 // Promise is Prepare at the head of a chained round. It picks the ballot: no lower than least, and
 // so many steps above any earlier one. It refuses only if the latest proposal has yet to be decided.
@@ -146,7 +163,7 @@ func (r *Replica) Witness(ctx context.Context, s *Subject, p *ChainedProposal, s
 		if v.Granted, err = sameData(); !v.Granted || err != nil {
 			return err
 		}
-		v.After, err = r.accept(ctx, s, &v.Round, p.Proposal)
+		v.After, err = r.accept(ctx, s, &v.Round, p.Proposal, slotAccepted)
 		return err
 	})
 }

@@ -11,22 +11,33 @@ import (
 	"github.com/anillodb/anillo/internal/storage"
 )
 
-// storeProposal makes a proposal the subject's latest in place of the stored one, and logs it in
-// one record with some other updates. If next is set, the proposal is that pending commit.
-// The caller holds the subject's lock.
-func (r *Replica) storeProposal(ctx context.Context, s *Subject, cell row.Cell, next *pendingCommit, with row.Mutation) (_ storage.Position, err error) {
-	m := make(row.Mutation, 0, len(with)+3)
-	m = append(m, with...)
-	m = append(m, s.update(row.Header{}, cell))
+// A roundChange makes a proposal its subject's latest.
+type roundChange struct {
+	cell row.Cell
+	// pending, if set, is the proposal as a pending commit, and slot the kind of its slot.
+	pending *pendingCommit
+	slot    slotKind
+	// with, if set, is the chosen value of the ballot applies, and is logged in the same record.
+	with    row.Mutation
+	applies Ballot
+}
+
+// changeRound ends the commit that was pending before the change. The caller holds the subject's lock.
+func (r *Replica) changeRound(ctx context.Context, s *Subject, change roundChange) (_ storage.Position, err error) {
+	m := make(row.Mutation, 0, len(change.with)+3)
+	m = append(m, change.with...)
+	m = append(m, s.update(row.Header{}, change.cell))
 	earlier := r.pending.of(s)
-	if earlier != nil && earlier.state == accepted {
-		m = append(m, r.slotUpdate(earlier, true))
+	abandoned := earlier != nil && earlier.state == accepted && earlier.ballot != change.applies
+	if abandoned {
+		m = append(m, r.slotUpdate(earlier, slotInDoubt))
 	}
+	next := change.pending
 	if next != nil {
 		if next.slot, err = r.pending.takeSlot(); err != nil {
 			return 0, err
 		}
-		m = append(m, r.slotUpdate(next, false))
+		m = append(m, r.slotUpdate(next, change.slot))
 	}
 	position, err := r.Apply(ctx, m)
 	if err != nil {
@@ -36,10 +47,9 @@ func (r *Replica) storeProposal(ctx context.Context, s *Subject, cell row.Cell, 
 		return 0, err
 	}
 	switch {
-	case earlier == nil:
-	case earlier.state == accepted:
+	case abandoned:
 		r.pending.advance(earlier, inDoubt)
-	default:
+	case earlier != nil:
 		r.pending.remove(earlier)
 	}
 	if next != nil {
@@ -49,20 +59,20 @@ func (r *Replica) storeProposal(ctx context.Context, s *Subject, cell row.Cell, 
 }
 
 // accept stores a proposal as accepted. One that was pending under an earlier ballot stays so.
-func (r *Replica) accept(ctx context.Context, s *Subject, stored *Round, p Proposal) (storage.Position, error) {
-	cell := acceptedCell(p.Ballot, p.Value)
+func (r *Replica) accept(ctx context.Context, s *Subject, stored *Round, p Proposal, slot slotKind) (storage.Position, error) {
+	change := roundChange{cell: acceptedCell(p.Ballot, p.Value), slot: slot}
 	if c := r.pendingOf(s, stored); c != nil && bytes.Equal(stored.Proposal, p.Value) {
-		position, err := r.Apply(ctx, row.Mutation{s.update(row.Header{}, cell)})
-		if err == nil {
-			c.ballot = p.Ballot
+		c.ballot = p.Ballot
+		position, err := r.Apply(ctx, row.Mutation{s.update(row.Header{}, change.cell), r.slotUpdate(c, slot)})
+		if err != nil {
+			c.ballot = stored.Proposed
 		}
 		return position, err
 	}
-	var next *pendingCommit
 	if p.Pending && len(p.Value) > 0 {
-		next = newPendingCommit(s, p.Ballot, decodeProposal(p.Value), accepted)
+		change.pending = newPendingCommit(s, p.Ballot, decodeProposal(p.Value), accepted)
 	}
-	return r.storeProposal(ctx, s, cell, next, nil)
+	return r.changeRound(ctx, s, change)
 }
 
 // pendingOf returns the pending commit of a subject's stored round, or nil.
@@ -76,36 +86,67 @@ func (r *Replica) pendingOf(s *Subject, stored *Round) *pendingCommit {
 	return nil
 }
 
-// Commit applies a chosen proposal, which stays pending until it is settled.
-func (r *Replica) Commit(ctx context.Context, s *Subject, ballot Ballot, value []byte) (position storage.Position, err error) {
+// ApplyChosen follows a granted Choose, once that is synced. It reports whether the value is now
+// as good as durably applied, which it is not if another proposal has come in between.
+func (r *Replica) ApplyChosen(ctx context.Context, s *Subject, p Proposal) (done bool) {
+	err := r.locks.with(ctx, s.Hash(), func() (err error) {
+		c := r.pending.of(s)
+		if done = c != nil && c.ballot == p.Ballot; done {
+			_, err = r.applyPending(ctx, c, p.Value)
+		}
+		return err
+	})
+	return done && err == nil
+}
+
+// Commit applies a chosen proposal. If that makes a quorum it is settled, and otherwise it stays pending.
+func (r *Replica) Commit(ctx context.Context, s *Subject, p Proposal, makesQuorum bool) (position storage.Position, err error) {
 	err = r.locks.with(ctx, s.Hash(), func() error {
-		position, err = r.commitLocked(ctx, s, ballot, value)
+		if makesQuorum {
+			position, err = r.commitAndSettle(ctx, s, p)
+		} else {
+			position, err = r.commitAsPending(ctx, s, p)
+		}
 		return err
 	})
 	return position, err
 }
 
-func (r *Replica) commitLocked(ctx context.Context, s *Subject, ballot Ballot, value []byte) (storage.Position, error) {
-	if c := r.pending.of(s); c != nil && c.ballot == ballot {
-		return r.applyPending(ctx, c, value)
+func (r *Replica) commitAndSettle(ctx context.Context, s *Subject, p Proposal) (storage.Position, error) {
+	m := r.stillStored(decodeProposal(p.Value))
+	if c := r.pending.of(s); c != nil && c.ballot > p.Ballot {
+		return r.applySuperseded(ctx, s, p.Ballot, m)
+	}
+	position, err := r.changeRound(ctx, s, roundChange{cell: settledCell(p.Ballot), with: m, applies: p.Ballot})
+	if err == nil {
+		r.pending.dispelOne(s, p.Ballot)
+	}
+	return position, err
+}
+
+func (r *Replica) commitAsPending(ctx context.Context, s *Subject, p Proposal) (storage.Position, error) {
+	if c := r.pending.of(s); c != nil && c.ballot == p.Ballot {
+		return r.applyPending(ctx, c, p.Value)
 	}
 	stored, err := r.readRound(ctx, s)
 	if err != nil && !errors.Is(err, ErrIncomplete) {
 		return 0, err
 	}
-	m := r.stillStored(decodeProposal(value))
-	if err != nil || stored.Proposed > ballot || stored.Proposed == ballot && !stored.Open() {
-		return r.applySuperseded(ctx, s, ballot, m)
+	m := r.stillStored(decodeProposal(p.Value))
+	if err != nil || stored.Proposed > p.Ballot || stored.Proposed == p.Ballot && !stored.Open() {
+		return r.applySuperseded(ctx, s, p.Ballot, m)
 	}
 	// What is chosen may be stored as accepted whatever has been promised since.
-	return r.storeProposal(ctx, s, acceptedCell(ballot, value), newPendingCommit(s, ballot, m, applied), m)
+	change := roundChange{cell: acceptedCell(p.Ballot, p.Value), with: m, applies: p.Ballot}
+	change.pending = newPendingCommit(s, p.Ballot, m, applied)
+	return r.changeRound(ctx, s, change)
 }
 
 // applySuperseded applies a commit that a later message has overtaken, which ends any doubt about it.
 func (r *Replica) applySuperseded(ctx context.Context, s *Subject, ballot Ballot, m row.Mutation) (storage.Position, error) {
 	position, err := r.ApplyShared(ctx, m)
 	if err == nil {
-		r.pending.dispel(func(c *pendingCommit) bool { return c.ballot == ballot && c.subject.Equal(s) })
+		r.pending.dispelOne(s, ballot)
 	}
 	return position, err
 }
@@ -134,7 +175,7 @@ func (r *Replica) Settle(ctx context.Context, s *Subject, ballot Ballot) error {
 				return err
 			}
 		}
-		_, err := r.storeProposal(ctx, s, settledCell(ballot), nil, nil)
+		_, err := r.changeRound(ctx, s, roundChange{cell: settledCell(ballot)})
 		return err
 	})
 }
@@ -180,7 +221,7 @@ func (r *Replica) adoptRound(ctx context.Context, s *Subject, copied *Round) err
 		if err != nil || stored.Proposed >= copied.Proposed {
 			return err
 		}
-		_, err = r.accept(ctx, s, &stored, Proposal{Ballot: copied.Proposed, Value: copied.Proposal, Pending: true})
+		_, err = r.accept(ctx, s, &stored, Proposal{Ballot: copied.Proposed, Value: copied.Proposal, Pending: true}, slotAccepted)
 		return err
 	})
 }
@@ -188,7 +229,7 @@ func (r *Replica) adoptRound(ctx context.Context, s *Subject, copied *Round) err
 // OverdueCommits returns the subjects whose commit has been pending for a time. Their rounds must
 // be finished: the proposer may have died.
 func (r *Replica) OverdueCommits(ctx context.Context, age time.Duration) (overdue []Subject) {
-	r.pending.dispel(func(c *pendingCommit) bool { return time.Since(c.since) >= doubtLifetime })
+	r.pending.dispelOld()
 	for _, c := range r.pending.olderThan(age) {
 		// After an error it is looked at again.
 		_ = r.locks.with(ctx, c.subject.Hash(), func() error {

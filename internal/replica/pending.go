@@ -50,7 +50,6 @@ type pendingCommits struct {
 
 	mu      sync.Mutex
 	byToken map[int64][]*pendingCommit
-	doubts  map[*pendingCommit]bool
 	slots   slots
 }
 
@@ -82,10 +81,6 @@ func (p *pendingCommits) add(c *pendingCommit) {
 	defer p.mu.Unlock()
 	if p.byToken == nil {
 		p.byToken = map[int64][]*pendingCommit{}
-		p.doubts = map[*pendingCommit]bool{}
-	}
-	if c.state == inDoubt {
-		p.doubts[c] = true
 	}
 	token := c.subject.Key.Token()
 	p.byToken[token] = append(p.byToken[token], c)
@@ -102,8 +97,6 @@ func (p *pendingCommits) advance(c *pendingCommit, state commitState) {
 	c.since = time.Now()
 	if state == applied {
 		p.unapplied.Add(-1)
-	} else {
-		p.doubts[c] = true
 	}
 	c.wakeReaders()
 }
@@ -115,7 +108,6 @@ func (p *pendingCommits) remove(c *pendingCommit) {
 }
 
 func (p *pendingCommits) removeLocked(c *pendingCommit) {
-	delete(p.doubts, c)
 	token := c.subject.Key.Token()
 	others := slices.DeleteFunc(p.byToken[token], func(other *pendingCommit) bool { return other == c })
 	if len(others) == 0 {
@@ -230,13 +222,32 @@ func (p *pendingCommits) olderThan(age time.Duration) (found []*pendingCommit) {
 	return found
 }
 
-// dispel removes some of the commits that are in doubt.
-func (p *pendingCommits) dispel(ended func(*pendingCommit) bool) {
+// dispelOne ends the doubt, if there is any, about a commit that has now been applied.
+func (p *pendingCommits) dispelOne(s *Subject, ballot Ballot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for c := range p.doubts {
-		if ended(c) {
+	for _, c := range p.byToken[s.Key.Token()] {
+		if c.state == inDoubt && c.ballot == ballot && c.subject.Equal(s) {
 			p.removeLocked(c)
+			return
 		}
+	}
+}
+
+// dispelOld ends the doubts that no read can be concerned with any more.
+func (p *pendingCommits) dispelOld() {
+	now := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var old []*pendingCommit
+	for _, commits := range p.byToken {
+		for _, c := range commits {
+			if c.state == inDoubt && now.Sub(c.since) >= doubtLifetime {
+				old = append(old, c)
+			}
+		}
+	}
+	for _, c := range old {
+		p.removeLocked(c)
 	}
 }

@@ -83,13 +83,19 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 	if r.store, err = storage.Open(config); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx), r.loadSlots(ctx)); err != nil {
-		err = fmt.Errorf("reading the node's own state: %w; rebuild the node from its peers with --replace, or restore it from a backup", err)
-		return nil, errors.Join(err, r.store.Close())
+	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx)); err != nil {
+		return nil, errors.Join(unreadableState(err), r.store.Close())
 	}
 	r.indexes = index.New(r.store, r.now, cmp.Or(config.Logger, slog.New(slog.DiscardHandler)))
 	r.indexes.SetSchema(snapshot)
+	if err := r.loadSlots(ctx); err != nil {
+		return nil, errors.Join(unreadableState(err), r.Close())
+	}
 	return r, nil
+}
+
+func unreadableState(err error) error {
+	return fmt.Errorf("reading the node's own state: %w; rebuild the node from its peers with --replace, or restore it from a backup", err)
 }
 
 // SetSchema creates, alters and drops tables to match the schema of an epoch.

@@ -20,6 +20,16 @@ type slot struct {
 	version int64 // the timestamp of its cell
 }
 
+// A slotKind is what a restart must make of a slot's commit.
+type slotKind byte
+
+const (
+	slotAccepted slotKind = iota
+	slotInDoubt
+	// slotChosen is applied at once, since others may have counted on that without waiting for an fsync.
+	slotChosen
+)
+
 type slots struct {
 	count uint32
 	free  []*slot
@@ -51,9 +61,10 @@ func (p *pendingCommits) returnSlot(s *slot) {
 }
 
 // slotUpdate returns the write of a commit's slot.
-func (r *Replica) slotUpdate(c *pendingCommit, doubtful bool) row.Update {
+func (r *Replica) slotUpdate(c *pendingCommit, kind slotKind) row.Update {
 	var room [96]byte
-	value := AppendSubject(codec.AppendBool(room[:0], doubtful), &c.subject)
+	value := AppendSubject(append(room[:0], byte(kind)), &c.subject)
+	value = binary.AppendVarint(value, int64(c.ballot))
 	c.slot.version++
 	cell := row.Cell{Column: 1, Timestamp: c.slot.version, Value: value}
 	return row.Update{Table: r.slots.Storage, Key: c.slot.key, Entries: rowEntries(row.Static, row.Header{}, cell)}
@@ -93,8 +104,9 @@ func (r *Replica) loadSlots(ctx context.Context) error {
 // recoverCommit returns the commit that a slot's value stands for, or nil if that has ended.
 func (r *Replica) recoverCommit(ctx context.Context, value []byte) (*pendingCommit, error) {
 	in := codec.NewReader(value)
-	doubtful := in.Bool()
+	kind := slotKind(in.Byte())
 	subject := ReadSubject(in)
+	ballot := Ballot(in.Varint())
 	if in.Err() != nil {
 		return nil, in.Err()
 	}
@@ -102,12 +114,22 @@ func (r *Replica) recoverCommit(ctx context.Context, value []byte) (*pendingComm
 	switch {
 	case errors.Is(err, storage.ErrNoTable):
 		return nil, nil
-	case doubtful:
-		return newPendingCommit(&subject, 0, nil, inDoubt), nil
+	case kind == slotInDoubt:
+		return newPendingCommit(&subject, ballot, nil, inDoubt), nil
 	case err != nil: // its file is damaged, which must not keep the node from starting
-		return newPendingCommit(&subject, 0, nil, accepted), nil
-	case round.Open() && r.pending.of(&subject) == nil:
-		return newPendingCommit(&subject, round.Proposed, round.Mutation(), accepted), nil
+		return newPendingCommit(&subject, ballot, nil, accepted), nil
+	case !round.Open():
+		return nil, nil
 	}
-	return nil, nil
+	state := accepted
+	if kind == slotChosen && ballot == round.Proposed {
+		// On a full disk it stays as accepted, and is finished when it is overdue.
+		if _, err := r.ApplyShared(ctx, r.stillStored(round.Mutation())); err == nil {
+			state = applied
+		}
+	}
+	if r.pending.of(&subject) != nil {
+		return nil, nil // a slot that was no longer used has named the same subject
+	}
+	return newPendingCommit(&subject, round.Proposed, round.Mutation(), state), nil
 }

@@ -21,17 +21,24 @@ var splitRead = ReadRequest{PageRequest: replica.PageRequest{RowBytes: 9, Query:
 // These bytes are between nodes: see docs/formats/replication.md.
 func TestFormatsAreFrozen(t *testing.T) {
 	subject := &replica.Subject{Table: row.TableID{1}, Key: row.Key("k"), Item: []byte("i")}
+	chain := &Chain{Subject: *subject, Ballot: 9, ID: 2, TakeTurn: true, HeadApplied: true}
+	decision := &Decision{Value: []byte("v"), Earliest: 8, Base: replica.Proposal{Ballot: 3, Value: []byte("b")}, Read: []byte("r"), Digest: 5}
+	const chainBytes = "01000000000000000000000000000000016b016912" + "04010001"
 	for name, test := range map[string]struct {
 		got  []byte
 		want string
 	}{
-		"write":       {EncodeWrite(AwaitSync, row.Mutation{{Table: row.TableID{1}, Key: row.Key("k"), Entries: []byte("e")}}), "010101000000000000000000000000000000016b0165"},
-		"read":        {sampleRead.Append(nil), "0106010000000000000000000000000000000001610162017201010120016001020000000000000000000000000000000120016001070a"},
-		"ballot":      {AppendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
-		"vote":        {appendVote(nil, &replica.Vote{Granted: true, Round: replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}}), "011210016d"},
-		"last status": {[]byte{statusRefused}, "03"},
-		"last verbs":  {[]byte{byte(VerbDropBatch), byte(VerbAdopt)}, "4984"},
-		"split read":  {splitRead.Append(nil), "0400" + strings.Repeat("00", 26) + "0901630170"},
+		"write":           {EncodeWrite(AwaitSync, row.Mutation{{Table: row.TableID{1}, Key: row.Key("k"), Entries: []byte("e")}}), "010101000000000000000000000000000000016b0165"},
+		"read":            {sampleRead.Append(nil), "0106010000000000000000000000000000000001610162017201010120016001020000000000000000000000000000000120016001070a"},
+		"ballot":          {AppendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
+		"vote":            {appendVote(nil, &replica.Vote{Granted: true, Round: replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}}), "011210016d"},
+		"promise":         {chain.AppendPromise(nil, 7, []byte("r")), chainBytes + "0772"},
+		"witness":         {chain.AppendWitness(nil, decision), chainBytes + "1006016201720000000000000005" + "76"},
+		"witness's vote":  {appendWitnessVote(nil, &Vote{Differs: true}), "000000000001"},
+		"read of commits": {(&ReadRequest{Commits: true}).Append(nil)[:1], "08"},
+		"last status":     {[]byte{statusRefused}, "03"},
+		"last verbs":      {[]byte{byte(VerbDropBatch), byte(VerbSettle), byte(VerbAdopt)}, "494e84"},
+		"split read":      {splitRead.Append(nil), "0400" + strings.Repeat("00", 26) + "0901630170"},
 	} {
 		if got := hex.EncodeToString(test.got); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)

@@ -55,6 +55,8 @@ func DecodeVote(verb transport.Verb, body []byte) (v Vote, err error) {
 		v.Contended = r.Bool()
 		v.Applied = r.Bool()
 		v.Ballot = replica.Ballot(r.Varint())
+	case VerbChoose:
+		v.Applied = r.Bool()
 	case VerbWitness:
 		v.Contended = r.Bool()
 		v.Differs = r.Bool()

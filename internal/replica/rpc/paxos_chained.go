@@ -16,7 +16,7 @@ const maxSteps = 1 << 12
 func (e *Endpoint) handleChainedRounds() {
 	e.Handle(VerbPromise, e.Fenced(e.servePromise))
 	e.Handle(VerbWitness, e.serveWitness)
-	e.Handle(VerbChoose, e.Fenced(e.serveChoose))
+	e.Handle(VerbChoose, e.IfServing(e.serveChoose))
 	e.Handle(VerbCommit, e.Fenced(e.serveCommit))
 	e.Handle(VerbSettle, e.Fenced(e.serveSettle))
 }
@@ -31,6 +31,8 @@ type Chain struct {
 	TakeTurn bool
 	// Pending is that of replica.Proposal.
 	Pending bool
+	// HeadApplied tells a replica that with its commit a quorum has the value.
+	HeadApplied bool
 }
 
 // Append appends the payload of VerbSettle. For VerbChoose a value follows, and for VerbCommit the payload of VerbWrite.
@@ -38,7 +40,8 @@ func (c *Chain) Append(dst []byte) []byte {
 	dst = AppendBallot(dst, &c.Subject, c.Ballot)
 	dst = binary.AppendVarint(dst, c.ID)
 	dst = codec.AppendBool(dst, c.TakeTurn)
-	return codec.AppendBool(dst, c.Pending)
+	dst = codec.AppendBool(dst, c.Pending)
+	return codec.AppendBool(dst, c.HeadApplied)
 }
 
 func readChain(r *codec.Reader) (c Chain) {
@@ -46,6 +49,7 @@ func readChain(r *codec.Reader) (c Chain) {
 	c.ID = r.Varint()
 	c.TakeTurn = r.Bool()
 	c.Pending = r.Bool()
+	c.HeadApplied = r.Bool()
 	return c
 }
 
@@ -148,9 +152,8 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 	}
 	var vote Vote
 	vote.Vote, err = e.replica.Witness(ctx, &chain.Subject, &proposal, func() (bool, error) {
-		// The subject is locked, and a move waits for the locks before it copies anything.
-		if !e.cluster.State().Admits(request.Epoch) {
-			return false, ErrStale
+		if err := e.checkEpoch(request.Epoch); err != nil {
+			return false, err
 		}
 		same, err := e.hasPage(ctx, &decision, body[len(body):])
 		vote.Differs = !same
@@ -161,6 +164,14 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 	}
 	vote.Proposal = nil
 	return Reply{Body: appendWitnessVote(body, &vote), After: vote.After}, err
+}
+
+// checkEpoch may come before the work if the subject is locked: a move waits for the locks before it copies anything.
+func (e *Endpoint) checkEpoch(epoch uint64) error {
+	if !e.cluster.State().Admits(epoch) {
+		return ErrStale
+	}
+	return nil
 }
 
 func appendWitnessVote(dst []byte, v *Vote) []byte {
@@ -188,23 +199,21 @@ func (e *Endpoint) serveChoose(ctx context.Context, request transport.Request, b
 	if err != nil {
 		return Reply{}, err
 	}
-	vote, err := e.replica.Accept(ctx, &chain.Subject, replica.Proposal{Ballot: chain.Ballot, Value: value, Pending: chain.Pending})
+	proposal := replica.Proposal{Ballot: chain.Ballot, Value: value, Pending: chain.Pending}
+	vote, err := e.replica.Choose(ctx, &chain.Subject, proposal, func() error { return e.checkEpoch(request.Epoch) })
 	if err != nil {
 		return Reply{}, err
 	}
+	var applied bool
+	if vote.Granted && chain.Pending {
+		if err := e.replica.Store().Await(ctx, vote.After); err != nil {
+			return Reply{}, err
+		}
+		applied = e.replica.ApplyChosen(ctx, &chain.Subject, proposal) && e.checkEpoch(request.Epoch) == nil
+		e.turns.end(ticket{request.From, chain.ID})
+	}
 	vote.Proposal = nil
-	reply := Reply{Body: appendVote(body, &vote), After: vote.After}
-	if !vote.Granted || !chain.Pending {
-		return reply, nil
-	}
-	if err := e.replica.Store().Await(ctx, vote.After); err != nil {
-		return Reply{}, err
-	}
-	if len(value) > 0 && e.cluster.State().Admits(request.Epoch) {
-		_, _ = e.replica.Commit(ctx, &chain.Subject, chain.Ballot, value) // or else VerbCommit does it
-	}
-	e.turns.end(ticket{request.From, chain.ID})
-	return reply, nil
+	return Reply{Body: codec.AppendBool(appendVote(body, &vote), applied), After: vote.After}, nil
 }
 
 // serveCommit applies a pending value that is chosen, and ends its turn.
@@ -216,7 +225,7 @@ func (e *Endpoint) serveCommit(ctx context.Context, request transport.Request, b
 	if err != nil {
 		return Reply{}, err
 	}
-	position, err := e.replica.Commit(ctx, &chain.Subject, chain.Ballot, value)
+	position, err := e.replica.Commit(ctx, &chain.Subject, replica.Proposal{Ballot: chain.Ballot, Value: value}, chain.HeadApplied)
 	e.turns.end(ticket{request.From, chain.ID})
 	return Reply{Body: body, After: e.SyncTo(durability, position)}, err
 }
