@@ -55,7 +55,7 @@ func (e *Endpoint) serveEndTurn(_ context.Context, request transport.Request, bo
 // outbid each other. It is an economy only: Paxos is safe with no turn, or with two at once.
 type turns struct {
 	mu      sync.Mutex
-	queues  map[uint64][]*turnWaiter // an entry for each lock that is held
+	queues  map[uint64]turnQueue // an entry for each lock that is held
 	leases  map[ticket]lease
 	sweeper *time.Timer // runs while there are leases
 	closed  bool
@@ -63,13 +63,18 @@ type turns struct {
 
 // A ticket names one proposer's turn.
 type ticket struct {
-	holder ring.NodeID
-	id     int64
+	node ring.NodeID
+	id   int64
 }
 
 type lease struct {
 	lock   uint64
 	expiry time.Time
+}
+
+type turnQueue struct {
+	holder  ticket
+	waiters []*turnWaiter
 }
 
 type turnWaiter struct {
@@ -81,7 +86,15 @@ type turnWaiter struct {
 func (ts *turns) tryTake(t ticket, lock uint64) (taken, queued bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	return ts.takeIfFree(t, lock), len(ts.queues[lock]) > 0
+	queue := ts.queues[lock]
+	if len(queue.waiters) > 0 {
+		return false, true
+	}
+	// A node runs one round at a time for a subject, and its next may overtake the last one's commit.
+	if queue.holder.node == t.node && queue.holder.id < t.id {
+		ts.endLocked(queue.holder)
+	}
+	return ts.takeIfFree(t, lock), false
 }
 
 func (ts *turns) takeIfFree(t ticket, lock uint64) bool {
@@ -89,15 +102,15 @@ func (ts *turns) takeIfFree(t ticket, lock uint64) bool {
 		return false
 	}
 	if ts.queues == nil {
-		ts.queues = map[uint64][]*turnWaiter{}
+		ts.queues = map[uint64]turnQueue{}
 		ts.leases = map[ticket]lease{}
 	}
-	ts.queues[lock] = nil
-	ts.grant(t, lock)
+	ts.grant(t, lock, nil)
 	return true
 }
 
-func (ts *turns) grant(t ticket, lock uint64) {
+func (ts *turns) grant(t ticket, lock uint64, waiters []*turnWaiter) {
+	ts.queues[lock] = turnQueue{t, waiters}
 	ts.leases[t] = lease{lock, time.Now().Add(turnLease)}
 	if ts.sweeper == nil {
 		ts.sweeper = time.AfterFunc(turnSweep, ts.sweep)
@@ -123,11 +136,14 @@ func (ts *turns) take(ctx context.Context, t ticket, lock uint64) (waited bool, 
 	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if i := slices.Index(ts.queues[lock], w); i >= 0 {
-		ts.queues[lock] = slices.Delete(ts.queues[lock], i, i+1)
-		return true, err
+	queue := ts.queues[lock]
+	i := slices.Index(queue.waiters, w)
+	if i < 0 {
+		return true, nil
 	}
-	return true, nil
+	queue.waiters = slices.Delete(queue.waiters, i, i+1)
+	ts.queues[lock] = queue
+	return true, err
 }
 
 // enqueue returns nil if the turn was free.
@@ -142,7 +158,9 @@ func (ts *turns) enqueue(t ticket, lock uint64) (*turnWaiter, error) {
 		return nil, nil
 	}
 	w := &turnWaiter{t, make(chan struct{})}
-	ts.queues[lock] = append(ts.queues[lock], w)
+	queue := ts.queues[lock]
+	queue.waiters = append(queue.waiters, w)
+	ts.queues[lock] = queue
 	return w, nil
 }
 
@@ -159,14 +177,13 @@ func (ts *turns) endLocked(t ticket) {
 		return
 	}
 	delete(ts.leases, t)
-	queue := ts.queues[l.lock]
-	if len(queue) == 0 {
+	waiters := ts.queues[l.lock].waiters
+	if len(waiters) == 0 {
 		delete(ts.queues, l.lock)
 		return
 	}
-	ts.queues[l.lock] = queue[1:]
-	ts.grant(queue[0].ticket, l.lock)
-	close(queue[0].granted)
+	ts.grant(waiters[0].ticket, l.lock, waiters[1:])
+	close(waiters[0].granted)
 }
 
 func (ts *turns) sweep() {
