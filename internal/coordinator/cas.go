@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,8 +49,15 @@ func (c *Coordinator) CAS(ctx context.Context, op CAS) error {
 		return checkWriteLevel(op.Commit)
 	}
 	c.traceRoute(ctx, "Compare-and-set", op.Serial, op.Table, op.Key)
-	return c.agree(ctx, &casRequest{CAS: op, kind: WriteCAS})
+	request := casRequests.Get().(*casRequest)
+	*request = casRequest{CAS: op, kind: WriteCAS}
+	err := c.agree(ctx, request)
+	*request = casRequest{}
+	casRequests.Put(request)
+	return err
 }
+
+var casRequests = sync.Pool{New: func() any { return new(casRequest) }}
 
 // A casRequest is a compare-and-set, or a serial read if it has no Decide, and its outcome.
 type casRequest struct {

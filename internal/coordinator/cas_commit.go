@@ -82,7 +82,7 @@ func (c *Coordinator) commit(ctx context.Context, chain rpc.Chain, m row.Mutatio
 
 // settle tells acceptors that a quorum has applied a ballot's value, so that they can drop it.
 func (c *Coordinator) settle(ctx context.Context, state *metadata.State, acceptors []ring.NodeID, chain *rpc.Chain) {
-	m := transport.Message{Verb: rpc.VerbSettle, Epoch: state.Epoch}
+	m := transport.Message{Verb: rpc.VerbSettle, Epoch: state.Epoch, Spread: uint64(chain.Subject.Key.Token())}
 	if state.Speaks(metadata.Level4) {
 		m.Payload = chain.Append(make([]byte, 0, 128))
 	} else {

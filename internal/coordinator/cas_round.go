@@ -147,7 +147,7 @@ func (r *round) send(ctx context.Context) (replaceable bool) {
 	var own transport.Message
 	var ownPhase paxos.Phase
 	for _, s := range r.proposer.Sends() {
-		m := transport.Message{To: s.To, Verb: phaseVerbs[s.Phase], Epoch: r.state.Epoch, Payload: r.payload(s)}
+		m := transport.Message{To: s.To, Verb: phaseVerbs[s.Phase], Epoch: r.state.Epoch, Payload: r.payload(s), Spread: r.turn.spread}
 		if s.To == r.c.self {
 			own, ownPhase = m, s.Phase
 			continue

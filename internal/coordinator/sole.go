@@ -77,7 +77,7 @@ func (s solePath) agree(ctx context.Context, r route, request *casRequest) (err 
 	subject := request.subject()
 	if len(r.state.Nodes) > 1 && r.placement != nil {
 		// Or a proposer on another node would be outbid for ever.
-		turn := c.newTurn(&r)
+		turn := c.newTurn(&r, &subject)
 		c.takeTurn(ctx, &turn, &r, &subject)
 		defer c.endTurn(ctx, &turn)
 	}
