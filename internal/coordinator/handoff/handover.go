@@ -19,11 +19,11 @@ const (
 	batchesNumber
 )
 
-// ErrHandingOver means that a hint cannot be relied on.
-var ErrHandingOver = errors.New("this node is leaving, and its hints may have been handed over already")
+// errHandingOver means that a hint cannot be relied on.
+var errHandingOver = errors.New("this node is leaving, and its hints may have been handed over already")
 
-// HandingOver reports whether a hint that is stored now may leave with this node.
-func (s *Service) HandingOver() bool {
+// handingOver reports whether a hint that is stored now may leave with this node.
+func (s *Service) handingOver() bool {
 	state := s.cluster.State()
 	return state.Node(s.self) == nil || state.Move != nil && state.Move.Leaving == s.self && state.Move.Phase == metadata.Cleanup
 }

@@ -23,8 +23,8 @@ const (
 	hintShareOfFree = 4
 )
 
-// ErrHintsFull refuses a hint, and leaves the write to repair.
-var ErrHintsFull = errors.New("the replica has missed more than hints may hold")
+// errHintsFull refuses a hint, and leaves the write to repair.
+var errHintsFull = errors.New("the replica has missed more than hints may hold")
 
 // A hint is a write that a replica has missed.
 type hint struct {
@@ -45,7 +45,7 @@ func (s *Service) StoreHint(ctx context.Context, target ring.NodeID, mutation []
 	held := s.hints.queue.bytesFor(target)
 	if held >= s.cfg.HintLimit || held > s.replica.Store().FreeBytes()/hintShareOfFree {
 		s.hintsDropped.Add(1)
-		return 0, ErrHintsFull
+		return 0, errHintsFull
 	}
 	position, err := s.hints.put(ctx, target, entry{id: s.cfg.NextID(), data: mutation})
 	if err != nil {

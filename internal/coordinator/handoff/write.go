@@ -195,7 +195,7 @@ func (s *Service) hintAll(ctx context.Context, targets []ring.NodeID, m row.Muta
 	encoded := row.AppendMutation(nil, m)
 	for _, target := range targets {
 		_, err := s.StoreHint(ctx, target, encoded)
-		if err != nil && !errors.Is(err, ErrHintsFull) {
+		if err != nil && !errors.Is(err, errHintsFull) {
 			return err
 		}
 	}
@@ -204,8 +204,8 @@ func (s *Service) hintAll(ctx context.Context, targets []ring.NodeID, m row.Muta
 
 // syncHints returns once the hints that are stored can be relied on.
 func (s *Service) syncHints(ctx context.Context) error {
-	if s.HandingOver() {
-		return ErrHandingOver
+	if s.handingOver() {
+		return errHandingOver
 	}
 	store := s.replica.Store()
 	return store.Await(ctx, store.Tail())
