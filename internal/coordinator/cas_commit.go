@@ -29,6 +29,7 @@ const (
 // commitBatch applies the batch's chosen value. If that fails, only those who wrote are told.
 func (r *round) commitBatch(ctx context.Context) {
 	if len(r.proposer.Value()) == 0 {
+		r.settleNothing(ctx)
 		return
 	}
 	m := row.ReadMutation(nil, codec.NewReader(r.proposer.Value()))
@@ -43,6 +44,13 @@ func (r *round) commitBatch(ctx context.Context) {
 		if err != nil && request.wrote {
 			request.err = err
 		}
+	}
+}
+
+// settleNothing tells of an empty value those whom a chained round has left out. As heads they would be behind.
+func (r *round) settleNothing(ctx context.Context) {
+	if r.chained {
+		r.c.settle(ctx, r.state, slices.DeleteFunc(r.acceptors(), r.proposer.Granted), new(r.chain()))
 	}
 }
 

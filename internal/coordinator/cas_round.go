@@ -255,6 +255,9 @@ func (r *round) receive(ctx context.Context, a *paxos.Answer) error {
 
 // propose decides the batch, which those may still join who came during the wait for the promises.
 func (r *round) propose() error {
+	if r.doomed() {
+		return errRetry
+	}
 	if err := r.loadPage(); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/coordinator/paxos"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -31,6 +32,8 @@ type strategy struct {
 	outbid  int  // classic ones
 	queue   bool // the next round waits for the turn
 	classic bool
+	// latest is the latest proposal that a witness has told of.
+	latest replica.Ballot
 	// keeperSilent means that the keeper has used up the request's patience already.
 	keeperSilent bool
 }
@@ -89,14 +92,19 @@ func (r *round) learn(a *paxos.Answer) {
 	case a.Vote.Differs:
 		s.classic = true
 	}
-	if a.Phase != paxos.Promise || a.Vote.Granted {
-		return
+	switch {
+	case a.Phase == paxos.Witness:
+		s.latest = max(s.latest, a.Vote.Proposed)
+	case a.Phase == paxos.Promise && (!a.Vote.Granted || a.Vote.Proposed < s.latest):
+		// The head has failed, is behind, or does not know the fate of its proposal. The keeper may do better.
+		s.queue = true
+		s.classic = s.classic || a.From == r.turn.keeper
 	}
-	// The head has failed, or holds a proposal whose fate it does not know. The keeper may know.
-	s.queue = true
-	if a.From == r.turn.keeper {
-		s.classic = true
-	}
+}
+
+// doomed reports whether the head is behind what a witness of an earlier round had.
+func (r *round) doomed() bool {
+	return r.chained && r.proposer.Promises()[0].Vote.Proposed < r.strategy.latest
 }
 
 // contention remembers some subjects for which proposers have lately queued. It only saves a wasted round.

@@ -62,6 +62,7 @@ func TestACompareAndSetTakesOneRoundTripThroughAReplicaAndTwoThroughAnotherNode(
 			}
 			for range 3 {
 				w.expectRoundTrips("a write through "+via, want, func() error { return w.update(via, Serial, "k", plusOne).err })
+				time.Sleep(time.Millisecond) // the simulated network does not keep the order of one instant
 			}
 			time.Sleep(2 * time.Second)
 			w.expectRoundTrips("a failed condition", want, func() error { return w.swap(via, Serial, "k", "", "v").err })
@@ -201,6 +202,19 @@ func TestASilentKeeperCostsAWriteLittle(t *testing.T) {
 		if took := time.Since(began); took > 200*time.Millisecond {
 			w.T.Errorf("it took %v", took)
 		}
+	})
+}
+
+func TestAHeadThatHasMissedARoundIsTriedOnce(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		replicas, _ := w.replicasOf("k")
+		w.stop(replicas[2])
+		w.mustSwap(replicas[0], "k", "", "1")
+		w.start(replicas[2])
+		w.Await("the hint", func() bool { return w.held(replicas[2], "k") == "1" })
+		w.spreadOut()
+		w.expectRoundTrips("a write", 3, func() error { return w.swap(replicas[2], Serial, "k", "1", "2").err })
+		w.expectRoundTrips("the next", 1, func() error { return w.swap(replicas[2], Serial, "k", "2", "3").err })
 	})
 }
 
