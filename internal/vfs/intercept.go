@@ -54,7 +54,11 @@ func (i interceptFS) open(op Op, name string, call func(string) (File, error)) (
 	if err != nil {
 		return nil, err
 	}
-	return interceptFile{f, name, i.before}, nil
+	intercepted := interceptFile{f, name, i.before}
+	if reserved, ok := f.(ReservedFile); ok {
+		return interceptLog{intercepted, reserved}, nil
+	}
+	return intercepted, nil
 }
 
 func (i interceptFS) Create(name string) (File, error)    { return i.open(OpCreate, name, i.fs.Create) }
@@ -107,4 +111,17 @@ func (f interceptFile) Size() (int64, error) {
 		return 0, err
 	}
 	return f.File.Size()
+}
+
+type interceptLog struct {
+	interceptFile
+	reserved ReservedFile
+}
+
+func (f interceptLog) WriteReserved(p []byte, offset int64) error {
+	if err := f.before(OpWrite, f.name); err != nil {
+		_ = f.reserved.WriteReserved(p[:len(p)/2], offset) // the call fails either way
+		return err
+	}
+	return f.reserved.WriteReserved(p, offset)
 }

@@ -55,6 +55,12 @@ func (m *mappedFile) Write(p []byte) (n int, err error) {
 	return len(p), nil
 }
 
+// WriteReserved goes round the mapping, whose pages fault anew after every sync.
+func (m *mappedFile) WriteReserved(p []byte, offset int64) error {
+	_, err := m.WriteAt(p, offset)
+	return err
+}
+
 func (m *mappedFile) Sync() error {
 	if m.syncs.Add(1) == frequentSyncs {
 		// Read-ahead maps large pages, which fault less often but are written out whole by every sync.

@@ -30,7 +30,7 @@ type memDir struct {
 }
 
 type inode struct {
-	data     []byte // only ever appended to, so copies of the slice stay valid
+	data     []byte // appended to or replaced, so copies of the slice stay valid
 	synced   int
 	size     int64 // bytes charged against the capacity: written or reserved
 	unlinked bool
@@ -215,7 +215,11 @@ func (m *Mem) CreateLog(name string, size int64) (File, error) {
 	node := &inode{size: size}
 	m.used += size
 	m.link(dir, name, node)
-	return &memFile{fs: m, name: name, node: node, writable: true}, nil
+	f := &memFile{fs: m, name: name, node: node, writable: true}
+	if size > 0 {
+		return memLog{f}, nil
+	}
+	return f, nil
 }
 
 // Open implements [FS].
@@ -333,88 +337,5 @@ func (l memLock) Close() error {
 	l.fs.mu.Lock()
 	defer l.fs.mu.Unlock()
 	delete(l.fs.locks, l.name)
-	return nil
-}
-
-type memFile struct {
-	fs       *Mem
-	name     string
-	node     *inode // nil once closed
-	writable bool
-}
-
-func (f *memFile) closedError(op string) error {
-	return &fs.PathError{Op: op, Path: f.name, Err: fs.ErrClosed}
-}
-
-func (f *memFile) Write(p []byte) (int, error) {
-	m := f.fs
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	node := f.node
-	if node == nil || !f.writable {
-		return 0, f.closedError("write")
-	}
-	if growth := int64(len(node.data)+len(p)) - node.size; growth > 0 && !node.unlinked {
-		if growth > m.capacity-m.used {
-			return 0, &fs.PathError{Op: "write", Path: f.name, Err: syscall.ENOSPC}
-		}
-		node.size += growth
-		m.used += growth
-	}
-	if len(p) > cap(node.data)-len(node.data) && node.size > int64(len(node.data)+len(p)) {
-		// A log doubles up to its reserved size; append would copy it far more often.
-		node.data = slices.Grow(node.data, max(len(p), min(len(node.data), int(node.size)-len(node.data))))
-	}
-	node.data = append(node.data, p...)
-	return len(p), nil
-}
-
-func (f *memFile) contents(op string) ([]byte, error) {
-	f.fs.mu.RLock()
-	defer f.fs.mu.RUnlock()
-	if f.node == nil {
-		return nil, f.closedError(op)
-	}
-	return f.node.data, nil
-}
-
-func (f *memFile) ReadAt(p []byte, offset int64) (int, error) {
-	data, err := f.contents("read")
-	if err != nil {
-		return 0, err
-	}
-	if offset < 0 {
-		return 0, &fs.PathError{Op: "read", Path: f.name, Err: fs.ErrInvalid}
-	}
-	n := copy(p, data[min(offset, int64(len(data))):])
-	if n < len(p) {
-		return n, io.EOF
-	}
-	return n, nil
-}
-
-func (f *memFile) Size() (int64, error) {
-	data, err := f.contents("stat")
-	return int64(len(data)), err
-}
-
-func (f *memFile) Sync() error {
-	f.fs.mu.Lock()
-	defer f.fs.mu.Unlock()
-	if f.node == nil {
-		return f.closedError("sync")
-	}
-	f.node.synced = len(f.node.data)
-	return nil
-}
-
-func (f *memFile) Close() error {
-	f.fs.mu.Lock()
-	defer f.fs.mu.Unlock()
-	if f.node == nil {
-		return f.closedError("close")
-	}
-	f.node = nil
 	return nil
 }

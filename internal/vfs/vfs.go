@@ -2,7 +2,7 @@
 // on a disk ([OS]), in memory ([Mem], which can also lose power) and with
 // failures injected ([Intercept]).
 //
-// Files are written once, from start to end. Data survives a power cut only
+// Files are written once, from start to end unless they are a [ReservedFile]. Data survives a power cut only
 // after [File.Sync], and a new, renamed or removed name only after [FS.SyncDir].
 package vfs
 
@@ -51,6 +51,15 @@ type File interface {
 	Sync() error
 	// Size returns the file's length in bytes.
 	Size() (int64, error)
+}
+
+// A ReservedFile is a log whose space has been allocated, so that it can be filled in any order.
+// [FS.CreateLog] returns one where the file system allows.
+type ReservedFile interface {
+	File
+	// WriteReserved writes a stretch that has not been written before. Calls may run side by side,
+	// and must not be mixed with Write.
+	WriteReserved(p []byte, offset int64) error
 }
 
 // TempSuffix ends the name of a file that is still being written.

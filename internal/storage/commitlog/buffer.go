@@ -2,7 +2,6 @@ package commitlog
 
 import (
 	"errors"
-	"io"
 	"sync"
 
 	"github.com/anillodb/anillo/internal/vfs"
@@ -15,8 +14,7 @@ const maxBufferedBytes = 1 << 20
 // just before each sync. That costs far less than writing through a mapping, whose pages fault
 // anew after every sync.
 type bufferedSegment struct {
-	vfs.File
-	disk io.WriterAt
+	vfs.ReservedFile
 
 	mu       sync.Mutex
 	end      int64 // of all that has been written
@@ -28,16 +26,11 @@ type bufferedSegment struct {
 
 // buffered returns f with a buffer, if its space is reserved: otherwise a full disk would show
 // only at the sync, whose failure is final.
-func buffered(f vfs.File, reserved int64) vfs.File {
-	disk, ok := f.(io.WriterAt)
-	if !ok {
-		return f
+func buffered(f vfs.File) vfs.File {
+	if reserved, ok := f.(vfs.ReservedFile); ok {
+		return &bufferedSegment{ReservedFile: reserved}
 	}
-	size, err := f.Size()
-	if err != nil || size < reserved {
-		return f
-	}
-	return &bufferedSegment{File: f, disk: disk}
+	return f
 }
 
 // Write must not run beside another Write.
@@ -46,7 +39,10 @@ func (s *bufferedSegment) Write(p []byte) (int, error) {
 	if kept {
 		return len(p), nil
 	}
-	return s.disk.WriteAt(p, offset)
+	if err := s.WriteReserved(p, offset); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
 // keep returns where p belongs in the file, and buffers it if it fits and follows what is buffered.
@@ -71,8 +67,10 @@ func (s *bufferedSegment) flush() error {
 	s.buffer = s.spare[:0]
 	s.mu.Unlock()
 	s.spare = data
-	_, err := s.disk.WriteAt(data, offset)
-	return err
+	if len(data) == 0 {
+		return nil
+	}
+	return s.WriteReserved(data, offset)
 }
 
 // Sync must not run beside another Sync, or Close.
@@ -80,9 +78,9 @@ func (s *bufferedSegment) Sync() error {
 	if err := s.flush(); err != nil {
 		return err
 	}
-	return s.File.Sync()
+	return s.ReservedFile.Sync()
 }
 
 func (s *bufferedSegment) Close() error {
-	return errors.Join(s.flush(), s.File.Close())
+	return errors.Join(s.flush(), s.ReservedFile.Close())
 }

@@ -1,36 +1,26 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
-// reservingFS stands for a disk on which a log's space can be reserved, whatever this one is like.
-type reservingFS struct {
-	vfs.FS
-	t *testing.T
-}
-
-func (fs reservingFS) CreateLog(name string, size int64) (vfs.File, error) {
-	f, err := fs.Create(name)
-	if err == nil {
-		_, err = f.(io.WriterAt).WriteAt([]byte{0}, size-1)
-	}
-	if _, ok := buffered(f, size).(*bufferedSegment); !ok {
-		fs.t.Error("a reserved segment is not buffered")
-	}
-	return f, err
-}
-
 func TestABufferedLogHoldsAllThatWasSynced(t *testing.T) {
-	cfg := Config{FS: reservingFS{vfs.OS, t}, Dir: t.TempDir(), SegmentBytes: 4 * maxBufferedBytes, Buffered: true}
+	t.Run("disk", func(t *testing.T) { syncBesideAppends(t, vfs.OS, t.TempDir()) })
+	t.Run("memory", func(t *testing.T) { syncBesideAppends(t, vfs.NewMem(), "log") })
+}
+
+func syncBesideAppends(t *testing.T, fs vfs.FS, dir string) {
+	cfg := Config{FS: fs, Dir: dir, SegmentBytes: 4 * maxBufferedBytes, Buffered: true}
 	l, err := Open(cfg, nil)
 	must(t, err)
 	var written []string
@@ -82,7 +72,75 @@ func TestASegmentWithoutReservedSpaceIsNotBuffered(t *testing.T) {
 	f, err := vfs.OS.Create(t.TempDir() + "/segment")
 	must(t, err)
 	defer f.Close()
-	if buffered(f, firstSegmentBytes) != f {
+	if buffered(f) != f {
 		t.Error("a full disk would fail the sync in place of the append")
 	}
+}
+
+func TestBufferedRecordsReachTheDiskInOneWriteWhoseFailureIsFinal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mem := vfs.NewMem()
+		writes := 0
+		var failure error
+		fs := vfs.Intercept(mem, func(op vfs.Op, _ string) error {
+			if op != vfs.OpWrite {
+				return nil
+			}
+			writes++
+			return failure
+		})
+		l, err := Open(Config{FS: fs, Dir: "log", Buffered: true}, nil)
+		must(t, err)
+		synced := []string{"one", "two", "three"}
+		must(t, l.Sync(appendAll(t, l, synced...)))
+		if writes != 1 {
+			t.Errorf("a sync took %d writes", writes)
+		}
+
+		failure = syscall.EIO
+		first := l.Sync(appendAll(t, l, "half written"))
+		failure = nil
+		_, second := l.Append([]byte("refused"))
+		for _, err := range []error{first, second, l.Close()} {
+			if !errors.Is(err, ErrSyncFailed) {
+				t.Errorf("after a failed write: %v", err)
+			}
+		}
+		if got := replayed(t, mem.Clone(), 0); !slices.Equal(got, synced) {
+			t.Errorf("replayed %q", got)
+		}
+	})
+}
+
+// A record that is too long for the buffer reaches the file ahead of those before it.
+func TestACrashKeepsNoRecordThatOvertookTheBuffer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mem := vfs.NewMem()
+		l, err := Open(Config{FS: mem, Dir: "log", Buffered: true}, nil)
+		must(t, err)
+		long := strings.Repeat("x", maxBufferedBytes+1)
+		var synced []string
+		for l.room < 2*maxBufferedBytes {
+			synced = append(synced, long)
+			must(t, l.Sync(appendAll(t, l, long)))
+		}
+		end := appendAll(t, l, "buffered", long, "behind it")
+		if got := replayed(t, mem.Clone(), 0); !slices.Equal(got, synced) {
+			t.Errorf("the death of the process left %d records, want %d", len(got), len(synced))
+		}
+		must(t, l.Sync(end))
+		if got := replayed(t, mem.Crash(nil), 0); !slices.Equal(got, append(synced, "buffered", long, "behind it")) {
+			t.Errorf("a power cut after the sync left %d records, want %d", len(got), len(synced)+3)
+		}
+		must(t, l.Close())
+	})
+}
+
+func appendAll(t *testing.T, l *Log, records ...string) (end Position) {
+	for _, record := range records {
+		var err error
+		end, err = l.Append([]byte(record))
+		must(t, err)
+	}
+	return end
 }

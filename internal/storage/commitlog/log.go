@@ -5,6 +5,7 @@
 //   - After a crash the log is a prefix of what was appended, and holds all that was synced.
 //   - Damage to a record that is known to have been synced is reported, never skipped.
 //   - A failed fsync is final: the kernel may have dropped the pages, so the log takes nothing more.
+//     So is a failure to write out buffered records, which is part of their sync.
 package commitlog
 
 import (
@@ -229,7 +230,7 @@ func (l *Log) createSegment(base Position, size int64, first bool) (vfs.File, er
 		return nil, err
 	}
 	if l.buffered {
-		f = buffered(f, size)
+		f = buffered(f)
 	}
 	_, err = f.Write(appendSegmentHeader(nil, base))
 	if err == nil && first {
