@@ -31,6 +31,10 @@ func (s *Store) Snapshot(ctx context.Context, ids ...row.TableID) (*Snapshot, er
 		if err := s.flushFrozen(ctx, edits); err != nil {
 			return err
 		}
+		// Even with nothing to flush: were a crash to take the position from the log, later writes would lie before it.
+		if err := s.Sync(ctx, cut); err != nil {
+			return err
+		}
 		snapshot.Position = cut
 		s.mu.Lock()
 		defer s.mu.Unlock()

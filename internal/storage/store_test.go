@@ -275,3 +275,21 @@ func TestFrozenFormats(t *testing.T) {
 		t.Errorf("the record was read as %+v", r)
 	}
 }
+
+func TestASnapshotWithNothingToFlushNamesAPositionThatACrashKeeps(t *testing.T) {
+	idle := manual("idle")
+	withNode(t, idle, func(t *testing.T, n *node) {
+		n.setTables(manual("busy"), idle)
+		var unsynced row.Builder
+		n.cell(0, "value", 1, 0)(&unsynced)
+		_, err := n.Apply(t.Context(), row.Mutation{{Table: n.def.Storage, Key: key(1), Entries: unsynced.Entries()}})
+		must(t, err)
+		snapshot, err := n.Snapshot(t.Context(), idle.Storage)
+		must(t, err)
+		snapshot.Close()
+		n.cutPower()
+		if n.Recovered() < snapshot.Position {
+			t.Errorf("the log ends at %d, so new writes would pass for part of a snapshot at %d", n.Recovered(), snapshot.Position)
+		}
+	})
+}
