@@ -10,7 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// maxInFlight bounds the CQL requests that wait at once, each on a goroutine.
+// maxInFlight bounds the CQL requests that wait at once, parked or on a goroutine.
 const maxInFlight = 8192
 
 // openCQL builds the CQL server, which takes no clients until serveCQL.

@@ -35,11 +35,15 @@ func (w *worker) park() {
 
 // unpark does not block.
 func (w *worker) unpark(ready bool) {
-	if ready {
-		w.answerParked(w.finish(true))
-	} else {
+	if !ready {
 		w.server.readers.Go(w.seeThrough)
+		return
 	}
+	c := w.conn
+	w.replyParked(w.finish(true))
+	c.out.post(w.takeReply())
+	w.retire()
+	c.finished()
 }
 
 // finish completes the result. Unless that is ready, it may block.
@@ -48,34 +52,35 @@ func (w *worker) finish(ready bool) (err error) {
 	return w.res.Finish(w.ctx, ready)
 }
 
-// seeThrough answers a parked request that has met trouble, or has more to read.
+// seeThrough answers a parked request that has met trouble, or has more to read. Its reply may be
+// long, so the request stays in flight until the client has made room for it.
 func (w *worker) seeThrough() {
 	err := w.finish(false)
-	if !errors.Is(err, storage.ErrNoTable) {
-		w.answerParked(err)
-		return
+	if errors.Is(err, storage.ErrNoTable) {
+		w.runAgain()
+	} else {
+		w.replyParked(err)
 	}
-	// Whatever was written went with the table's storage, so the request may run again.
+	c := w.conn
+	w.send()
+	w.retire()
+	c.out.flush(true)
+	c.finished()
+}
+
+// runAgain is for a request whose table's storage has gone, and with it whatever was written.
+func (w *worker) runAgain() {
 	w.clearStatement()
 	if err := w.dispatch(); err != nil {
 		w.replyError(err)
 	}
-	w.postReply()
 }
 
-func (w *worker) answerParked(err error) {
+func (w *worker) replyParked(err error) {
 	w.count(w.parked.start, w.parked.plan, err)
 	if err != nil {
 		w.replyError(err)
 	} else {
 		w.replyResult(&w.parked.metadata)
 	}
-	w.postReply()
-}
-
-func (w *worker) postReply() {
-	c := w.conn
-	c.out.post(w.takeReply())
-	w.retire()
-	c.finished()
 }

@@ -2,13 +2,16 @@ package cql_test
 
 import (
 	"fmt"
+	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/simulation"
 	"github.com/anillodb/anillo/internal/tools/client"
 )
 
@@ -67,4 +70,44 @@ func TestParkedReadsEachGetTheirOwnRows(t *testing.T) {
 		}
 		answered[h.Stream] = true
 	}
+}
+
+func TestRepliesThatClientsDoNotTakeCountAsInFlight(t *testing.T) {
+	// Beside those in flight, a connection has one long reply being written, one queued and one in its loop.
+	const (
+		inFlight, clients, readsEach = 16, 4, 15
+		mostRun                      = inFlight + 3*clients
+	)
+	simulate(t, 2, func(d *doors) {
+		d.define("CREATE TABLE t (k int PRIMARY KEY, v blob)")
+		_, err := d.try("a", "INSERT INTO t (k, v) VALUES (0, ?)", make([]byte, 1<<20))
+		d.Must(err)
+		read := protocol.AppendLongString(nil, "SELECT v FROM "+simulation.Keyspace+".t WHERE k = 0")
+		read = protocol.AppendParams(read, protocol.V4, &protocol.Params{Consistency: uint16(coordinator.Quorum)})
+		var burst []byte
+		for stream := range readsEach {
+			burst = append(burst, frame(stream, protocol.OpQuery, read)...)
+		}
+		for range clients {
+			socket, far := net.Pipe()
+			defer socket.Close()
+			d.ports["a"].arrivals <- far
+			_, err := socket.Write(startupFrame())
+			d.Must(err)
+			_, err = socket.Read(make([]byte, 64)) // READY
+			d.Must(err)
+			_, err = socket.Write(burst)
+			d.Must(err)
+			time.Sleep(time.Second)
+		}
+		stats, err := d.Node("a").Replica.Store().Stats(d.State().Schema.Table(simulation.Keyspace, "t").Storage)
+		d.Must(err)
+		var run int64
+		for _, reads := range stats.FilesPerRead {
+			run += reads
+		}
+		if run < inFlight || run > mostRun {
+			d.T.Errorf("%d reads were run for clients that take no replies, want %d to %d", run, inFlight, mostRun)
+		}
+	})
 }
