@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -49,7 +50,7 @@ func (p quorumPath) increment(ctx context.Context, r route, u row.Update) (row.M
 	payload := rpc.EncodeIncrement(c.nextID(), u)
 	for _, leader := range c.nearest(nil, &r, u.Key.Token()) {
 		poll.ask(ctx, leader, rpc.VerbIncrement, payload)
-		if _, err := poll.await(ctx, everyAnswer); err != nil {
+		if _, err := poll.await(ctx, quorum{{[]ring.NodeID{leader}, 1}}); err != nil {
 			return nil, err
 		}
 		a := poll.answers().of(leader)

@@ -46,9 +46,6 @@ type watch struct {
 	notify func(met bool)
 }
 
-// everyAnswer is the quorum that is met once no answer is awaited, whatever the answers were.
-var everyAnswer quorum
-
 func (c *Coordinator) newPoll(state *metadata.State, level Consistency, q quorum, timeout time.Duration) *poll {
 	p := new(poll)
 	p.init(c, state, level, q, timeout)
@@ -154,10 +151,6 @@ func (p *poll) unlockAndNotify() {
 
 // verdict reports whether q is met, and whether that is final. The caller holds p.mu.
 func (p *poll) verdict(q quorum) (met, decided bool) {
-	if q == nil {
-		complete := p.tally.complete()
-		return complete && p.fatal == nil, complete || p.fatal != nil
-	}
 	if q.met(p.tally.hasGranted) {
 		return true, true
 	}
