@@ -123,3 +123,27 @@ func TestLoginAndClientCertificates(t *testing.T) {
 		api.Close()
 	}
 }
+
+func TestUpkeepCoversTheExpiryIndex(t *testing.T) {
+	node := anillotest.New(t)
+	for _, call := range [][2]string{
+		{"CreateTable", `{"TableName":"tab","BillingMode":"PAY_PER_REQUEST","KeySchema":[{"AttributeName":"p","KeyType":"HASH"}],
+			"AttributeDefinitions":[{"AttributeName":"p","AttributeType":"S"}]}`},
+		{"UpdateTimeToLive", `{"TableName":"tab","TimeToLiveSpecification":{"Enabled":true,"AttributeName":"until"}}`},
+		{"PutItem", `{"TableName":"tab","Item":{"p":{"S":"k"},"until":{"N":"99999999999"}}}`},
+	} {
+		status, reply := sendBody(t, http.MethodPost, "http://"+node.DynamoAddr(), "DynamoDB_20120810."+call[0], call[1])
+		if status != http.StatusOK {
+			t.Fatalf("%s: %d %s", call[0], status, reply)
+		}
+	}
+	api := admin.NewClient(node.AdminAddr(), nil)
+	defer api.Close()
+	var stats []admin.TableStats
+	err := errors.Join(
+		api.Post(t.Context(), "/api/flush", admin.Tables{Keyspace: "dynamodb", Table: "tab"}, new(admin.Maintained)),
+		api.Get(t.Context(), "/api/tablestats?keyspace=dynamodb&table=tab", &stats))
+	if err != nil || len(stats) != 2 || stats[1].Index != "expiry" || stats[1].SSTables == 0 {
+		t.Errorf("after a flush the table has %+v, %v", stats, err)
+	}
+}

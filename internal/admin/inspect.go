@@ -106,7 +106,7 @@ func (s *Server) inspect(r *http.Request, work func(context.Context, row.TableID
 // storageOf returns the storage ids of a table and its indexes.
 func storageOf(t *schema.Table) []row.TableID {
 	ids := []row.TableID{t.Storage}
-	for _, index := range t.Indexes {
+	for _, index := range t.AllIndexes() {
 		ids = append(ids, index.Storage)
 	}
 	return ids

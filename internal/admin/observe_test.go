@@ -34,7 +34,11 @@ func connect(t *testing.T, node *anillo.Node) func(string) (*client.Result, erro
 
 // send makes a request under a name that the node does not know as its own.
 func send(t *testing.T, method, url, target string) (status int, body string) {
-	req, _ := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader("{}"))
+	return sendBody(t, method, url, target, "{}")
+}
+
+func sendBody(t *testing.T, method, url, target, body string) (status int, reply string) {
+	req, _ := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	req.Host, req.Close = "scraper.example", true
 	req.Header.Set("X-Amz-Target", target)
 	resp, err := http.DefaultClient.Do(req)

@@ -90,7 +90,7 @@ func (s *Server) tableStats(r *http.Request) (any, error) {
 			if report.Table = t.String(); i == 0 {
 				report.Largest = s.largestPartitions(&stats)
 			} else {
-				report.Index, report.Building = t.Indexes[i-1].Name, !s.Indexes.Built(id)
+				report.Index, report.Building = t.AllIndexes()[i-1].Name, !s.Indexes.Built(id)
 			}
 			all = append(all, report)
 		}

@@ -59,7 +59,7 @@ func printTableStats(w io.Writer, t *admin.TableStats) {
 	}
 	switch {
 	case t.Building:
-		fmt.Fprintf(w, "%s, index %s (building: queries scan the table)\n", t.Table, t.Index)
+		fmt.Fprintf(w, "%s, index %s (building: a query that needs it scans the table)\n", t.Table, t.Index)
 	case t.Index != "":
 		fmt.Fprintf(w, "%s, index %s\n", t.Table, t.Index)
 	default:
