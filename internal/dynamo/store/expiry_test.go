@@ -2,8 +2,11 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/simulation"
+	"github.com/anillodb/anillo/internal/vfs"
 )
 
 const (
@@ -222,5 +226,46 @@ func TestTablesAreScannedBelowLevel4AndIndexedFromThenOn(t *testing.T) {
 			return indexed
 		})
 		r.expectAfter(time.Until(until)+promptly, 0)
+	})
+}
+
+func TestATableIsIndexedAtLevel4HoweverLongItsLastScanTakes(t *testing.T) {
+	simulation.Test(t, 1, func(c *simulation.Cluster) {
+		r := &rig{Cluster: c, ctx: c.T.Context(), stores: map[string]*Store{}}
+		c.Must(c.Add("old", cluster.Config{DC: "dc", HoldLevel: metadata.Level3}))
+		c.Attach = func(n *simulation.Node) func() {
+			if n.Name == "old" {
+				return func() {} // its restart would bring a store that is not scanning
+			}
+			r.stores[n.Name] = Open(Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: slog.New(slog.DiscardHandler)})
+			return r.stores[n.Name].Close
+		}
+		c.Grow("dc", "a")
+		var err error
+		r.table, err = r.stores["a"].Catalog.Change(r.ctx, "tab", func(*catalog.Table) (*catalog.Table, error) {
+			return &catalog.Table{Name: "tab", Keys: catalog.KeySchema{{Name: "p", Type: item.String}}, TTL: "until"}, nil
+		})
+		c.Must(err)
+		c.Settle()
+		r.putMortal("lasting", 20, "until", day)
+		c.Must(c.Node("a").Replica.Store().Flush(r.ctx, r.table.ID))
+
+		var scanning atomic.Bool
+		c.Disk("a").Intercept(func(ctx context.Context, op vfs.Op, name string) error {
+			if op == vfs.OpRead && strings.HasSuffix(name, ".sst") {
+				scanning.Store(true)
+				<-ctx.Done()
+			}
+			return nil
+		})
+		c.Await("a scan is held up", scanning.Load)
+		c.Stop("old")
+		c.Configure("old", func(cfg *cluster.Config) { cfg.HoldLevel = 0 })
+		c.Must(c.Start("old"))
+		c.Await("the level has risen", func() bool { return r.stores["a"].Catalog.Speaks(metadata.Level4) })
+		time.Sleep(promptly)
+		if _, indexed := r.stores["a"].Catalog.ExpiryIndex(r.table); !indexed {
+			c.T.Error("the index waits for the scan")
+		}
 	})
 }
