@@ -89,8 +89,7 @@ func (l *leader) run(ctx context.Context) error {
 			return l.timeout(&r)
 		}
 		// Other clients depend on the round, so it does not end when the first one goes.
-		round := &round{leader: l, route: r, turn: l.c.newTurn(&r, &l.subject)}
-		err = round.run(context.WithoutCancel(ctx))
+		err = l.runRound(context.WithoutCancel(ctx), &r)
 		if errors.Is(err, rpc.ErrStale) && l.c.cluster.State().Epoch == r.state.Epoch {
 			return l.timeout(&r) // this node cannot catch up
 		}

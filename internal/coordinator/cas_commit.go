@@ -110,19 +110,20 @@ func (r *round) commitPending(ctx context.Context, m row.Mutation) error {
 	c := r.c
 	s := &settlement{chain: r.chain(), serial: r.first.Serial, mutation: m}
 	s.chain.Subject = r.subject.Clone()
-	s.delivery = c.newDelivery(r.state, r.leader.commit, r.quorum, rpc.EncodeWrite(rpc.AwaitSync, m))
+	s.chain.HeadApplied = r.appliedAt != 0
+	payload, write := s.chain.EncodeCommit(r.proposer.Value())
+	s.delivery = c.newDelivery(r.state, r.leader.commit, r.quorum, write)
+	s.delivery.sendAs(rpc.VerbCommit, payload)
 	s.unsettled = r.Write
 	targets := r.Write
 	if head := r.appliedAt; head != 0 {
 		// Each other replica makes a quorum with the head, and so settles at once.
-		s.chain.HeadApplied = true
 		i := slices.Index(r.Write, head)
 		s.unsettled = r.Write[i : i+1]
 		targets = slices.Concat(r.Write[:i], r.Write[i+1:])
 		s.delivery.expect(ctx, head)
 		s.delivery.record(answer{from: head})
 	}
-	s.delivery.sendAs(rpc.VerbCommit, s.chain.Append(make([]byte, 0, 128)))
 	s.delivery.start(ctx, m, targets)
 	r.turn.asked = false // the commit ends it
 	s.delivery.notify(r.quorum, func(onQuorum bool) {

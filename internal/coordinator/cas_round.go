@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
@@ -45,9 +46,26 @@ type round struct {
 
 	current  *pager
 	decision rpc.Decision
+	payload  []byte // of the message in hand
 
 	acceptorRoom [usualReplicas]ring.NodeID
 	answerRoom   [usualReplicas]answer
+}
+
+var rounds = sync.Pool{New: func() any { return new(round) }}
+
+// runRound runs one round on a route.
+func (l *leader) runRound(ctx context.Context, on *route) error {
+	r := rounds.Get().(*round)
+	r.leader = l
+	r.route = *on
+	r.turn = l.c.newTurn(on, &l.subject)
+	err := r.run(ctx)
+	if cap(r.payload) <= maxPooledPageBytes {
+		*r = round{payload: r.payload, decision: rpc.Decision{Read: r.decision.Read[:0]}}
+		rounds.Put(r)
+	}
+	return err
 }
 
 func (r *round) run(ctx context.Context) error {
@@ -70,7 +88,7 @@ func (r *round) run(ctx context.Context) error {
 	r.current.allTombstones = r.first.AllTombstones
 	r.current.forPaxos = true
 	request := r.current.request(&r.route)
-	r.decision.Read = request.Append(nil)
+	r.decision.Read = request.Append(r.decision.Read)
 
 	// Each request of the batch needs a timestamp of its own, after all earlier ballots.
 	plan.Ballot = max(replica.Ballot(r.c.Now().UnixMicro()), r.highest+replica.Ballot(len(r.batch)))
@@ -144,12 +162,10 @@ func (r *round) exchange(ctx context.Context) error {
 // send sends what the proposer has to, to this node last since that answers at once. It reports
 // whether it has asked a peer that another could stand in for.
 func (r *round) send(ctx context.Context) (replaceable bool) {
-	var own transport.Message
-	var ownPhase paxos.Phase
+	var own paxos.Send
 	for _, s := range r.proposer.Sends() {
-		m := transport.Message{To: s.To, Verb: phaseVerbs[s.Phase], Epoch: r.state.Epoch, Payload: r.payload(s), Spread: r.turn.spread}
 		if s.To == r.c.self {
-			own, ownPhase = m, s.Phase
+			own = s
 			continue
 		}
 		receiver := &voteReceiver{answer: paxos.Answer{Phase: s.Phase}, answers: r.answers}
@@ -158,19 +174,22 @@ func (r *round) send(ctx context.Context) (replaceable bool) {
 			receiver.pace = &r.c.votePace
 			receiver.sent = time.Now()
 		}
-		r.c.cluster.Transport().Go(m, r.c.cfg.WriteTimeout, receiver)
+		r.c.cluster.Transport().Go(r.message(s), r.c.cfg.WriteTimeout, receiver)
 	}
 	if own.To != 0 {
-		body, err := r.c.rpc.Call(ctx, own, r.c.cfg.WriteTimeout)
-		r.answers <- new(decodeAnswer(own.To, ownPhase, body, err))
+		body, err := r.c.rpc.Call(ctx, r.message(own), r.c.cfg.WriteTimeout)
+		r.answers <- new(decodeAnswer(own.To, own.Phase, body, err))
 	}
 	return replaceable
 }
 
-func (r *round) payload(s paxos.Send) []byte {
-	const overhead = 96
-	size := overhead + len(r.subject.Key) + len(r.subject.Item) + len(r.decision.Read) + len(r.decision.Base.Value) + len(r.proposer.Value())
-	dst := make([]byte, 0, size)
+// message returns one that is valid until the next.
+func (r *round) message(s paxos.Send) transport.Message {
+	r.payload = r.appendPayload(r.payload[:0], s)
+	return transport.Message{To: s.To, Verb: phaseVerbs[s.Phase], Epoch: r.state.Epoch, Payload: r.payload, Spread: r.turn.spread}
+}
+
+func (r *round) appendPayload(dst []byte, s paxos.Send) []byte {
 	chain := r.chain()
 	if s.To == r.turn.keeper && !r.turn.asked && (s.Phase == paxos.Promise || s.Phase == paxos.Witness) {
 		chain.TakeTurn = true

@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -41,11 +40,11 @@ func (c *Coordinator) newDelivery(state *metadata.State, level Consistency, q qu
 	return d
 }
 
-// sendAs has the replicas, this node's included, asked with another verb, whose payload is prefix
-// and then that of rpc.VerbWrite. None is then relayed to, and hints carry the plain write. It comes before start.
-func (d *delivery) sendAs(verb transport.Verb, prefix []byte) {
+// sendAs has the replicas, this node's included, sent another message than the plain write, which
+// hints still carry. None is then relayed to. It comes before start.
+func (d *delivery) sendAs(verb transport.Verb, payload []byte) {
 	d.verb = verb
-	d.direct = slices.Concat(prefix, d.payload)
+	d.direct = payload
 }
 
 // start sends the mutation to the targets, once to each other datacenter.

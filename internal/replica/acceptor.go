@@ -81,7 +81,7 @@ func (r *Replica) Prepare(ctx context.Context, s *Subject, ballot Ballot) (Vote,
 	return r.vote(ctx, s, func(v *Vote, _ Ballot) (err error) {
 		v.Granted = ballot > v.Highest()
 		if v.Granted {
-			v.After, err = r.store.Apply(ctx, row.Mutation{s.update(row.Header{}, promiseCell(ballot))})
+			v.After, err = r.writeRound(ctx, s, promiseCell(ballot))
 		}
 		return err
 	})
@@ -130,7 +130,7 @@ func (r *Replica) Promise(ctx context.Context, s *Subject, least Ballot, steps i
 		if err != nil {
 			return err
 		}
-		v.After, err = r.store.Apply(ctx, row.Mutation{s.update(row.Header{}, promiseCell(v.Ballot))})
+		v.After, err = r.writeRound(ctx, s, promiseCell(v.Ballot))
 		// A restart keeps the promise by the floor. But the vote also vouches for what is applied.
 		if !v.Applied {
 			v.After = covered
@@ -175,7 +175,7 @@ func (r *Replica) catchUp(ctx context.Context, s *Subject, stored *Round, base P
 	case c != nil && c.ballot == base.Ballot:
 		_, err = r.applyPending(ctx, c, stored.Proposal)
 	case len(base.Value) > 0:
-		_, err = r.ApplyShared(ctx, r.stillStored(decodeProposal(base.Value)))
+		_, err = r.applyChosen(ctx, base.Value)
 	}
 	return err
 }

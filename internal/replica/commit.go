@@ -17,29 +17,27 @@ type roundChange struct {
 	// pending, if set, is the proposal as a pending commit, and slot the kind of its slot.
 	pending *pendingCommit
 	slot    slotKind
-	// with, if set, is the chosen value of the ballot applies, and is logged in the same record.
-	with    row.Mutation
-	applies Ballot
+	// applies, if set, is chosen, and is applied in the same record.
+	applies Proposal
 }
 
 // changeRound ends the commit that was pending before the change. The caller holds the subject's lock.
 func (r *Replica) changeRound(ctx context.Context, s *Subject, change roundChange) (_ storage.Position, err error) {
-	m := make(row.Mutation, 0, len(change.with)+3)
-	m = append(m, change.with...)
-	m = append(m, s.update(row.Header{}, change.cell))
+	rec := r.chosenRecord(change.applies.Value)
+	rec.addToRound(s, change.cell)
 	earlier := r.pending.of(s)
-	abandoned := earlier != nil && earlier.state == accepted && earlier.ballot != change.applies
+	abandoned := earlier != nil && earlier.state == accepted && earlier.ballot != change.applies.Ballot
 	if abandoned {
-		m = append(m, r.slotUpdate(earlier, slotInDoubt))
+		r.addSlot(rec, earlier, slotInDoubt)
 	}
 	next := change.pending
 	if next != nil {
 		if next.slot, err = r.pending.takeSlot(); err != nil {
 			return 0, err
 		}
-		m = append(m, r.slotUpdate(next, change.slot))
+		r.addSlot(rec, next, change.slot)
 	}
-	position, err := r.Apply(ctx, m)
+	position, err := r.applyRecord(ctx, rec)
 	if err != nil {
 		if next != nil {
 			r.pending.returnSlot(next.slot)
@@ -63,14 +61,17 @@ func (r *Replica) accept(ctx context.Context, s *Subject, stored *Round, p Propo
 	change := roundChange{cell: acceptedCell(p.Ballot, p.Value), slot: slot}
 	if c := r.pendingOf(s, stored); c != nil && bytes.Equal(stored.Proposal, p.Value) {
 		c.ballot = p.Ballot
-		position, err := r.Apply(ctx, row.Mutation{s.update(row.Header{}, change.cell), r.slotUpdate(c, slot)})
+		rec := newRecord()
+		rec.addToRound(s, change.cell)
+		r.addSlot(rec, c, slot)
+		position, err := r.applyRecord(ctx, rec)
 		if err != nil {
 			c.ballot = stored.Proposed
 		}
 		return position, err
 	}
 	if p.Pending && len(p.Value) > 0 {
-		change.pending = newPendingCommit(s, p.Ballot, decodeProposal(p.Value), accepted)
+		change.pending = newPendingCommit(s, p.Ballot, p.Value, accepted)
 	}
 	return r.changeRound(ctx, s, change)
 }
@@ -113,11 +114,10 @@ func (r *Replica) Commit(ctx context.Context, s *Subject, p Proposal, makesQuoru
 }
 
 func (r *Replica) commitAndSettle(ctx context.Context, s *Subject, p Proposal) (storage.Position, error) {
-	m := r.stillStored(decodeProposal(p.Value))
 	if c := r.pending.of(s); c != nil && c.ballot > p.Ballot {
-		return r.applySuperseded(ctx, s, p.Ballot, m)
+		return r.applySuperseded(ctx, s, p)
 	}
-	position, err := r.changeRound(ctx, s, roundChange{cell: settledCell(p.Ballot), with: m, applies: p.Ballot})
+	position, err := r.changeRound(ctx, s, roundChange{cell: settledCell(p.Ballot), applies: p})
 	if err == nil {
 		r.pending.dispelOne(s, p.Ballot)
 	}
@@ -132,21 +132,20 @@ func (r *Replica) commitAsPending(ctx context.Context, s *Subject, p Proposal) (
 	if err != nil && !errors.Is(err, ErrIncomplete) {
 		return 0, err
 	}
-	m := r.stillStored(decodeProposal(p.Value))
 	if err != nil || stored.Proposed > p.Ballot || stored.Proposed == p.Ballot && !stored.Open() {
-		return r.applySuperseded(ctx, s, p.Ballot, m)
+		return r.applySuperseded(ctx, s, p)
 	}
 	// What is chosen may be stored as accepted whatever has been promised since.
-	change := roundChange{cell: acceptedCell(p.Ballot, p.Value), with: m, applies: p.Ballot}
-	change.pending = newPendingCommit(s, p.Ballot, m, applied)
+	change := roundChange{cell: acceptedCell(p.Ballot, p.Value), applies: p}
+	change.pending = newPendingCommit(s, p.Ballot, p.Value, applied)
 	return r.changeRound(ctx, s, change)
 }
 
 // applySuperseded applies a commit that a later message has overtaken, which ends any doubt about it.
-func (r *Replica) applySuperseded(ctx context.Context, s *Subject, ballot Ballot, m row.Mutation) (storage.Position, error) {
-	position, err := r.ApplyShared(ctx, m)
+func (r *Replica) applySuperseded(ctx context.Context, s *Subject, p Proposal) (storage.Position, error) {
+	position, err := r.applyChosen(ctx, p.Value)
 	if err == nil {
-		r.pending.dispelOne(s, ballot)
+		r.pending.dispelOne(s, p.Ballot)
 	}
 	return position, err
 }
@@ -155,7 +154,7 @@ func (r *Replica) applyPending(ctx context.Context, c *pendingCommit, value []by
 	if c.state == applied {
 		return r.store.Tail(), nil
 	}
-	position, err := r.ApplyShared(ctx, r.stillStored(decodeProposal(value)))
+	position, err := r.applyChosen(ctx, value)
 	if err == nil {
 		r.pending.advance(c, applied)
 	}
@@ -167,7 +166,7 @@ func (r *Replica) Settle(ctx context.Context, s *Subject, ballot Ballot) error {
 	return r.locks.with(ctx, s.Hash(), func() error {
 		c := r.pending.of(s)
 		if c == nil || c.ballot > ballot {
-			_, err := r.Apply(ctx, row.Mutation{s.Settled(ballot)})
+			_, err := r.writeRound(ctx, s, settledCell(ballot))
 			return err
 		}
 		if c.ballot == ballot && c.state == accepted {

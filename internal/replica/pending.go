@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -29,6 +30,8 @@ type pendingCommit struct {
 	since   time.Time
 	slot    *slot
 	changed chan struct{} // made by the first reader that waits
+
+	tableRoom [2]row.TableID
 }
 
 type commitState uint8
@@ -53,12 +56,16 @@ type pendingCommits struct {
 	slots   slots
 }
 
-// newPendingCommit returns the pending commit of a mutation. It keeps no reference to its arguments.
-func newPendingCommit(s *Subject, ballot Ballot, m row.Mutation, state commitState) *pendingCommit {
+// newPendingCommit returns the pending commit of a value, which is empty if it is not known. It keeps no reference to its arguments.
+func newPendingCommit(s *Subject, ballot Ballot, value []byte, state commitState) *pendingCommit {
 	c := &pendingCommit{subject: s.Clone(), ballot: ballot, state: state, since: time.Now()}
-	for i := range m {
-		if !slices.Contains(c.tables, m[i].Table) {
-			c.tables = append(c.tables, m[i].Table)
+	if len(value) == 0 {
+		return c
+	}
+	c.tables = c.tableRoom[:0]
+	for _, u := range row.ReadMutation(make(row.Mutation, 0, 4), codec.NewReader(value)) {
+		if !slices.Contains(c.tables, u.Table) {
+			c.tables = append(c.tables, u.Table)
 		}
 	}
 	return c

@@ -281,6 +281,8 @@ func TestFormatsAreFrozen(t *testing.T) {
 	n.must(n.Write(t.Context(), put("k", "w", 2)))
 	page, _, err := n.AppendPage(t.Context(), nil, &PageRequest{Query: row.Query{Table: s.Table, Limit: 1}})
 	n.must(err)
+	slotted := newRecord()
+	n.addSlot(slotted, &pendingCommit{subject: Subject{Table: s.Table, Key: row.Key("k")}, ballot: 9, slot: new(slot)}, slotChosen)
 	rounds := RoundsTable(s.Table)
 	gaps, err := json.Marshal([]Gap{{Span: Span{1, 2}, Emptied: true}})
 	if want := `[{"table":"00000000-0000-0000-0000-000000000000","span":{"first":1,"last":2},"emptied":true}]`; string(gaps) != want {
@@ -293,7 +295,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"rounds table": {rounds[:], "a4a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5"},
 		"round":        {s.update(row.Header{}, promiseCell(9), acceptedCell(8, []byte("m"))).Entries, "0110001800010000000000000000120002000000000000000010016d"},
 		"settled":      {s.Settled(8).Entries, "0110000c000200000000000000001100"},
-		"slot":         {n.slotUpdate(&pendingCommit{subject: Subject{Table: s.Table, Key: row.Key("k")}, ballot: 9, slot: new(slot)}, slotChosen).Entries, "011000210001000000000000000001150201000000000000000000000000000000016b0012"},
+		"slot":         {slotted.updates[0].Entries, "011000210001000000000000000001150201000000000000000000000000000000016b0012"},
 		"floor":        {n.stateMutation(floorName, nil, 7)[0].Entries, "0110000c000100000000000000000700"},
 		"page":         {page, "097a398a337ebc4d7e6a000000110110000d000100000000000000000101760009c99adfba2b1435b26b00"},
 	} {

@@ -92,11 +92,6 @@ const (
 // Open reports whether the latest proposal may still have to be committed.
 func (r *Round) Open() bool { return len(r.Proposal) > 0 }
 
-// Mutation decodes the proposal of an open round.
-func (r *Round) Mutation() row.Mutation { return decodeProposal(r.Proposal) }
-
-func decodeProposal(value []byte) row.Mutation { return row.ReadMutation(nil, codec.NewReader(value)) }
-
 // Highest returns the highest ballot that the round has seen.
 func (r *Round) Highest() Ballot { return max(r.Promised, r.Proposed) }
 
@@ -137,22 +132,12 @@ func SubjectOf(table row.TableID, key row.Key, clustering []byte) Subject {
 
 // update returns the write of one row of the rounds table.
 func (s *Subject) update(header row.Header, cells ...row.Cell) row.Update {
-	return row.Update{Table: RoundsTable(s.Table), Key: s.Key, Entries: rowEntries(s.clustering(), header, cells...)}
-}
-
-// rowEntries encodes one row, with one allocation.
-func rowEntries(clustering []byte, header row.Header, cells ...row.Cell) []byte {
-	const overhead = 32 // of the header, of a cell, and of the entry
-	size := overhead
-	for i := range cells {
-		size += len(cells[i].Value) + overhead
-	}
-	buffer := make([]byte, 0, 2*size+len(clustering))
-	body := row.NewBody(buffer[:0:size], header)
+	body := row.NewBody(nil, header)
 	for i := range cells {
 		body.Add(&cells[i])
 	}
-	return row.AppendEntry(buffer[size:size], &row.Entry{Clustering: clustering, Body: body.Body})
+	entry := row.Entry{Clustering: s.clustering(), Body: body.Body}
+	return row.Update{Table: RoundsTable(s.Table), Key: s.Key, Entries: row.AppendEntry(nil, &entry)}
 }
 
 // Settled returns the write which records that a quorum has applied the proposal of a

@@ -60,14 +60,13 @@ func (p *pendingCommits) returnSlot(s *slot) {
 	p.slots.release(s)
 }
 
-// slotUpdate returns the write of a commit's slot.
-func (r *Replica) slotUpdate(c *pendingCommit, kind slotKind) row.Update {
+// addSlot adds the write of a commit's slot to a record.
+func (r *Replica) addSlot(rec *record, c *pendingCommit, kind slotKind) {
 	var room [96]byte
 	value := AppendSubject(append(room[:0], byte(kind)), &c.subject)
 	value = binary.AppendVarint(value, int64(c.ballot))
 	c.slot.version++
-	cell := row.Cell{Column: 1, Timestamp: c.slot.version, Value: value}
-	return row.Update{Table: r.slots.Storage, Key: c.slot.key, Entries: rowEntries(row.Static, row.Header{}, cell)}
+	rec.addCell(r.slots.Storage, c.slot.key, row.Static, row.Cell{Column: 1, Timestamp: c.slot.version, Value: value})
 }
 
 // loadSlots finds the commits that were pending when the node stopped.
@@ -124,12 +123,12 @@ func (r *Replica) recoverCommit(ctx context.Context, value []byte) (*pendingComm
 	state := accepted
 	if kind == slotChosen && ballot == round.Proposed {
 		// On a full disk it stays as accepted, and is finished when it is overdue.
-		if _, err := r.ApplyShared(ctx, r.stillStored(round.Mutation())); err == nil {
+		if _, err := r.applyChosen(ctx, round.Proposal); err == nil {
 			state = applied
 		}
 	}
 	if r.pending.of(&subject) != nil {
 		return nil, nil // a slot that was no longer used has named the same subject
 	}
-	return newPendingCommit(&subject, round.Proposed, round.Mutation(), state), nil
+	return newPendingCommit(&subject, round.Proposed, round.Proposal, state), nil
 }

@@ -36,11 +36,8 @@ func (r *Replica) decideLocked(ctx context.Context, s *Subject, lock uint64, rea
 	}
 	if round.Open() {
 		// Left from when there were more replicas, or by a proposer on another node.
-		if _, err := r.Apply(ctx, append(r.stillStored(round.Mutation()), s.Settled(round.Proposed))); err != nil {
+		if _, err := r.commitAndSettle(ctx, s, Proposal{Ballot: round.Proposed, Value: round.Proposal}); err != nil {
 			return err
-		}
-		if c := r.pendingOf(s, &round); c != nil {
-			r.pending.remove(c)
 		}
 	}
 	ballot := max(Ballot(r.now().UnixMicro()), round.Highest()+1, r.floor.of(lock)+1)

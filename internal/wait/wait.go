@@ -37,6 +37,11 @@ func SleepOrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) err
 // All runs f for each number below n, side by side, and returns each one's error.
 // The last runs on the caller's goroutine. A panic becomes a [panics.Error].
 func All(ctx context.Context, n int, f func(i int) error) []error {
+	return AllOn(ctx, func(f func()) { go f() }, n, f)
+}
+
+// AllOn is All with a way to start goroutines, such as a pool of those whose stacks have grown.
+func AllOn(ctx context.Context, spawn func(func()), n int, f func(i int) error) []error {
 	if n > 1 {
 		inline.Leave(ctx)
 	}
@@ -47,7 +52,11 @@ func All(ctx context.Context, n int, f func(i int) error) []error {
 	}
 	var running sync.WaitGroup
 	for i := range n - 1 {
-		running.Go(func() { run(i) })
+		running.Add(1)
+		spawn(func() {
+			defer running.Done()
+			run(i)
+		})
 	}
 	if n > 0 {
 		run(n - 1)

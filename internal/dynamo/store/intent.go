@@ -127,7 +127,7 @@ func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
 }
 
 func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) error {
-	return errors.Join(wait.All(ctx, len(members), func(i int) error {
+	return errors.Join(wait.AllOn(ctx, s.members.Go, len(members), func(i int) error {
 		t, err := s.Catalog.Current(members[i].table, members[i].place.table)
 		if err == nil {
 			err = s.release(ctx, t, members[i].place, a, v)

@@ -19,6 +19,7 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -46,6 +47,8 @@ type Store struct {
 
 	stop   context.CancelFunc
 	upkeep sync.WaitGroup
+	// members runs the items of transactions side by side.
+	members inline.Pool
 }
 
 // Open returns a store and starts its upkeep.
@@ -68,6 +71,7 @@ func (s *Store) Close() {
 	s.stop()
 	s.outbox.Close()
 	s.upkeep.Wait()
+	s.members.Close()
 }
 
 // A commitWait is how far a compare-and-set has got when it returns.

@@ -126,7 +126,7 @@ func (tx *Transaction) checkRepeat(r status) error {
 // hold puts an intent on each item whose condition holds.
 func (s *Store) hold(ctx context.Context, a attempt, writes []*Write) ([]member, []Outcome, []error) {
 	members, outcomes := make([]member, len(writes)), make([]Outcome, len(writes))
-	return members, outcomes, wait.All(ctx, len(writes), func(i int) error {
+	return members, outcomes, wait.AllOn(ctx, s.members.Go, len(writes), func(i int) error {
 		w, o := writes[i], &outcomes[i]
 		members[i] = member{table: w.Table.Name, place: placeOf(w.Table, nil, w.Key)}
 		return s.editFree(ctx, w.Table, members[i].place, untilApplied, func(e *edit) (err error) {
@@ -179,7 +179,7 @@ func (s *Store) Snapshot(ctx context.Context, lookups []Lookup) ([]item.Stored, 
 	items, versions := make([]item.Stored, len(lookups)), slices.Repeat([]int64{-1}, len(lookups))
 	var err error
 	for range maxSnapshotReads {
-		err = cancellation(wait.All(ctx, len(lookups), func(i int) error {
+		err = cancellation(wait.AllOn(ctx, s.members.Go, len(lookups), func(i int) error {
 			p := placeOf(lookups[i].Table, nil, lookups[i].Key)
 			current, err := s.stateAt(ctx, p, true)
 			previous := versions[i]

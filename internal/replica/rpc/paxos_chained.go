@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
@@ -35,7 +36,7 @@ type Chain struct {
 	HeadApplied bool
 }
 
-// Append appends the payload of VerbSettle. For VerbChoose a value follows, and for VerbCommit the payload of VerbWrite.
+// Append appends the payload of VerbSettle. For VerbChoose a value follows.
 func (c *Chain) Append(dst []byte) []byte {
 	dst = AppendBallot(dst, &c.Subject, c.Ballot)
 	dst = binary.AppendVarint(dst, c.ID)
@@ -84,7 +85,7 @@ func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, 
 	if !vote.Granted {
 		vote.Proposal = nil
 	}
-	body = appendVote(body, &vote)
+	body = appendVote(slices.Grow(body, 2*UsualPageBytes), &vote)
 	body = codec.AppendBool(body, waited)
 	body = codec.AppendBool(body, vote.Applied)
 	body = binary.AppendVarint(body, int64(vote.Ballot))
@@ -214,6 +215,16 @@ func (e *Endpoint) serveChoose(ctx context.Context, request transport.Request, b
 	}
 	vote.Proposal = nil
 	return Reply{Body: codec.AppendBool(appendVote(body, &vote), applied), After: vote.After}, nil
+}
+
+// EncodeCommit returns the payload of VerbCommit. It ends with that of a VerbWrite of the same value.
+func (c *Chain) EncodeCommit(value []byte) (payload, write []byte) {
+	const overhead = 64
+	payload = c.Append(make([]byte, 0, overhead+len(c.Subject.Key)+len(c.Subject.Item)+len(value)))
+	start := len(payload)
+	payload = append(payload, byte(AwaitSync))
+	payload = append(payload, value...)
+	return payload, payload[start:]
 }
 
 // serveCommit applies a pending value that is chosen, and ends its turn.
