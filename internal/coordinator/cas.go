@@ -27,6 +27,9 @@ type CAS struct {
 	AllTombstones bool
 	// Serial is SERIAL or LOCAL_SERIAL. Commit is the level of a plain write that reads would see as surely as this one.
 	Serial, Commit Consistency
+	// Exclusive promises that only compare-and-set writes what Read selects. The request may then
+	// join a round that has read it already.
+	Exclusive bool
 	// AwaitCommit makes CAS return only once the Commit level's replicas have applied the write.
 	AwaitCommit bool
 	// Decide returns what to write under the partition's token, with every cell stamped with
@@ -118,6 +121,9 @@ func (c *Coordinator) readSerial(ctx context.Context, level Consistency, q *row.
 
 // finishRound returns once whatever proposal is open for a subject is on a quorum, or superseded.
 func (c *Coordinator) finishRound(ctx context.Context, s *replica.Subject) error {
+	if len(s.Key) == 0 {
+		return nil // a replica is in doubt about one that has been superseded
+	}
 	nothing := &row.Query{Table: s.Table, Key: s.Key, Slices: []row.Slice{}}
 	op := CAS{Table: s.Table, Key: s.Key, Item: s.Item, Read: nothing, Serial: Serial, Commit: Any, Decide: writeNothing}
 	return c.agree(ctx, &casRequest{CAS: op})
@@ -137,13 +143,13 @@ type proposers struct {
 	casQueues   paxos.Queues[*casRequest]
 	contention  contention
 	votePace    votePace
-	settlements chan *settlement
+	settlements chan settlement
 
 	paxosRetries atomic.Uint64
 }
 
 func (c *Coordinator) startProposers() {
-	c.settlements = make(chan *settlement, maxSettlements)
+	c.settlements = make(chan settlement, maxSettlements)
 	c.background(c.settleCommits)
 	c.background(c.finishOverdueCommits)
 }

@@ -34,13 +34,13 @@ type leader struct {
 
 	strategy strategy
 	highest  replica.Ballot // of all that it has used or heard of
+	ballot   replica.Ballot // of its last round
 	// alone means that the first request cannot share a page, or has read beyond one.
 	alone bool
 
-	// batch has the requests that the round in hand decides, and commit is their commit level.
-	batch  []*casRequest
-	commit Consistency
-	room   [1]*casRequest
+	// batch has the requests that the round in hand decides.
+	batch []*casRequest
+	room  [1]*casRequest
 }
 
 // leadBatch leaves each request that it takes off the queue with its outcome.
@@ -79,7 +79,7 @@ func (l *leader) run(ctx context.Context) error {
 	var backoff time.Duration
 	for {
 		l.batch = l.batch[:1]
-		r, err := l.route()
+		r, err := l.locate()
 		switch {
 		case err != nil:
 			return err
@@ -104,8 +104,8 @@ func (l *leader) run(ctx context.Context) error {
 	}
 }
 
-// route finds the replicas, and checks that enough are alive to both agree and commit.
-func (l *leader) route() (route, error) {
+// locate finds the replicas, and checks that enough are alive to both agree and commit.
+func (l *leader) locate() (route, error) {
 	r, err := l.c.routeAt(l.first.Serial, l.subject.Table, l.subject.Key.Token())
 	if err != nil {
 		return r, err
@@ -121,37 +121,43 @@ func (l *leader) timeout(r *route) error {
 	return &Timeout{Consistency: r.level, Required: r.readQuorum(r.level)[0].need, Write: WriteCAS}
 }
 
-// gather makes the batch of those who wait now, up to the first that cannot share a round with the leader.
-func (l *leader) gather(r *route, limit int) {
-	l.commit = l.first.Commit
+// gather adds to the batch those who wait now, up to the first that cannot share a round with it.
+// Once the round has read its data, only exclusive requests can: others could miss a plain write.
+func (l *leader) gather(r *route, late bool) {
 	if l.alone {
 		return
 	}
-	l.batch = l.c.casQueues.AppendFirst(l.batch[:0], l.key, min(limit, paxos.MaxBatchRequests))
-	for i := 1; i < len(l.batch); i++ {
-		if !l.admit(r, l.batch[i]) {
-			l.batch = l.batch[:i]
+	waiting := l.c.casQueues.AppendFirst(l.batch[:0], l.key, paxos.MaxBatchRequests)
+	l.batch = waiting[:len(l.batch)]
+	commit := l.commitLevel()
+	for _, request := range waiting[len(l.batch):] {
+		if late && !request.Exclusive || !l.sharesRound(request) {
 			return
 		}
+		if request.Commit != commit && request.Commit != Any {
+			if commit != Any || l.c.available(request.Commit, r.writeQuorum(request.Commit)) != nil {
+				return
+			}
+			commit = request.Commit
+		}
+		l.batch = waiting[:len(l.batch)+1]
 	}
 }
 
-func (l *leader) admit(r *route, request *casRequest) bool {
+func (l *leader) sharesRound(request *casRequest) bool {
 	subject := request.subject()
-	switch {
-	case !subject.Equal(&l.subject), !paxos.Shareable(request.Read):
-		return false
-	case request.Read.Table != l.first.Read.Table, request.AllTombstones != l.first.AllTombstones:
-		return false
-	case request.Serial != l.first.Serial:
-		return false
-	case request.Commit == l.commit, request.Commit == Any:
-		return true
-	case l.commit != Any, l.c.available(request.Commit, r.writeQuorum(request.Commit)) != nil:
-		return false
+	sameRead := request.Read.Table == l.first.Read.Table && request.AllTombstones == l.first.AllTombstones
+	return subject.Equal(&l.subject) && request.Serial == l.first.Serial && sameRead && paxos.Shareable(request.Read)
+}
+
+// commitLevel returns the batch's one commit level other than ANY, if it has one.
+func (l *leader) commitLevel() Consistency {
+	for _, request := range l.batch {
+		if request.Commit != Any {
+			return request.Commit
+		}
 	}
-	l.commit = request.Commit
-	return true
+	return Any
 }
 
 // sharedQuery returns what the round reads for the batch.

@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/panics"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
@@ -38,7 +39,7 @@ func (r *round) commitBatch(ctx context.Context) {
 	if r.pending {
 		err = r.commitPending(ctx, m)
 	} else {
-		err = r.c.commit(ctx, r.chain(), m, r.first.Serial, r.leader.commit, WriteSimple)
+		err = r.c.commit(ctx, r.chain(), m, r.first.Serial, r.commitLevel(), WriteSimple)
 	}
 	for _, request := range r.batch {
 		if err != nil && request.wrote {
@@ -107,45 +108,51 @@ func (c *Coordinator) settle(ctx context.Context, state *metadata.State, accepto
 // commitPending sends a value that its acceptors hold as a pending commit on its way. It does not
 // wait for it if every reader who is owed the write would meet one of them, who waits instead.
 func (r *round) commitPending(ctx context.Context, m row.Mutation) error {
-	c := r.c
-	s := &settlement{chain: r.chain(), serial: r.first.Serial, mutation: m}
-	s.chain.Subject = r.subject.Clone()
-	s.chain.HeadApplied = r.appliedAt != 0
-	payload, write := s.chain.EncodeCommit(r.proposer.Value())
-	s.delivery = c.newDelivery(r.state, r.leader.commit, r.quorum, write)
-	s.delivery.sendAs(rpc.VerbCommit, payload)
-	s.unsettled = r.Write
-	targets := r.Write
-	if head := r.appliedAt; head != 0 {
-		// Each other replica makes a quorum with the head, and so settles at once.
-		i := slices.Index(r.Write, head)
-		s.unsettled = r.Write[i : i+1]
-		targets = slices.Concat(r.Write[:i], r.Write[i+1:])
-		s.delivery.expect(ctx, head)
-		s.delivery.record(answer{from: head})
-	}
-	s.delivery.start(ctx, m, targets)
-	r.turn.asked = false // the commit ends it
-	s.delivery.notify(r.quorum, func(onQuorum bool) {
-		s.onQuorum = onQuorum
-		select {
-		case c.settlements <- s:
-		default:
-		}
-	})
-
-	q := r.writeQuorum(r.leader.commit)
+	level := r.commitLevel()
+	d := r.deliverPending(ctx, m, level)
+	q := r.writeQuorum(level)
 	// A read of one replica does not wait, and is owed a write that was for all.
 	unanimous := slices.ContainsFunc(q, func(g group) bool { return g.need >= len(g.members) })
 	awaited := slices.ContainsFunc(r.batch, func(request *casRequest) bool { return request.AwaitCommit })
 	if q.met(r.proposer.Granted) && !unanimous && !awaited {
 		return nil
 	}
-	err := s.delivery.wait(ctx, q, WriteSimple)
+	err := d.wait(ctx, q, WriteSimple)
 	if errors.Is(err, rpc.ErrStale) {
-		return c.commit(ctx, r.chain(), m, r.first.Serial, r.leader.commit, WriteSimple)
+		return r.c.commit(ctx, r.chain(), m, r.first.Serial, level, WriteSimple)
 	}
 	return err
+}
+
+// deliverPending starts the commit's delivery, which ends the turn, and has it settled once a quorum has it.
+func (r *round) deliverPending(ctx context.Context, m row.Mutation, level Consistency) *delivery {
+	c, serial := r.c, r.first.Serial
+	s := settlement{state: r.state, chain: r.chain(), acceptors: r.Write}
+	s.chain.Subject = r.subject.Clone()
+	s.chain.HeadApplied = r.appliedAt != 0
+	payload, write := s.chain.EncodeCommit(r.proposer.Value())
+	d := c.newDelivery(r.state, level, r.quorum, write)
+	d.sendAs(rpc.VerbCommit, payload)
+	targets := r.Write
+	if s.chain.HeadApplied {
+		// Each other replica makes a quorum with the head, and so settles at once.
+		head := slices.Index(r.Write, r.appliedAt)
+		s.acceptors = r.Write[head : head+1]
+		targets = slices.Concat(r.Write[:head], r.Write[head+1:])
+		d.expect(ctx, r.appliedAt)
+		d.record(answer{from: r.appliedAt})
+	}
+	d.start(ctx, m, targets)
+	r.turn.asked = false
+	d.notify(r.quorum, func(onQuorum bool) {
+		switch {
+		case onQuorum:
+			c.settleLater(s)
+		case !c.cluster.State().Admits(s.state.Epoch):
+			c.Background(func(ctx context.Context) error { return c.commit(ctx, s.chain, m, serial, One, WriteSimple) })
+		}
+	})
+	return d
 }
 
 // AwaitCommits is for those who read this node's files. Once it has returned on every node, each
@@ -155,28 +162,27 @@ func (c *Coordinator) AwaitCommits(ctx context.Context) error {
 	return err
 }
 
-// A settlement is a pending commit whose delivery has reached a quorum, or cannot.
+// A settlement is a pending commit that has reached a quorum, and those who have yet to hear of that.
 type settlement struct {
-	chain    rpc.Chain
-	serial   Consistency
-	mutation row.Mutation
-	delivery *delivery
-	onQuorum bool
-	// unsettled has the replicas that must be told of that.
-	unsettled []ring.NodeID
+	state     *metadata.State
+	chain     rpc.Chain
+	acceptors []ring.NodeID
 }
 
-// settleCommits runs until Close. Deliveries end on goroutines that must not block, as a write to this node's replica may.
+// settleLater is for a goroutine that must not block, as a write to this node's replica may.
+func (c *Coordinator) settleLater(s settlement) {
+	select {
+	case c.settlements <- s:
+	default:
+	}
+}
+
+// settleCommits runs until Close.
 func (c *Coordinator) settleCommits() {
 	for {
 		select {
 		case s := <-c.settlements:
-			switch {
-			case s.onQuorum:
-				c.settle(c.ctx, s.delivery.state, s.unsettled, &s.chain)
-			case !c.cluster.State().Admits(s.delivery.state.Epoch):
-				c.Background(func(ctx context.Context) error { return c.commit(ctx, s.chain, s.mutation, s.serial, One, WriteSimple) })
-			}
+			c.settle(c.ctx, s.state, s.acceptors, &s.chain)
 		case <-c.ctx.Done():
 			return
 		}
@@ -187,10 +193,17 @@ func (c *Coordinator) settleCommits() {
 func (c *Coordinator) finishOverdueCommits() {
 	for wait.Sleep(c.ctx, overdueInterval) == nil {
 		for overdue := range slices.Chunk(c.replica.OverdueCommits(c.ctx, overdueAge), maxFinishing) {
-			errs := wait.All(c.ctx, len(overdue), func(i int) error { return c.finishRound(c.ctx, &overdue[i]) })
+			errs := wait.All(c.ctx, len(overdue), func(i int) error { return c.finishOverdue(c.ctx, overdue[i]) })
 			if err := errors.Join(errs...); err != nil && !panics.Log(c.cfg.Logger, err) {
 				c.cfg.Logger.Debug("some overdue commits cannot be finished yet", "error", err)
 			}
 		}
 	}
+}
+
+func (c *Coordinator) finishOverdue(ctx context.Context, commit replica.Overdue) error {
+	if err := c.finishRound(ctx, commit.Subject()); err != nil {
+		return err
+	}
+	return c.replica.Finished(ctx, commit)
 }

@@ -33,8 +33,9 @@ type round struct {
 	quorum quorum
 	turn   turn
 
-	proposer paxos.Proposer
-	chained  bool
+	proposer   paxos.Proposer
+	chained    bool
+	yieldAbove replica.Ballot // as in replica.Bid
 	// pending means that the acceptors hold the value as a pending commit.
 	pending bool
 	// appliedAt is the head, once that has applied the value.
@@ -76,13 +77,13 @@ func (r *round) run(ctx context.Context) error {
 	// A quorum of one datacenter cannot tell the readers of another to wait.
 	r.pending = r.chained && len(r.quorum[0].members) == len(r.Write)
 	if r.chained && plan.Head == r.turn.keeper {
-		r.awaitCompany(ctx)
+		r.linger(ctx)
 	}
 	if !r.chained && !r.strategy.keeperSilent {
 		r.strategy.keeperSilent = r.c.takeTurn(ctx, &r.turn, &r.route, &r.subject)
 	}
 
-	r.gather(&r.route, paxos.MaxBatchRequests)
+	r.gather(&r.route, false)
 	query := r.sharedQuery()
 	r.current = r.c.newPager(ctx, r.readLevel(), &query)
 	r.current.allTombstones = r.first.AllTombstones
@@ -90,15 +91,20 @@ func (r *round) run(ctx context.Context) error {
 	request := r.current.request(&r.route)
 	r.decision.Read = request.Append(r.decision.Read)
 
-	// Each request of the batch needs a timestamp of its own, after all earlier ballots.
-	plan.Ballot = max(replica.Ballot(r.c.Now().UnixMicro()), r.highest+replica.Ballot(len(r.batch)))
+	// Each request of the batch needs a timestamp of its own, from now on and after all earlier ballots.
+	now := replica.Ballot(r.c.Now().UnixMicro())
+	plan.Ballot = max(now-1, r.highest) + replica.Ballot(len(r.batch))
+	if plan.Head != r.turn.keeper {
+		r.yieldAbove = max(r.ballot, now-replica.Ballot(rpc.TurnLease.Microseconds()))
+	}
 	r.proposer.Start(plan)
 	r.expectAnswers(len(plan.Acceptors))
 	err := r.drive(ctx)
 	if r.patience != nil {
 		r.patience.Stop()
 	}
-	r.highest = max(r.highest, r.proposer.Highest(), r.proposer.Ballot())
+	r.ballot = r.proposer.Ballot()
+	r.highest = max(r.highest, r.proposer.Highest(), r.ballot)
 	return err
 }
 
@@ -185,19 +191,20 @@ func (r *round) send(ctx context.Context) (replaceable bool) {
 
 // message returns one that is valid until the next.
 func (r *round) message(s paxos.Send) transport.Message {
-	r.payload = r.appendPayload(r.payload[:0], s)
+	chain := r.chain()
+	opening := s.Phase == paxos.Promise || s.Phase == paxos.Witness
+	chain.TakeTurn = opening && s.To == r.turn.keeper && !r.turn.asked
+	if chain.TakeTurn {
+		r.turn.asked = true
+	}
+	r.payload = r.appendPayload(r.payload[:0], &chain, s)
 	return transport.Message{To: s.To, Verb: phaseVerbs[s.Phase], Epoch: r.state.Epoch, Payload: r.payload, Spread: r.turn.spread}
 }
 
-func (r *round) appendPayload(dst []byte, s paxos.Send) []byte {
-	chain := r.chain()
-	if s.To == r.turn.keeper && !r.turn.asked && (s.Phase == paxos.Promise || s.Phase == paxos.Witness) {
-		chain.TakeTurn = true
-		r.turn.asked = true
-	}
+func (r *round) appendPayload(dst []byte, chain *rpc.Chain, s paxos.Send) []byte {
 	switch s.Phase {
 	case paxos.Promise:
-		return chain.AppendPromise(dst, len(r.batch), r.decision.Read)
+		return chain.AppendPromise(dst, len(r.batch), r.yieldAbove, r.decision.Read)
 	case paxos.Witness:
 		return chain.AppendWitness(dst, &r.decision)
 	case paxos.Choose:
@@ -272,16 +279,18 @@ func (r *round) receive(ctx context.Context, a *paxos.Answer) error {
 	return nil
 }
 
-// propose decides the batch, which those may still join who came during the wait for the promises.
+// propose decides the batch, which some may still join who came during the wait for the promises.
 func (r *round) propose() error {
-	if r.doomed() {
+	if r.headIsBehind() {
 		return errRetry
 	}
 	if err := r.loadPage(); err != nil {
 		return err
 	}
 	ballot := r.proposer.Ballot()
-	r.gather(&r.route, int(max(ballot-max(r.highest, r.proposer.Highest()), 1)))
+	r.gather(&r.route, true)
+	timestamps := max(ballot-max(r.highest, r.proposer.Highest()), 1)
+	r.batch = r.batch[:min(len(r.batch), int(timestamps))]
 	// A head may have applied a value that no quorum has yet, so a chained round reads no further page.
 	value, earliest, err := r.decide(r.current, ballot, !r.chained)
 	if err != nil {
@@ -323,7 +332,7 @@ func (r *round) loadPage() error {
 
 // reroute has a value that may have been accepted go to the replicas of a later placement.
 func (r *round) reroute(routings int) error {
-	next, err := r.leader.route()
+	next, err := r.leader.locate()
 	// A fence may be there to shut out what was decided under the table's earlier definition.
 	if err != nil || routings > maxRoutings || next.table != r.table {
 		return r.timeout(&r.route)

@@ -102,8 +102,8 @@ func (r *round) learn(a *paxos.Answer) {
 	}
 }
 
-// doomed reports whether the head is behind what a witness of an earlier round had.
-func (r *round) doomed() bool {
+// headIsBehind reports whether the head is behind what a witness of an earlier round had.
+func (r *round) headIsBehind() bool {
 	return r.chained && r.proposer.Promises()[0].Vote.Proposed < r.strategy.latest
 }
 
@@ -126,10 +126,10 @@ func (c *contention) holds(key uint64) bool {
 	return known != nil && known.key == key && time.Now().Before(known.until)
 }
 
-// awaitCompany holds back, for a small part of a round trip, a round that will have to queue for a
+// linger holds back, for a small part of a round trip, a round that will have to queue for a
 // partition. Its read is fixed before it queues, and the clients of the last batch, who may want
 // other rows, are just coming back.
-func (r *round) awaitCompany(ctx context.Context) {
+func (r *round) linger(ctx context.Context) {
 	const share = 8
 	if len(r.subject.Item) == 0 && r.c.contention.holds(r.key) {
 		_ = wait.Sleep(ctx, r.c.votePace.usual()/share) // ctx never ends

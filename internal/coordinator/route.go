@@ -108,7 +108,13 @@ func (c *Coordinator) epochHolds(r *route) bool { return c.cluster.State().Admit
 // awaitsCommits reports whether a read must see the conditional writes that were acknowledged
 // before a quorum had applied them. A read of one replica among several is owed none.
 func (r *route) awaitsCommits() bool {
-	return r.level != One && r.level != LocalOne && r.state.Speaks(metadata.Level4)
+	switch {
+	case r.level == One, r.level == LocalOne, r.placement == nil:
+		return false
+	case r.level == LocalQuorum && r.placement.Strategy.In(r.self.DC) == 1:
+		return false
+	}
+	return r.state.Speaks(metadata.Level4)
 }
 
 func (r *route) dcOf(id ring.NodeID) string {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
@@ -66,7 +67,8 @@ type Proposal struct {
 func (r *Replica) vote(ctx context.Context, s *Subject, cast func(v *Vote, floor Ballot) error) (v Vote, err error) {
 	lock := s.Hash()
 	err = r.locks.with(ctx, lock, func() error {
-		if v.Round, err = r.readRound(ctx, s); err != nil {
+		v.Round, err = r.readRound(ctx, s)
+		if err != nil {
 			return err
 		}
 		floor := r.floor.of(lock)
@@ -115,28 +117,54 @@ func (r *Replica) Choose(ctx context.Context, s *Subject, p Proposal, admit func
 
 func (v *Vote) allows(ballot, floor Ballot) bool { return ballot >= v.Highest() && ballot > floor }
 
-// Promise is Prepare at the head of a chained round. It picks the ballot: no lower than least, and
-// so many steps above any earlier one. It refuses only if the latest proposal has yet to be decided.
-func (r *Replica) Promise(ctx context.Context, s *Subject, least Ballot, steps int) (Vote, error) {
-	return r.vote(ctx, s, func(v *Vote, _ Ballot) error {
+// A Bid asks the head of a chained round to pick a ballot.
+type Bid struct {
+	// The ballot is no lower than Least, and so many Steps above any earlier one.
+	Least Ballot
+	Steps int
+	// YieldAbove, if set, has the head refuse while it has promised a higher ballot than this and
+	// not seen its proposal. A proposer that lacks the turn must not outbid one that has it.
+	YieldAbove Ballot
+}
+
+// Promise is Prepare at the head of a chained round. It refuses if the latest proposal has yet to be decided.
+func (r *Replica) Promise(ctx context.Context, s *Subject, bid Bid) (Vote, error) {
+	return r.vote(ctx, s, func(v *Vote, floor Ballot) error {
 		c := r.pendingOf(s, &v.Round)
 		v.Applied = c != nil && c.state == applied
-		if v.Open() && !v.Applied {
+		undecided := v.Open() && !v.Applied
+		yields := bid.YieldAbove != 0 && v.Promised > max(v.Proposed, floor, bid.YieldAbove)
+		if undecided || yields {
 			return nil
 		}
 		v.Granted = true
-		v.Ballot = max(least, v.Highest()+Ballot(steps))
+		v.Ballot = max(bid.Least, v.Highest()+Ballot(bid.Steps))
 		covered, err := r.coverByFloor(ctx, v.Ballot)
 		if err != nil {
 			return err
 		}
 		v.After, err = r.writeRound(ctx, s, promiseCell(v.Ballot))
-		// A restart keeps the promise by the floor. But the vote also vouches for what is applied.
+		// A restart keeps the promise by the floor. But the vote also vouches for what is applied here.
 		if !v.Applied {
-			v.After = covered
+			v.After = max(covered, r.settled.of(s))
 		}
 		return err
 	})
+}
+
+// settledPositions has, for each stripe of subjects, the end in the log of the latest commit
+// that was settled on the strength of this replica's own copy. Until that is synced it is on no quorum.
+type settledPositions [floorStripes]atomic.Uint64
+
+func (p *settledPositions) of(s *Subject) storage.Position {
+	return storage.Position(p[s.Hash()%floorStripes].Load())
+}
+
+func (p *settledPositions) note(s *Subject, end storage.Position) {
+	stripe := &p[s.Hash()%floorStripes]
+	for old := stripe.Load(); old < uint64(end) && !stripe.CompareAndSwap(old, uint64(end)); {
+		old = stripe.Load()
+	}
 }
 
 // A ChainedProposal is one that was decided on a single acceptor's promise, the head's.
@@ -160,7 +188,8 @@ func (r *Replica) Witness(ctx context.Context, s *Subject, p *ChainedProposal, s
 		if err := r.catchUp(ctx, s, &v.Round, p.Base); err != nil {
 			return err
 		}
-		if v.Granted, err = sameData(); !v.Granted || err != nil {
+		v.Granted, err = sameData()
+		if !v.Granted || err != nil {
 			return err
 		}
 		v.After, err = r.accept(ctx, s, &v.Round, p.Proposal, slotAccepted)
@@ -202,10 +231,11 @@ func (r *Replica) OpenRounds(ctx context.Context, q *row.Query, end Position, li
 				continue
 			}
 			subject := SubjectOf(q.Table, key, e.Clustering)
-			switch unwatched, err := r.openAndNotPending(ctx, &subject); {
-			case err != nil:
+			unwatched, err := r.openAndNotPending(ctx, &subject)
+			if err != nil {
 				return nil, err
-			case unwatched:
+			}
+			if unwatched {
 				open = append(open, subject)
 			}
 		}

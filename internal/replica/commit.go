@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
@@ -32,7 +31,8 @@ func (r *Replica) changeRound(ctx context.Context, s *Subject, change roundChang
 	}
 	next := change.pending
 	if next != nil {
-		if next.slot, err = r.pending.takeSlot(); err != nil {
+		next.slot, err = r.pending.takeSlot()
+		if err != nil {
 			return 0, err
 		}
 		r.addSlot(rec, next, change.slot)
@@ -92,7 +92,8 @@ func (r *Replica) pendingOf(s *Subject, stored *Round) *pendingCommit {
 func (r *Replica) ApplyChosen(ctx context.Context, s *Subject, p Proposal) (done bool) {
 	err := r.locks.with(ctx, s.Hash(), func() (err error) {
 		c := r.pending.of(s)
-		if done = c != nil && c.ballot == p.Ballot; done {
+		done = c != nil && c.ballot == p.Ballot
+		if done {
 			_, err = r.applyPending(ctx, c, p.Value)
 		}
 		return err
@@ -119,7 +120,8 @@ func (r *Replica) commitAndSettle(ctx context.Context, s *Subject, p Proposal) (
 	}
 	position, err := r.changeRound(ctx, s, roundChange{cell: settledCell(p.Ballot), applies: p})
 	if err == nil {
-		r.pending.dispelOne(s, p.Ballot)
+		r.settled.note(s, position)
+		r.pending.endDoubt(s, p.Ballot)
 	}
 	return position, err
 }
@@ -145,7 +147,7 @@ func (r *Replica) commitAsPending(ctx context.Context, s *Subject, p Proposal) (
 func (r *Replica) applySuperseded(ctx context.Context, s *Subject, p Proposal) (storage.Position, error) {
 	position, err := r.applyChosen(ctx, p.Value)
 	if err == nil {
-		r.pending.dispelOne(s, p.Ballot)
+		r.pending.endDoubt(s, p.Ballot)
 	}
 	return position, err
 }
@@ -186,81 +188,6 @@ func (r *Replica) applyStored(ctx context.Context, c *pendingCommit) error {
 		_, err = r.applyPending(ctx, c, stored.Proposal)
 	}
 	return err
-}
-
-// AdoptRounds stores as pending the open proposals in an update of a rounds table that is copied
-// from another replica, where they may have been. It passes over any other update.
-func (r *Replica) AdoptRounds(ctx context.Context, u *row.Update) error {
-	table := RoundsTable(u.Table)
-	if r.catalog.Load().rounds[table] == nil {
-		return nil
-	}
-	if err := u.Validate(false); err != nil {
-		return err
-	}
-	var e row.Entry
-	for rest := u.Entries; len(rest) > 0; {
-		rest = e.Decode(rest)
-		if e.Kind() != row.RowEntry {
-			continue
-		}
-		if copied := DecodeRound(e.Body); copied.Open() {
-			subject := SubjectOf(table, u.Key, e.Clustering)
-			if err := r.adoptRound(ctx, &subject, &copied); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *Replica) adoptRound(ctx context.Context, s *Subject, copied *Round) error {
-	return r.locks.with(ctx, s.Hash(), func() error {
-		stored, err := r.readRound(Mending(ctx), s)
-		if err != nil || stored.Proposed >= copied.Proposed {
-			return err
-		}
-		_, err = r.accept(ctx, s, &stored, Proposal{Ballot: copied.Proposed, Value: copied.Proposal, Pending: true}, slotAccepted)
-		return err
-	})
-}
-
-// OverdueCommits returns the subjects whose commit has been pending for a time. Their rounds must
-// be finished: the proposer may have died.
-func (r *Replica) OverdueCommits(ctx context.Context, age time.Duration) (overdue []Subject) {
-	r.pending.dispelOld()
-	for _, c := range r.pending.olderThan(age) {
-		// After an error it is looked at again.
-		_ = r.locks.with(ctx, c.subject.Hash(), func() error {
-			open, err := r.reviewCommit(ctx, c)
-			if open {
-				overdue = append(overdue, c.subject)
-			}
-			return err
-		})
-	}
-	return overdue
-}
-
-// reviewCommit reports whether a commit is still pending. Repair, a move or a dropped table may have ended it unannounced.
-func (r *Replica) reviewCommit(ctx context.Context, c *pendingCommit) (pending bool, err error) {
-	if r.pending.of(&c.subject) != c {
-		return false, nil
-	}
-	stored, err := r.readRound(Mending(ctx), &c.subject)
-	switch {
-	case errors.Is(err, storage.ErrNoTable):
-		r.pending.remove(c)
-	case err != nil:
-		return false, err
-	case stored.Open():
-		return true, nil
-	case c.state == applied:
-		r.pending.remove(c)
-	default:
-		r.pending.advance(c, inDoubt)
-	}
-	return false, nil
 }
 
 // stillStored removes from m the updates of tables that have been dropped or truncated, and

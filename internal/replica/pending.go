@@ -108,6 +108,15 @@ func (p *pendingCommits) advance(c *pendingCommit, state commitState) {
 	c.wakeReaders()
 }
 
+// supersede ends a commit whose value, if it was chosen, is on a quorum.
+func (p *pendingCommits) supersede(c *pendingCommit) {
+	if c.state == applied {
+		p.remove(c)
+	} else {
+		p.advance(c, inDoubt)
+	}
+}
+
 func (p *pendingCommits) remove(c *pendingCommit) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -139,21 +148,16 @@ func (c *pendingCommit) wakeReaders() {
 
 // selected returns the unapplied commits that may write what a query reads, or all if it is nil.
 func (p *pendingCommits) selected(q *row.Query) (found []*pendingCommit) {
-	collect := func(commits []*pendingCommit) {
-		for _, c := range commits {
-			if c.state != applied && (q == nil || c.concerns(q)) {
-				found = append(found, c)
-			}
-		}
+	wanted := func(c *pendingCommit) bool { return c.state != applied && (q == nil || c.concerns(q)) }
+	if q == nil || q.Key == nil {
+		return p.where(wanted)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if q != nil && q.Key != nil {
-		collect(p.byToken[q.Key.Token()])
-		return found
-	}
-	for _, commits := range p.byToken {
-		collect(commits)
+	for _, c := range p.byToken[q.Key.Token()] {
+		if wanted(c) {
+			found = append(found, c)
+		}
 	}
 	return found
 }
@@ -184,11 +188,11 @@ func (p *pendingCommits) watch(c *pendingCommit) (commitState, <-chan struct{}) 
 }
 
 // AwaitCommits returns once this replica has applied every write to what q selects that it had a
-// part in acknowledging, or to anything if q is nil. The exceptions are returned: their rounds
-// must be finished, and the data read again.
-func (r *Replica) AwaitCommits(ctx context.Context, q *row.Query) (doubtful []Subject, err error) {
+// part in acknowledging, or to anything if q is nil. If there is one in doubt,
+// the other replicas must be read again.
+func (r *Replica) AwaitCommits(ctx context.Context, q *row.Query) (readAgain bool, err error) {
 	if r.pending.unapplied.Load() == 0 {
-		return nil, nil
+		return false, nil
 	}
 	var timeout <-chan time.Time
 	for _, c := range r.pending.selected(q) {
@@ -201,27 +205,30 @@ func (r *Replica) AwaitCommits(ctx context.Context, q *row.Query) (doubtful []Su
 			select {
 			case <-changed:
 			case <-timeout:
-				return nil, ErrBusy
+				return false, ErrBusy
 			case <-ctx.Done():
-				return nil, ctx.Err()
+				return false, ctx.Err()
 			}
 			state, _ = r.pending.watch(c)
 		}
 		if state == inDoubt {
-			doubtful = append(doubtful, c.subject)
+			readAgain = true
 		}
 	}
-	return doubtful, nil
+	return readAgain, nil
 }
 
 // olderThan returns the commits that are not in doubt, and have been in their state for a time.
-func (p *pendingCommits) olderThan(age time.Duration) (found []*pendingCommit) {
-	now := time.Now()
+func (p *pendingCommits) olderThan(age time.Duration) []*pendingCommit {
+	return p.where(func(c *pendingCommit) bool { return c.state != inDoubt && time.Since(c.since) >= age })
+}
+
+func (p *pendingCommits) where(wanted func(*pendingCommit) bool) (found []*pendingCommit) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, commits := range p.byToken {
 		for _, c := range commits {
-			if c.state != inDoubt && now.Sub(c.since) >= age {
+			if wanted(c) {
 				found = append(found, c)
 			}
 		}
@@ -229,8 +236,8 @@ func (p *pendingCommits) olderThan(age time.Duration) (found []*pendingCommit) {
 	return found
 }
 
-// dispelOne ends the doubt, if there is any, about a commit that has now been applied.
-func (p *pendingCommits) dispelOne(s *Subject, ballot Ballot) {
+// endDoubt ends the doubt, if there is any, about a commit that has now been applied.
+func (p *pendingCommits) endDoubt(s *Subject, ballot Ballot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.byToken[s.Key.Token()] {
@@ -241,20 +248,7 @@ func (p *pendingCommits) dispelOne(s *Subject, ballot Ballot) {
 	}
 }
 
-// dispelOld ends the doubts that no read can be concerned with any more.
-func (p *pendingCommits) dispelOld() {
-	now := time.Now()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var old []*pendingCommit
-	for _, commits := range p.byToken {
-		for _, c := range commits {
-			if c.state == inDoubt && now.Sub(c.since) >= doubtLifetime {
-				old = append(old, c)
-			}
-		}
-	}
-	for _, c := range old {
-		p.removeLocked(c)
-	}
+// oldDoubts returns the doubts that no read can be concerned with any more.
+func (p *pendingCommits) oldDoubts() []*pendingCommit {
+	return p.where(func(c *pendingCommit) bool { return c.state == inDoubt && time.Since(c.since) >= doubtLifetime })
 }

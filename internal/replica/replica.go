@@ -48,6 +48,7 @@ type Replica struct {
 	locks   Locks
 	floor   floor
 	pending pendingCommits
+	settled settledPositions
 	shard   counterShard
 	closed  sync.Once
 
@@ -84,18 +85,13 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 		return nil, err
 	}
 	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx)); err != nil {
-		return nil, errors.Join(unreadableState(err), r.store.Close())
+		err = fmt.Errorf("reading the node's own state: %w; rebuild the node from its peers with --replace, or restore it from a backup", err)
+		return nil, errors.Join(err, r.store.Close())
 	}
 	r.indexes = index.New(r.store, r.now, cmp.Or(config.Logger, slog.New(slog.DiscardHandler)))
 	r.indexes.SetSchema(snapshot)
-	if err := r.loadSlots(ctx); err != nil {
-		return nil, errors.Join(unreadableState(err), r.Close())
-	}
+	r.recoverCommits(ctx)
 	return r, nil
-}
-
-func unreadableState(err error) error {
-	return fmt.Errorf("reading the node's own state: %w; rebuild the node from its peers with --replace, or restore it from a backup", err)
 }
 
 // SetSchema creates, alters and drops tables to match the schema of an epoch.

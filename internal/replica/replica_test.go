@@ -295,7 +295,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"rounds table": {rounds[:], "a4a5a5a5a5a5a5a5a5a5a5a5a5a5a5a5"},
 		"round":        {s.update(row.Header{}, promiseCell(9), acceptedCell(8, []byte("m"))).Entries, "0110001800010000000000000000120002000000000000000010016d"},
 		"settled":      {s.Settled(8).Entries, "0110000c000200000000000000001100"},
-		"slot":         {slotted.updates[0].Entries, "011000210001000000000000000001150201000000000000000000000000000000016b0012"},
+		"slot":         {slotted.updates[0].Entries, "011000210001000000000000000009150201000000000000000000000000000000016b0012"},
 		"floor":        {n.stateMutation(floorName, nil, 7)[0].Entries, "0110000c000100000000000000000700"},
 		"page":         {page, "097a398a337ebc4d7e6a000000110110000d000100000000000000000101760009c99adfba2b1435b26b00"},
 	} {

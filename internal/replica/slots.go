@@ -65,11 +65,30 @@ func (r *Replica) addSlot(rec *record, c *pendingCommit, kind slotKind) {
 	var room [96]byte
 	value := AppendSubject(append(room[:0], byte(kind)), &c.subject)
 	value = binary.AppendVarint(value, int64(c.ballot))
-	c.slot.version++
+	// Ballots rise with time, so this also wins over a row that could not be read.
+	c.slot.version = max(c.slot.version+1, int64(c.ballot))
 	rec.addCell(r.slots.Storage, c.slot.key, row.Static, row.Cell{Column: 1, Timestamp: c.slot.version, Value: value})
 }
 
-// loadSlots finds the commits that were pending when the node stopped.
+// recoverCommits finds the commits that were pending when the node stopped. If the slots are
+// damaged, it takes every open round for one.
+func (r *Replica) recoverCommits(ctx context.Context) {
+	if r.loadSlots(ctx) == nil {
+		return
+	}
+	for table := range r.catalog.Load().rounds {
+		// Where the rounds are damaged too, the replica fails reads and votes until it is scrubbed.
+		open, _ := r.OpenRounds(ctx, &row.Query{Table: table}, Position{}, maxSlots)
+		for i := range open {
+			c := newPendingCommit(&open[i], 0, nil, accepted)
+			if free, err := r.pending.takeSlot(); err == nil {
+				c.slot = free
+				r.pending.add(c)
+			}
+		}
+	}
+}
+
 func (r *Replica) loadSlots(ctx context.Context) error {
 	it, err := r.store.Read(ctx, &row.Query{Table: r.slots.Storage})
 	if err != nil {

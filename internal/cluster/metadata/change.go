@@ -81,7 +81,8 @@ func (s *State) Apply(p *Proposal) (*State, error) {
 			return nil, err
 		}
 	}
-	if p.Fence {
+	// From level 4 on a write may be acknowledged that only a read of that level is sure to see.
+	if p.Fence || p.Level >= Level4 {
 		next.Fence = next.Epoch
 	}
 	if p.Topology != (Topology{}) {

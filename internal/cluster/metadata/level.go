@@ -18,7 +18,7 @@ const (
 	Level2
 	// Level3 adds the settings of DynamoDB tables, global indexes with several attributes in a key, and the cluster's name.
 	Level3
-	// Level4 adds conditional writes in one round trip.
+	// Level4 adds chained rounds of Paxos, derived indexes, compact outbox messages and the number of a stream's shards.
 	Level4
 
 	// MaxLevel is the highest level that this build speaks.

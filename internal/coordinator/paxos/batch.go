@@ -85,7 +85,7 @@ func NewBatch(q *row.Query, page *replica.Page) Batch {
 // Full reports whether the batch should take no more requests.
 func (b *Batch) Full() bool { return b.size >= maxBatchBytes }
 
-// Read returns what a covered query now selects, or ErrBeyondPage. The iterator keeps q.
+// Read returns what a covered query now selects, or ErrBeyondPage. The iterator keeps q, and nothing of another request.
 func (b *Batch) Read(q *row.Query) (row.Iterator, error) {
 	if !b.holdsAll(q) {
 		return nil, ErrBeyondPage
@@ -108,7 +108,7 @@ func (b *Batch) scan(q *row.Query) row.Iterator {
 		b.entries = row.MergeEntries(nil, b.entries, b.unmerged)
 		b.unmerged = nil
 	}
-	return row.Scan(row.NewCursor(b.key, b.entries), q)
+	return row.Scan(row.NewCursor(q.Key, b.entries), q)
 }
 
 // Decide shows decide what a covered query selects, and adds what it writes. After an error, be it

@@ -93,7 +93,7 @@ func (p *Proposer) accepted(a *Answer) {
 
 func (p *Proposer) misrouted() {
 	p.status = Rejected
-	if p.atStake() {
+	if p.outcomeUnknown() {
 		p.status = Misrouted
 	}
 }
@@ -103,5 +103,9 @@ func (p *Proposer) misrouted() {
 func (p *Proposer) Reroute(quorum Quorum, acceptors []ring.NodeID) {
 	p.plan.Quorum = quorum
 	p.plan.Acceptors = acceptors
-	p.askToAccept()
+	if quorum.MetBy(acceptors) {
+		p.askToAccept()
+	} else {
+		p.fail(NoQuorum)
+	}
 }

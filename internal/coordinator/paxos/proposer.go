@@ -131,10 +131,13 @@ func (p *Proposer) Start(plan Plan) {
 	*p = Proposer{plan: plan, ballot: plan.Ballot}
 	p.sends = p.room.sends[:0]
 	p.promises = p.room.promises[:0]
-	if plan.Head != 0 {
+	switch {
+	case !plan.Quorum.MetBy(plan.Acceptors):
+		p.status = NoQuorum
+	case plan.Head != 0:
 		p.begin(Promise)
 		p.ask(Promise, plan.Head)
-	} else {
+	default:
 		p.begin(Prepare)
 		p.ask(Prepare, plan.Acceptors...)
 	}
@@ -223,13 +226,13 @@ func (p *Proposer) Propose(value []byte) {
 	}
 }
 
-// atStake reports whether the round's failure would leave a request's outcome open.
-func (p *Proposer) atStake() bool { return p.mayBeAccepted && len(p.value) > 0 && !p.recovering }
+// outcomeUnknown reports whether the round's failure would leave a request's outcome open.
+func (p *Proposer) outcomeUnknown() bool { return p.mayBeAccepted && len(p.value) > 0 && !p.recovering }
 
 // fail ends a round that cannot get its quorum.
 func (p *Proposer) fail(status Status) {
 	p.status = status
-	if p.atStake() {
+	if p.outcomeUnknown() {
 		p.status = Unknown
 	}
 }

@@ -108,3 +108,15 @@ func (w *world) show() {
 		w.note("%s has %v%s", nodeName(id), w.names(unreadRows, id), strings.Join(remarks, ""))
 	}
 }
+
+// Acceptors may be found dead between the check of availability and the plan.
+func TestAProposerWithTooFewToAskDoesNotWait(t *testing.T) {
+	for _, plan := range []Plan{{}, {Acceptors: all[:1], Head: 1}} {
+		var p Proposer
+		plan.Quorum = twoOfThree{}
+		p.Start(plan)
+		if p.Status() != NoQuorum || len(p.Sends()) > 0 {
+			t.Errorf("%+v: %s", plan, statusNames[p.Status()])
+		}
+	}
+}

@@ -219,7 +219,7 @@ func (w *world) handle(m *message) {
 	case Accept:
 		vote.Vote, err = acceptor.Accept(ctx, &subject, proposal)
 	case Promise:
-		vote.Vote, err = acceptor.Promise(ctx, &subject, c.Ballot(), 1)
+		vote.Vote, err = acceptor.Promise(ctx, &subject, replica.Bid{Least: c.Ballot(), Steps: 1})
 	case Witness:
 		chained := replica.ChainedProposal{Proposal: proposal, Earliest: c.Ballot(), Base: c.base}
 		vote.Vote, err = acceptor.Witness(ctx, &subject, &chained, func() (bool, error) { return slices.Equal(w.names(readRows, m.to), c.saw), nil })
@@ -292,6 +292,6 @@ func (w *world) deliverAll() {
 func (w *world) holdsUpReaders(id ring.NodeID) (waits, doubts bool) {
 	impatient, cancel := context.WithCancel(w.t.Context())
 	cancel()
-	doubtful, err := w.acceptors[id].AwaitCommits(impatient, &row.Query{Table: subject.Table, Key: subject.Key})
-	return err != nil, len(doubtful) > 0
+	readAgain, err := w.acceptors[id].AwaitCommits(impatient, &row.Query{Table: subject.Table, Key: subject.Key})
+	return err != nil, readAgain
 }

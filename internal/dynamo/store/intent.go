@@ -70,11 +70,14 @@ func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []
 
 // release carries out a verdict on an item, if the attempt still holds it.
 func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attempt, v verdict) error {
+	until := untilChosen
 	if v == committed {
+		// The verdict may expire afterwards, so no backup must find the intent without the item.
+		until = untilApplied
 		s.gate.Enter()
 		defer s.gate.Exit()
 	}
-	return s.edit(ctx, t, p, untilChosen, func(e *edit) error {
+	return s.edit(ctx, t, p, until, func(e *edit) error {
 		if e.intent == nil {
 			return nil
 		}

@@ -91,6 +91,7 @@ func (s *Store) agree(ctx context.Context, q *row.Query, only []byte, until comm
 	return s.coordinator.CAS(ctx, coordinator.CAS{
 		Table: q.Table, Key: q.Key, Item: only, Read: q,
 		Serial: coordinator.Serial, Commit: coordinator.Quorum, AwaitCommit: until == untilApplied, Decide: decide,
+		Exclusive: only != nil,
 	})
 }
 

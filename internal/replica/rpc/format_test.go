@@ -32,7 +32,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"read":            {sampleRead.Append(nil), "0106010000000000000000000000000000000001610162017201010120016001020000000000000000000000000000000120016001070a"},
 		"ballot":          {AppendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
 		"vote":            {appendVote(nil, &replica.Vote{Granted: true, Round: replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}}), "011210016d"},
-		"promise":         {chain.AppendPromise(nil, 7, []byte("r")), chainBytes + "0772"},
+		"promise":         {chain.AppendPromise(nil, 7, 4, []byte("r")), chainBytes + "070872"},
 		"witness":         {chain.AppendWitness(nil, decision), chainBytes + "1006016201720000000000000005" + "76"},
 		"witness's vote":  {appendWitnessVote(nil, &Vote{Differs: true}), "000000000001"},
 		"read of commits": {(&ReadRequest{Commits: true}).Append(nil)[:1], "08"},

@@ -55,8 +55,10 @@ func readChain(r *codec.Reader) (c Chain) {
 }
 
 // AppendPromise appends the payload of VerbPromise, which asks for a ballot no lower than the chain's.
-func (c *Chain) AppendPromise(dst []byte, steps int, read []byte) []byte {
+// Steps and yieldAbove are those of replica.Bid.
+func (c *Chain) AppendPromise(dst []byte, steps int, yieldAbove replica.Ballot, read []byte) []byte {
 	dst = binary.AppendUvarint(c.Append(dst), uint64(steps))
+	dst = binary.AppendVarint(dst, int64(yieldAbove))
 	return append(dst, read...)
 }
 
@@ -64,6 +66,7 @@ func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, 
 	r := codec.NewReader(request.Payload)
 	chain := readChain(r)
 	steps := r.Uvarint()
+	yieldAbove := replica.Ballot(r.Varint())
 	if r.Err() != nil || steps == 0 || steps > maxSteps {
 		return Reply{}, codec.ErrMalformed
 	}
@@ -73,12 +76,13 @@ func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, 
 	}
 	var waited bool
 	if chain.TakeTurn {
-		if waited, err = e.turns.take(ctx, ticket{request.From, chain.ID}, chain.Subject.Hash()); err != nil {
+		waited, err = e.turns.take(ctx, ticket{request.From, chain.ID}, chain.Subject.Hash())
+		if err != nil {
 			return Reply{}, err
 		}
 	}
 	least := max(chain.Ballot, replica.Ballot(e.cluster.Now().UnixMicro()))
-	vote, err := e.replica.Promise(ctx, &chain.Subject, least, int(steps))
+	vote, err := e.replica.Promise(ctx, &chain.Subject, replica.Bid{Least: least, Steps: int(steps), YieldAbove: yieldAbove})
 	if err != nil {
 		return Reply{}, err
 	}
@@ -118,7 +122,8 @@ func readDecision(r *codec.Reader) (d Decision, err error) {
 	d.Base = replica.Proposal{Ballot: replica.Ballot(r.Varint()), Value: r.Bytes()}
 	d.Read = r.Bytes()
 	d.Digest = r.Uint64()
-	if d.Value, err = readValue(r); err != nil {
+	d.Value, err = readValue(r)
+	if err != nil {
 		return d, err
 	}
 	return d, row.ValidateEncoded(d.Base.Value)
@@ -142,7 +147,8 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 	}
 	turn := ticket{request.From, chain.ID}
 	if chain.TakeTurn {
-		if taken, queued := e.turns.tryTake(turn, chain.Subject.Hash()); !taken {
+		taken, queued := e.turns.tryTake(turn, chain.Subject.Hash())
+		if !taken {
 			return Reply{Body: appendWitnessVote(body, &Vote{Contended: queued})}, nil
 		}
 	}

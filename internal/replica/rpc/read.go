@@ -38,7 +38,16 @@ const (
 
 func (e *Endpoint) handleReads() {
 	e.Handle(VerbRead, e.Fenced(e.serveRead))
-	e.Handle(VerbFetch, e.Fenced(e.serveRead))
+	e.Handle(VerbFetch, e.Fenced(e.serveFetch))
+}
+
+// serveFetch answers only with what is synced, so that a round is not copied as settled by a commit that a power cut can undo.
+func (e *Endpoint) serveFetch(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
+	reply, err := e.serveRead(ctx, request, body)
+	if err != nil {
+		return Reply{}, err
+	}
+	return reply, e.SyncAll(ctx)
 }
 
 // A ReadRequest asks a replica for one page.
@@ -46,7 +55,7 @@ type ReadRequest struct {
 	replica.PageRequest
 	Digest bool // a hash of the page will do
 	Rounds bool // report open Paxos rounds, and answer only once what was read is durable
-	// Commits waits for the replica's pending commits, and reports as open those that are in doubt.
+	// Commits waits for the replica's pending commits, and reports a round with no key if one is in doubt.
 	Commits bool
 }
 
@@ -183,8 +192,12 @@ type PageState struct {
 // AppendPage appends this node's encoded page.
 func (e *Endpoint) AppendPage(ctx context.Context, dst []byte, request *ReadRequest) (_ []byte, state PageState, err error) {
 	if request.Commits {
-		if state.Open, err = e.replica.AwaitCommits(ctx, &request.Query); err != nil {
+		readAgain, err := e.replica.AwaitCommits(ctx, &request.Query)
+		if err != nil {
 			return dst, state, err
+		}
+		if readAgain {
+			state.Open = []replica.Subject{{}}
 		}
 	}
 	dst, end, err := e.replica.AppendPage(ctx, dst, &request.PageRequest)

@@ -41,15 +41,28 @@ func (e *Endpoint) serveApply(ctx context.Context, request transport.Request, bo
 }
 
 func (e *Endpoint) applyCopy(ctx context.Context, m row.Mutation) error {
-	if e.cluster.State().Speaks(metadata.Level4) {
-		for i := range m {
-			if err := e.replica.AdoptRounds(ctx, &m[i]); err != nil {
-				return err
-			}
+	for i := range m {
+		if !mayBePending(e.cluster.State(), &m[i]) {
+			continue
+		}
+		if err := e.replica.AdoptRounds(ctx, &m[i]); err != nil {
+			return err
 		}
 	}
 	_, err := e.replica.ApplyShared(ctx, m)
 	return err
+}
+
+// mayBePending reports whether an update is of Paxos state whose open rounds may be pending
+// commits. Those arise only where two are a quorum of all the replicas.
+func mayBePending(state *metadata.State, u *row.Update) bool {
+	const maxReplicas = 3
+	table := state.Schema.Stored(replica.RoundsTable(u.Table))
+	if table == nil || !state.Speaks(metadata.Level4) || !u.Key.Valid() {
+		return false
+	}
+	placement := state.Placement(table.Keyspace)
+	return placement != nil && len(placement.For(u.Key.Token()).Read) <= maxReplicas
 }
 
 // EncodeHashRequest returns the payload of VerbHash.

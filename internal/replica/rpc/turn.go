@@ -17,8 +17,8 @@ import (
 const (
 	// TurnPatience is how long a proposer queues before it goes ahead regardless.
 	TurnPatience = 2 * time.Second
-	// turnLease is how long a turn lasts if its holder never ends it, give or take turnSweep.
-	turnLease = time.Second
+	// TurnLease is how long a turn lasts if its holder never ends it, give or take turnSweep.
+	TurnLease = time.Second
 	turnSweep = 50 * time.Millisecond
 )
 
@@ -111,7 +111,7 @@ func (ts *turns) takeIfFree(t ticket, lock uint64) bool {
 
 func (ts *turns) grant(t ticket, lock uint64, waiters []*turnWaiter) {
 	ts.queues[lock] = turnQueue{t, waiters}
-	ts.leases[t] = lease{lock, time.Now().Add(turnLease)}
+	ts.leases[t] = lease{lock, time.Now().Add(TurnLease)}
 	if ts.sweeper == nil {
 		ts.sweeper = time.AfterFunc(turnSweep, ts.sweep)
 	}

@@ -8,8 +8,10 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/transport"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -100,7 +102,9 @@ func TestASerialReadSharesNoMemoryWithItsLeader(t *testing.T) {
 
 func TestAReaderThatHasNotHeardOfLevel4SeesAnAcknowledgedWrite(t *testing.T) {
 	for name, read := range map[string]func(*world, string) (row.Iterator, error){
-		"quorum":  func(w *world, via string) (row.Iterator, error) { return w.via(via).Read(w.ctx(), Quorum, w.query("k")) },
+		"quorum": func(w *world, via string) (row.Iterator, error) {
+			return w.via(via).Read(w.ctx(), Quorum, w.query("k"))
+		},
 		"settled": func(w *world, via string) (row.Iterator, error) { return w.via(via).ReadSettled(w.ctx(), w.query("k")) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -220,7 +224,11 @@ func TestALocalReadDoesNotNeedTheOtherDatacenterAfterARepair(t *testing.T) {
 		copied := row.Update{Table: replica.RoundsTable(subject.Table), Key: subject.Key, Entries: row.AppendEntry(nil, it.Next())}
 		it.Close()
 		for _, name := range []string{"a", "b", "c"} {
-			w.Must(w.Node(name).Replica.AdoptRounds(w.ctx(), &copied))
+			_, err := w.Node("x").Cluster.Transport().Call(w.ctx(), transport.Message{
+				To: w.Node(name).Cluster.Self(), Verb: rpc.VerbApply, Epoch: w.State().Epoch, Payload: row.AppendMutation(nil, row.Mutation{copied}),
+			})
+			w.Must(err)
+			equal(w.T, "Paxos rows on "+name, w.rounds(name), 1)
 		}
 		w.Network.Partition([]string{"a", "b", "c"}, []string{"x", "y", "z"})
 		time.Sleep(time.Minute)
