@@ -98,7 +98,7 @@ func (c *Cluster) handleHeartbeat(ctx context.Context, req transport.Request, re
 	}
 	c.updatePeer(req.From, func(p *peer) {
 		if c.Err() == nil && (!p.introduced || !p.answered) {
-			p.wake.Raise()
+			p.wake.Wake()
 		}
 	})
 	return c.heartbeatFor(req.From).append(reply), nil

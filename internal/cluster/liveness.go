@@ -45,7 +45,7 @@ func (c *Cluster) report(id ring.NodeID, up bool) {
 	c.updatePeer(id, func(p *peer) {
 		if p.gossipUp != up {
 			p.gossipUp = up
-			p.wake.Raise()
+			p.wake.Wake()
 		}
 	})
 }

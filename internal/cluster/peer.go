@@ -8,7 +8,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/metalog"
 	"github.com/anillodb/anillo/internal/cluster/ring"
-	"github.com/anillodb/anillo/internal/wait"
+	"github.com/anillodb/anillo/internal/inline"
 )
 
 // A standing is what requests need to know of a peer.
@@ -33,7 +33,7 @@ type peer struct {
 	witnessed, vettedWord metalog.Incarnation
 	run, revision         uint64
 	sample                clock.Sample
-	wake                  wait.Signal // has the next probe sent now
+	wake                  inline.Signal // has the next probe sent now
 }
 
 func (p *peer) hear(h *heartbeat) {
@@ -74,7 +74,7 @@ func (p *peer) lost() bool { return !p.gossipUp && !p.answered }
 func (c *Cluster) peer(id ring.NodeID) *peer {
 	p := c.peers[id]
 	if p == nil {
-		p = &peer{witnessed: c.log.Local().Witnessed[id], wake: wait.NewSignal()}
+		p = &peer{witnessed: c.log.Local().Witnessed[id], wake: inline.NewSignal()}
 		c.peers[id] = p
 	}
 	return p

@@ -15,16 +15,16 @@ const maxBatchDelay = 5 * time.Millisecond
 // It must be comparable, and Wake must not block.
 type Waker interface{ Wake() }
 
-// A Bell is the Waker of a goroutine that receives from it. Rings that it has not heard count as one.
-type Bell chan struct{}
+// A Signal is the Waker of a goroutine that receives from it. If that is busy, it is woken once afterwards.
+type Signal chan struct{}
 
-// NewBell returns a bell that has not been rung.
-func NewBell() Bell { return make(Bell, 1) }
+// NewSignal returns a signal that has not been raised.
+func NewSignal() Signal { return make(Signal, 1) }
 
-// Wake rings the bell.
-func (b Bell) Wake() {
+// Wake raises the signal.
+func (s Signal) Wake() {
 	select {
-	case b <- struct{}{}:
+	case s <- struct{}{}:
 	default:
 	}
 }

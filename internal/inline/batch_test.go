@@ -46,13 +46,13 @@ func TestABatchWakesOnceAtItsEnd(t *testing.T) {
 func TestABlockedReaderHoldsNothingUpForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var b Batch
-		bell := NewBell()
+		signal := NewSignal()
 		b.Begin()
 		defer b.End()
 		for range 2 {
 			began := time.Now()
-			b.Wake(bell)
-			<-bell
+			b.Wake(signal)
+			<-signal
 			if waited := time.Since(began); waited != maxBatchDelay {
 				t.Errorf("woken after %v, want %v", waited, maxBatchDelay)
 			}

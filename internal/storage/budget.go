@@ -99,7 +99,7 @@ func (s *Store) Backlogged() bool {
 }
 
 func (s *Store) awaitMemory(ctx context.Context) error {
-	s.wakeFlusher.Raise()
+	s.wakeFlusher.Wake()
 	ctx, cancel := context.WithTimeoutCause(ctx, maxStall, errMemtablesFull)
 	defer cancel()
 	var flushErr error

@@ -151,7 +151,7 @@ func (s *Store) compactInBackground(j job) {
 	if err != nil && !errors.Is(err, ErrNoTable) && !errors.Is(err, ErrClosed) {
 		s.cfg.Logger.Error("compaction failed", "table", j.table.schema.Load().String(), "error", err)
 	}
-	s.wakeCompactor.Raise()
+	s.wakeCompactor.Wake()
 }
 
 // checkRoomFor keeps a merge from filling the disk under writers. Once they are

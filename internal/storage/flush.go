@@ -52,7 +52,7 @@ func (s *Store) flushAsNeeded() {
 	err := s.retireDropped()
 	if due := s.dueForFlush(s.checkDisk()); len(due) > 0 {
 		err = errors.Join(err, s.flush(s.ctx, due))
-		s.wakeFlusher.Raise() // more may have become due meanwhile
+		s.wakeFlusher.Wake() // more may have become due meanwhile
 	}
 	s.flushMu.Unlock()
 

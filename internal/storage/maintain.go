@@ -25,7 +25,7 @@ func (s *Store) maintain(ctx context.Context, id row.TableID, command func(conte
 		if err != nil {
 			return err
 		}
-		defer s.wakeCompactor.Raise()
+		defer s.wakeCompactor.Wake()
 		defer s.change(func() { t.reserved = false })
 		defer s.emptyTrash()
 		if err := s.Flush(ctx, id); err != nil {

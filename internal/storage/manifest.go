@@ -118,7 +118,7 @@ func (s *Store) commit(edits ...*edit) error {
 		s.releaseView(v)
 	}
 	s.releaseFiles(created)
-	s.wakeCompactor.Raise()
+	s.wakeCompactor.Wake()
 	return nil
 }
 

@@ -120,7 +120,7 @@ type Store struct {
 	flushErr error          // why the latest flush failed
 	paceTo   time.Time      // when the writes admitted so far have served their delay
 
-	wakeFlusher, wakeCompactor wait.Signal
+	wakeFlusher, wakeCompactor inline.Signal
 	ctx                        context.Context //nolint:containedctx // the store's lifetime
 	cancel                     context.CancelCauseFunc
 	workers                    sync.WaitGroup
@@ -136,8 +136,8 @@ func Open(cfg Config) (*Store, error) {
 	s := &Store{
 		cfg:           cfg,
 		budget:        divideMemory(cfg.Memory),
-		wakeFlusher:   wait.NewSignal(),
-		wakeCompactor: wait.NewSignal(),
+		wakeFlusher:   inline.NewSignal(),
+		wakeCompactor: inline.NewSignal(),
 	}
 	s.cache = sstable.NewCache(s.budget.cache + s.budget.memtables)
 	s.catalog.Store(&catalog{tables: map[row.TableID]*table{}})
@@ -157,8 +157,8 @@ func Open(cfg Config) (*Store, error) {
 		s.cancel(ErrClosed)
 		return nil, errors.Join(err, s.release())
 	}
-	s.wakeFlusher.Raise()
-	s.wakeCompactor.Raise()
+	s.wakeFlusher.Wake()
+	s.wakeCompactor.Wake()
 	s.workers.Go(func() { s.repeat(flushCheckInterval, s.wakeFlusher, s.flushAsNeeded) })
 	s.workers.Go(func() { s.repeat(compactionCheckInterval, s.wakeCompactor, s.startCompactions) })
 	return s, nil
@@ -217,7 +217,7 @@ func (s *Store) release() (err error) {
 }
 
 // repeat runs work whenever it is woken, and at least once an interval, until the store closes.
-func (s *Store) repeat(interval time.Duration, wake wait.Signal, work func()) {
+func (s *Store) repeat(interval time.Duration, wake inline.Signal, work func()) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {

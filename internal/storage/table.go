@@ -70,7 +70,7 @@ func (s *Store) SetTables(epoch uint64, defs []*schema.Table) {
 		} else if t.schema.Load() != def {
 			t.schema.Store(def)
 			t.updateBacklog()
-			s.wakeCompactor.Raise()
+			s.wakeCompactor.Wake()
 		}
 		t.listedIn = next
 	}
@@ -79,7 +79,7 @@ func (s *Store) SetTables(epoch uint64, defs []*schema.Table) {
 			delete(next.tables, id)
 			t.dropped.Store(true)
 			s.dropped = append(s.dropped, t)
-			s.wakeFlusher.Raise()
+			s.wakeFlusher.Wake()
 		}
 	}
 	s.catalog.Store(next)

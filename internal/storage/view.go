@@ -60,7 +60,7 @@ func (s *Store) releaseFiles(files []*file) {
 			s.mu.Lock()
 			s.trash = append(s.trash, f.name)
 			s.mu.Unlock()
-			s.wakeCompactor.Raise()
+			s.wakeCompactor.Wake()
 		}
 	}
 }

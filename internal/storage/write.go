@@ -92,14 +92,14 @@ func (s *Store) write(tables []*table, m row.Mutation, payload []byte) (Position
 	}
 	end, err := s.log.Append(payload)
 	if err != nil {
-		s.wakeFlusher.Raise()
+		s.wakeFlusher.Wake()
 		return 0, s.classify(err)
 	}
 
 	grown := s.insert(buffers, m)
 	step := Position(s.budget.segment / 4)
 	if grown != 0 && s.charge(grown) > s.budget.flushAt || end%step < Position(len(payload)) {
-		s.wakeFlusher.Raise()
+		s.wakeFlusher.Wake()
 	}
 	return end, nil
 }

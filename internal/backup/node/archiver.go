@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/wait"
@@ -49,7 +50,7 @@ type change struct {
 // An archiver copies the logs of all nodes to the repository, a round at a time.
 type archiver struct {
 	*Service
-	roundWanted wait.Signal // has the next round start at once
+	roundWanted inline.Signal // has the next round start at once
 
 	mu      sync.Mutex
 	history []change // of the metadata, since the last round

@@ -22,6 +22,7 @@ import (
 	"github.com/anillodb/anillo/internal/backup/schedule"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/vfs"
 	"github.com/anillodb/anillo/internal/wait"
@@ -72,7 +73,7 @@ type Service struct {
 // New returns a service that answers peers. It must be called before the cluster starts.
 func New(cfg Config) *Service {
 	s := &Service{cfg: cfg, reporter: newReporter(cfg), stop: func() {}}
-	s.archiver = &archiver{Service: s, roundWanted: wait.NewSignal()}
+	s.archiver = &archiver{Service: s, roundWanted: inline.NewSignal()}
 	s.runner = schedule.NewRunner(schedule.Config{
 		Schedule:   cfg.Schedule,
 		Locked:     cfg.Retention != 0,

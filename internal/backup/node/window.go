@@ -48,7 +48,7 @@ func (s *Service) awaitRound(ctx context.Context) (time.Time, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, roundTimeout, errors.New("the commit log was not archived in time"))
 	defer cancel()
 	asked := s.cfg.Now()
-	s.archiver.roundWanted.Raise()
+	s.archiver.roundWanted.Wake()
 	for {
 		if reached := s.Report().ArchivedTo; !reached.Before(asked) {
 			return reached, nil

@@ -10,8 +10,8 @@ import (
 
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/panics"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -69,8 +69,8 @@ type Listing struct {
 // A Runner watches a repository and follows a schedule.
 type Runner struct {
 	cfg     Config
-	recheck wait.Signal
-	gapSeen wait.Signal
+	recheck inline.Signal
+	gapSeen inline.Signal
 
 	// These belong to Run.
 	repository *repo.Repository
@@ -86,14 +86,14 @@ type Runner struct {
 
 // NewRunner returns a runner that does nothing until Run is called.
 func NewRunner(cfg Config) *Runner {
-	return &Runner{cfg: cfg, recheck: wait.NewSignal(), gapSeen: wait.NewSignal()}
+	return &Runner{cfg: cfg, recheck: inline.NewSignal(), gapSeen: inline.NewSignal()}
 }
 
 // Recheck has the repository listed again at once.
-func (r *Runner) Recheck() { r.recheck.Raise() }
+func (r *Runner) Recheck() { r.recheck.Wake() }
 
 // BridgeGap asks for a backup from which the archive can go on.
-func (r *Runner) BridgeGap() { r.gapSeen.Raise() }
+func (r *Runner) BridgeGap() { r.gapSeen.Wake() }
 
 // Run returns when ctx ends.
 func (r *Runner) Run(ctx context.Context) {

@@ -30,7 +30,7 @@ type conn struct {
 	peer   ring.NodeID
 	ctx    context.Context
 	cancel context.CancelFunc
-	writer inline.Bell
+	writer inline.Signal
 	// redial has a dial that is under way begin again, once. What is queued stays.
 	redial func()
 	// failedAt is when the connection failed, or nil.
@@ -46,7 +46,7 @@ type conn struct {
 }
 
 func (t *Transport) newConn(peer ring.NodeID) *conn {
-	c := &conn{t: t, peer: peer, writer: inline.NewBell()}
+	c := &conn{t: t, peer: peer, writer: inline.NewSignal()}
 	c.ctx, c.cancel = context.WithCancel(t.ctx)
 	return c
 }

@@ -38,7 +38,7 @@ func (o *Outbox) observe(u *row.Update) {
 		if !live {
 			o.notes.forget(u.Key, e.Clustering)
 		} else if !o.notes.add(u.Key, e.Clustering) {
-			o.queue.rescan.Raise()
+			o.queue.rescan.Wake()
 		}
 	}
 }
@@ -58,7 +58,7 @@ func (o *Outbox) scan(ctx context.Context) error {
 		if err != nil || len(unnoted) == 0 {
 			return cmp.Or(err, failure)
 		}
-		o.queue.rescan.Raise()
+		o.queue.rescan.Wake()
 		last := unnoted[len(unnoted)-1]
 		q.Range.Start = last.Key
 		q.Resume = last.clustering(last.Version, row.At)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -65,7 +66,7 @@ type queue struct {
 	deliver deliverer
 
 	// rescan has the next scan begin early.
-	rescan wait.Signal
+	rescan inline.Signal
 
 	mu    sync.Mutex
 	lanes map[ring.NodeID]*lane
@@ -97,7 +98,7 @@ func (s *Service) newQueue(name string, t *tasks, interval time.Duration) *queue
 	return &queue{
 		name: name, tasks: t, interval: interval, now: s.cluster.Now,
 		clockChecked: func() bool { return s.cluster.Clock().Checked },
-		rescan:       wait.NewSignal(), lanes: map[ring.NodeID]*lane{},
+		rescan:       inline.NewSignal(), lanes: map[ring.NodeID]*lane{},
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
-	"github.com/anillodb/anillo/internal/wait"
+	"github.com/anillodb/anillo/internal/inline"
 )
 
 // A memoryQueue keeps its entries in memory, and records when it offers a run.
@@ -30,7 +30,7 @@ func withQueue(t *testing.T, refuse func(ring.NodeID, entry) error, f func(*test
 		m := &memoryQueue{began: time.Now(), stored: map[ring.NodeID][]entry{}}
 		m.queue = &queue{
 			tasks: newTasks(slog.New(slog.DiscardHandler)), interval: time.Second, now: time.Now,
-			clockChecked: func() bool { return true }, rescan: wait.NewSignal(), lanes: map[ring.NodeID]*lane{},
+			clockChecked: func() bool { return true }, rescan: inline.NewSignal(), lanes: map[ring.NodeID]*lane{},
 		}
 		defer m.tasks.close()
 		m.read = func(_ context.Context, node ring.NodeID, from int64) ([]entry, error) {

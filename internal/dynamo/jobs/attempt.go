@@ -67,7 +67,7 @@ func (r *Runner) begin(ctx context.Context, seen *Job) error {
 		a.run(ctx, work)
 		a.interrupt()
 		a.ended.Store(true)
-		r.wake.Raise()
+		r.wake.Wake()
 	})
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -43,7 +44,7 @@ type Runner struct {
 	storing, filling wait.Semaphore // each has room for maxCopying
 	// pinning has, by job, what ends a request's wait for the moment of its backup.
 	pinning sync.Map
-	wake    wait.Signal
+	wake    inline.Signal
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
@@ -56,9 +57,9 @@ type Runner struct {
 func New(c Config) *Runner {
 	r := &Runner{
 		Config: c, storing: wait.NewSemaphore(maxCopying), filling: wait.NewSemaphore(maxCopying),
-		wake: wait.NewSignal(), stop: func() {}, attempts: map[string]*attempt{},
+		wake: inline.NewSignal(), stop: func() {}, attempts: map[string]*attempt{},
 	}
-	c.Cluster.Watch(func(_, _ *metadata.State) { r.wake.Raise() })
+	c.Cluster.Watch(func(_, _ *metadata.State) { r.wake.Wake() })
 	return r
 }
 

@@ -57,8 +57,8 @@ func Open(c Config) *Store {
 	s.outbox = c.Coordinator.Handoff().NewOutbox(catalog.OutboxID())
 	s.appends = handoff.NewBatcher(s.outbox, handoff.Pace{First: appendLinger, Next: appendPace}, pendingRecord.size, s.appendBatch)
 	s.outbox.Start(handoff.Handler{Deliver: s.deliver, Size: deliverySize})
-	changed := wait.NewSignal()
-	c.Cluster.Watch(func(_, _ *metadata.State) { changed.Raise() })
+	changed := inline.NewSignal()
+	c.Cluster.Watch(func(_, _ *metadata.State) { changed.Wake() })
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.startExpiry(ctx)

@@ -90,7 +90,7 @@ type Log struct {
 	scratch    []byte
 	waiters    []waiter
 
-	wanted inline.Bell // asks the syncer not to wait for its next turn
+	wanted inline.Signal // asks the syncer not to wait for its next turn
 	stop   chan struct{}
 	syncer sync.WaitGroup
 }
@@ -114,7 +114,7 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 		bases:        bases,
 		timeout:      cfg.SyncTimeout,
 		buffered:     cfg.Buffered,
-		wanted:       inline.NewBell(),
+		wanted:       inline.NewSignal(),
 		stop:         make(chan struct{}),
 	}
 	l.nextBytes = min(firstSegmentBytes, l.segmentBytes)

@@ -2,21 +2,6 @@ package wait
 
 import "sync"
 
-// A Signal wakes the one goroutine that receives from it. If that is busy, it is woken
-// once afterwards, however often the signal was raised meanwhile.
-type Signal chan struct{}
-
-// NewSignal returns a signal that has not been raised.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Raise never blocks.
-func (s Signal) Raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // A Broadcast wakes all who wait for a change. The zero value is ready to use.
 type Broadcast struct {
 	mu   sync.Mutex
