@@ -18,7 +18,7 @@ func Reset(t testing.TB, node *anillo.Node) {
 }
 
 // Advance moves the clock of node's cluster forward. Rows past their TTL are gone
-// at once. DynamoDB items are deleted by the next sweep, within seconds.
+// at once. DynamoDB items are deleted within seconds.
 func Advance(t testing.TB, node *anillo.Node, by time.Duration) {
 	t.Helper()
 	check(t, find(t, node).group.controls.Advance(by))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -36,10 +37,12 @@ const sample = `{"id": "00000000-0000-4000-8000-000000000001", "at": "2020-02-29
 	`"j": "10.0.0.1", "k": [3, 1], "l": {"x": 1}, "m": -2, "n": "01:02:03.000000004", "o": "d2177dd0-eaa2-11de-a572-001b779c76e3", ` +
 	`"p": -1, "q": [1, "t"], "r": 123456789012345678901234567890, "s": {"street": "Low", "zip": 7}}`
 
-const frozenName = "Frozen"
+const (
+	frozenName = "Frozen"
+	year       = 365 * 24 * time.Hour
+)
 
 func writeFrozen(t *testing.T) {
-	const year = 365 * 24 * time.Hour
 	frozenFolder, frozenRepository := frozenPaths(metadata.MaxLevel)
 	check(t, errors.Join(os.RemoveAll(filepath.Dir(frozenFolder)), os.MkdirAll(frozenRepository, 0o700)))
 	dir := t.TempDir()
@@ -63,6 +66,13 @@ func writeFrozen(t *testing.T) {
 	n.openBank()
 	n.openLedger()
 	n.enableRecovery("ledger")
+	check(t, n.dynamo("CreateTable", `{"TableName": "passes", "BillingMode": "PAY_PER_REQUEST", "KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
+		"AttributeDefinitions": [{"AttributeName": "id", "AttributeType": "N"}]}`, nil))
+	check(t, n.dynamo("UpdateTimeToLive", `{"TableName": "passes", "TimeToLiveSpecification": {"Enabled": true, "AttributeName": "until"}}`, nil))
+	for id, years := range []time.Duration{91, 200} {
+		item := fmt.Sprintf(`{"id": {"N": "%d"}, "until": {"N": "%d"}}`, id, time.Now().Add(years*year).Unix())
+		check(t, n.dynamo("PutItem", `{"TableName": "passes", "Item": `+item+`}`, nil))
+	}
 	n.restoreBackup(n.backUp("ledger", "kept").BackupArn, "copy", "")
 	n.trade(0)
 	openVault(t, frozenRepository).take(n, repo.Incremental)
@@ -163,6 +173,24 @@ func expectFrozenAPI(t *testing.T, dir, repository string) {
 	check(t, n.Close())
 }
 
+// expectFrozenExpiry checks that an item which was indexed at feature level 4 expires when its time comes.
+func expectFrozenExpiry(t *testing.T, folder fs.FS) {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, folder))
+	n := start(t, anillo.Config{Dir: dir})
+	n.shows("Scan", `{"TableName": "passes"}`, `"Count":2`)
+	var first struct {
+		Item struct {
+			Until struct {
+				N int64 `json:",string"`
+			}
+		}
+	}
+	check(t, n.dynamo("GetItem", `{"TableName": "passes", "Key": {"id": {"N": "0"}}}`, &first))
+	anillotest.Advance(t, n.Node, time.Until(time.Unix(first.Item.Until.N, 0))+time.Minute)
+	await(t, "one item to expire", func() bool { return n.count(`{"TableName": "passes"}`) == 1 })
+}
+
 func TestFrozen(t *testing.T) {
 	t.Parallel()
 	if *freeze {
@@ -183,6 +211,9 @@ func openFrozen(t *testing.T, level metadata.Level) {
 		check(t, os.CopyFS(dir, zipped))
 		if level >= metadata.Level3 {
 			expectFrozenAPI(t, dir, frozenRepository)
+		}
+		if level >= metadata.Level4 {
+			expectFrozenExpiry(t, zipped)
 		}
 		expectFrozen(t, level, dir, accounts+2)
 	})

@@ -1,7 +1,7 @@
 // Package coordinator runs a request on the replicas that hold its key: it finds
 // them, waits for as many as the consistency level demands, merges what they
-// answer, and heals what it finds missing. It is also the Paxos proposer, and it
-// drives hints, the batch log, repair and range moves.
+// answer, and heals what it finds missing. It does the I/O of package paxos, and
+// starts packages handoff, repair and stream.
 //
 // Invariants:
 //   - Unavailable, Invalid, storage.ErrOverloaded and storage.ErrDiskFull mean that
@@ -14,7 +14,8 @@
 //   - A request whose only replica is this node takes no timer, channel or goroutine.
 //
 // A request is routed (route.go), which picks its path: this node alone (sole.go), or a poll of
-// the replicas (poll.go). A write's poll is a delivery, and a read's a gathering.
+// the replicas (poll.go). A write's poll is a delivery, and a read's a gathering. A
+// compare-and-set goes on in the files named cas.
 //
 // docs/consistency.md gives the guarantees and the reasons that they hold.
 package coordinator
