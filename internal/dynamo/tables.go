@@ -178,6 +178,7 @@ func (c *call) deleteTable(in *tableRequest) (any, error) {
 	if err := c.authorise(auth.Drop, *in.TableName); err != nil {
 		return nil, err
 	}
+	c.store.BeforeDelete(c.ctx, c.catalog.Table(*in.TableName))
 	var deleted *catalog.Table
 	_, err := c.catalog.Change(c.ctx, *in.TableName, func(t *catalog.Table) (*catalog.Table, error) {
 		switch deleted = t; {

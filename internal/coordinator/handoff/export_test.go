@@ -1,6 +1,8 @@
 package handoff
 
 const (
-	MaxNoteBytes = maxNoteBytes
-	MaxInFlight  = maxInFlight
+	MaxNoteBytes     = maxNoteBytes
+	MaxResendBytes   = maxResendBytes
+	MaxInFlightBytes = maxInFlightBytes
+	MaxInFlight      = maxInFlight
 )

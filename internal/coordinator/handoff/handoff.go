@@ -107,7 +107,7 @@ func (s *Service) Stats() Stats {
 		Batches:         s.batches.queue.backlog(),
 	}
 	if o := s.outbox.Load(); o != nil {
-		stats.Outbox = o.queue.backlog()
+		stats.Outbox = o.notes.backlog()
 	}
 	return stats
 }

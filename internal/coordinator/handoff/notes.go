@@ -25,6 +25,8 @@ type note struct {
 	id      int64
 	address string // the row's key as bytes, and then its clustering; empty once it is forgotten
 	token   int64
+	size    int       // of the message's payload
+	came    time.Time // by the monotonic clock, which no setting of the time disturbs
 	since   time.Time // when it came, or was last sent
 	sent    int       // how often it has been found overdue
 }
@@ -59,7 +61,7 @@ func (ns *notes) init(q *queue, nextID func() int64) {
 }
 
 // add notes a message, unless it is noted already. It reports false if there is no room.
-func (ns *notes) add(key row.Key, clustering []byte) bool {
+func (ns *notes) add(key row.Key, clustering []byte, size int) bool {
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
 	ns.scratch = appendAddress(ns.scratch[:0], key, clustering)
@@ -69,7 +71,8 @@ func (ns *notes) add(key row.Key, clustering []byte) bool {
 	if ns.bytes >= maxNoteBytes {
 		return false
 	}
-	n := &note{id: ns.nextID(), address: string(ns.scratch), token: key.Token(), since: time.Now()}
+	now := time.Now()
+	n := &note{id: ns.nextID(), address: string(ns.scratch), token: key.Token(), size: size, came: now, since: now}
 	ns.inOrder = append(ns.inOrder, n)
 	ns.byAddress[n.address] = n
 	ns.bytes += len(n.address) + noteOverhead
@@ -91,7 +94,17 @@ func (ns *notes) forget(key row.Key, clustering []byte) {
 	if len(ns.inOrder) > 2*len(ns.byAddress) {
 		ns.inOrder = slices.DeleteFunc(ns.inOrder, func(n *note) bool { return n.address == "" })
 	}
-	ns.queue.removed(notesLane)
+}
+
+// backlog is exact, where the queue's is only as of its last pass.
+func (ns *notes) backlog() Backlog {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	oldest := slices.IndexFunc(ns.inOrder, func(n *note) bool { return n.address != "" })
+	if oldest < 0 {
+		return Backlog{}
+	}
+	return Backlog{Depth: int64(len(ns.byAddress)), Age: time.Since(ns.inOrder[oldest].came)}
 }
 
 // from returns the notes from an id on. The caller holds mu.
@@ -104,12 +117,14 @@ func (ns *notes) from(id int64) []*note {
 func (ns *notes) read(_ context.Context, _ ring.NodeID, from int64) (run []entry, _ error) {
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
+	size := 0
 	for _, n := range ns.from(from) {
-		if len(run) == maxRunEntries {
+		if fullResend(len(run), size) {
 			break
 		}
 		if n.address != "" {
 			run = append(run, entry{id: n.id})
+			size += n.size
 		}
 	}
 	return run, nil

@@ -114,11 +114,13 @@ func eachMessageRow(ctx context.Context, it row.Iterator, visit func(key row.Key
 func (o *Outbox) Flush(ctx context.Context) error {
 	var running []*Delivery
 	var failure error
+	size := 0
 	await := func() {
 		for _, d := range running {
 			failure = cmp.Or(failure, d.wait(ctx))
 		}
-		running = running[:0]
+		running = nil
+		size = 0
 	}
 	err := o.each(ctx, &row.Query{}, func(m *Message) bool {
 		d, err := o.resend(ctx, m)
@@ -127,13 +129,23 @@ func (o *Outbox) Flush(ctx context.Context) error {
 			return false
 		}
 		running = append(running, d)
-		if len(running) == maxRunEntries {
+		size += len(m.Payload)
+		if fullResend(len(running), size) {
 			await()
 		}
 		return failure == nil
 	})
 	await()
 	return cmp.Or(err, failure)
+}
+
+// AwaitPosts returns once a quorum has every message whose writer has been answered. Until then
+// one may be only in its proposal, which goes when the table that was written is dropped.
+func (o *Outbox) AwaitPosts(ctx context.Context) error {
+	if o.service.alone() {
+		return nil
+	}
+	return o.each(ctx, &row.Query{}, func(*Message) bool { return true })
 }
 
 // resend starts the delivery of a message that was read from the table.

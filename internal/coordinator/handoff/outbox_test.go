@@ -23,6 +23,8 @@ type rig struct {
 	*simulation.Cluster
 	outboxes     map[string]*handoff.Outbox
 	outbox, data row.TableID
+	// offered counts the messages that have asked for room to be sent.
+	offered atomic.Int64
 }
 
 func withRig(t *testing.T, nodes []string, deliver handoff.Deliverer, f func(*rig)) {
@@ -30,7 +32,7 @@ func withRig(t *testing.T, nodes []string, deliver handoff.Deliverer, f func(*ri
 		r := &rig{Cluster: c, outboxes: map[string]*handoff.Outbox{}, outbox: schema.FixedID(simulation.Keyspace, "outbox")}
 		c.Attach = func(n *simulation.Node) func() {
 			o := n.Coordinator.Handoff().NewOutbox(r.outbox)
-			o.Start(handoff.Handler{Deliver: deliver, Size: func(m *handoff.Message) int { return len(m.Payload) }})
+			o.Start(handoff.Handler{Deliver: deliver, Size: r.size})
 			r.outboxes[n.Name] = o
 			return o.Close
 		}
@@ -41,6 +43,11 @@ func withRig(t *testing.T, nodes []string, deliver handoff.Deliverer, f func(*ri
 		c.Settle()
 		f(r)
 	})
+}
+
+func (r *rig) size(m *handoff.Message) int {
+	r.offered.Add(1)
+	return len(m.Payload)
 }
 
 func (r *rig) stats(node string) handoff.Stats { return r.Node(node).Coordinator.Handoff().Stats() }
@@ -258,6 +265,43 @@ func TestFlushFailsUnlessEveryMessageIsDelivered(t *testing.T) {
 		r.Must(r.outboxes["b"].Flush(r.T.Context()))
 		if depth := r.stats("b").Outbox.Depth; depth != 0 {
 			r.T.Errorf("%d messages are left", depth)
+		}
+	})
+}
+
+func TestLargeMessagesAreReadAFewAtATime(t *testing.T) {
+	const size = 1 << 20
+	const atOnce, room = handoff.MaxResendBytes / size, handoff.MaxInFlightBytes / size
+	neverEnd := func(_ context.Context, d *handoff.Delivery) error {
+		d.Part()
+		return nil
+	}
+	withRig(t, []string{"a"}, neverEnd, func(r *rig) {
+		for i := range room + 2*atOnce {
+			r.post(fmt.Sprint(i), []byte("s"), make([]byte, size))
+		}
+		ctx, cancel := context.WithTimeout(r.T.Context(), 100*time.Millisecond)
+		defer cancel()
+		if err := r.outboxes["a"].Flush(ctx); err == nil || r.offered.Load() != atOnce {
+			r.T.Errorf("a flush holds %d messages, and returns %v", r.offered.Load(), err)
+		}
+		time.Sleep(2 * time.Second)
+		if held := r.offered.Load(); held != room+atOnce {
+			r.T.Errorf("%d messages are held once they are overdue, want %d", held, room+atOnce)
+		}
+	})
+}
+
+func TestTheLagIsTrueAfterAClockHasBeenAhead(t *testing.T) {
+	withRig(t, []string{"a"}, refuse, func(r *rig) {
+		const lag = 20 * time.Second
+		r.Node("a").Skew(3 * time.Hour)
+		m := handoff.Message{Key: row.AppendKey(nil, []byte("k")), Subject: []byte("s"), Version: 1, Payload: []byte("p")}
+		r.Must(r.Node("a").Replica.Write(r.T.Context(), row.Mutation{m.Post(r.outbox)}))
+		r.Node("a").Skew(0)
+		time.Sleep(lag)
+		if b := r.stats("a").Outbox; b.Depth != 1 || (b.Age-lag).Abs() > time.Second {
+			r.T.Errorf("after %s the outbox reports %+v", lag, b)
 		}
 	})
 }

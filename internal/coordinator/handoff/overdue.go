@@ -24,7 +24,12 @@ const (
 	overdueStagger = 500 * time.Millisecond
 	// maxResendDoublings is how often overdueAfter doubles for a message that stays.
 	maxResendDoublings = 3
+	// maxResendBytes bounds the payloads that are read side by side, before there is room to send them.
+	maxResendBytes = maxInFlightBytes / 4
 )
+
+// fullResend reports whether so many messages, of so many bytes, are all that is sent again at once.
+func fullResend(count, size int) bool { return count >= maxRunEntries || size >= maxResendBytes }
 
 // observe notes the posts and deletions that this replica applies.
 func (o *Outbox) observe(u *row.Update) {
@@ -34,10 +39,10 @@ func (o *Outbox) observe(u *row.Update) {
 		if !isMessageRow(e.Clustering) {
 			continue
 		}
-		_, live := liveCell(&e)
+		c, live := liveCell(&e)
 		if !live {
 			o.notes.forget(u.Key, e.Clustering)
-		} else if !o.notes.add(u.Key, e.Clustering) {
+		} else if !o.notes.add(u.Key, e.Clustering, len(c.Value)) {
 			o.queue.rescan.Wake()
 		}
 	}
@@ -49,11 +54,13 @@ func (o *Outbox) scan(ctx context.Context) error {
 	var failure error
 	for q := (&row.Query{Table: o.table}); ; {
 		var unnoted []*Message
-		err := o.eachHeld(ctx, q, func(key row.Key, clustering, _ []byte) bool {
-			if !o.notes.add(key, clustering) {
+		size := 0
+		err := o.eachHeld(ctx, q, func(key row.Key, clustering, payload []byte) bool {
+			if !o.notes.add(key, clustering, len(payload)) {
 				unnoted = append(unnoted, messageAt(key, clustering))
+				size += len(payload)
 			}
-			return len(unnoted) < maxRunEntries
+			return !fullResend(len(unnoted), size)
 		})
 		if err != nil || len(unnoted) == 0 {
 			return cmp.Or(err, failure)

@@ -24,8 +24,10 @@ const (
 	appendPace = 50 * time.Millisecond
 	// maxStalledRounds is how many rounds in a row may take none of a batch's items further.
 	maxStalledRounds = 4
-	// After a round has failed, the next proposes this part of its bytes.
-	shrinkFactor = 16
+	// After a round has failed, the next proposes this part of its bytes, but at least minRoundBytes.
+	// After one has succeeded, the next proposes twice as much.
+	shrinkFactor  = 16
+	minRoundBytes = 256
 	// recordOverhead is about what a record's row and its mark take besides their values.
 	recordOverhead = 96
 
@@ -89,7 +91,7 @@ type appender struct {
 // appendBatch is the flush of Store.appends.
 func (s *Store) appendBatch(ctx context.Context, shard shardID, batch []pendingRecord) {
 	a := appender{store: s, shard: shard, items: groupByItem(batch)}
-	err := unlessDropped(panics.Survive(s.logger, func() error { return a.run(ctx) }))
+	err := unlessDropped(panics.Survive(s.logger, func() error { return a.run(ctx, handoff.MaxBatchBytes) }))
 	if err != nil {
 		s.logger.Debug("records are left to their messages' replicas", "error", err)
 	}
@@ -116,18 +118,19 @@ func groupByItem(batch []pendingRecord) (items []*itemLog) {
 	return items
 }
 
-// run ends the records that it appends. After an error the others are still in items.
-func (a *appender) run(ctx context.Context) error {
-	maxBytes := handoff.MaxBatchBytes
+// run ends the records that it appends, the first round's up to about a size. After an error the
+// others are still in items.
+func (a *appender) run(ctx context.Context, maxBytes int) error {
 	var failure error
 	for stalled := 0; stalled < maxStalledRounds; {
 		marks, err := a.propose(ctx, maxBytes)
 		if err != nil {
 			failure = err
-			maxBytes /= shrinkFactor
+			maxBytes = max(maxBytes/shrinkFactor, minRoundBytes)
 			stalled++
 			continue
 		}
+		maxBytes = min(2*maxBytes, handoff.MaxBatchBytes)
 		if a.advance(marks) {
 			stalled = 0
 		} else {

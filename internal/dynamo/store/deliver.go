@@ -10,6 +10,9 @@ import (
 	"github.com/anillodb/anillo/internal/storage"
 )
 
+// maxPostWaits is how often BeforeDelete tries. One wait may end before a dead writer's round has been finished.
+const maxPostWaits = 3
+
 func (p place) message(version int64, payload []byte) *handoff.Message {
 	return &handoff.Message{Key: p.key, Subject: append(p.table[:], p.clustering...), Version: version, Payload: payload}
 }
@@ -64,6 +67,22 @@ func (s *Store) deliverEffects(ctx context.Context, d *handoff.Delivery, e *effe
 		versionedRecord: versionedRecord{version: d.Version, previous: e.previous, record: e.record},
 		message:         d.Message, mark: markClustering(d.Message), end: d.Part(),
 	})
+}
+
+// BeforeDelete keeps the records of a table's acknowledged writes for its stream, which outlives it.
+// If replicas are out of reach it gives up, so that the table can still be deleted.
+func (s *Store) BeforeDelete(ctx context.Context, t *catalog.Table) {
+	if t == nil || t.Stream == nil || t.Stream.Closed {
+		return
+	}
+	var err error
+	for range maxPostWaits {
+		err = s.outbox.AwaitPosts(ctx)
+		if err == nil {
+			return
+		}
+	}
+	s.logger.Warn("the stream of a table that is being deleted may lack its last records", "table", t.Name, "error", err)
 }
 
 // unlessDropped forgives a failure to write to what no longer exists.

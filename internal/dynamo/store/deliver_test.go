@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -234,15 +235,29 @@ func TestARecordFollowsThoseThatAnotherWriterHasLeftBehind(t *testing.T) {
 	})
 }
 
+func TestARecordFollowsThatOfADeletionWhichIsLeftBehind(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.followClosely()
+		r.Must(r.put("c", "k", "v", 1))
+		time.Sleep(maxLag)
+		r.replaceWithoutDelivery(keyOf("k"), nil)
+		r.Must(r.put("b", "k", "v", 2))
+		time.Sleep(maxLag)
+		r.expectFollowed(3)
+	})
+}
+
 // writeWithoutDelivery puts an item through node a, which then does not go on to send its message.
-func (r *rig) writeWithoutDelivery(it item.Item) {
-	s, p := r.stores["a"], placeOf(r.table, nil, it)
+func (r *rig) writeWithoutDelivery(it item.Item) { r.replaceWithoutDelivery(it, item.Store(it)) }
+
+func (r *rig) replaceWithoutDelivery(key item.Item, next item.Stored) {
+	s, p := r.stores["a"], placeOf(r.table, nil, key)
 	r.Must(s.agree(r.ctx, p.query(), p.clustering, untilApplied, func(current row.Iterator, timestamp int64) (_ row.Mutation, err error) {
 		e := edit{store: s, table: r.table, place: p, timestamp: timestamp}
 		if e.state, err = readState(current); err != nil {
 			return nil, err
 		}
-		err = e.replace(item.Store(it), false)
+		err = e.replace(next, false)
 		return append(row.Mutation{p.update(e.cells...)}, e.local...), err
 	}))
 }
@@ -308,4 +323,51 @@ func TestACommitIsForgottenOnceItsTokenHasExpired(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestABatchRegainsItsSizeAfterRoundsHaveFailed(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const records = 500
+		r.followClosely()
+		var batch []pendingRecord
+		for i := range records {
+			m := placeOf(r.table, nil, keyOf(spreadKeys(i))).message(1, nil)
+			record := versionedRecord{version: m.Version, record: []byte("{}")}
+			batch = append(batch, pendingRecord{versionedRecord: record, message: m, mark: markClustering(m), end: func(error) {}})
+		}
+		a := appender{store: r.stores["a"], shard: shardID{stream: r.table.Stream.ID}, items: groupByItem(batch)}
+		started := time.Now()
+		r.Must(a.run(r.ctx, minRoundBytes))
+		if lag, count := time.Since(started), r.records(); lag > maxLag || count != records {
+			r.T.Errorf("%d records have taken %s", count, lag)
+		}
+	})
+}
+
+func TestAStreamHasTheWriteOfANodeThatDiedJustBeforeItsTableWasDeleted(t *testing.T) {
+	for _, writer := range []string{"a", "c"} {
+		withRig(t, func(r *rig) {
+			const items = 20
+			r.followClosely()
+			var writes sync.WaitGroup
+			for i := range items {
+				writes.Go(func() {
+					if err := r.put(writer, spreadKeys(i), "v", i); err != nil {
+						r.T.Error(err)
+					}
+				})
+			}
+			writes.Wait()
+			r.Network.Partition([]string{writer}, slices.DeleteFunc([]string{"a", "b", "c"}, func(name string) bool { return name == writer }))
+			r.CutPower(writer)
+			s := r.stores["b"]
+			s.BeforeDelete(r.ctx, r.table)
+			_, err := s.Catalog.Change(r.ctx, "tab", func(*catalog.Table) (*catalog.Table, error) { return nil, nil })
+			r.Must(err)
+			r.Await("the stream is closed", func() bool { return s.Catalog.StreamByID(r.table.Stream.ID).Closed })
+			if _, count := r.replayStream(); count != items {
+				r.T.Errorf("the stream has %d of the %d writes through %s", count, items, writer)
+			}
+		})
+	}
 }
