@@ -191,6 +191,31 @@ func TestAnAcknowledgedWriteOutlivesItsProposer(t *testing.T) {
 	}
 }
 
+func TestAReadOutlastsTheDeathOfAProposerThatKeepsTheTurn(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		replicas, _ := w.replicasOf("k")
+		w.acknowledgeAndDie(replicas[0], "k", "v")
+		w.expect(replicas[1], Quorum, "k", "v")
+	})
+}
+
+func TestDamagedSlotsDoNotHideAPendingCommit(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		replicas, _ := w.replicasOf("k")
+		witness := replicas[0]
+		w.acknowledgeAndDie(replicas[1], "k", "v")
+		store := w.Node(witness).Replica.Store()
+		snapshot, err := store.Snapshot(w.ctx())
+		w.Must(err)
+		slots := snapshot.Files[schema.FixedID("system", "pending_commits")][0].Path
+		snapshot.Close()
+		w.CutPower(witness)
+		w.Must(w.Disk(witness).FlipBit(slots, 0))
+		w.Must(w.Start(witness))
+		w.Await("the write is applied", func() bool { return w.held(replicas[2], "k") == "v" })
+	})
+}
+
 func TestASilentKeeperCostsAWriteLittle(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
 		replicas, _ := w.replicasOf("k")

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// commitPatience is how long a read waits for the commits that were pending when it came.
-	commitPatience = 3 * time.Second
+	// commitPatience is how long a read waits for the commits that were pending when it came. That
+	// is enough for one to become overdue, and for its round to give up on a dead keeper.
+	commitPatience = 4500 * time.Millisecond
 	// doubtLifetime outlasts every read that was under way when a commit fell into doubt.
 	doubtLifetime = time.Minute
 )

@@ -34,7 +34,13 @@ type Batcher[K comparable, T any] struct {
 	pace  func() Pace
 
 	mu      sync.Mutex
-	waiting map[K][]T // has each key for which a goroutine is at work
+	waiting map[K]*keyItems[T] // has each key for which a goroutine is at work
+}
+
+type keyItems[T any] struct {
+	items          []T
+	added, flushed int
+	progress       wait.Broadcast
 }
 
 // NewBatcher returns a batcher that ends with an outbox, and drops what it then holds. On a lone
@@ -53,13 +59,41 @@ func (b *Batcher[K, T]) Add(key K, item T) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.waiting == nil {
-		b.waiting = map[K][]T{}
+		b.waiting = map[K]*keyItems[T]{}
 	}
-	items, busy := b.waiting[key]
-	b.waiting[key] = append(items, item)
-	if !busy {
+	k := b.waiting[key]
+	if k == nil {
+		k = new(keyItems[T])
+		b.waiting[key] = k
 		b.tasks.start(func(ctx context.Context) { b.drain(ctx, key) })
 	}
+	k.items = append(k.items, item)
+	k.added++
+}
+
+// AwaitFlushed waits until the items that a key has now have been flushed, or for patience at most.
+func (b *Batcher[K, T]) AwaitFlushed(ctx context.Context, key K, patience time.Duration) {
+	deadline := time.Now().Add(patience)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	k := b.waiting[key]
+	if k == nil {
+		return
+	}
+	for wanted := k.added; k.flushed < wanted && ctx.Err() == nil && time.Now().Before(deadline); {
+		progress := k.progress.Next()
+		b.mu.Unlock()
+		_ = wait.SleepOrWake(ctx, time.Until(deadline), progress) // the loop looks at ctx
+		b.mu.Lock()
+	}
+}
+
+func (b *Batcher[K, T]) noteFlushed(key K, count int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	k := b.waiting[key]
+	k.flushed += count
+	k.progress.Notify()
 }
 
 func (b *Batcher[K, T]) drain(ctx context.Context, key K) {
@@ -73,6 +107,7 @@ func (b *Batcher[K, T]) drain(ctx context.Context, key K) {
 			b.flush(ctx, key, batch)
 			return nil
 		})
+		b.noteFlushed(key, len(batch))
 		rest = b.pace().Next - time.Since(started)
 		if more {
 			rest = 0
@@ -84,7 +119,8 @@ func (b *Batcher[K, T]) drain(ctx context.Context, key K) {
 func (b *Batcher[K, T]) take(key K) (batch []T, more bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	items := b.waiting[key]
+	k := b.waiting[key]
+	items := k.items
 	if len(items) == 0 {
 		delete(b.waiting, key)
 		return nil, false
@@ -94,9 +130,9 @@ func (b *Batcher[K, T]) take(key K) (batch []T, more bool) {
 		size += b.size(items[count])
 	}
 	if count < len(items) {
-		b.waiting[key] = items[count:]
+		k.items = items[count:]
 		return items[:count:count], true
 	}
-	b.waiting[key] = make([]T, 0, count) // the next batch is likely to be as long
+	k.items = make([]T, 0, count) // the next batch is likely to be as long
 	return items, false
 }

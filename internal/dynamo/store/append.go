@@ -22,6 +22,8 @@ const (
 	appendLinger = 10 * time.Millisecond
 	// appendPace is the least time between two of a node's batches for one shard.
 	appendPace = 50 * time.Millisecond
+	// ownRecordsPatience is how long a reader of a shard waits for this node's batches.
+	ownRecordsPatience = time.Second
 	// maxStalledRounds is how many rounds in a row may take none of a batch's items further.
 	maxStalledRounds = 4
 	// After a round has failed, the next proposes this part of its bytes, but at least minRoundBytes.

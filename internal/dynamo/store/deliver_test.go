@@ -371,3 +371,17 @@ func TestAStreamHasTheWriteOfANodeThatDiedJustBeforeItsTableWasDeleted(t *testin
 		})
 	}
 }
+
+func TestAClientThatStaysOnOneNodeReadsItsRecordAtOnce(t *testing.T) {
+	withRig(t, func(r *rig) {
+		before := r.records()
+		for i := range uint64(5) {
+			it := keyOf(fmt.Sprint("own", i))
+			_, err := r.stores["b"].Write(r.ctx, &Write{Table: r.table, Key: it, Put: it})
+			r.Must(err)
+			if got := r.records(); got != before+i+1 {
+				r.T.Fatalf("after %d writes the stream has %d more records", i+1, got-before)
+			}
+		}
+	})
+}

@@ -93,8 +93,10 @@ func markClustering(m *handoff.Message) []byte {
 	return append(b, row.At)
 }
 
-// LastRecord returns the number of the latest record that a shard has had.
+// LastRecord returns the number of the latest record that a shard has had. It first gives this
+// node's own records time to arrive, so that a client which stays on one node reads its writes.
 func (s *Store) LastRecord(ctx context.Context, stream *catalog.Stream, shard int) (count uint64, err error) {
+	s.appends.AwaitFlushed(ctx, shardID{stream: stream.ID, number: shard}, ownRecordsPatience)
 	err = s.readValues(ctx, place{stream.ID, shardKey(shard), countClustering}.query(), func(_, value []byte) bool {
 		count = binary.BigEndian.Uint64(value)
 		return false
