@@ -157,6 +157,7 @@ func (r *round) exchange(ctx context.Context) error {
 		}
 		a := <-r.answers
 		if a == nil {
+			r.decision.YieldAbove = r.yieldAbove // the keeper may have given the turn to another
 			r.proposer.Slow()
 		} else if err := r.receive(ctx, a); err != nil {
 			return err

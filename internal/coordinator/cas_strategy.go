@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -148,12 +149,16 @@ type votePace struct{ average atomic.Int64 }
 
 func (p *votePace) observe(latency time.Duration) {
 	const weight = 4
-	average := p.average.Load()
-	p.average.Store(average + (int64(latency)-average)/weight)
+	sample := int64(max(latency, time.Microsecond))
+	average := cmp.Or(p.average.Load(), sample)
+	p.average.Store(average + (sample-average)/weight)
 }
 
 func (p *votePace) usual() time.Duration { return time.Duration(p.average.Load()) }
 
 func (p *votePace) patience() time.Duration {
+	if p.usual() == 0 {
+		return maxVotePatience // the first message waits for its connection too
+	}
 	return min(max(slowFactor*p.usual(), minVotePatience), maxVotePatience)
 }

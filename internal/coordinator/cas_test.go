@@ -308,3 +308,30 @@ func TestRequestsThatReadMoreThanAPageShareAKeyWithThoseThatDoNot(t *testing.T) 
 		w.expect("c", Serial, "k", fmt.Sprint(clients/3))
 	}, smallPages)
 }
+
+// Both others ask each other in its place, while it goes on to accept one of their proposals.
+func TestALateKeeperDoesNotMakeContendersOutbidEachOther(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.spreadOut()
+		replicas, _ := w.replicasOf("k")
+		for _, via := range replicas[1:] {
+			w.mustSwap(via, "warm"+via, "", "v")
+		}
+		w.Network.SetLatency(func(from, _ string) time.Duration {
+			if from == replicas[0] {
+				return 10 * roundTrip
+			}
+			return roundTrip / 2
+		})
+		var running sync.WaitGroup
+		for _, via := range replicas[1:] {
+			running.Go(func() {
+				if err := w.update(via, Serial, "k", plusOne).err; err != nil {
+					w.T.Errorf("through %s: %v", via, err)
+				}
+			})
+			time.Sleep(time.Millisecond)
+		}
+		running.Wait()
+	})
+}

@@ -133,8 +133,7 @@ func (r *Replica) Promise(ctx context.Context, s *Subject, bid Bid) (Vote, error
 		c := r.pendingOf(s, &v.Round)
 		v.Applied = c != nil && c.state == applied
 		undecided := v.Open() && !v.Applied
-		yields := bid.YieldAbove != 0 && v.Promised > max(v.Proposed, floor, bid.YieldAbove)
-		if undecided || yields {
+		if undecided || v.yields(bid.YieldAbove, floor) {
 			return nil
 		}
 		v.Granted = true
@@ -150,6 +149,10 @@ func (r *Replica) Promise(ctx context.Context, s *Subject, bid Bid) (Vote, error
 		}
 		return err
 	})
+}
+
+func (v *Vote) yields(above, floor Ballot) bool {
+	return above != 0 && v.Promised > max(v.Proposed, floor, above)
 }
 
 // settledPositions has, for each stripe of subjects, the end in the log of the latest commit
@@ -174,6 +177,8 @@ type ChainedProposal struct {
 	Earliest Ballot
 	// Base is the latest proposal that the head had. Its value is set unless it was settled.
 	Base Proposal
+	// YieldAbove is as in a Bid.
+	YieldAbove Ballot
 }
 
 // Witness prepares and accepts a chained proposal in one step, if this acceptor's promise would
@@ -181,8 +186,8 @@ type ChainedProposal struct {
 // The head and it are then a quorum that has applied the base and promised the ballot.
 // SameData runs under the subject's lock.
 func (r *Replica) Witness(ctx context.Context, s *Subject, p *ChainedProposal, sameData func() (bool, error)) (Vote, error) {
-	return r.vote(ctx, s, func(v *Vote, _ Ballot) (err error) {
-		if v.Proposed > p.Base.Ballot || v.Highest() >= p.Earliest {
+	return r.vote(ctx, s, func(v *Vote, floor Ballot) (err error) {
+		if v.Proposed > p.Base.Ballot || v.Highest() >= p.Earliest || v.yields(p.YieldAbove, floor) {
 			return nil
 		}
 		if err := r.catchUp(ctx, s, &v.Round, p.Base); err != nil {

@@ -22,7 +22,7 @@ var splitRead = ReadRequest{PageRequest: replica.PageRequest{RowBytes: 9, Query:
 func TestFormatsAreFrozen(t *testing.T) {
 	subject := &replica.Subject{Table: row.TableID{1}, Key: row.Key("k"), Item: []byte("i")}
 	chain := &Chain{Subject: *subject, Ballot: 9, ID: 2, TakeTurn: true, HeadApplied: true}
-	decision := &Decision{Value: []byte("v"), Earliest: 8, Base: replica.Proposal{Ballot: 3, Value: []byte("b")}, Read: []byte("r"), Digest: 5}
+	decision := &Decision{Value: []byte("v"), Earliest: 8, YieldAbove: 2, Base: replica.Proposal{Ballot: 3, Value: []byte("b")}, Read: []byte("r"), Digest: 5}
 	const chainBytes = "01000000000000000000000000000000016b016912" + "04010001"
 	for name, test := range map[string]struct {
 		got  []byte
@@ -33,7 +33,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"ballot":          {AppendBallot(nil, subject, 9), "01000000000000000000000000000000016b016912"},
 		"vote":            {appendVote(nil, &replica.Vote{Granted: true, Round: replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}}), "011210016d"},
 		"promise":         {chain.AppendPromise(nil, 7, 4, []byte("r")), chainBytes + "070872"},
-		"witness":         {chain.AppendWitness(nil, decision), chainBytes + "1006016201720000000000000005" + "76"},
+		"witness":         {chain.AppendWitness(nil, decision), chainBytes + "100406016201720000000000000005" + "76"},
 		"witness's vote":  {appendWitnessVote(nil, &Vote{Differs: true}), "000000000001"},
 		"read of commits": {(&ReadRequest{Commits: true}).Append(nil)[:1], "08"},
 		"last status":     {[]byte{statusRefused}, "03"},

@@ -99,9 +99,9 @@ func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, 
 // A Decision is a value, and what it was decided on.
 type Decision struct {
 	Value []byte
-	// Earliest and Base are those of replica.ChainedProposal.
-	Earliest replica.Ballot
-	Base     replica.Proposal
+	// Earliest, YieldAbove and Base are those of replica.ChainedProposal.
+	Earliest, YieldAbove replica.Ballot
+	Base                 replica.Proposal
 	// Read is an encoded ReadRequest, and Digest that of the head's page.
 	Read   []byte
 	Digest uint64
@@ -110,6 +110,7 @@ type Decision struct {
 // AppendWitness appends the payload of VerbWitness.
 func (c *Chain) AppendWitness(dst []byte, d *Decision) []byte {
 	dst = binary.AppendVarint(c.Append(dst), int64(d.Earliest))
+	dst = binary.AppendVarint(dst, int64(d.YieldAbove))
 	dst = binary.AppendVarint(dst, int64(d.Base.Ballot))
 	dst = codec.AppendBytes(dst, d.Base.Value)
 	dst = codec.AppendBytes(dst, d.Read)
@@ -119,6 +120,7 @@ func (c *Chain) AppendWitness(dst []byte, d *Decision) []byte {
 
 func readDecision(r *codec.Reader) (d Decision, err error) {
 	d.Earliest = replica.Ballot(r.Varint())
+	d.YieldAbove = replica.Ballot(r.Varint())
 	d.Base = replica.Proposal{Ballot: replica.Ballot(r.Varint()), Value: r.Bytes()}
 	d.Read = r.Bytes()
 	d.Digest = r.Uint64()
@@ -153,9 +155,10 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 		}
 	}
 	proposal := replica.ChainedProposal{
-		Proposal: replica.Proposal{Ballot: chain.Ballot, Value: decision.Value, Pending: chain.Pending},
-		Earliest: decision.Earliest,
-		Base:     decision.Base,
+		Proposal:   replica.Proposal{Ballot: chain.Ballot, Value: decision.Value, Pending: chain.Pending},
+		Earliest:   decision.Earliest,
+		YieldAbove: decision.YieldAbove,
+		Base:       decision.Base,
 	}
 	var vote Vote
 	vote.Vote, err = e.replica.Witness(ctx, &chain.Subject, &proposal, func() (bool, error) {
