@@ -309,3 +309,25 @@ func transact(t *trial) (outcome, error) {
 	}
 	return t.yardstick(load.Dynamo, o)
 }
+
+// connected runs an experiment once each node has dialled the others, which takes round trips of its own.
+func connected(run func(*trial) (outcome, error)) func(*trial) (outcome, error) {
+	const name, writes = "warm", 60
+	return func(t *trial) (outcome, error) {
+		conns := t.dialDynamo(clusterSize)
+		defer closeDynamo(conns)
+		if _, err := conns[0].Call("CreateTable", strings.Replace(table{}.definition(), tableName, name, 1)); err != nil {
+			return outcome{}, err
+		}
+		for node, addr := range t.addrs(dynamoPort) {
+			err := load.AwaitActive(addr, name)
+			for i := 0; i < writes && err == nil; i++ {
+				_, err = conns[node].Call("PutItem", fmt.Sprintf(`{"TableName":%q,"Item":{"p":{"S":"%d"}}}`, name, i))
+			}
+			if err != nil {
+				return outcome{}, err
+			}
+		}
+		return run(t)
+	}
+}

@@ -69,12 +69,12 @@ var rows = []row{
 	rateRow("one item with a stream at 50 ms", far("far-stream", hotItem(streaming, hotClients)), 500),
 	rateRow("one CQL partition at 50 ms", far("far-partition", claims(hotClients, oneKey)), 500),
 
-	tripsRow("CQL, new keys", far("trips-cql-new", claims(clusterSize, newKey))),
-	tripsRow("CQL, a key for each node", far("trips-cql-repeated", claims(clusterSize, ownKey))),
-	tripsRow("CQL, one key through each node in turn", far("trips-cql-moving", claims(1, oneKey))),
-	tripsRow("DynamoDB, new keys", far("trips-item-new", updates(clusterSize, newKey))),
-	tripsRow("DynamoDB, a key for each node", far("trips-item-repeated", updates(clusterSize, ownKey))),
-	tripsRow("DynamoDB, one key through each node in turn", far("trips-item-moving", updates(1, oneKey))),
+	tripsRow("CQL, new keys", far("trips-cql-new", connected(claims(clusterSize, newKey)))),
+	tripsRow("CQL, a key for each node", far("trips-cql-repeated", connected(claims(clusterSize, ownKey)))),
+	tripsRow("CQL, one key through each node in turn", far("trips-cql-moving", connected(claims(1, oneKey)))),
+	tripsRow("DynamoDB, new keys", far("trips-item-new", connected(updates(clusterSize, newKey)))),
+	tripsRow("DynamoDB, a key for each node", far("trips-item-repeated", connected(updates(clusterSize, ownKey)))),
+	tripsRow("DynamoDB, one key through each node in turn", far("trips-item-moving", connected(updates(1, oneKey)))),
 
 	lagRow("lag of stream and index after a burst at 50 ms", far("lag-burst", withLagMetric(burst.lagAfterBurst))),
 	lagRow("lag of stream and index after a coordinator is killed", near("lag-kill", withLagMetric(burst.lagAfterKill))),
