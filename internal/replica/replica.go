@@ -5,7 +5,8 @@
 // Pages and hashes are made from the canonical form of the data, so replicas that
 // mean the same answer with the same bytes. Whatever reads and then writes (a
 // counter, a Paxos phase) holds its key's lock for both, releases it, and only then
-// waits for the disk.
+// waits for the disk. A conditional write that was acknowledged before a quorum had
+// applied it is a pending commit on its acceptors, whose readers wait for it.
 package replica
 
 import (
