@@ -25,6 +25,7 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Config is what a Streamer needs. All of it is required.
@@ -72,25 +73,34 @@ func (s *Streamer) Stream(ctx context.Context, t cluster.Transfer) error {
 	return s.copyRange(ctx, state, t, tables...)
 }
 
+// maxTablesAtOnce is how many tables of a range are copied side by side. A small one costs little but round trips.
+const maxTablesAtOnce = 4
+
 // copyRange gives this node what a transfer's sources have of some tables, their ballot floors included.
 func (s *Streamer) copyRange(ctx context.Context, state *metadata.State, t cluster.Transfer, tables ...*schema.Table) error {
 	if !s.cluster.Clock().Checked {
 		return cluster.ErrClockUnchecked
 	}
 	targets := []ring.NodeID{s.self}
-	syncer := s.repairer.NewSyncer(state.Epoch, slices.Concat(t.From, targets), targets)
-	floor, err := syncer.RaiseFloors(ctx, 0) // which only reads them
+	nodes := slices.Concat(t.From, targets)
+	floor, err := s.repairer.NewSyncer(state.Epoch, nodes, targets).RaiseFloors(ctx, 0) // which only reads them
 	if err != nil {
 		return err
 	}
 	if _, err := s.replica.RaiseFloor(ctx, floor); err != nil {
 		return err
 	}
-	for _, table := range tables {
-		err := syncer.Sync(ctx, table.Storage, repair.SpanOf(t.Range))
+	copyTable := func(_ int, table *schema.Table) error {
+		err := s.repairer.NewSyncer(state.Epoch, nodes, targets).Sync(ctx, table.Storage, repair.SpanOf(t.Range))
 		// A table that was truncated meanwhile has been written to both sides from its start.
 		if err != nil && s.cluster.State().Schema.Stored(table.Storage) != nil {
 			return fmt.Errorf("copying %s of %s: %w", t.Range, table, err)
+		}
+		return nil
+	}
+	for some := range slices.Chunk(tables, maxTablesAtOnce) {
+		if err := wait.Each(ctx, some, copyTable); err != nil {
+			return err
 		}
 	}
 	return nil
