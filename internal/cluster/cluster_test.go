@@ -227,6 +227,7 @@ func TestStartsThatAreRefused(t *testing.T) {
 		wantError(w.t, err, "--found")
 		_, err = w.open("x", func(cfg *cluster.Config) { cfg.Replace = "b" })
 		wantError(w.t, err, "is still up")
+		time.Sleep(time.Second) // or its request to the other seed could arrive once b has stopped
 
 		w.stop("b")
 		_, err = w.open("b", func(cfg *cluster.Config) { cfg.DC = "elsewhere" })
