@@ -286,8 +286,9 @@ func TestLargeMessagesAreReadAFewAtATime(t *testing.T) {
 			r.T.Errorf("a flush holds %d messages, and returns %v", r.offered.Load(), err)
 		}
 		time.Sleep(2 * time.Second)
-		if held := r.offered.Load(); held != room+atOnce {
-			r.T.Errorf("%d messages are held once they are overdue, want %d", held, room+atOnce)
+		// The run that finds no room is short if its messages became overdue at different looks.
+		if held := r.offered.Load(); held <= room || held > room+atOnce {
+			r.T.Errorf("%d messages are held once they are overdue, want %d to %d", held, room+1, room+atOnce)
 		}
 	})
 }
