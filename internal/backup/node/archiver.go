@@ -175,7 +175,7 @@ func (a *archiver) markTails(ctx context.Context, nodes []ring.NodeID) (*archive
 	}
 	state := a.cfg.Cluster.State()
 	for _, keyspace := range state.Schema.Keyspaces() {
-		if keyspace.Internal && checkCoverage(state, keyspace, nodes) != nil {
+		if keyspace.Internal && checkCoverage(state, keyspace, nodes, nil) != nil {
 			m.Partial = true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup"
@@ -33,16 +34,39 @@ func (s *Service) settledState(ctx context.Context) (*metadata.State, error) {
 	return state, err
 }
 
-// checkCoverage demands so many replicas of a keyspace's every range that each write made at QUORUM is on one.
-func checkCoverage(state *metadata.State, keyspace *schema.Keyspace, live []ring.NodeID) error {
+// checkCoverage demands so many whole replicas of a keyspace's every range that each write made at QUORUM is on one.
+func checkCoverage(state *metadata.State, keyspace *schema.Keyspace, live, damaged []ring.NodeID) error {
 	placement := state.Placement(keyspace.Name)
 	if placement == nil {
 		return nil
 	}
 	for _, r := range placement.Ranges() {
-		down := slices.DeleteFunc(slices.Clone(r.Read), func(id ring.NodeID) bool { return slices.Contains(live, id) })
-		if 2*len(down) > len(r.Read) {
-			return fmt.Errorf("%s is down, so a backup could lack data of keyspace %s", state.Node(down[0]), keyspace.Name)
+		var reasons []string
+		for _, id := range r.Read {
+			switch {
+			case !slices.Contains(live, id):
+				reasons = append(reasons, fmt.Sprint(state.Node(id), " is down"))
+			case slices.Contains(damaged, id) && len(r.Read) > 1: // a sole replica has no gaps: what it loses is gone
+				reasons = append(reasons, fmt.Sprint(state.Node(id), " may have lost keys to disk damage"))
+			}
+		}
+		if 2*len(reasons) > len(r.Read) {
+			return fmt.Errorf("%s, so a backup could lack data of keyspace %s", strings.Join(reasons, " and "), keyspace.Name)
+		}
+	}
+	return nil
+}
+
+// checkSources is checkCoverage of every keyspace. A node that has gaps, or does not say, counts as damaged.
+func (s *Service) checkSources(ctx context.Context, state *metadata.State, live []ring.NodeID) error {
+	reports := s.cfg.Cluster.Reports(ctx)
+	damaged := slices.DeleteFunc(slices.Clone(live), func(id ring.NodeID) bool {
+		report, reported := reports[id]
+		return reported && report.Gaps == 0
+	})
+	for _, keyspace := range state.Schema.Keyspaces() {
+		if err := checkCoverage(state, keyspace, live, damaged); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -80,10 +104,8 @@ func (s *Service) tryCut(ctx context.Context) (*backup.Cut, error) {
 		return nil, err
 	}
 	nodes := s.liveNodes(ctx, before)
-	for _, keyspace := range before.Schema.Keyspaces() {
-		if err := checkCoverage(before, keyspace, nodes); err != nil {
-			return nil, err
-		}
+	if err := s.checkSources(ctx, before, nodes); err != nil {
+		return nil, err
 	}
 	// Flushing first leaves little to do while the gates are shut.
 	if len(nodes) > 1 {
@@ -103,6 +125,9 @@ func (s *Service) tryCut(ctx context.Context) (*backup.Cut, error) {
 	// The later schema knows every column that the snapshots hold.
 	after := s.cfg.Cluster.State()
 	c.Time = s.cfg.Now()
+	if err == nil {
+		err = s.checkSources(ctx, before, nodes) // a scrub may have come since
+	}
 	switch {
 	case err != nil:
 	case after.Move != nil || after.Settled != before.Settled:

@@ -1,0 +1,61 @@
+package node_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anillodb/anillo/internal/backup"
+	"github.com/anillodb/anillo/internal/backup/node"
+	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/simulation"
+)
+
+func TestAReplicaWithGapsDoesNotStandInForOneThatIsDown(t *testing.T) {
+	simulation.Test(t, 1, func(c *simulation.Cluster) {
+		ctx := c.T.Context()
+		services := map[string]*node.Service{}
+		c.Attach = func(n *simulation.Node) func() {
+			services[n.Name] = node.New(node.Config{
+				Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
+				FS: n.FS, Scratch: "scratch", Local: "backups", Now: n.Now, Logger: n.Logger,
+			})
+			return services[n.Name].Close
+		}
+		c.Grow("east", "a", "b", "c")
+		c.Must(c.Replicate(schema.Replication{Factor: 3}))
+		table := c.CreateTable("t", time.Hour).Storage
+		var b row.Builder
+		b.Row(row.Static)
+		b.Cell(row.Cell{Column: 1, Timestamp: 1, Value: []byte("v")})
+		c.Must(c.Node("a").Coordinator.Write(ctx, coordinator.All, row.Mutation{{Table: table, Key: row.AppendKey(nil, []byte("k")), Entries: b.Entries()}}))
+		cut := func() error {
+			_, err := backup.Ask[*backup.Cut](ctx, services["a"].Do, backup.Request{Op: backup.OpCut})
+			return err
+		}
+		c.Stop("b")
+		c.Settle()
+		c.Must(cut())
+
+		damaged := c.Node("c").Replica
+		stats, err := damaged.Store().Stats(table)
+		c.Must(err)
+		const headerBytes = 12
+		c.Must(c.Disk("c").Files().Damage(stats.Files[0].Path, func(data []byte) []byte {
+			data[headerBytes] ^= 1
+			return data
+		}))
+		_, err = damaged.Scrub(ctx, table)
+		c.Must(err)
+		if err := cut(); err == nil || !strings.Contains(err.Error(), "(c) may have lost keys to disk damage") {
+			c.T.Errorf("a backup gave %v", err)
+		}
+
+		c.Must(c.Start("b"))
+		c.Settle()
+		c.Must(cut())
+	})
+}
