@@ -23,11 +23,12 @@ func Sleep(ctx context.Context, d time.Duration) error { return SleepOrWake(ctx,
 
 // SleepOrWake is a Sleep that ends early, with no error, once it can receive from wake.
 func SleepOrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
+	// Even with no delay: a loop of retries must not hold up a connection's reader.
+	inline.Leave(ctx)
 	// The race detector can crash on timers that are due at once, under testing/synctest.
 	if d <= 0 {
 		return context.Cause(ctx)
 	}
-	inline.Leave(ctx)
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
