@@ -2,6 +2,7 @@ package handoff
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -28,10 +29,11 @@ func unpaced() Pace { return Pace{} }
 // A Batcher gathers items in memory, and flushes those of each key in order, a batch at a time.
 // Its callers bound what it holds.
 type Batcher[K comparable, T any] struct {
-	tasks *tasks
-	size  func(T) int
-	flush func(context.Context, K, []T)
-	pace  func() Pace
+	tasks  *wait.Tasks
+	logger *slog.Logger
+	size   func(T) int
+	flush  func(context.Context, K, []T)
+	pace   func() Pace
 
 	mu      sync.Mutex
 	waiting map[K]*keyItems[T] // has each key for which a goroutine is at work
@@ -46,7 +48,7 @@ type keyItems[T any] struct {
 // NewBatcher returns a batcher that ends with an outbox, and drops what it then holds. On a lone
 // node, whose writers wait for their deliveries, it ignores pace.
 func NewBatcher[K comparable, T any](o *Outbox, pace Pace, size func(T) int, flush func(context.Context, K, []T)) *Batcher[K, T] {
-	return &Batcher[K, T]{tasks: o.tasks, size: size, flush: flush, pace: func() Pace {
+	return &Batcher[K, T]{tasks: o.tasks, logger: o.logger, size: size, flush: flush, pace: func() Pace {
 		if o.service.alone() {
 			return unpaced()
 		}
@@ -65,7 +67,7 @@ func (b *Batcher[K, T]) Add(key K, item T) {
 	if k == nil {
 		k = new(keyItems[T])
 		b.waiting[key] = k
-		b.tasks.start(func(ctx context.Context) { b.drain(ctx, key) })
+		b.tasks.Go(func(ctx context.Context) { b.drain(ctx, key) })
 	}
 	k.items = append(k.items, item)
 	k.added++
@@ -103,7 +105,7 @@ func (b *Batcher[K, T]) drain(ctx context.Context, key K) {
 			return
 		}
 		started := time.Now()
-		_ = panics.Survive(b.tasks.logger, func() error { // it has been logged
+		_ = panics.Survive(b.logger, func() error { // it has been logged
 			b.flush(ctx, key, batch)
 			return nil
 		})

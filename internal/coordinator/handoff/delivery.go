@@ -58,7 +58,7 @@ func (o *Outbox) begin(ctx context.Context, m *Message) (*Delivery, error) {
 
 func (d *Delivery) run(ctx context.Context, deliver Deliverer) error {
 	end := d.Part()
-	err := panics.Survive(d.outbox.tasks.logger, func() error { return deliver(ctx, d) })
+	err := panics.Survive(d.outbox.logger, func() error { return deliver(ctx, d) })
 	end(err)
 	return err
 }
@@ -70,8 +70,8 @@ func (d *Delivery) wait(ctx context.Context) error {
 	case <-d.ended:
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-d.outbox.tasks.ctx.Done():
-		return d.outbox.tasks.ctx.Err()
+	case <-d.outbox.tasks.Context().Done():
+		return d.outbox.tasks.Context().Err()
 	}
 	if failure := d.failure.Load(); failure != nil {
 		return *failure
@@ -100,7 +100,7 @@ func (d *Delivery) endPart(err error) {
 		return
 	}
 	// A replica that misses the deletion learns of it when it finds the message overdue.
-	o.write(o.tasks.ctx, row.Mutation{d.deletion(o.table, o.service.cluster.Now().Unix())}, release)
+	o.write(o.tasks.Context(), row.Mutation{d.deletion(o.table, o.service.cluster.Now().Unix())}, release)
 }
 
 // Write adds plain writes, each under its own token, and keeps them. Only the Deliverer may call it.
@@ -134,8 +134,8 @@ func (o *Outbox) write(ctx context.Context, m row.Mutation, done func(error)) (p
 
 // flushWrites does not wait for its batch, so that a silent replica does not keep the next from the others.
 func (o *Outbox) flushWrites(_ context.Context, _ struct{}, batch []write) {
-	o.tasks.start(func(ctx context.Context) {
-		err := panics.Survive(o.tasks.logger, func() error {
+	o.tasks.Go(func(ctx context.Context) {
+		err := panics.Survive(o.logger, func() error {
 			o.service.writeEverywhere(ctx, batch, majority)
 			return nil
 		})

@@ -25,6 +25,7 @@ import (
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Coordinator is what a Service needs of the node's coordinator.
@@ -60,7 +61,7 @@ type Service struct {
 	cluster *cluster.Cluster
 	replica *replica.Replica
 	self    ring.NodeID
-	tasks   *tasks
+	tasks   *wait.Tasks
 
 	hints, batches *table
 	outbox         atomic.Pointer[Outbox]
@@ -75,10 +76,10 @@ type Service struct {
 
 // Start returns a service that is at work. It must be called before the cluster is started.
 func Start(cfg Config) *Service {
-	s := &Service{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self(), tasks: newTasks(cfg.Logger)}
+	s := &Service{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self(), tasks: wait.NewTasks()}
 	s.hints = s.newTable("hints", s.replica.HintsTable(), cfg.HintWindow, s.replayHints)
 	s.batches = s.newTable("batches", s.replica.BatchesTable(), 0, s.replayBatches)
-	s.unstored = &Batcher[struct{}, hint]{tasks: s.tasks, size: hint.size, flush: s.storeHints, pace: unpaced}
+	s.unstored = &Batcher[struct{}, hint]{tasks: s.tasks, logger: cfg.Logger, size: hint.size, flush: s.storeHints, pace: unpaced}
 	cfg.RPC.Handle(rpc.VerbLogBatch, cfg.RPC.IfServing(s.serveLogBatch))
 	cfg.RPC.Handle(rpc.VerbDropBatch, s.serveDropBatch)
 	cfg.RPC.Handle(rpc.VerbAdopt, cfg.RPC.IfServing(s.serveAdopt))
@@ -88,7 +89,7 @@ func Start(cfg Config) *Service {
 }
 
 // Close stops the work on hints and batches. The outbox has a Close of its own.
-func (s *Service) Close() { s.tasks.close() }
+func (s *Service) Close() { s.tasks.Close() }
 
 // Stats is what a Service has done since it was started, and what it has yet to do.
 type Stats struct {

@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -41,7 +43,8 @@ type Outbox struct {
 	service *Service
 	table   row.TableID
 	handler Handler
-	tasks   *tasks
+	tasks   *wait.Tasks
+	logger  *slog.Logger
 
 	inFlight *semaphore.Weighted
 	writes   *Batcher[struct{}, write]
@@ -53,7 +56,7 @@ type Outbox struct {
 // NewOutbox returns the outbox of a table, which is in the keyspace of the writes that post to
 // it and need not exist yet. A Service has one.
 func (s *Service) NewOutbox(table row.TableID) *Outbox {
-	o := &Outbox{service: s, table: table, tasks: newTasks(s.cfg.Logger), inFlight: semaphore.NewWeighted(maxInFlightBytes)}
+	o := &Outbox{service: s, table: table, tasks: wait.NewTasks(), logger: s.cfg.Logger, inFlight: semaphore.NewWeighted(maxInFlightBytes)}
 	o.writes = NewBatcher(o, Pace{Next: writePace}, write.size, o.flushWrites)
 	o.queue = s.newQueue("outbox", o.tasks, overdueInterval)
 	o.queue.scan = o.scan
@@ -72,7 +75,7 @@ func (o *Outbox) Start(h Handler) {
 }
 
 // Close ends the deliveries that are under way. Their messages stay with the replicas.
-func (o *Outbox) Close() { o.tasks.close() }
+func (o *Outbox) Close() { o.tasks.Close() }
 
 // Undelivered visits, in order and until visit returns false, the messages of m's subject that
 // are later than version after and no later than m, and that a quorum has not seen deleted.
@@ -158,9 +161,9 @@ func (o *Outbox) resend(ctx context.Context, m *Message) (*Delivery, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.tasks.start(func(ctx context.Context) {
+	o.tasks.Go(func(ctx context.Context) {
 		if err := d.run(ctx, o.handler.Deliver); err != nil {
-			o.tasks.logger.Debug("an outbox message cannot be delivered yet", "error", err)
+			o.logger.Debug("an outbox message cannot be delivered yet", "error", err)
 		}
 	})
 	return d, nil

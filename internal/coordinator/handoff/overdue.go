@@ -90,8 +90,8 @@ func (o *Outbox) eachHeld(ctx context.Context, q *row.Query, visit func(key row.
 // Each note backs off by itself, so a failure does not end the pass.
 func (o *Outbox) resendOverdue(ctx context.Context, _ ring.NodeID, run []entry) error {
 	err := o.resendAll(ctx, o.notes.takeOverdue(run, o.overdue))
-	if err != nil && !panics.Log(o.tasks.logger, err) {
-		o.tasks.logger.Debug("overdue outbox messages cannot be read yet", "error", err)
+	if err != nil && !panics.Log(o.logger, err) {
+		o.logger.Debug("overdue outbox messages cannot be read yet", "error", err)
 	}
 	return ctx.Err()
 }

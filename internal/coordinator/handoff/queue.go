@@ -3,6 +3,7 @@ package handoff
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"sync"
 	"time"
@@ -50,9 +51,10 @@ type deliverer func(ctx context.Context, node ring.NodeID, run []entry) error
 // lane's cursor, which spares it the tombstones of what has been delivered, and takes run after
 // run with no rest.
 type queue struct {
-	name  string
-	tasks *tasks
-	now   func() time.Time
+	name   string
+	tasks  *wait.Tasks
+	logger *slog.Logger
+	now    func() time.Time
 	// clockChecked reports whether the entries' age is known.
 	clockChecked func() bool
 	// interval is the rest before each pass, unless the last one failed.
@@ -94,15 +96,15 @@ type lane struct {
 }
 
 // newQueue returns a queue that lacks scan, read and deliver.
-func (s *Service) newQueue(name string, t *tasks, interval time.Duration) *queue {
+func (s *Service) newQueue(name string, t *wait.Tasks, interval time.Duration) *queue {
 	return &queue{
-		name: name, tasks: t, interval: interval, now: s.cluster.Now,
+		name: name, tasks: t, logger: s.cfg.Logger, interval: interval, now: s.cluster.Now,
 		clockChecked: func() bool { return s.cluster.Clock().Checked },
 		rescan:       inline.NewSignal(), lanes: map[ring.NodeID]*lane{},
 	}
 }
 
-func (q *queue) start() { q.tasks.start(q.scanForever) }
+func (q *queue) start() { q.tasks.Go(q.scanForever) }
 
 // laneOf returns a node's lane, which it starts if there is none. The caller holds mu.
 func (q *queue) laneOf(node ring.NodeID) *lane {
@@ -110,7 +112,7 @@ func (q *queue) laneOf(node ring.NodeID) *lane {
 	if l == nil {
 		l = &lane{all: emptySpan, added: emptySpan}
 		q.lanes[node] = l
-		q.tasks.start(func(ctx context.Context) { q.drain(ctx, node) })
+		q.tasks.Go(func(ctx context.Context) { q.drain(ctx, node) })
 	}
 	return l
 }
@@ -180,12 +182,12 @@ func (q *queue) drain(ctx context.Context, node ring.NodeID) {
 			continue
 		}
 		var left span
-		err := panics.Survive(q.tasks.logger, func() (err error) {
+		err := panics.Survive(q.logger, func() (err error) {
 			left, err = q.pass(ctx, node)
 			return err
 		})
 		if err != nil && !errors.Is(err, errNotYet) {
-			q.tasks.logger.Debug("delivery interrupted", "queue", q.name, "node", node, "error", err)
+			q.logger.Debug("delivery interrupted", "queue", q.name, "node", node, "error", err)
 			rest = min(2*rest, maxBackoff)
 			continue
 		}
@@ -257,10 +259,10 @@ func (q *queue) endPass(node ring.NodeID, left span) (ended bool) {
 func (q *queue) scanForever(ctx context.Context) {
 	for {
 		started := time.Now()
-		err := panics.Survive(q.tasks.logger, func() error { return q.scan(ctx) })
+		err := panics.Survive(q.logger, func() error { return q.scan(ctx) })
 		rest := min(max(scanRestFactor*time.Since(started), minScanRest), maxScanRest)
 		if err != nil {
-			q.tasks.logger.Debug("scan interrupted", "queue", q.name, "error", err)
+			q.logger.Debug("scan interrupted", "queue", q.name, "error", err)
 			rest = 0
 		}
 		if wait.SleepOrWake(ctx, rest, q.rescan) != nil {

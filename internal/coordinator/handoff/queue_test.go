@@ -12,6 +12,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // A memoryQueue keeps its entries in memory, and records when it offers a run.
@@ -29,10 +30,10 @@ func withQueue(t *testing.T, refuse func(ring.NodeID, entry) error, f func(*test
 	synctest.Test(t, func(t *testing.T) {
 		m := &memoryQueue{began: time.Now(), stored: map[ring.NodeID][]entry{}}
 		m.queue = &queue{
-			tasks: newTasks(slog.New(slog.DiscardHandler)), interval: time.Second, now: time.Now,
+			tasks: wait.NewTasks(), logger: slog.New(slog.DiscardHandler), interval: time.Second, now: time.Now,
 			clockChecked: func() bool { return true }, rescan: inline.NewSignal(), lanes: map[ring.NodeID]*lane{},
 		}
-		defer m.tasks.close()
+		defer m.tasks.Close()
 		m.read = func(_ context.Context, node ring.NodeID, from int64) ([]entry, error) {
 			m.mu.Lock()
 			defer m.mu.Unlock()
@@ -136,9 +137,10 @@ func TestABatcherPacesItsBatchesUnlessTheyAreFull(t *testing.T) {
 		var flushes []flush
 		began := time.Now()
 		b := &Batcher[int, int]{
-			tasks: newTasks(slog.New(slog.DiscardHandler)),
-			size:  func(size int) int { return size },
-			pace:  func() Pace { return Pace{Next: time.Second} },
+			tasks:  wait.NewTasks(),
+			logger: slog.New(slog.DiscardHandler),
+			size:   func(size int) int { return size },
+			pace:   func() Pace { return Pace{Next: time.Second} },
 			flush: func(_ context.Context, _ int, batch []int) {
 				flushes = append(flushes, flush{time.Since(began), len(batch)})
 			},
@@ -151,7 +153,7 @@ func TestABatcherPacesItsBatchesUnlessTheyAreFull(t *testing.T) {
 		b.Add(0, MaxBatchBytes)
 		b.Add(0, 1)
 		time.Sleep(time.Minute)
-		b.tasks.close()
+		b.tasks.Close()
 		if want := []flush{{0, 1}, {time.Second, MaxBatchItems}, {time.Second, 2}, {time.Second, 1}}; !slices.Equal(flushes, want) {
 			t.Errorf("got %v, want %v", flushes, want)
 		}

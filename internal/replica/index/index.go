@@ -23,7 +23,6 @@ import (
 	"log/slog"
 	"math"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,10 +43,7 @@ type Set struct {
 	schema   *schema.Snapshot
 	classes  map[string]Class
 
-	ctx     context.Context //nolint:containedctx // the set's lifetime
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders the start of a worker with Close
-	workers sync.WaitGroup
+	workers *wait.Tasks
 	turn    wait.Mutex // held by the one build or sweep that runs
 }
 
@@ -69,7 +65,7 @@ type index struct {
 // New returns a set with no indexes.
 func New(store *storage.Store, now func() time.Time, logger *slog.Logger) *Set {
 	s := &Set{store: store, logger: logger, clock: clock{now: now}, schema: new(schema.Snapshot), classes: map[string]Class{}}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.workers = wait.NewTasks()
 	s.catalog.Store(new(catalog))
 	return s
 }
@@ -207,9 +203,4 @@ func (s *Set) Sweep(table row.TableID) {
 }
 
 // Close stops builds and sweeps. A build resumes when the store is next opened.
-func (s *Set) Close() {
-	s.mu.Lock()
-	s.cancel()
-	s.mu.Unlock()
-	s.workers.Wait()
-}
+func (s *Set) Close() { s.workers.Close() }

@@ -65,7 +65,7 @@ func (s *Set) saveSize(ctx context.Context, x *index, postings int64) error {
 func (s *Set) loadState(x *index) *state {
 	st := new(state)
 	st.setSize(0)
-	it, err := s.store.Read(s.ctx, &row.Query{Table: x.Storage, Key: stateKey})
+	it, err := s.store.Read(s.workers.Context(), &row.Query{Table: x.Storage, Key: stateKey})
 	if err == nil {
 		defer it.Close()
 		var r row.Reader

@@ -29,28 +29,24 @@ func (s *Set) tend(x *index) {
 	if !x.due() || x.dormant() || x.tended.Load() || x.tended.Swap(true) {
 		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() == nil {
-		s.workers.Go(func() { s.work(x) })
-	}
+	s.workers.Go(func(ctx context.Context) { s.work(ctx, x) })
 }
 
-func (s *Set) work(x *index) {
+func (s *Set) work(ctx context.Context, x *index) {
 	for x.due() {
-		err := s.inTurn(s.ctx, func() error {
+		err := s.inTurn(ctx, func() error {
 			if x.built.Load() {
-				return s.sweep(s.ctx, x)
+				return s.sweep(ctx, x)
 			}
-			return s.build(s.ctx, x)
+			return s.build(ctx, x)
 		})
-		if errors.Is(err, storage.ErrNoTable) || errors.Is(err, storage.ErrClosed) || s.ctx.Err() != nil {
+		if errors.Is(err, storage.ErrNoTable) || errors.Is(err, storage.ErrClosed) || ctx.Err() != nil {
 			return
 		}
 		if err != nil {
 			panics.Log(s.logger, err)
 			s.logger.Error("work on an index failed and will be retried", "table", x.table.String(), "index", x.Name, "error", err)
-			_ = wait.Sleep(s.ctx, retryDelay) // cut short only by Close, which the next round notices
+			_ = wait.Sleep(ctx, retryDelay) // cut short only by Close, which the next round notices
 		}
 	}
 	x.tended.Store(false)
