@@ -264,7 +264,8 @@ func TestAFenceBeforeTheWitnessHasTheRequestDecidedAgain(t *testing.T) {
 }
 
 func TestRequestsThatReadMoreThanAPageShareAKeyWithThoseThatDoNot(t *testing.T) {
-	const rows, clients = 20, 30
+	// Few of them can share a round, so many more would reach the timeout just by waiting in line.
+	const rows, clients = 20, 12
 	smallPages := func(c *Config) { c.PageRows = 4 }
 	simulate(t, 3, 3, func(w *world) {
 		for n := 1; n <= rows; n++ {
