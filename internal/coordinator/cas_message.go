@@ -20,7 +20,7 @@ var phaseVerbs = [...]transport.Verb{
 	paxos.Choose:  rpc.VerbChoose,
 }
 
-// send sends what the proposer has to, to this node last since that answers at once. It reports
+// send sends what the proposer has to, to this node last since that works on this goroutine. It reports
 // whether it has asked a peer that another could stand in for.
 func (r *round) send(ctx context.Context) (replaceable bool) {
 	var own paxos.Send
@@ -38,10 +38,27 @@ func (r *round) send(ctx context.Context) (replaceable bool) {
 		r.c.cluster.Transport().Go(r.message(s), r.c.cfg.WriteTimeout, receiver)
 	}
 	if own.To != 0 {
-		body, err := r.c.rpc.Call(ctx, r.message(own), r.c.cfg.WriteTimeout)
-		r.answers <- new(decodeAnswer(own.To, own.Phase, body, err))
+		r.askOwn(ctx, own)
 	}
 	return replaceable
+}
+
+// askOwn has this node's replica answer when its vote is durable, as any other would, so that
+// the round need not wait for its disk.
+func (r *round) askOwn(ctx context.Context, s paxos.Send) {
+	reply, err := r.c.rpc.Serve(ctx, r.message(s))
+	vote := new(decodeAnswer(s.To, s.Phase, reply.Body, err))
+	store, answers := r.c.replica.Store(), r.answers
+	if err != nil || reply.After <= store.Synced() {
+		answers <- vote
+		return
+	}
+	store.Notify(reply.After, func(synced bool) {
+		if !synced {
+			*vote = paxos.Answer{From: s.To, Phase: s.Phase, Err: rpc.ErrNotSynced}
+		}
+		answers <- vote
+	})
 }
 
 // message returns one that is valid until the next.

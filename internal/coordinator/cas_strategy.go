@@ -27,7 +27,7 @@ const (
 //
 //	own head   one round trip, if nobody else wants the subject
 //	keeper     the keeper of the turn is the head: two round trips, and the wait in its queue
-//	classic    for all else: larger quorums, moves, replicas that differ, and open proposals
+//	classic    for all else: larger quorums, moves, replicas that differ, a keeper with a slow disk, and open proposals
 type strategy struct {
 	chains  int  // chained rounds that were lost
 	outbid  int  // classic ones
@@ -90,7 +90,7 @@ func (r *round) learn(a *paxos.Answer) {
 	case a.Vote.Contended:
 		s.queue = true
 		r.c.contention.note(r.key)
-	case a.Vote.Differs:
+	case a.Vote.NeedsClassic:
 		s.classic = true
 	}
 	switch {

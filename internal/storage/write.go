@@ -177,6 +177,9 @@ func (s *Store) Recovered() Position { return s.replayed }
 // Synced returns the position up to which the log would survive a power cut.
 func (s *Store) Synced() Position { return s.logSynced() }
 
+// SlowToSync reports whether the disk has lately been far slower than a healthy one.
+func (s *Store) SlowToSync() bool { return s.log != nil && s.log.Slow() }
+
 // Durable reports whether [Store.Wait] would return at once.
 func (s *Store) Durable(upTo Position) bool {
 	return s.cfg.Sync == SyncPeriodic || s.logSynced() >= upTo

@@ -34,7 +34,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"vote":            {appendVote(nil, &replica.Vote{Granted: true, Round: replica.Round{Promised: 9, Proposed: 8, Proposal: []byte("m")}}), "011210016d"},
 		"promise":         {chain.AppendPromise(nil, 7, 4, []byte("r")), chainBytes + "070872"},
 		"witness":         {chain.AppendWitness(nil, decision), chainBytes + "100406016201720000000000000005" + "76"},
-		"witness's vote":  {appendWitnessVote(nil, &Vote{Differs: true}), "000000000001"},
+		"witness's vote":  {appendWitnessVote(nil, &Vote{NeedsClassic: true}), "000000000001"},
 		"read of commits": {(&ReadRequest{Commits: true}).Append(nil)[:1], "08"},
 		"last status":     {[]byte{statusRefused}, "03"},
 		"last verbs":      {[]byte{byte(VerbDropBatch), byte(VerbSettle), byte(VerbAdopt)}, "494e84"},

@@ -20,8 +20,9 @@ type Vote struct {
 	replica.Vote
 	// Contended means that proposers were queueing for the subject's turn.
 	Contended bool
-	// Differs means that a witness has other data than the head.
-	Differs bool
+	// NeedsClassic means that no chained round will do: a witness has other data than the head, or
+	// keeps the turn and has a slow disk.
+	NeedsClassic bool
 	// Read is the reply to the read that came with the request, if that was granted.
 	Read []byte
 }
@@ -59,7 +60,7 @@ func DecodeVote(verb transport.Verb, body []byte) (v Vote, err error) {
 		v.Applied = r.Bool()
 	case VerbWitness:
 		v.Contended = r.Bool()
-		v.Differs = r.Bool()
+		v.NeedsClassic = r.Bool()
 	}
 	v.Read = r.Rest()
 	return v, r.Err()

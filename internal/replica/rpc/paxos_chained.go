@@ -14,6 +14,10 @@ import (
 // maxSteps bounds how far one promise may raise a ballot above the earlier ones.
 const maxSteps = 1 << 12
 
+// errSlowDisk declines a part in a chained round. That waits for each of its acceptors in turn,
+// with the subject's other proposers behind it, where a classic round goes on with the fastest.
+const errSlowDisk = refusal("the replica's disk is too slow for a chained round")
+
 func (e *Endpoint) handleChainedRounds() {
 	e.Handle(VerbPromise, e.Fenced(e.servePromise))
 	e.Handle(VerbWitness, e.serveWitness)
@@ -81,6 +85,9 @@ func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, 
 			return Reply{}, err
 		}
 	}
+	if e.replica.Store().SlowToSync() {
+		return Reply{}, errSlowDisk
+	}
 	least := max(chain.Ballot, replica.Ballot(e.cluster.Now().UnixMicro()))
 	vote, err := e.replica.Promise(ctx, &chain.Subject, replica.Bid{Least: least, Steps: int(steps), YieldAbove: yieldAbove})
 	if err != nil {
@@ -147,6 +154,14 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 	if err := e.checkServing(request.From); err != nil {
 		return Reply{}, err
 	}
+	slow := e.replica.Store().SlowToSync()
+	switch {
+	case slow && chain.TakeTurn:
+		// The next witness would be asked without the turn.
+		return Reply{Body: appendWitnessVote(body, &Vote{NeedsClassic: true})}, nil
+	case slow:
+		return Reply{}, errSlowDisk
+	}
 	turn := ticket{request.From, chain.ID}
 	if chain.TakeTurn {
 		taken, queued := e.turns.tryTake(turn, chain.Subject.Hash())
@@ -166,7 +181,7 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 			return false, err
 		}
 		same, err := e.hasPage(ctx, &decision, body[len(body):])
-		vote.Differs = !same
+		vote.NeedsClassic = !same
 		return same, err
 	})
 	if chain.TakeTurn && (err != nil || !vote.Granted) {
@@ -187,7 +202,7 @@ func (e *Endpoint) checkEpoch(epoch uint64) error {
 func appendWitnessVote(dst []byte, v *Vote) []byte {
 	dst = appendVote(dst, &v.Vote)
 	dst = codec.AppendBool(dst, v.Contended)
-	return codec.AppendBool(dst, v.Differs)
+	return codec.AppendBool(dst, v.NeedsClassic)
 }
 
 // hasPage reports whether this replica has the data that a decision was made on.

@@ -70,6 +70,7 @@ type Log struct {
 	buffered     bool
 
 	syncTime, rollTime stopwatch
+	slowSyncEnded      atomic.Pointer[time.Time]
 	refusal            atomic.Pointer[refusal] // written under mu
 
 	end    atomic.Uint64 // written under mu

@@ -7,8 +7,13 @@ import (
 	"time"
 )
 
-// StallAfter is how long the disk may take over one call before the log counts as stalled.
-const StallAfter = 5 * time.Second
+const (
+	// StallAfter is how long the disk may take over one call before the log counts as stalled.
+	StallAfter = 5 * time.Second
+	// The log counts as slow once a sync has taken slowAfter, and for slowMemory after its end.
+	slowAfter  = 100 * time.Millisecond
+	slowMemory = 3 * time.Second
+)
 
 // ErrStalled means that the disk is not answering. What was appended may yet become durable.
 var ErrStalled = errors.New("the disk does not answer")
@@ -49,6 +54,14 @@ func (l *Log) Health() error {
 	return nil
 }
 
+// Slow reports whether a sync has lately taken far longer than a healthy disk needs.
+func (l *Log) Slow() bool {
+	if ended := l.slowSyncEnded.Load(); ended != nil && time.Since(*ended) < slowMemory {
+		return true
+	}
+	return l.syncTime.elapsed() >= slowAfter
+}
+
 // noteOutcome keeps the error of an append or a sync for Health. The caller holds mu.
 func (l *Log) noteOutcome(err error) {
 	switch {
@@ -70,6 +83,9 @@ func (l *Log) syncWatched() {
 		defer watchdog.Stop()
 	}
 	_ = l.Sync(end) // the error is kept, and the next Append returns it
+	if l.syncTime.elapsed() >= slowAfter {
+		l.slowSyncEnded.Store(new(time.Now()))
+	}
 
 	// An append that is stuck in the disk holds mu, and so shows as a stall here.
 	l.mu.Lock()

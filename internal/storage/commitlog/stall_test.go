@@ -60,3 +60,36 @@ func TestOneFailedAppendDoesNotCountAgainstAnIdleLogForEver(t *testing.T) {
 		must(t, l.Health())
 	})
 }
+
+func TestALogIsSlowDuringALongSyncAndForAWhileAfter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var delay atomic.Int64
+		fs := vfs.Intercept(vfs.NewMem(), func(op vfs.Op, _ string) error {
+			if op == vfs.OpSync {
+				time.Sleep(time.Duration(delay.Swap(0)))
+			}
+			return nil
+		})
+		l, err := Open(Config{FS: fs, Dir: testDir, SyncTimeout: time.Minute}, nil)
+		must(t, err)
+		defer l.Close()
+		beginSync := func(length time.Duration) {
+			delay.Store(int64(length))
+			end, err := l.Append([]byte("record"))
+			must(t, err)
+			l.Notify(nil, end, func(bool) {})
+		}
+		expectAfter := func(pause time.Duration, when string, want bool) {
+			time.Sleep(pause)
+			if l.Slow() != want {
+				t.Errorf("%s, slow is %v", when, !want)
+			}
+		}
+		beginSync(slowAfter / 2)
+		expectAfter(slowAfter, "after a short sync", false)
+		beginSync(time.Second)
+		expectAfter(time.Second/2, "during a long one", true)
+		expectAfter(slowMemory, "soon after it", true)
+		expectAfter(time.Second, "later", false)
+	})
+}

@@ -1,0 +1,66 @@
+package coordinator_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/vfs"
+	"github.com/anillodb/anillo/internal/wait"
+)
+
+const slowSync = 600 * time.Millisecond
+
+// slowDown makes each sync of a node take slowSync, and returns once one has.
+func (w *world) slowDown(node string) {
+	w.Disk(node).Intercept(func(ctx context.Context, op vfs.Op, _ string) error {
+		if op == vfs.OpSync {
+			_ = wait.Sleep(ctx, slowSync)
+		}
+		return nil
+	})
+	w.Must(w.setAt(node, All, "k", "0"))
+}
+
+func TestOneSlowDiskHoldsUpNoneOfAKeysContenders(t *testing.T) {
+	const nodes, writes = 5, 20
+	for i, role := range []string{"the keeper", "another replica"} {
+		t.Run(role, func(t *testing.T) {
+			simulate(t, nodes, 3, func(w *world) {
+				replicas, _ := w.replicasOf("k")
+				w.slowDown(replicas[i])
+				var running sync.WaitGroup
+				for j, n := range w.Nodes() {
+					running.Go(func() {
+						for range writes {
+							time.Sleep(time.Duration(100+j*37) * time.Millisecond)
+							w.within(slowSync/4, "a write through "+n.Name, func() {
+								if err := w.update(n.Name, Serial, "k", plusOne).err; err != nil {
+									w.T.Errorf("through %s: %v", n.Name, err)
+								}
+							})
+						}
+					})
+				}
+				running.Wait()
+				w.expect(replicas[2], Serial, "k", fmt.Sprint(nodes*writes))
+			})
+		})
+	}
+}
+
+func TestAKeeperWhoseDiskRecoversIsBackToOneRoundTrip(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.spreadOut()
+		replicas, _ := w.replicasOf("k")
+		write := func() error { return w.update(replicas[1], Serial, "k", plusOne).err }
+		w.slowDown(replicas[0])
+		w.expectRoundTrips("a write beside the slow disk", 5, write)
+		w.Disk(replicas[0]).Intercept(nil)
+		time.Sleep(5 * time.Second)
+		w.expectRoundTrips("a write after it", 1, write)
+	})
+}
