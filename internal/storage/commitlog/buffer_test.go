@@ -124,6 +124,7 @@ func TestACrashKeepsNoRecordThatOvertookTheBuffer(t *testing.T) {
 			synced = append(synced, long)
 			must(t, l.Sync(appendAll(t, l, long)))
 		}
+		synctest.Wait() // a new segment wakes the syncer, which must not take what follows
 		end := appendAll(t, l, "buffered", long, "behind it")
 		if got := replayed(t, mem.Clone(), 0); !slices.Equal(got, synced) {
 			t.Errorf("the death of the process left %d records, want %d", len(got), len(synced))
