@@ -154,7 +154,7 @@ func (d *delivery) notify(q quorum, f func(met bool)) {
 	// The disk is asked only now, so that the writes that a request begins together share an fsync.
 	position := storage.Position(d.unsynced.Swap(0))
 	if position != 0 {
-		d.c.replica.Store().NotifyIn(d.batch, position, d.synced)
+		d.c.replica.Store().Notify(d.batch, position, d.synced)
 	}
 	d.watch(q, f)
 	d.askRelayedAgain()

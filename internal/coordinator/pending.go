@@ -25,7 +25,7 @@ func (p Pending) Done() bool { return p.c == nil }
 // and that Wait must see it through. The write must not be Done.
 func (p Pending) Notify(f func(succeeded bool)) {
 	if p.delivery == nil {
-		p.c.replica.Store().Notify(p.position, f)
+		p.c.replica.Store().Notify(nil, p.position, f)
 	} else {
 		p.delivery.notify(p.delivery.quorum, f)
 	}

@@ -187,10 +187,8 @@ func (s *Store) Durable(upTo Position) bool {
 
 // Notify is [Store.Await] without the wait. It calls f
 // once, on any goroutine, so f must not block. If f is passed false, Await gives the reason.
-func (s *Store) Notify(upTo Position, f func(synced bool)) { s.log.Notify(nil, upTo, f) }
-
-// NotifyIn is [Store.Notify] for a request of a batch, whose fsync does not start until the batch ends.
-func (s *Store) NotifyIn(batch *inline.Batch, upTo Position, f func(synced bool)) {
+// The fsync is put off until the batch ends, which may be nil.
+func (s *Store) Notify(batch *inline.Batch, upTo Position, f func(synced bool)) {
 	s.log.Notify(batch, upTo, f)
 }
 

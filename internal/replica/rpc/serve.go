@@ -38,7 +38,7 @@ func (e *Endpoint) Handle(verb transport.Verb, h Handler) {
 
 func (e *Endpoint) answerOnceSynced(ctx context.Context, to transport.Responder, reply Reply) {
 	body := bytes.Clone(reply.Body)
-	e.replica.Store().NotifyIn(inline.BatchOf(ctx), reply.After, func(synced bool) {
+	e.replica.Store().Notify(inline.BatchOf(ctx), reply.After, func(synced bool) {
 		if synced {
 			to.Answer(body, nil)
 		} else {

@@ -181,7 +181,7 @@ func (l *Log) roll(size int64) error {
 	case attempt == nil && l.overdue, attempt != nil && attempt.overdue:
 		return l.errOverdue()
 	case attempt == nil:
-		l.wakeSyncer()
+		l.wanted.Wake()
 		l.changed.Wait()
 		return nil
 	}
@@ -221,7 +221,7 @@ func (l *Log) addSegment(attempt *rollAttempt, base Position, size int64, first 
 	l.room, l.nextBytes, l.newNames = size-segmentHeaderBytes, min(2*l.nextBytes, l.segmentBytes), !first
 	l.end.Add(segmentHeaderBytes)
 	if len(l.open) > 1 {
-		l.wakeSyncer()
+		l.wanted.Wake()
 	}
 }
 

@@ -29,8 +29,6 @@ func (l *Log) Notify(batch *inline.Batch, upTo Position, f func(synced bool)) {
 	batch.Wake(l.wanted)
 }
 
-func (l *Log) wakeSyncer() { l.wanted.Wake() }
-
 // notifyWaiters tells those whose outcome is known. It returns scratch for its next call.
 func (l *Log) notifyWaiters(scratch []waiter) []waiter {
 	l.mu.Lock()

@@ -120,7 +120,7 @@ func (l *Log) Await(upTo Position) error {
 		case l.overdue:
 			return l.errOverdue()
 		}
-		l.wakeSyncer()
+		l.wanted.Wake()
 		l.changed.Wait()
 	}
 	return nil
