@@ -66,7 +66,7 @@ func (c *Coordinator) logBatch(ctx context.Context, level Consistency, v transpo
 		return nil, err
 	}
 	p := c.newPoll(state, level, q, c.cfg.WriteTimeout)
-	p.askAll(ctx, keepers, v, func(ring.NodeID) []byte { return payload })
+	p.askAll(ctx, keepers, v, payload)
 	err := p.collect(ctx, WriteBatchLog)
 	if err != nil && len(state.Nodes) == 1 {
 		for _, a := range p.answers().failures() {

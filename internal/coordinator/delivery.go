@@ -20,7 +20,6 @@ import (
 type delivery struct {
 	poll
 	payload  []byte // of rpc.VerbWrite, for relays and hints
-	targets  []ring.NodeID
 	hintable bool
 
 	// What a replica is sent that needs no relay.
@@ -52,7 +51,6 @@ func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.Nod
 	c := d.c
 	d.token = m.Token()
 	d.batch = inline.BatchOf(ctx)
-	d.targets = targets
 	d.hintable = c.keepsHints(d.state.Schema.Stored(m[0].Table))
 	var local bool
 	var down []ring.NodeID

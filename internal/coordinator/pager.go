@@ -72,7 +72,7 @@ func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Qu
 // fetch reads the page at which the query begins.
 func (p *pager) fetch() {
 	var open []replica.Subject
-	open, p.err = p.read(p.settle)
+	open, p.err = p.read()
 	if p.err != nil || len(open) == 0 {
 		return
 	}
@@ -83,11 +83,11 @@ func (p *pager) fetch() {
 		}
 	}
 	// Rounds that have opened since belong to writes that overlap this read.
-	_, p.err = p.read(p.settle)
+	_, p.err = p.read()
 }
 
 // read waits for the page at which the query begins, asking for it if need be.
-func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
+func (p *pager) read() (open []replica.Subject, err error) {
 	err = rerouting(p.level, "", func() (err error) {
 		if p.asked == nil {
 			var r route
@@ -95,7 +95,7 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 			if err != nil {
 				return err
 			}
-			if err := p.ask(&r, end, rounds); err != nil {
+			if err := p.ask(&r, end); err != nil {
 				return err
 			}
 		}
@@ -110,9 +110,9 @@ func (p *pager) read(rounds bool) (open []replica.Subject, err error) {
 }
 
 // ask asks for the page at which the query begins. If end is set, the route serves only the keys before it.
-func (p *pager) ask(r *route, end row.Key, rounds bool) (err error) {
+func (p *pager) ask(r *route, end row.Key) (err error) {
 	request := p.request(r)
-	request.Rounds = rounds
+	request.Rounds = p.settle
 	if !p.advanced {
 		request.buffer = p.buffer
 	}

@@ -84,14 +84,14 @@ func (p *poll) ask(ctx context.Context, to ring.NodeID, v transport.Verb, payloa
 }
 
 // askAll asks each of the nodes, this one last.
-func (p *poll) askAll(ctx context.Context, nodes []ring.NodeID, v transport.Verb, payload func(ring.NodeID) []byte) {
+func (p *poll) askAll(ctx context.Context, nodes []ring.NodeID, v transport.Verb, payload []byte) {
 	for _, id := range nodes {
 		if id != p.c.self {
-			p.ask(ctx, id, v, payload(id))
+			p.ask(ctx, id, v, payload)
 		}
 	}
 	if slices.Contains(nodes, p.c.self) {
-		p.ask(ctx, p.c.self, v, payload(p.c.self))
+		p.ask(ctx, p.c.self, v, payload)
 	}
 }
 

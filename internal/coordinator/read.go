@@ -70,7 +70,7 @@ func (c *Coordinator) beginRead(ctx context.Context, level Consistency, q *row.Q
 	p := c.newPager(ctx, level, q)
 	p.settle = settle
 	p.buffer = pageBuffers.Get().(*[]byte)
-	if err := p.ask(&r, end, settle); err != nil {
+	if err := p.ask(&r, end); err != nil {
 		return PendingRead{}, err
 	}
 	return PendingRead{pager: p}, nil

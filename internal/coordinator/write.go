@@ -36,7 +36,7 @@ func (c *Coordinator) Begin(ctx context.Context, level Consistency, m row.Mutati
 		return Pending{}, err
 	}
 	pending, err := w.path.beginWrite(ctx, w, WriteSimple)
-	if err != nil && errors.Is(err, rpc.ErrStale) {
+	if errors.Is(err, rpc.ErrStale) {
 		return Pending{}, c.writeAgain(ctx, level, m)
 	}
 	return pending, err
