@@ -15,7 +15,6 @@ import (
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/cql/value"
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -88,7 +87,6 @@ func (s *Server) afterTruncate(req *statement.Request, cause error, old ...*plan
 			Message: "A table was truncated or dropped while the batch ran; its writes to other tables may or may not have been applied",
 		}
 	}
-	inline.Leave(req.Context)
 	ctx, cancel := context.WithTimeout(req.Context, replanTimeout)
 	defer cancel()
 	_, err := s.Env.Cluster.Await(ctx, func(state *metadata.State) bool {
