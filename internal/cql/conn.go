@@ -172,7 +172,7 @@ func (c *conn) readLoop() {
 	}
 }
 
-// beginBatch has the requests in hand share their messages to peers, and their fsync.
+// beginBatch has the replicated requests in hand share their messages to peers, and their fsync.
 func (c *conn) beginBatch() {
 	if !c.batching && c.in.Buffered() > 0 {
 		c.batching = true

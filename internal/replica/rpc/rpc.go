@@ -3,10 +3,12 @@
 //
 // Invariants:
 //   - A node reaches its own replica through the same handlers as its peers do, by a function call.
+//     [Endpoint.Write] and [Endpoint.Read] do the same work for a request that need not be decoded.
 //   - All that comes in is validated before it is logged.
 //   - A replica checks a request's epoch after it has done the work, so whatever it acknowledged
 //     under an old placement was in its store before any copy of the range began.
-//   - A handler does not wait for the disk. Its reply is held back until the log is synced.
+//   - A handler that a client waits for does not wait for the disk: its reply is held back until
+//     the log is synced. Those of background work sync it themselves.
 package rpc
 
 import (
