@@ -12,6 +12,9 @@ import (
 // A plain write, or the read of one partition, spends most of its time waiting for the disk and
 // the replicas. Its worker is parked meanwhile, with no goroutine, and the request is answered by
 // whichever goroutine brings the last thing that it waits for.
+//
+// Limits.InFlight bounds the parked requests. Their replies may overrun maxUnsent, but only short
+// ones are posted, and a connection whose client is behind parks no more.
 
 // parked is what it takes to count and answer a parked request.
 type parked struct {

@@ -36,6 +36,8 @@ func (e *Endpoint) Handle(verb transport.Verb, h Handler) {
 	})
 }
 
+// answerOnceSynced holds a reply, which needs no limit of its own: the peer's calls are limited, and
+// the log gives up on an fsync after about as long as the peer gives up on a write.
 func (e *Endpoint) answerOnceSynced(ctx context.Context, to transport.Responder, reply Reply) {
 	body := bytes.Clone(reply.Body)
 	e.replica.Store().Notify(inline.BatchOf(ctx), reply.After, func(synced bool) {
