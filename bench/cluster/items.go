@@ -20,7 +20,7 @@ const (
 	spreadClients = 64
 	maxIndexes    = 5
 
-	lagMetric      = "anillo_handoff_lag_seconds"
+	lagMetric      = `anillo_handoff_lag_seconds{queue="outbox"}`
 	metricInterval = 200 * time.Millisecond
 )
 
@@ -234,7 +234,7 @@ func withLagMetric(run func(*trial) (outcome, error)) func(*trial) (outcome, err
 		peak, found := 0.0, false
 		var watching sync.WaitGroup
 		watching.Go(func() {
-			for wait.Sleep(ctx, metricInterval) == nil {
+			for running := true; running; running = wait.Sleep(ctx, metricInterval) == nil {
 				for _, n := range nodes {
 					if seconds, ok := n.metric(lagMetric); ok {
 						peak = max(peak, seconds)

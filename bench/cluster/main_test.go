@@ -24,7 +24,9 @@ func TestARowIsMeasuredAndChecked(t *testing.T) {
 	if err := run(t.Context(), []string{"-only", "lag-burst", "-seconds", "0.1", "-base", base}, &table, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	if !strings.Contains(table.String(), "\n| lag-burst |") {
-		t.Errorf("the table lacks the row:\n%s", &table)
+	for _, want := range []string{"\n| lag-burst |", "the metric's peak"} {
+		if !strings.Contains(table.String(), want) {
+			t.Errorf("the table lacks %q:\n%s", want, &table)
+		}
 	}
 }

@@ -65,10 +65,10 @@ func (n *node) request(method, port, path string) ([]byte, error) {
 	return body, err
 }
 
-// metric returns the value of a metric that has no labels, if the node answers and has it.
-func (n *node) metric(name string) (value float64, ok bool) {
+// metric returns the value of a series, named with its labels, if the node answers and has it.
+func (n *node) metric(series string) (value float64, ok bool) {
 	page, _ := n.request(http.MethodGet, adminPort, "/metrics")
-	_, rest, _ := strings.Cut(string(page), "\n"+name+" ")
+	_, rest, _ := strings.Cut(string(page), "\n"+series+" ")
 	_, err := fmt.Sscan(rest, &value)
 	return value, err == nil
 }
