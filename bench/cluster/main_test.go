@@ -5,7 +5,7 @@ package main
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -18,10 +18,27 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+// claimAddresses returns the first of a cluster's addresses. They belong to whoever listens on its
+// claimPort, so another run of this test takes others.
+func claimAddresses(t *testing.T) string {
+	const claimPort, addresses = ":7069", 2 * clusterSize
+	var err error
+	for first := 1; first+addresses < 255; first += addresses {
+		base := fmt.Sprint("127.0.14.", first)
+		var claim net.Listener
+		claim, err = net.Listen("tcp", base+claimPort)
+		if err == nil {
+			t.Cleanup(func() { claim.Close() })
+			return base
+		}
+	}
+	t.Fatal(err)
+	return ""
+}
+
 func TestARowIsMeasuredAndChecked(t *testing.T) {
-	base := fmt.Sprintf("127.0.14.%d", 100+6*rand.IntN(24))
 	var table strings.Builder
-	if err := run(t.Context(), []string{"-only", "lag-burst", "-seconds", "0.1", "-base", base}, &table, io.Discard); err != nil {
+	if err := run(t.Context(), []string{"-only", "lag-burst", "-seconds", "0.1", "-base", claimAddresses(t)}, &table, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"\n| lag-burst |", "the metric's peak"} {
