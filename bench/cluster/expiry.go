@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/anillodb/anillo/bench/load"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -21,32 +20,29 @@ const (
 // fill writes the items that have these numbers, which all expire at one time.
 func (t *trial) fill(from, to int, expiry time.Time) error {
 	var taken atomic.Int64
-	var writers errgroup.Group
-	for client := range fillClients {
-		writers.Go(func() error {
-			conn := t.dynamo(client)
-			defer conn.Close()
-			for {
-				first := from + int(taken.Add(batchItems)) - batchItems
-				if first >= to {
-					return nil
-				}
-				body := batchOf(first, min(first+batchItems, to), expiry)
-				err := await(t.ctx, func() error {
-					var reply struct{ UnprocessedItems map[string]any }
-					err := call(conn.Call, "BatchWriteItem", body, &reply)
-					if len(reply.UnprocessedItems) > 0 {
-						return fmt.Errorf("items were not written: %v", reply.UnprocessedItems)
-					}
-					return err
-				})
-				if err != nil {
-					return err
-				}
+	conns := t.dialDynamo(fillClients)
+	defer closeDynamo(conns)
+	return wait.Each(t.ctx, conns, func(_ int, conn *load.DynamoConn) error {
+		for {
+			first := from + int(taken.Add(batchItems)) - batchItems
+			if first >= to {
+				return nil
 			}
-		})
+			body := batchOf(first, min(first+batchItems, to), expiry)
+			if err := await(t.ctx, func() error { return writeBatch(conn, body) }); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func writeBatch(conn *load.DynamoConn, body string) error {
+	var reply struct{ UnprocessedItems map[string]any }
+	err := call(conn.Call, "BatchWriteItem", body, &reply)
+	if len(reply.UnprocessedItems) > 0 {
+		return fmt.Errorf("items were not written: %v", reply.UnprocessedItems)
 	}
-	return writers.Wait()
+	return err
 }
 
 func batchOf(from, to int, expiry time.Time) string {

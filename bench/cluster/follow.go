@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/bench/load"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // followRest is the pause between two readings of a stream or index that is behind.
@@ -71,12 +72,10 @@ func (t *trial) follow(tb table, stream string, h *history, deadline time.Time) 
 		readers = append(readers, func() (bool, error) { return readIndex(conn, indexName(i), h) })
 	}
 	found := make([]progress, len(readers))
-	errs := make([]error, len(readers))
-	var reading sync.WaitGroup
-	for i, read := range readers {
-		reading.Go(func() { found[i], errs[i] = t.poll(read, deadline) })
-	}
-	reading.Wait()
+	errs := wait.All(t.ctx, len(readers), func(i int) (err error) {
+		found[i], err = t.poll(readers[i], deadline)
+		return err
+	})
 	return progress{
 		all:    !slices.ContainsFunc(found, func(p progress) bool { return !p.all }),
 		waited: slices.ContainsFunc(found, func(p progress) bool { return p.waited }),
@@ -188,12 +187,7 @@ func (r *streamReader) read() (bool, error) {
 			return false, err
 		}
 	}
-	errs := make([]error, len(r.shards))
-	var reading sync.WaitGroup
-	for i, s := range r.shards {
-		reading.Go(func() { errs[i] = r.readShard(s) })
-	}
-	reading.Wait()
+	errs := wait.All(r.trial.ctx, len(r.shards), func(i int) error { return r.readShard(r.shards[i]) })
 	err := errors.Join(errs...)
 	return err == nil && r.found == len(r.history.versions), err
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/anillodb/anillo/bench/load"
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -179,14 +180,9 @@ func (c *cluster) launch(ctx context.Context, binary, ip string, args []string) 
 
 // await repeats attempt until it succeeds, for at most maxSetUp.
 func await(ctx context.Context, attempt func() error) error {
-	deadline := time.Now().Add(maxSetUp)
-	for {
-		err := attempt()
-		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
-			return err
-		}
-		time.Sleep(setUpRest)
-	}
+	ctx, cancel := context.WithTimeout(ctx, maxSetUp)
+	defer cancel()
+	return wait.Backoff{Delay: setUpRest}.Retry(ctx, attempt, nil)
 }
 
 func (c *cluster) close() {

@@ -14,6 +14,7 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/tools/client"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
@@ -56,10 +57,8 @@ func Traffic(ctx context.Context, cqlAddress, dynamoAddress string) error {
 			return err
 		}
 		wave := 1 + math.Sin(2*math.Pi*float64(time.Since(began))/float64(wavePeriod))/2
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Duration(float64(time.Second) / (visitsPerSecond * wave))):
+		if err := wait.Sleep(ctx, time.Duration(float64(time.Second)/(visitsPerSecond*wave))); err != nil {
+			return err
 		}
 	}
 }
