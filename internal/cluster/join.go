@@ -61,24 +61,18 @@ func seekAdmission(ctx context.Context, cfg Config, a application) (*metadata.St
 	answers := make(chan admission, len(cfg.Join))
 	began := time.Now()
 	for _, seed := range cfg.seeds() {
-		applicants.Go(func() {
-			failures := 0
-			_ = joinBackoff.Retry(ctx, func() error { // it fails only once ctx has ended
-				answer, err := apply(ctx, guest, seed, a)
-				if answer.Refusal != "" && a.Replace != "" && time.Since(began) < refusalPatience {
-					err = answer.Refusal
-				}
-				if err == nil {
-					answers <- answer
-					return nil
-				}
-				failures++
-				if failures == joinBackoff.AttemptsToMax() {
-					cfg.Logger.Warn("cannot join yet, and will keep trying", "seed", seed, "reason", err)
-				}
-				return err
-			}, nil)
-		})
+		attempt := func() error {
+			answer, err := apply(ctx, guest, seed, a)
+			if answer.Refusal != "" && a.Replace != "" && time.Since(began) < refusalPatience {
+				return answer.Refusal
+			}
+			if err == nil {
+				answers <- answer
+			}
+			return err
+		}
+		warn := func(err error) { cfg.Logger.Warn("cannot join yet, and will keep trying", "seed", seed, "reason", err) }
+		applicants.Go(func() { _ = joinBackoff.RetryAndWarn(ctx, attempt, warn) }) // it fails only once ctx has ended
 	}
 	select {
 	case answer := <-answers:

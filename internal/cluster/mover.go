@@ -94,20 +94,16 @@ func (c *Cluster) setProgress(edit func(*progress)) {
 // retryStep repeats step until it succeeds, and reports false if ctx ended first.
 // The node's progress shows the latest failure.
 func (c *Cluster) retryStep(ctx context.Context, step func() error) bool {
-	attempts := 0
-	err := moveBackoff.Retry(ctx, func() error {
+	attempt := func() error {
 		err := panics.Survive(c.cfg.Logger, step)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		c.setProgress(func(p *progress) { p.trouble = err })
-		attempts++
-		if err != nil && attempts == moveBackoff.AttemptsToMax() {
-			c.cfg.Logger.Warn("a move is held up here, and will keep trying", "reason", err)
-		}
 		return err
-	}, nil)
-	return err == nil
+	}
+	warn := func(err error) { c.cfg.Logger.Warn("a move is held up here, and will keep trying", "reason", err) }
+	return moveBackoff.RetryAndWarn(ctx, attempt, warn) == nil
 }
 
 func (c *Cluster) cleanUp(mover Mover, s *metadata.State) error {

@@ -34,12 +34,17 @@ func (b Backoff) Retry(ctx context.Context, attempt func() error, retryable func
 	}
 }
 
-// AttemptsToMax returns after how many failures the delay stops growing. That
-// is a good time to say, once, that something is held up.
-func (b Backoff) AttemptsToMax() int {
-	attempts := 0
-	for delay := b.Delay; 0 < delay && delay < b.MaxDelay; delay *= 2 {
-		attempts++
-	}
-	return attempts
+// RetryAndWarn is a Retry of any error. It calls warn once, with the failure after which
+// the delay stops growing: that is a good time to say that something is held up.
+func (b Backoff) RetryAndWarn(ctx context.Context, attempt func() error, warn func(error)) error {
+	delay := b.Delay
+	return b.Retry(ctx, attempt, func(err error) bool {
+		if delay < b.MaxDelay {
+			delay *= 2
+			if delay >= b.MaxDelay && ctx.Err() == nil {
+				warn(err)
+			}
+		}
+		return true
+	})
 }

@@ -76,10 +76,16 @@ func TestRetry(t *testing.T) {
 	}
 }
 
-func TestAttemptsToMax(t *testing.T) {
-	if got := (wait.Backoff{Delay: time.Second, MaxDelay: 5 * time.Second}).AttemptsToMax(); got != 3 {
-		t.Errorf("got %d, want 3: the delays are 1, 2 and 4 s, and then 5", got)
-	}
+func TestRetryWarnsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		var got []time.Duration
+		backoff := wait.Backoff{Attempts: 6, Delay: time.Second, MaxDelay: 5 * time.Second}
+		_ = backoff.RetryAndWarn(t.Context(), func() error { return errFailed }, func(error) { got = append(got, time.Since(start)) })
+		if want := []time.Duration{3 * time.Second}; !slices.Equal(got, want) {
+			t.Errorf("warned at %v, want %v: the delays are 1, 2 and 4 s, and then 5", got, want)
+		}
+	})
 }
 
 func TestFullSemaphoreReturnsTheCause(t *testing.T) {
