@@ -53,7 +53,7 @@ func (r *round) askOwn(ctx context.Context, s paxos.Send) {
 		answers <- vote
 		return
 	}
-	store.Notify(reply.After, func(synced bool) {
+	store.Notify(nil, reply.After, func(synced bool) {
 		if !synced {
 			*vote = paxos.Answer{From: s.To, Phase: s.Phase, Err: rpc.ErrNotSynced}
 		}
