@@ -48,24 +48,34 @@ func (d *delivery) sendAs(verb transport.Verb, payload []byte) {
 
 // start sends the mutation to the targets, once to each other datacenter.
 func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.NodeID) {
+	unsent := d.sendToPeers(ctx, m, targets)
+	d.storeUnsent(ctx, m, unsent)
+}
+
+// unsentCopies are those of a delivery that go to this node's own store, which may keep it waiting.
+type unsentCopies struct {
+	own  bool
+	down []ring.NodeID // who get a hint
+}
+
+// sendToPeers does not block.
+func (d *delivery) sendToPeers(ctx context.Context, m row.Mutation, targets []ring.NodeID) (unsent unsentCopies) {
 	c := d.c
 	d.token = m.Token()
 	d.batch = inline.BatchOf(ctx)
 	d.hintable = c.keepsHints(d.state.Schema.Stored(m[0].Table))
-	var local bool
-	var down []ring.NodeID
 	var abroad map[string][]ring.NodeID
 	home := c.cluster.Node()
 	for _, id := range targets {
 		n := d.state.Node(id)
 		if !c.alive(id) || n == nil && id != c.self {
-			down = append(down, id)
+			unsent.down = append(unsent.down, id)
 			continue
 		}
 		d.expect(ctx, id)
 		switch {
 		case id == c.self:
-			local = true
+			unsent.own = true
 		case n.DC == home.DC, d.verb != rpc.VerbWrite:
 			d.send(id)
 		default:
@@ -78,10 +88,14 @@ func (d *delivery) start(ctx context.Context, m row.Mutation, targets []ring.Nod
 	for _, nodes := range abroad {
 		d.relay(nodes)
 	}
-	for _, id := range down {
+	return unsent
+}
+
+func (d *delivery) storeUnsent(ctx context.Context, m row.Mutation, unsent unsentCopies) {
+	for _, id := range unsent.down {
 		d.hintDownReplica(ctx, id)
 	}
-	if local {
+	if unsent.own {
 		d.applyLocally(ctx, m)
 	}
 }
@@ -150,12 +164,16 @@ func (d *delivery) synced(ok bool) {
 // returns, so f must not block. After false, wait gives the reason.
 func (d *delivery) notify(q quorum, f func(met bool)) {
 	// The disk is asked only now, so that the writes that a request begins together share an fsync.
+	d.syncOwnCopy()
+	d.watch(q, f)
+	d.askRelayedAgain()
+}
+
+func (d *delivery) syncOwnCopy() {
 	position := storage.Position(d.unsynced.Swap(0))
 	if position != 0 {
 		d.c.replica.Store().Notify(d.batch, position, d.synced)
 	}
-	d.watch(q, f)
-	d.askRelayedAgain()
 }
 
 // wait returns once q has the mutation.

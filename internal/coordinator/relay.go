@@ -12,8 +12,12 @@ import (
 	"github.com/anillodb/anillo/internal/replica/rpc"
 )
 
-// errRelayed stands for the answer of a replica that a relay has taken charge of.
-var errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
+var (
+	// errRelayed stands for the answer of a replica that a relay has taken charge of.
+	errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
+	// errNoneAcknowledged has the sender ask each replica itself, and so learn why.
+	errNoneAcknowledged = errors.New("no replica has acknowledged the relayed write")
+)
 
 // relay sends the mutation to one node of another datacenter, which passes it on to the rest.
 func (d *delivery) relay(nodes []ring.NodeID) {
@@ -94,13 +98,20 @@ func (c *Coordinator) serveForward(ctx context.Context, request transport.Reques
 	routed := *c.cluster.State()
 	routed.Epoch = request.Epoch
 	d := c.newDelivery(&routed, Quorum, quorum{{nodes, need}}, payload)
-	d.start(ctx, m, nodes)
-	err = d.wait(ctx, d.quorum, WriteSimple)
-	granted := d.answers().granted()
-	if err != nil && len(granted) == 0 {
-		return rpc.Reply{}, err
-	}
-	return rpc.Reply{Body: appendNodes(body, granted)}, nil
+	unsent := d.sendToPeers(ctx, m, nodes)
+	// The others may be enough while this node's own store still has it waiting for room.
+	reply := slices.Clone(body)
+	d.watch(d.quorum, func(bool) {
+		granted := d.answers().granted()
+		if len(granted) == 0 {
+			request.Responder.Answer(nil, errNoneAcknowledged)
+			return
+		}
+		request.Responder.Answer(appendNodes(reply, granted), nil)
+	})
+	d.storeUnsent(ctx, m, unsent)
+	d.syncOwnCopy()
+	return rpc.Reply{}, transport.ErrAnswerLater
 }
 
 func appendNodes(dst []byte, nodes []ring.NodeID) []byte {

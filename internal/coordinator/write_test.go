@@ -13,6 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
+	"github.com/anillodb/anillo/internal/vfs"
 )
 
 func TestLevelsNeedTheirReplicasAlive(t *testing.T) {
@@ -191,6 +192,24 @@ func TestALostRelayIsGoneAround(t *testing.T) {
 		}
 		w.start("x")
 		w.Await("hints reach x", func() bool { return w.Divergence(w.table) == nil })
+	})
+}
+
+func TestARelayWhoseMemtablesAreFullHoldsUpNoWrite(t *testing.T) {
+	simulateTwoDatacenters(t, func(w *world) {
+		w.Disk("x").Intercept(func(ctx context.Context, op vfs.Op, name string) error {
+			if op == vfs.OpCreate && strings.HasSuffix(name, ".sst") {
+				<-ctx.Done()
+			}
+			return nil
+		})
+		var err error
+		for i := 0; err == nil; i++ {
+			_, err = w.Node("x").Replica.Store().Apply(w.ctx(), w.put(fmt.Sprint("ballast", i), strings.Repeat("v", 1<<18)))
+		}
+		for i := range 12 {
+			w.within(100*time.Millisecond, "a write", func() { w.Must(w.write("a", EachQuorum, w.put(fmt.Sprint(i), "v"))) })
+		}
 	})
 }
 
