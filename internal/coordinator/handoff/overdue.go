@@ -132,7 +132,7 @@ func (o *Outbox) resendAll(ctx context.Context, messages []*Message) error {
 			start = end
 		}
 	}
-	return cmp.Or(wait.All(ctx, len(subjects), func(i int) error { return o.resendSubject(ctx, subjects[i]) })...)
+	return wait.Each(ctx, subjects, func(_ int, subject []*Message) error { return o.resendSubject(ctx, subject) })
 }
 
 func compareSubjects(a, b *Message) int {

@@ -251,9 +251,9 @@ func (a *appender) advance(marks []int64) (risen bool) {
 // message that it lacks has been delivered.
 func (a *appender) fetchEarlier(ctx context.Context) error {
 	blocked := slices.DeleteFunc(slices.Clone(a.items), func(l *itemLog) bool { return !l.blocked() })
-	return cmp.Or(wait.All(ctx, len(blocked), func(i int) error {
-		return a.fetch(ctx, blocked[i], handoff.MaxBatchBytes/len(blocked))
-	})...)
+	return wait.Each(ctx, blocked, func(_ int, l *itemLog) error {
+		return a.fetch(ctx, l, handoff.MaxBatchBytes/len(blocked))
+	})
 }
 
 func (a *appender) fetch(ctx context.Context, l *itemLog, maxBytes int) error {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	valueColumn  row.ColumnID = 1 // an item, an index entry, or a record of a stream or the ledger
+	valueColumn               = catalog.ItemColumn // an item, an index entry, or a record of a stream or the ledger
 	intentColumn row.ColumnID = 2
 )
 
