@@ -16,6 +16,11 @@ import (
 	"github.com/anillodb/anillo/internal/wait"
 )
 
+// A batch is routed here, and not by the coordinator, whose write is one mutation in a message of
+// its own, and returns at a quorum with its hints still to come. A batch is thousands of tokens in
+// one message to each node, and its caller forgets it on return: so it waits for every replica, and
+// for the hints to be durable.
+
 // maxRoutings is how often one batch is routed while the ring keeps changing under it.
 const maxRoutings = 5
 
