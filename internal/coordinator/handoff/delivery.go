@@ -25,10 +25,10 @@ type Delivery struct {
 	ended   chan struct{}
 }
 
-// Send runs deliver for a message that has been posted. Only a lone node waits for the
-// delivery's parts. After a failure the message stays for its replicas to send.
-func (o *Outbox) Send(ctx context.Context, m *Message, deliver Deliverer) error {
-	d, err := o.begin(ctx, m)
+// Send runs deliver for a message that has been posted, which holds about size bytes. Only a lone node
+// waits for the delivery's parts. After a failure the message stays for its replicas to send.
+func (o *Outbox) Send(ctx context.Context, m *Message, size int, deliver Deliverer) error {
+	d, err := o.begin(ctx, m, size)
 	if err != nil {
 		return err
 	}
@@ -43,8 +43,8 @@ func (o *Outbox) Send(ctx context.Context, m *Message, deliver Deliverer) error 
 }
 
 // begin waits for room, but not for long: a delivery may itself post messages and send them.
-func (o *Outbox) begin(ctx context.Context, m *Message) (*Delivery, error) {
-	weight := min(max(int64(o.handler.Size(m)), maxInFlightBytes/maxInFlight), maxInFlightBytes)
+func (o *Outbox) begin(ctx context.Context, m *Message, size int) (*Delivery, error) {
+	weight := min(max(int64(size), maxInFlightBytes/maxInFlight), maxInFlightBytes)
 	if !o.inFlight.TryAcquire(weight) {
 		inline.Leave(ctx)
 		ctx, cancel := context.WithTimeout(ctx, o.service.cfg.WriteTimeout)

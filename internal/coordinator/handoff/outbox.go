@@ -25,9 +25,8 @@ const (
 // A Deliverer starts the delivery of a message. Whatever it leaves running is a [Delivery.Part].
 type Deliverer func(context.Context, *Delivery) error
 
-// A Handler knows what an outbox's messages mean.
+// A Handler knows what the messages mean that their writers leave behind.
 type Handler struct {
-	// Deliver is for the messages that their writers leave behind.
 	Deliver Deliverer
 	// Size returns about how many bytes the delivery of a message holds.
 	Size func(*Message) int
@@ -67,7 +66,7 @@ func (s *Service) NewOutbox(table row.TableID) *Outbox {
 	return o
 }
 
-// Start comes before the first Send. Until Close, what writers leave behind is delivered.
+// Start comes before the first post. Until Close, what writers leave behind is delivered.
 func (o *Outbox) Start(h Handler) {
 	o.handler = h
 	o.service.replica.Observe(o.table, o.observe)
@@ -157,7 +156,7 @@ func (o *Outbox) resend(ctx context.Context, m *Message) (*Delivery, error) {
 	if o.service.cluster.Behind() {
 		return nil, errSchemaBehind
 	}
-	d, err := o.begin(ctx, m)
+	d, err := o.begin(ctx, m, o.handler.Size(m))
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ type rig struct {
 	*simulation.Cluster
 	outboxes     map[string]*handoff.Outbox
 	outbox, data row.TableID
-	// offered counts the messages that have asked for room to be sent.
+	// offered counts the messages that have asked for room to be sent again.
 	offered atomic.Int64
 }
 
@@ -171,7 +171,7 @@ func TestALoneNodeHasSyncedADeliveryWhenSendReturns(t *testing.T) {
 	withRig(t, []string{"a"}, refuse, func(r *rig) {
 		const writes = 20
 		m := r.post("k", []byte("s"), []byte("p"))
-		r.Must(r.outboxes["a"].Send(r.T.Context(), m, func(ctx context.Context, d *handoff.Delivery) error {
+		r.Must(r.outboxes["a"].Send(r.T.Context(), m, len(m.Payload), func(ctx context.Context, d *handoff.Delivery) error {
 			d.Write(ctx, r.updates(writes)...)
 			return nil
 		}))
@@ -191,7 +191,7 @@ func TestAWriterWaitsWhileTooManyMessagesAreOnTheirWay(t *testing.T) {
 			return nil
 		}
 		m := &handoff.Message{Key: row.AppendKey(nil, []byte("k")), Payload: []byte("p")}
-		send := func() error { return r.outboxes["a"].Send(r.T.Context(), m, linger) }
+		send := func() error { return r.outboxes["a"].Send(r.T.Context(), m, len(m.Payload), linger) }
 		for range handoff.MaxInFlight {
 			r.Must(send())
 		}
@@ -212,7 +212,7 @@ func TestAMessageStaysUntilEachReplicaHasItsWritesOrAHint(t *testing.T) {
 	withRig(t, three, refuse, func(r *rig) {
 		m := r.post("k", []byte("s"), []byte("p"))
 		r.CutPower("c")
-		r.Must(r.outboxes["a"].Send(r.T.Context(), m, func(ctx context.Context, d *handoff.Delivery) error {
+		r.Must(r.outboxes["a"].Send(r.T.Context(), m, len(m.Payload), func(ctx context.Context, d *handoff.Delivery) error {
 			d.Write(ctx, r.updates(writes)...)
 			return nil
 		}))

@@ -18,8 +18,8 @@ func (p place) message(version int64, payload []byte) *handoff.Message {
 }
 
 // send delivers a message that this node has just posted. The write stands whether or not that works.
-func (s *Store) send(ctx context.Context, m *handoff.Message, deliver handoff.Deliverer) {
-	if err := s.outbox.Send(context.WithoutCancel(ctx), m, deliver); err != nil {
+func (s *Store) send(ctx context.Context, m *handoff.Message, size int, deliver handoff.Deliverer) {
+	if err := s.outbox.Send(context.WithoutCancel(ctx), m, size, deliver); err != nil {
 		s.logger.Debug("delivery is left to the message's replicas", "error", err)
 	}
 }
@@ -41,15 +41,11 @@ func (s *Store) deliver(ctx context.Context, d *handoff.Delivery) error {
 
 // deliverySize counts a value of a compact message for each entry that has it.
 func deliverySize(m *handoff.Message) int {
-	size := len(m.Payload)
 	e, err := decodeEffects(m.Payload)
 	if err != nil {
-		return size // it is of another kind
+		return len(m.Payload) // it is of another kind
 	}
-	for _, entry := range e.entries {
-		size += len(entry.value)
-	}
-	return size
+	return len(m.Payload) + e.valueBytes()
 }
 
 func (s *Store) deliverEffects(ctx context.Context, d *handoff.Delivery, e *effects) {

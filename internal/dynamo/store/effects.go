@@ -30,6 +30,13 @@ type effects struct {
 	previous int64
 }
 
+func (e *effects) valueBytes() (size int) {
+	for _, entry := range e.entries {
+		size += len(entry.value)
+	}
+	return size
+}
+
 // encodeEffects returns the payload of an effectsMessage.
 func encodeEffects(entries []row.Update, stream row.TableID, record []byte) []byte {
 	b := row.AppendMutation([]byte{effectsMessage}, entries)

@@ -83,7 +83,7 @@ func (s *Store) finish(ctx context.Context, a attempt, members []member, digest 
 	if m == nil {
 		return
 	}
-	s.send(ctx, m, func(ctx context.Context, d *handoff.Delivery) error {
+	s.send(ctx, m, len(m.Payload), func(ctx context.Context, d *handoff.Delivery) error {
 		s.expireCommit(ctx, d, a, digest)
 		return nil
 	})
