@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -197,11 +196,7 @@ func TestAnItemThatATransactionHeldExpiresAfterIt(t *testing.T) {
 
 func TestTablesAreScannedBelowLevel4AndIndexedFromThenOn(t *testing.T) {
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
-		r := &rig{Cluster: c, ctx: c.T.Context(), stores: map[string]*Store{}}
-		c.Attach = func(n *simulation.Node) func() {
-			r.stores[n.Name] = Open(Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: slog.New(slog.DiscardHandler)})
-			return r.stores[n.Name].Close
-		}
+		r := newRig(c)
 		c.Must(c.Add("old", cluster.Config{DC: "dc", HoldLevel: metadata.Level3}))
 		c.Grow("dc", "a", "b")
 		var err error
@@ -231,15 +226,14 @@ func TestTablesAreScannedBelowLevel4AndIndexedFromThenOn(t *testing.T) {
 
 func TestATableIsIndexedAtLevel4HoweverLongItsLastScanTakes(t *testing.T) {
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
-		r := &rig{Cluster: c, ctx: c.T.Context(), stores: map[string]*Store{}}
-		c.Must(c.Add("old", cluster.Config{DC: "dc", HoldLevel: metadata.Level3}))
+		r := newRig(c)
 		c.Attach = func(n *simulation.Node) func() {
 			if n.Name == "old" {
 				return func() {} // its restart would bring a store that is not scanning
 			}
-			r.stores[n.Name] = Open(Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: slog.New(slog.DiscardHandler)})
-			return r.stores[n.Name].Close
+			return r.open(n)
 		}
+		c.Must(c.Add("old", cluster.Config{DC: "dc", HoldLevel: metadata.Level3}))
 		c.Grow("dc", "a")
 		var err error
 		r.table, err = r.stores["a"].Catalog.Change(r.ctx, "tab", func(*catalog.Table) (*catalog.Table, error) {

@@ -23,15 +23,22 @@ type rig struct {
 	table  *catalog.Table
 }
 
+func newRig(c *simulation.Cluster) *rig {
+	r := &rig{Cluster: c, ctx: c.T.Context(), stores: map[string]*Store{}}
+	c.Attach = r.open
+	return r
+}
+
+func (r *rig) open(n *simulation.Node) (detach func()) {
+	r.stores[n.Name] = Open(Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: slog.New(slog.DiscardHandler)})
+	return r.stores[n.Name].Close
+}
+
 func withRig(t *testing.T, f func(*rig)) { withRigAt(t, metadata.MaxLevel, f) }
 
 func withRigAt(t *testing.T, level metadata.Level, f func(*rig)) {
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
-		r := &rig{Cluster: c, ctx: c.T.Context(), stores: map[string]*Store{}}
-		c.Attach = func(n *simulation.Node) func() {
-			r.stores[n.Name] = Open(Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: slog.New(slog.DiscardHandler)})
-			return r.stores[n.Name].Close
-		}
+		r := newRig(c)
 		for _, name := range []string{"a", "b", "c"} {
 			c.Must(c.Add(name, cluster.Config{DC: "dc", HoldLevel: level}))
 		}
