@@ -112,8 +112,8 @@ func eachMessageRow(ctx context.Context, it row.Iterator, visit func(key row.Key
 	return cmp.Or(it.Err(), ctx.Err())
 }
 
-// Flush returns once every message that was posted before it, anywhere, has been delivered.
-func (o *Outbox) Flush(ctx context.Context) error {
+// Flush returns once every wanted message that was posted before it, anywhere, has been delivered.
+func (o *Outbox) Flush(ctx context.Context, wanted func(*Message) bool) error {
 	var running []*Delivery
 	var failure error
 	size := 0
@@ -125,6 +125,9 @@ func (o *Outbox) Flush(ctx context.Context) error {
 		size = 0
 	}
 	err := o.each(ctx, &row.Query{}, func(m *Message) bool {
+		if !wanted(m) {
+			return true
+		}
 		d, err := o.resend(ctx, m)
 		if err != nil {
 			failure = err

@@ -85,6 +85,8 @@ var (
 
 func refuse(context.Context, *handoff.Delivery) error { return errRefused }
 
+func anyMessage(*handoff.Message) bool { return true }
+
 func TestOnlyOneReplicaSendsAMessageThatIsLeftBehind(t *testing.T) {
 	var deliveries atomic.Int32
 	count := func(context.Context, *handoff.Delivery) error {
@@ -258,11 +260,11 @@ func TestFlushFailsUnlessEveryMessageIsDelivered(t *testing.T) {
 	withRig(t, three, deliver, func(r *rig) {
 		refusing.Store(true)
 		r.post("k", []byte("s"), []byte("p"))
-		if err := r.outboxes["b"].Flush(r.T.Context()); !errors.Is(err, errRefused) {
+		if err := r.outboxes["b"].Flush(r.T.Context(), anyMessage); !errors.Is(err, errRefused) {
 			r.T.Errorf("got %v, want the delivery's error", err)
 		}
 		refusing.Store(false)
-		r.Must(r.outboxes["b"].Flush(r.T.Context()))
+		r.Must(r.outboxes["b"].Flush(r.T.Context(), anyMessage))
 		if depth := r.stats("b").Outbox.Depth; depth != 0 {
 			r.T.Errorf("%d messages are left", depth)
 		}
@@ -282,7 +284,7 @@ func TestLargeMessagesAreReadAFewAtATime(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeout(r.T.Context(), 100*time.Millisecond)
 		defer cancel()
-		if err := r.outboxes["a"].Flush(ctx); err == nil || r.offered.Load() != atOnce {
+		if err := r.outboxes["a"].Flush(ctx, anyMessage); err == nil || r.offered.Load() != atOnce {
 			r.T.Errorf("a flush holds %d messages, and returns %v", r.offered.Load(), err)
 		}
 		time.Sleep(2 * time.Second)

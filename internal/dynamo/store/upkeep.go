@@ -128,12 +128,9 @@ func (s *Store) endStreams(ctx context.Context) (err error) {
 		switch {
 		case stream.Disabled.IsZero():
 		case s.now().Sub(stream.Disabled) > catalog.StreamRetention:
-			err = s.Catalog.DropStream(ctx, stream)
+			err = cmp.Or(err, s.Catalog.DropStream(ctx, stream))
 		case !stream.Closed:
-			err = s.closeStream(ctx, stream)
-		}
-		if err != nil {
-			break
+			err = cmp.Or(err, s.closeStream(ctx, stream))
 		}
 	}
 	return err
@@ -145,7 +142,12 @@ func (s *Store) closeStream(ctx context.Context, stream *catalog.Stream) error {
 			return err
 		}
 	}
-	if err := s.outbox.Flush(ctx); err != nil {
+	// A transaction that is finished from now on finds the stream disabled, so its message does not count.
+	hasRecord := func(m *handoff.Message) bool {
+		e, err := decodeEffects(m.Payload)
+		return err == nil && e.stream == stream.ID
+	}
+	if err := s.outbox.Flush(ctx, hasRecord); err != nil {
 		return err
 	}
 	return s.Catalog.CloseStream(ctx, stream)
