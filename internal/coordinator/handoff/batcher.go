@@ -12,7 +12,7 @@ import (
 
 // A batch ends at either of these sizes.
 const (
-	MaxBatchItems = 2048
+	maxBatchItems = 2048
 	MaxBatchBytes = 1 << 20
 )
 
@@ -128,7 +128,7 @@ func (b *Batcher[K, T]) take(key K) (batch []T, more bool) {
 		return nil, false
 	}
 	count := 0
-	for size := 0; count < min(len(items), MaxBatchItems) && size < MaxBatchBytes; count++ {
+	for size := 0; count < min(len(items), maxBatchItems) && size < MaxBatchBytes; count++ {
 		size += b.size(items[count])
 	}
 	if count < len(items) {

@@ -147,14 +147,14 @@ func TestABatcherPacesItsBatchesUnlessTheyAreFull(t *testing.T) {
 		}
 		b.Add(0, 1)
 		synctest.Wait()
-		for range MaxBatchItems + 1 {
+		for range maxBatchItems + 1 {
 			b.Add(0, 1)
 		}
 		b.Add(0, MaxBatchBytes)
 		b.Add(0, 1)
 		time.Sleep(time.Minute)
 		b.tasks.Close()
-		if want := []flush{{0, 1}, {time.Second, MaxBatchItems}, {time.Second, 2}, {time.Second, 1}}; !slices.Equal(flushes, want) {
+		if want := []flush{{0, 1}, {time.Second, maxBatchItems}, {time.Second, 2}, {time.Second, 1}}; !slices.Equal(flushes, want) {
 			t.Errorf("got %v, want %v", flushes, want)
 		}
 	})
