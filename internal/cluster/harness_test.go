@@ -215,6 +215,7 @@ func (m *mover) note(f func()) error {
 }
 
 func (*mover) LogPositions() (opened, synced uint64) { return 0, 0 }
+func (*mover) SlowToSync() bool                      { return false }
 func (*mover) StoreHealth() error                    { return nil }
 func (*mover) AcceptLoss(context.Context) error      { return nil }
 func (*mover) Gaps() (int, error)                    { return 0, nil }

@@ -31,6 +31,8 @@ const (
 	// opening is a node whose ports for clients are not open yet. It is sent from [metadata.Level3]
 	// on, and matters to [Cluster.WatchClientPorts] alone.
 	opening
+	// slowDisk is what [Cluster.SlowDisk] tells of. It is sent from [metadata.Level4] on.
+	slowDisk
 )
 
 // Has reports whether any of the flags is set.
@@ -43,11 +45,17 @@ func (c *Cluster) Now() time.Time { return c.clock.Now() }
 func (c *Cluster) Clock() clock.Status { return c.clock.Status() }
 
 // Condition returns the latest that is known of a node's condition, this one's included.
-func (c *Cluster) Condition(id ring.NodeID) Condition {
+func (c *Cluster) Condition(id ring.NodeID) Condition { return c.flagsOf(id) &^ (opening | slowDisk) }
+
+// SlowDisk reports whether a node's syncs have lately been slow. It does all its work, but a
+// request that needs just some node had better not wait for this one.
+func (c *Cluster) SlowDisk(id ring.NodeID) bool { return c.flagsOf(id).Has(slowDisk) }
+
+func (c *Cluster) flagsOf(id ring.NodeID) Condition {
 	if id == c.Self() {
-		return Condition(c.condition.Load()) &^ opening
+		return Condition(c.condition.Load())
 	}
-	return (*c.standings.Load())[id].condition &^ opening
+	return (*c.standings.Load())[id].condition
 }
 
 // ErrClockUnchecked holds back work that would make lasting changes by the time.
@@ -117,6 +125,9 @@ func (c *Cluster) checkHealth() {
 	}
 	if !c.portsOpen && c.State().Speaks(metadata.Level3) {
 		condition |= opening
+	}
+	if c.serving && c.State().Speaks(metadata.Level4) && c.data.SlowToSync() {
+		condition |= slowDisk
 	}
 	changed := Condition(c.condition.Swap(uint32(condition))) != condition
 	if changed {

@@ -35,6 +35,8 @@ type Store interface {
 	LogPositions() (opened, synced uint64)
 	// StoreHealth returns why the store takes no writes, or nil. It does not block.
 	StoreHealth() error
+	// SlowToSync reports whether the store's disk has lately been slow. It does not block.
+	SlowToSync() bool
 	// Gaps counts the token ranges that the store has lost and must copy from other replicas, and says what holds that up.
 	Gaps() (count int, trouble error)
 	// AcceptLoss readies the store to go on from whatever it holds.

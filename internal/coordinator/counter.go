@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"slices"
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica/rpc"
@@ -48,7 +49,7 @@ func (p quorumPath) increment(ctx context.Context, r route, u row.Update) (row.M
 	}
 	poll := c.newPoll(r.state, level, q, c.cfg.WriteTimeout)
 	payload := rpc.EncodeIncrement(c.nextID(), u)
-	for _, leader := range c.nearest(nil, &r, u.Key.Token()) {
+	for _, leader := range c.counterLeaders(&r, u.Key.Token()) {
 		poll.ask(ctx, leader, rpc.VerbIncrement, payload)
 		if _, err := poll.await(ctx, quorum{{[]ring.NodeID{leader}, 1}}); err != nil {
 			return nil, err
@@ -62,4 +63,18 @@ func (p quorumPath) increment(ctx context.Context, r route, u row.Update) (row.M
 		}
 	}
 	return nil, poll.shortfall(q, WriteCounter, false)
+}
+
+// counterLeaders returns the live replicas, the best first. An increment waits for its leader's
+// disk alone, so of those that are equally near a slow one comes last.
+func (c *Coordinator) counterLeaders(r *route, spread int64) []ring.NodeID {
+	rank := func(id ring.NodeID) int {
+		if c.cluster.SlowDisk(id) {
+			return 2*c.distance(r, id) + 1
+		}
+		return 2 * c.distance(r, id)
+	}
+	leaders := c.nearest(nil, r, spread)
+	slices.SortStableFunc(leaders, func(a, b ring.NodeID) int { return rank(a) - rank(b) })
+	return leaders
 }

@@ -41,6 +41,9 @@ func (c *Coordinator) LogPositions() (opened, synced uint64) {
 // StoreHealth implements cluster.Store.
 func (c *Coordinator) StoreHealth() error { return c.replica.Store().Health() }
 
+// SlowToSync implements cluster.Store.
+func (c *Coordinator) SlowToSync() bool { return c.replica.Store().SlowToSync() }
+
 // Gaps implements cluster.Store.
 func (c *Coordinator) Gaps() (count int, trouble error) {
 	return len(c.replica.Incomplete()), c.streamer.MendError()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/vfs"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -62,5 +63,33 @@ func TestAKeeperWhoseDiskRecoversIsBackToOneRoundTrip(t *testing.T) {
 		w.Disk(replicas[0]).Intercept(nil)
 		time.Sleep(5 * time.Second)
 		w.expectRoundTrips("a write after it", 1, write)
+	})
+}
+
+func TestCountersAndLoggedBatchesGoAroundASlowDisk(t *testing.T) {
+	simulate(t, 5, 3, func(w *world) {
+		replicas, others := w.replicasOf("k")
+		w.slowDown(replicas[0])
+		for i := range 30 {
+			via, key := others[i%len(others)], fmt.Sprint(i)
+			w.within(slowSync/4, "an increment", func() { w.Must(w.increment(via, Quorum, "counter"+key, 1)) })
+			batch := []row.Mutation{w.put("first"+key, "v"), w.put("second"+key, "v")}
+			w.within(slowSync/4, "a logged batch", func() { w.Must(w.via(via).Batch(w.ctx(), Quorum, batch, true)) })
+		}
+	})
+}
+
+func TestEveryKindOfWriteSucceedsWhenAllDisksAreSlow(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		for _, n := range w.Nodes() {
+			w.slowDown(n.Name)
+		}
+		for _, n := range w.Nodes() {
+			w.Must(w.update(n.Name, Serial, "k", plusOne).err)
+			w.Must(w.increment(n.Name, Quorum, "counter", 1))
+			w.Must(w.via(n.Name).Batch(w.ctx(), Quorum, []row.Mutation{w.put("first", "v"), w.put("second", "v")}, true))
+		}
+		w.expect("a", Quorum, "k", "3")
+		w.expect("a", Quorum, "counter", "3")
 	})
 }
