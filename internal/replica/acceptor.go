@@ -157,17 +157,14 @@ func (v *Vote) yields(above, floor Ballot) bool {
 
 // settledPositions has, for each stripe of subjects, the end in the log of the latest commit
 // that was settled on the strength of this replica's own copy. Until that is synced it is on no quorum.
-type settledPositions [floorStripes]atomic.Uint64
+type settledPositions [floorStripes]atomic.Int64
 
 func (p *settledPositions) of(s *Subject) storage.Position {
 	return storage.Position(p[s.Hash()%floorStripes].Load())
 }
 
 func (p *settledPositions) note(s *Subject, end storage.Position) {
-	stripe := &p[s.Hash()%floorStripes]
-	for old := stripe.Load(); old < uint64(end) && !stripe.CompareAndSwap(old, uint64(end)); {
-		old = stripe.Load()
-	}
+	raise(&p[s.Hash()%floorStripes], end)
 }
 
 // A ChainedProposal is one that was decided on a single acceptor's promise, the head's.

@@ -45,7 +45,7 @@ func (f *floor) of(lock uint64) Ballot {
 	return Ballot(max(f.all.Load(), f.stripes[lock%floorStripes].Load()))
 }
 
-func raise(v *atomic.Int64, to Ballot) {
+func raise[T Ballot | storage.Position](v *atomic.Int64, to T) {
 	for old := v.Load(); old < int64(to) && !v.CompareAndSwap(old, int64(to)); old = v.Load() {
 	}
 }
