@@ -7,6 +7,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 )
@@ -177,7 +178,13 @@ func (g *gathering) notify(f func(ready bool)) {
 
 // checkReady tells whoever was to be notified whether the read is over. If not, wait meets the reason again.
 func (g *gathering) checkReady(met bool) {
-	g.ready(met && g.decodeReplies() == nil && g.decodeShortPage())
+	var over bool
+	// On a peer's reader a panic would end the node. When wait meets it again, it costs the request.
+	_ = panics.Run(func() error {
+		over = met && g.decodeReplies() == nil && g.decodeShortPage()
+		return nil
+	})
+	g.ready(over)
 }
 
 // decodeShortPage decodes the page, if the replies agree on a short one, and reports whether that ends the read.
