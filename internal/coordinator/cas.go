@@ -150,8 +150,8 @@ type proposers struct {
 
 func (c *Coordinator) startProposers() {
 	c.settlements = make(chan settlement, maxSettlements)
-	c.background(c.settleCommits)
-	c.background(c.finishOverdueCommits)
+	c.tasks.Go(c.settleCommits)
+	c.tasks.Go(c.finishOverdueCommits)
 }
 
 func (c *Coordinator) addProposerStats(s *Stats) { s.PaxosRetries = c.paxosRetries.Load() }

@@ -56,7 +56,7 @@ func (r *round) settleNothing(ctx context.Context) {
 }
 
 func (r *round) commitRecovered(ctx context.Context) error {
-	m := storedUpdates(r.state, row.ReadMutation(nil, codec.NewReader(r.proposer.Value())))
+	m := r.state.Schema.StoredUpdates(row.ReadMutation(nil, codec.NewReader(r.proposer.Value())))
 	if err := r.c.commit(ctx, r.chain(), m, r.first.Serial, r.readLevel(), WriteCAS); err != nil {
 		return err
 	}
@@ -178,22 +178,22 @@ func (c *Coordinator) settleLater(s settlement) {
 }
 
 // settleCommits runs until Close.
-func (c *Coordinator) settleCommits() {
+func (c *Coordinator) settleCommits(ctx context.Context) {
 	for {
 		select {
 		case s := <-c.settlements:
-			c.settle(c.ctx, s.state, s.acceptors, &s.chain)
-		case <-c.ctx.Done():
+			c.settle(ctx, s.state, s.acceptors, &s.chain)
+		case <-ctx.Done():
 			return
 		}
 	}
 }
 
 // finishOverdueCommits finishes, until Close, the rounds whose proposers have left a commit pending on this replica.
-func (c *Coordinator) finishOverdueCommits() {
-	for wait.Sleep(c.ctx, overdueInterval) == nil {
-		for overdue := range slices.Chunk(c.replica.OverdueCommits(c.ctx, overdueAge), maxFinishing) {
-			errs := wait.All(c.ctx, len(overdue), func(i int) error { return c.finishOverdue(c.ctx, overdue[i]) })
+func (c *Coordinator) finishOverdueCommits(ctx context.Context) {
+	for wait.Sleep(ctx, overdueInterval) == nil {
+		for overdue := range slices.Chunk(c.replica.OverdueCommits(ctx, overdueAge), maxFinishing) {
+			errs := wait.All(ctx, len(overdue), func(i int) error { return c.finishOverdue(ctx, overdue[i]) })
 			if err := errors.Join(errs...); err != nil && !panics.Log(c.cfg.Logger, err) {
 				c.cfg.Logger.Debug("some overdue commits cannot be finished yet", "error", err)
 			}

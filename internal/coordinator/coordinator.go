@@ -35,6 +35,7 @@ import (
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // Defaults of Config.
@@ -106,11 +107,7 @@ type Coordinator struct {
 	healers
 	proposers
 
-	// ctx ends with Close, which waits for tasks. Both are guarded by closing.
-	ctx     context.Context
-	stop    context.CancelFunc
-	closing sync.Mutex
-	tasks   sync.WaitGroup
+	tasks *wait.Tasks
 }
 
 // New returns a coordinator that answers the cluster's peers and keeps the replica's
@@ -119,7 +116,7 @@ func New(cfg Config) *Coordinator {
 	cfg = cfg.withDefaults()
 	c := &Coordinator{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self()}
 	c.readPace.origin = time.Now()
-	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.tasks = wait.NewTasks()
 	c.rpc = rpc.New(c.cluster, c.replica, cfg.Logger)
 	c.rpc.Handle(rpc.VerbForward, c.rpc.Fenced(c.serveForward))
 	c.cluster.Watch(func(old, next *metadata.State) {
@@ -135,26 +132,16 @@ func New(cfg Config) *Coordinator {
 
 // Close stops the background work. Call it before closing the replica.
 func (c *Coordinator) Close() {
-	c.closing.Lock()
-	c.stop()
-	c.closing.Unlock()
-	c.tasks.Wait()
+	c.tasks.Close()
 	c.rpc.Close()
-}
-
-// background runs f on a goroutine that Close waits for, unless Close has begun.
-func (c *Coordinator) background(f func()) {
-	c.closing.Lock()
-	defer c.closing.Unlock()
-	if c.ctx.Err() == nil {
-		c.tasks.Go(f)
-	}
 }
 
 // Background runs f beside the caller, until Close ends its context. Once Close has begun it does
 // nothing. Of the ways in which f may fail, only a panic is logged.
 func (c *Coordinator) Background(f func(context.Context) error) {
-	c.background(func() { panics.Log(c.cfg.Logger, panics.Run(func() error { return f(c.ctx) })) })
+	c.tasks.Go(func(ctx context.Context) {
+		_ = panics.Survive(c.cfg.Logger, func() error { return f(ctx) })
+	})
 }
 
 // Now reads the clock that ballots come from.

@@ -2,9 +2,7 @@ package coordinator
 
 import (
 	"context"
-	"slices"
 
-	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/row"
@@ -20,8 +18,8 @@ func (c *Coordinator) startHandoffs() {
 		Cluster: c.cluster, Replica: c.replica, RPC: c.rpc, Coordinator: replayer{c}, NextID: c.nextID, Logger: c.cfg.Logger,
 		WriteTimeout: c.cfg.WriteTimeout, HintWindow: c.cfg.HintWindow, HintLimit: c.cfg.HintLimit,
 	})
-	c.background(func() {
-		<-c.ctx.Done()
+	c.tasks.Go(func(ctx context.Context) {
+		<-ctx.Done()
 		c.handoff.Close()
 	})
 }
@@ -61,10 +59,4 @@ func (c *Coordinator) storeHint(ctx context.Context, target ring.NodeID, payload
 // hintLater is storeHint without blocking.
 func (c *Coordinator) hintLater(target ring.NodeID, payload []byte) {
 	c.handoff.StoreHintLater(target, payload[1:])
-}
-
-// storedUpdates removes from m the updates of tables that have been dropped or truncated, and
-// the malformed ones that an earlier release may have kept.
-func storedUpdates(state *metadata.State, m row.Mutation) row.Mutation {
-	return slices.DeleteFunc(m, func(u row.Update) bool { return state.Schema.Stored(u.Table) == nil || u.Validate(false) != nil })
 }

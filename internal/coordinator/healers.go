@@ -32,8 +32,8 @@ func (c *Coordinator) startHealers() {
 		MessageBytes:    c.writeBackBytes(),
 	})
 	c.streamer = stream.New(stream.Config{Cluster: c.cluster, Replica: c.replica, Repairer: c.repairer, Logger: c.cfg.Logger})
-	c.background(func() { c.repairer.RunSchedule(c.ctx) })
-	c.background(func() { c.streamer.MendGaps(c.ctx) })
+	c.tasks.Go(c.repairer.RunSchedule)
+	c.tasks.Go(c.streamer.MendGaps)
 }
 
 func (c *Coordinator) addHealerStats(s *Stats) { s.StreamedBytes = c.repairer.StreamedBytes() }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
@@ -188,11 +187,4 @@ func (r *Replica) applyStored(ctx context.Context, c *pendingCommit) error {
 		_, err = r.applyPending(ctx, c, stored.Proposal)
 	}
 	return err
-}
-
-// stillStored removes from m the updates of tables that have been dropped or truncated, and
-// the malformed ones that an earlier release may have accepted.
-func (r *Replica) stillStored(m row.Mutation) row.Mutation {
-	current := r.catalog.Load().schema
-	return slices.DeleteFunc(m, func(u row.Update) bool { return current.Stored(u.Table) == nil || u.Validate(false) != nil })
 }

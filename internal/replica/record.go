@@ -42,7 +42,7 @@ func (rec *record) addToRound(s *Subject, cell row.Cell) {
 func (r *Replica) chosenRecord(value []byte) *record {
 	rec := newRecord()
 	if len(value) > 0 {
-		rec.updates = r.stillStored(row.ReadMutation(rec.updates, codec.NewReader(value)))
+		rec.updates = r.catalog.Load().schema.StoredUpdates(row.ReadMutation(rec.updates, codec.NewReader(value)))
 	}
 	return rec
 }

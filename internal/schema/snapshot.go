@@ -54,6 +54,12 @@ func (s *Snapshot) Type(keyspace, name string) *Type {
 // truncated. For an index's id it returns the node-local table of the index's entries.
 func (s *Snapshot) Stored(id row.TableID) *Table { return s.stored[id] }
 
+// StoredUpdates removes from m the updates of tables that have been dropped or truncated, and the
+// malformed ones that an earlier release may have accepted.
+func (s *Snapshot) StoredUpdates(m row.Mutation) row.Mutation {
+	return slices.DeleteFunc(m, func(u row.Update) bool { return s.Stored(u.Table) == nil || u.Validate(false) != nil })
+}
+
 // StoredTables returns all that storage must hold, in no order: every table, and a table for each index.
 func (s *Snapshot) StoredTables() []*Table {
 	return slices.AppendSeq(make([]*Table, 0, len(s.stored)), maps.Values(s.stored))
