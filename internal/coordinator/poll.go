@@ -183,9 +183,14 @@ func (p *poll) awaitBy(ctx context.Context, q quorum, watch func(quorum, func(me
 	if met {
 		return true, nil
 	}
+	return false, p.ended()
+}
+
+// ended returns the answer that has ended the request, if one has.
+func (p *poll) ended() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return false, p.fatal
+	return p.fatal
 }
 
 // answers returns the tally so far.

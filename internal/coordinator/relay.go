@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -12,12 +13,8 @@ import (
 	"github.com/anillodb/anillo/internal/replica/rpc"
 )
 
-var (
-	// errRelayed stands for the answer of a replica that a relay has taken charge of.
-	errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
-	// errNoneAcknowledged has the sender ask each replica itself, and so learn why.
-	errNoneAcknowledged = errors.New("no replica has acknowledged the relayed write")
-)
+// errRelayed stands for the answer of a replica that a relay has taken charge of.
+var errRelayed = errors.Join(errors.New("the relay replied before this replica"), transport.ErrTimeout)
 
 // relay sends the mutation to one node of another datacenter, which passes it on to the rest.
 func (d *delivery) relay(nodes []ring.NodeID) {
@@ -104,7 +101,7 @@ func (c *Coordinator) serveForward(ctx context.Context, request transport.Reques
 	d.watch(d.quorum, func(bool) {
 		granted := d.answers().granted()
 		if len(granted) == 0 {
-			request.Responder.Answer(nil, errNoneAcknowledged)
+			c.rpc.Fail(request.Responder, cmp.Or(d.ended(), d.shortfall(d.quorum, WriteSimple, false)))
 			return
 		}
 		request.Responder.Answer(appendNodes(reply, granted), nil)

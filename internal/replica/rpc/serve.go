@@ -49,6 +49,9 @@ func (e *Endpoint) answerOnceSynced(ctx context.Context, to transport.Responder,
 	})
 }
 
+// Fail answers with an error for a handler that has returned transport.ErrAnswerLater. It does not block.
+func (e *Endpoint) Fail(to transport.Responder, err error) { to.Answer(e.appendFailure(nil, err)) }
+
 // checkServing refuses to be a replica for a node's requests while this one is not fit to.
 func (e *Endpoint) checkServing(from ring.NodeID) error {
 	if !e.cluster.Alive(e.self) || !e.cluster.Vetted(from) {
