@@ -24,7 +24,9 @@ const (
 	// finishes up to maxFinishing of them at once.
 	overdueInterval = 250 * time.Millisecond
 	overdueAge      = time.Second
-	maxFinishing    = 256
+	// slowOverdueAge is for a replica with a slow disk, where a round that is alive may take that long.
+	slowOverdueAge = 3 * time.Second
+	maxFinishing   = 256
 )
 
 // commitBatch applies the batch's chosen value. If that fails, only those who wrote are told.
@@ -192,7 +194,11 @@ func (c *Coordinator) settleCommits(ctx context.Context) {
 // finishOverdueCommits finishes, until Close, the rounds whose proposers have left a commit pending on this replica.
 func (c *Coordinator) finishOverdueCommits(ctx context.Context) {
 	for wait.Sleep(ctx, overdueInterval) == nil {
-		for overdue := range slices.Chunk(c.replica.OverdueCommits(ctx, overdueAge), maxFinishing) {
+		age := overdueAge
+		if c.SlowToSync() {
+			age = slowOverdueAge
+		}
+		for overdue := range slices.Chunk(c.replica.OverdueCommits(ctx, age), maxFinishing) {
 			errs := wait.All(ctx, len(overdue), func(i int) error { return c.finishOverdue(ctx, overdue[i]) })
 			if err := errors.Join(errs...); err != nil && !panics.Log(c.cfg.Logger, err) {
 				c.cfg.Logger.Debug("some overdue commits cannot be finished yet", "error", err)

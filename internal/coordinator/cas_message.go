@@ -44,7 +44,7 @@ func (r *round) send(ctx context.Context) (replaceable bool) {
 }
 
 // askOwn has this node's replica answer when its vote is durable, as any other would, so that
-// the round need not wait for its disk.
+// a classic round can go on without it.
 func (r *round) askOwn(ctx context.Context, s paxos.Send) {
 	reply, err := r.c.rpc.Serve(ctx, r.message(s))
 	vote := new(decodeAnswer(s.To, s.Phase, reply.Body, err))
@@ -69,6 +69,7 @@ func (r *round) message(s paxos.Send) transport.Message {
 	if chain.TakeTurn {
 		r.turn.asked = true
 	}
+	chain.Dispensable = opening && r.dispensable(s.To)
 	r.payload = r.appendPayload(r.payload[:0], &chain, s)
 	return transport.Message{To: s.To, Verb: phaseVerbs[s.Phase], Epoch: r.state.Epoch, Payload: r.payload, Spread: r.turn.spread}
 }

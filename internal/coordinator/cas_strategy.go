@@ -67,6 +67,11 @@ func (r *round) witnessRank(id ring.NodeID) int {
 	return r.c.distance(&r.route, id)
 }
 
+// dispensable reports whether the acceptors whose disks are not known to be slow are a quorum without one.
+func (r *round) dispensable(acceptor ring.NodeID) bool {
+	return r.quorum.met(func(id ring.NodeID) bool { return id != acceptor && r.c.alive(id) && !r.c.cluster.SlowDisk(id) })
+}
+
 // chainable reports whether any two acceptors are a quorum, and all of them can read.
 func (r *round) chainable() bool {
 	return r.state.Speaks(metadata.Level4) && r.Joint == nil && len(r.quorum) == 1 && r.quorum[0].need == 2

@@ -3,26 +3,33 @@ package coordinator_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/simulation"
 	"github.com/anillodb/anillo/internal/vfs"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
 const slowSync = 600 * time.Millisecond
 
-// slowDown makes each sync of a node take slowSync, and returns once one has.
-func (w *world) slowDown(node string) {
-	w.Disk(node).Intercept(func(ctx context.Context, op vfs.Op, _ string) error {
-		if op == vfs.OpSync {
-			_ = wait.Sleep(ctx, slowSync)
+// delaySyncs makes each sync of a node's store take some time.
+func (w *world) delaySyncs(node string, by time.Duration) {
+	w.Disk(node).Intercept(func(ctx context.Context, op vfs.Op, name string) error {
+		if op == vfs.OpSync && strings.HasPrefix(name, simulation.StorageDir) {
+			_ = wait.Sleep(ctx, by)
 		}
 		return nil
 	})
+}
+
+// slowDown makes each sync of a node take slowSync, and returns once one has.
+func (w *world) slowDown(node string) {
+	w.delaySyncs(node, slowSync)
 	w.Must(w.setAt(node, All, "k", "0"))
 }
 
@@ -48,6 +55,30 @@ func TestOneSlowDiskHoldsUpNoneOfAKeysContenders(t *testing.T) {
 				}
 				running.Wait()
 				w.expect(replicas[2], Serial, "k", fmt.Sprint(nodes*writes))
+			})
+		})
+	}
+}
+
+func TestASlowWitnessThatNobodyCanReplaceTakesItsPart(t *testing.T) {
+	const writes = 20
+	for name, copies := range map[string]int{"two copies": 2, "one of three down": 3} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, copies, copies, func(w *world) {
+				replicas, _ := w.replicasOf("k")
+				w.stop(replicas[2:]...)
+				w.delaySyncs(replicas[1], 300*time.Millisecond)
+				var running sync.WaitGroup
+				for i, via := range replicas[:2] {
+					running.Go(func() {
+						for range writes {
+							time.Sleep(time.Duration(100+i*37) * time.Millisecond)
+							w.within(2*time.Second, "a write through "+via, func() { w.Must(w.update(via, Serial, "k", plusOne).err) })
+						}
+					})
+				}
+				running.Wait()
+				w.expect(replicas[0], Serial, "k", fmt.Sprint(2*writes))
 			})
 		})
 	}
@@ -85,11 +116,13 @@ func TestEveryKindOfWriteSucceedsWhenAllDisksAreSlow(t *testing.T) {
 			w.slowDown(n.Name)
 		}
 		for _, n := range w.Nodes() {
-			w.Must(w.update(n.Name, Serial, "k", plusOne).err)
+			for range 5 {
+				w.within(6*slowSync, "a conditional write", func() { w.Must(w.update(n.Name, Serial, "k", plusOne).err) })
+			}
 			w.Must(w.increment(n.Name, Quorum, "counter", 1))
 			w.Must(w.via(n.Name).Batch(w.ctx(), Quorum, []row.Mutation{w.put("first", "v"), w.put("second", "v")}, true))
 		}
-		w.expect("a", Quorum, "k", "3")
+		w.expect("a", Quorum, "k", "15")
 		w.expect("a", Quorum, "counter", "3")
 	})
 }

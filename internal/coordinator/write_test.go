@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/simnet"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/row"
@@ -210,6 +212,30 @@ func TestARelayWhoseMemtablesAreFullHoldsUpNoWrite(t *testing.T) {
 		for i := range 12 {
 			w.within(100*time.Millisecond, "a write", func() { w.Must(w.write("a", EachQuorum, w.put(fmt.Sprint(i), "v"))) })
 		}
+	})
+}
+
+// The relay lets the write in, and its peers refuse it as stale before its own copy is synced.
+func TestARelayPassesOnAFence(t *testing.T) {
+	simulateTwoDatacenters(t, func(w *world) {
+		replicas, _ := w.replicasOf("k")
+		west := slices.DeleteFunc(replicas, func(name string) bool { return name < "x" })
+		relay := west[uint64(keyOf("k").Token())%uint64(len(west))]
+		w.Must(w.write("a", All, w.put("k", "before")))
+		w.Network.SetLatency(func(from, to string) time.Duration {
+			if from == relay && to >= "x" {
+				return 200 * time.Millisecond
+			}
+			return time.Millisecond
+		})
+		w.delaySyncs(relay, slowSync)
+		outcome := make(chan error, 1)
+		m := w.put("k", "after")
+		go func() { outcome <- w.write("a", All, m) }()
+		time.Sleep(2 * time.Millisecond)
+		w.Must(w.Node("a").Cluster.Update(w.ctx(), func(*metadata.State) (metadata.Change, error) { return metadata.Change{Fence: true}, nil }))
+		w.Must(<-outcome)
+		w.expectHeld("k", "after", west...)
 	})
 }
 

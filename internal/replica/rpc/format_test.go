@@ -23,7 +23,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 	subject := &replica.Subject{Table: row.TableID{1}, Key: row.Key("k"), Item: []byte("i")}
 	chain := &Chain{Subject: *subject, Ballot: 9, ID: 2, TakeTurn: true, HeadApplied: true}
 	decision := &Decision{Value: []byte("v"), Earliest: 8, YieldAbove: 2, Base: replica.Proposal{Ballot: 3, Value: []byte("b")}, Read: []byte("r"), Digest: 5}
-	const chainBytes = "01000000000000000000000000000000016b016912" + "04010001"
+	const chainBytes = "01000000000000000000000000000000016b016912" + "0401000100"
 	for name, test := range map[string]struct {
 		got  []byte
 		want string

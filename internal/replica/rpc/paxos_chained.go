@@ -14,8 +14,6 @@ import (
 // maxSteps bounds how far one promise may raise a ballot above the earlier ones.
 const maxSteps = 1 << 12
 
-// errSlowDisk declines a part in a chained round. That waits for each of its acceptors in turn,
-// with the subject's other proposers behind it, where a classic round goes on with the fastest.
 const errSlowDisk = refusal("the replica's disk is too slow for a chained round")
 
 func (e *Endpoint) handleChainedRounds() {
@@ -38,6 +36,8 @@ type Chain struct {
 	Pending bool
 	// HeadApplied tells a replica that with its commit a quorum has the value.
 	HeadApplied bool
+	// Dispensable tells an acceptor that others with sound disks are a quorum without it.
+	Dispensable bool
 }
 
 // Append appends the payload of VerbSettle. For VerbChoose a value follows.
@@ -46,7 +46,8 @@ func (c *Chain) Append(dst []byte) []byte {
 	dst = binary.AppendVarint(dst, c.ID)
 	dst = codec.AppendBool(dst, c.TakeTurn)
 	dst = codec.AppendBool(dst, c.Pending)
-	return codec.AppendBool(dst, c.HeadApplied)
+	dst = codec.AppendBool(dst, c.HeadApplied)
+	return codec.AppendBool(dst, c.Dispensable)
 }
 
 func readChain(r *codec.Reader) (c Chain) {
@@ -55,6 +56,7 @@ func readChain(r *codec.Reader) (c Chain) {
 	c.TakeTurn = r.Bool()
 	c.Pending = r.Bool()
 	c.HeadApplied = r.Bool()
+	c.Dispensable = r.Bool()
 	return c
 }
 
@@ -64,6 +66,13 @@ func (c *Chain) AppendPromise(dst []byte, steps int, yieldAbove replica.Ballot, 
 	dst = binary.AppendUvarint(c.Append(dst), uint64(steps))
 	dst = binary.AppendVarint(dst, int64(yieldAbove))
 	return append(dst, read...)
+}
+
+// declines reports whether this replica's disk is too slow for a part in a chained round. That waits for
+// each of its acceptors in turn, with the subject's other proposers behind it. The replica
+// judges for itself, since those that are queued already would hear of it too late.
+func (e *Endpoint) declines(chain *Chain) bool {
+	return chain.Dispensable && e.replica.Store().SlowToSync()
 }
 
 func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, body []byte) (_ Reply, err error) {
@@ -85,7 +94,7 @@ func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, 
 			return Reply{}, err
 		}
 	}
-	if e.replica.Store().SlowToSync() {
+	if e.declines(&chain) {
 		return Reply{}, errSlowDisk
 	}
 	least := max(chain.Ballot, replica.Ballot(e.cluster.Now().UnixMicro()))
@@ -154,12 +163,11 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 	if err := e.checkServing(request.From); err != nil {
 		return Reply{}, err
 	}
-	slow := e.replica.Store().SlowToSync()
-	switch {
-	case slow && chain.TakeTurn:
-		// The next witness would be asked without the turn.
-		return Reply{Body: appendWitnessVote(body, &Vote{NeedsClassic: true})}, nil
-	case slow:
+	if e.declines(&chain) {
+		if chain.TakeTurn {
+			// The next witness would be asked without the turn.
+			return Reply{Body: appendWitnessVote(body, &Vote{NeedsClassic: true})}, nil
+		}
 		return Reply{}, errSlowDisk
 	}
 	turn := ticket{request.From, chain.ID}
