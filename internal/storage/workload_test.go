@@ -20,7 +20,8 @@ type workload struct {
 	*node
 	rng              *rand.Rand
 	partitions, rows int
-	sequence         int64 // makes every cell's timestamp and value unique
+	sequence         int64      // makes every cell's timestamp and value unique
+	ends             []Position // in the log, of each mutation of the history
 
 	mu      sync.Mutex // for the crash test, which reads what follows from any goroutine
 	history history
@@ -58,11 +59,26 @@ func (w *workload) step() error {
 		tables[which] = tables[which].Truncated(func() row.TableID { return schema.FixedID("test", fmt.Sprint(w.cfg.Epoch)) })
 		w.alter(tables)
 	case n < 198:
-		return errors.Join(w.Close(), w.open())
+		return w.reopen()
 	default:
 		return w.powerCycle()
 	}
 	return nil
+}
+
+// reopen closes the store and opens it. A log whose sync has failed loses what was never acknowledged.
+func (w *workload) reopen() error {
+	closeErr := w.Close()
+	if err := w.open(); err != nil || closeErr == nil {
+		return errors.Join(closeErr, err)
+	}
+	kept := len(w.ends)
+	for kept > w.durable && w.ends[kept-1] > w.Recovered() {
+		kept--
+	}
+	w.ends = w.ends[:kept]
+	w.record(w.history[:kept], w.durable)
+	return closeErr
 }
 
 func (w *workload) alter(tables []*schema.Table) {
@@ -101,12 +117,17 @@ func (w *workload) mutate() error {
 	end, err := w.Apply(w.t.Context(), m)
 	if err != nil {
 		w.record(w.history[:len(w.history)-1], w.durable)
-	} else if wait {
-		if err = w.Wait(w.t.Context(), end); err == nil {
-			w.record(w.history, len(w.history))
-		}
+		return err
 	}
-	return err
+	w.ends = append(w.ends, end)
+	if !wait {
+		return nil
+	}
+	if err := w.Wait(w.t.Context(), end); err != nil {
+		return err
+	}
+	w.record(w.history, len(w.history))
+	return nil
 }
 
 func (w *workload) record(h history, durable int) {
