@@ -144,7 +144,8 @@ func (l *Log) Append(record []byte) (Position, error) {
 	defer l.mu.Unlock()
 	for l.err == nil && l.room < size {
 		if err := l.roll(size); err != nil {
-			l.noteOutcome(cmp.Or(l.err, err))
+			err = cmp.Or(l.err, err)
+			l.noteOutcome(err)
 			return 0, err
 		}
 	}
@@ -236,7 +237,7 @@ func (l *Log) createSegment(base Position, size int64, first bool) (vfs.File, er
 	_, err = f.Write(appendSegmentHeader(nil, base))
 	if err == nil && first {
 		// Recovery sees the loss of any segment but the oldest, as a gap.
-		err = l.fs.SyncDir(l.dir)
+		err = l.syncDir()
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
@@ -275,12 +276,31 @@ func (l *Log) syncStep() {
 	l.syncing = false
 	l.open = l.open[len(files)-1:]
 	if err != nil {
-		l.err = fmt.Errorf("%w: %w", ErrSyncFailed, err)
-		l.noteOutcome(l.err)
-	} else {
+		l.fail(err)
+	}
+	if l.err == nil {
 		l.synced.Store(end)
 	}
 	l.changed.Broadcast()
+}
+
+// fail ends the log after a failed fsync, since the next could succeed without what this one lost. The caller holds mu.
+func (l *Log) fail(err error) {
+	if l.err == nil {
+		l.err = fmt.Errorf("%w: %w", ErrSyncFailed, err)
+		l.noteOutcome(l.err)
+	}
+}
+
+// syncDir is for the changes of names that are not synced along with records. It takes mu.
+func (l *Log) syncDir() error {
+	err := l.fs.SyncDir(l.dir)
+	if err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.fail(err)
+	}
+	return err
 }
 
 // syncFiles syncs the segments, and closes all but the last.
@@ -328,7 +348,7 @@ func (l *Log) Discard(upTo Position) error {
 	for err == nil && len(l.bases) > 1 && l.bases[1] <= upTo && l.bases[1] < l.Synced() {
 		path := segmentPath(l.dir, l.bases[0])
 		l.mu.Unlock()
-		err = removeSegment(l.fs, path)
+		err = removeSegment(l.fs, path, l.syncDir)
 		l.mu.Lock()
 		if err == nil {
 			l.bases = slices.Delete(l.bases, 0, 1)

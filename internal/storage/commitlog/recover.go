@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/vfs"
@@ -45,7 +44,7 @@ func recoverLog(cfg Config, replay func(Position, []byte) error) ([]Position, Po
 		return nil, r.at, nil
 	}
 	// After the death of a process the log may be in the page cache only, so it is synced as it is read.
-	if err := r.FS.SyncDir(r.Dir); err != nil {
+	if err := r.syncDir(); err != nil {
 		return nil, 0, err
 	}
 	if r.at == 0 {
@@ -65,6 +64,8 @@ func recoverLog(cfg Config, replay func(Position, []byte) error) ([]Position, Po
 	err = r.dropTail()
 	return r.bases, r.at, err
 }
+
+func (r *recovery) syncDir() error { return r.FS.SyncDir(r.Dir) }
 
 // read returns the part of segment i that precedes the next segment.
 func (r *recovery) read(i int) ([]byte, error) {
@@ -146,7 +147,7 @@ func (r *recovery) dropTail() error {
 		}
 	}
 	for _, base := range slices.Backward(r.bases[keep:]) {
-		if err := removeSegment(r.FS, segmentPath(r.Dir, base)); err != nil {
+		if err := removeSegment(r.FS, segmentPath(r.Dir, base), r.syncDir); err != nil {
 			return err
 		}
 	}
@@ -163,9 +164,9 @@ func (r *recovery) corrupt() error {
 }
 
 // removeSegment syncs each removal, so that a crash cannot leave a gap between segments.
-func removeSegment(files vfs.FS, path string) error {
+func removeSegment(files vfs.FS, path string, syncDir func() error) error {
 	if err := files.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return files.SyncDir(filepath.Dir(path))
+	return syncDir()
 }

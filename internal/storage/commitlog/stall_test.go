@@ -93,3 +93,22 @@ func TestALogIsSlowDuringALongSyncAndForAWhileAfter(t *testing.T) {
 		expectAfter(time.Second, "later", false)
 	})
 }
+
+func TestAnyFailedSyncOfItsDirectoryEndsTheLog(t *testing.T) {
+	for name, records := range map[string]int{"for the first segment": 0, "for a discarded one": 30} {
+		var failing atomic.Bool
+		l, _ := open(t, vfs.Intercept(vfs.NewMem(), func(op vfs.Op, _ string) error {
+			if op == vfs.OpSyncDir && failing.Swap(false) {
+				return syscall.EIO
+			}
+			return nil
+		}), 0)
+		fill(t, l, records)
+		failing.Store(true)
+		_ = l.Discard(l.End()) // an empty log meets the failure in the append
+		if _, err := l.Append([]byte("record")); !errors.Is(err, ErrSyncFailed) || !errors.Is(l.Health(), ErrSyncFailed) {
+			t.Errorf("%s: the append gave %v, and the health is %v", name, err, l.Health())
+		}
+		_ = l.Close()
+	}
+}
