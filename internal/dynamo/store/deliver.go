@@ -39,13 +39,13 @@ func (s *Store) deliver(ctx context.Context, d *handoff.Delivery) error {
 	return fmt.Errorf("an outbox message of kind %d is from a newer release", d.Payload[0])
 }
 
-// deliverySize counts a value of a compact message for each entry that has it.
+// deliverySize is for a message whose effects are not at hand.
 func deliverySize(m *handoff.Message) int {
 	e, err := decodeEffects(m.Payload)
 	if err != nil {
 		return len(m.Payload) // it is of another kind
 	}
-	return len(m.Payload) + e.valueBytes()
+	return e.deliverySize(m)
 }
 
 func (s *Store) deliverEffects(ctx context.Context, d *handoff.Delivery, e *effects) {

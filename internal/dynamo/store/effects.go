@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -30,7 +31,9 @@ type effects struct {
 	previous int64
 }
 
-func (e *effects) valueBytes() (size int) {
+// deliverySize counts, beside their message, a value for each entry that has it: a compact message has it once.
+func (e *effects) deliverySize(m *handoff.Message) int {
+	size := len(m.Payload)
 	for _, entry := range e.entries {
 		size += len(entry.value)
 	}

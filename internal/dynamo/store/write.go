@@ -155,7 +155,7 @@ func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, until commi
 		return append(row.Mutation{p.update(e.cells...)}, e.local...), nil
 	})
 	if err == nil && e.message != nil {
-		s.send(ctx, e.message, len(e.message.Payload)+e.effects.valueBytes(), func(ctx context.Context, d *handoff.Delivery) error {
+		s.send(ctx, e.message, e.effects.deliverySize(e.message), func(ctx context.Context, d *handoff.Delivery) error {
 			s.deliverEffects(ctx, d, e.effects)
 			return nil
 		})
