@@ -7,8 +7,8 @@
 //   - All that comes in is validated before it is logged.
 //   - A replica checks a request's epoch after it has done the work, so whatever it acknowledged
 //     under an old placement was in its store before any copy of the range began.
-//   - A handler that a client waits for does not wait for the disk: its reply is held back until
-//     the log is synced. Those of background work sync it themselves.
+//   - A handler does not as a rule wait for the disk: its reply is held back until
+//     the log is synced. An increment, a pending commit's choose and background work wait for it themselves.
 package rpc
 
 import (
