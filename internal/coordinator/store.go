@@ -21,6 +21,7 @@ func OpenReplica(ctx context.Context, member *cluster.Cluster, config storage.Co
 	config.Now = member.Now
 	config.ClockChecked = func() bool { return member.Clock().Checked }
 	config.PurgeBefore = func(t *schema.Table) int64 { return repair.RepairedBefore(member.State(), t, member.Now().Unix()) }
+	config.NewFormats = func() bool { return member.State().Speaks(metadata.Level5) }
 	if state.Speaks(metadata.Level2) {
 		config.Owner = fmt.Sprintf("host %s of cluster %s", member.Node().HostID, state.ClusterID)
 	}

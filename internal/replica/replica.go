@@ -194,11 +194,11 @@ func (r *Replica) Drain(ctx context.Context) error { return r.locks.drain(ctx) }
 
 // Cleanup deletes the data and the Paxos state of a table outside the given ranges.
 func (r *Replica) Cleanup(ctx context.Context, table row.TableID, keep []row.KeyRange) error {
-	if err := r.store.Cleanup(ctx, table, keep); err != nil {
+	if err := r.store.Cleanup(ctx, map[row.TableID][]row.KeyRange{table: keep, RoundsTable(table): keep}); err != nil {
 		return err
 	}
 	r.indexes.Sweep(table)
-	return r.store.Cleanup(ctx, RoundsTable(table), keep)
+	return nil
 }
 
 // Close closes the store. No request may be running.

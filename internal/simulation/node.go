@@ -21,6 +21,9 @@ import (
 // nodeMemory is each node's memory budget, unless a test sets another.
 const nodeMemory = 16 << 20
 
+// minFileBytes is so small that a test's few rows are cut into shards.
+const minFileBytes = 2 << 10
+
 // ErrStopped is the outcome of a request whose node stopped under it. It may have taken effect.
 var ErrStopped = errors.New("the node stopped")
 
@@ -103,7 +106,7 @@ func (c *Cluster) Start(name string) (err error) {
 	n.Now = n.Cluster.Now
 	n.Replica, err = coordinator.OpenReplica(ctx, n.Cluster, storage.Config{
 		FS: fs, Dir: StorageDir, Sync: c.Sync, Memory: c.Memory, RecordBytes: c.RecordBytes,
-		Logger: n.Logger, SyncTimeout: coordinator.DefaultWriteTimeout,
+		Logger: n.Logger, SyncTimeout: coordinator.DefaultWriteTimeout, MinFileBytes: minFileBytes,
 	})
 	if err != nil {
 		return errors.Join(err, n.Cluster.Close())

@@ -58,8 +58,9 @@ func (s *Store) ReadLog(ctx context.Context, from, to Position, visit func(Logge
 
 // An Orphan is a synced SSTable that belongs to no store.
 type Orphan struct {
-	Path  string
-	Level int
+	Path string
+	// Keep, unless nil, lists the only keys of the file that are to count.
+	Keep []row.KeyRange
 }
 
 // Adopt moves SSTables from elsewhere on the store's volume into tables, in one step.
@@ -103,9 +104,5 @@ func (s *Store) moveIn(t *table, o Orphan) (*file, error) {
 	if err := s.cfg.FS.Rename(o.Path, s.path(tablesDir, name)); err != nil {
 		return nil, err
 	}
-	f, err := s.openFile(id, name)
-	if err == nil {
-		f.level = o.Level
-	}
-	return f, err
+	return s.openFile(id, name)
 }

@@ -3,6 +3,8 @@ package storage
 import (
 	"bytes"
 	"context"
+	"errors"
+	"math"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -71,9 +73,21 @@ func (s *Store) Compact(ctx context.Context, id row.TableID) error {
 	})
 }
 
-// Cleanup deletes the partitions of a table that lie in none of the given ranges.
-// All files change in one step, so no tombstone goes before what it covers.
-func (s *Store) Cleanup(ctx context.Context, id row.TableID, keep []row.KeyRange) error {
+// Cleanup deletes the partitions of some tables that lie in none of their ranges. It passes over tables that are gone.
+func (s *Store) Cleanup(ctx context.Context, keep map[row.TableID][]row.KeyRange) error {
+	for id, ranges := range keep {
+		if err := s.cleanup(ctx, id, ranges); err != nil && !errors.Is(err, ErrNoTable) {
+			return err
+		}
+	}
+	return nil
+}
+
+// OldestSince returns a timestamp at or below that of every write that a table has received after a log position.
+func (s *Store) OldestSince(row.TableID, Position) int64 { return math.MinInt64 }
+
+// cleanup changes all files in one step, so no tombstone goes before what it covers.
+func (s *Store) cleanup(ctx context.Context, id row.TableID, keep []row.KeyRange) error {
 	keep = coalesce(keep)
 	return s.maintain(ctx, id, func(ctx context.Context, t *table, files []compaction.File) error {
 		files = slices.DeleteFunc(files, func(f compaction.File) bool {

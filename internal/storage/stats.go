@@ -40,7 +40,9 @@ type TableStats struct {
 // FileStats describes a live SSTable.
 type FileStats struct {
 	compaction.File
-	Path    string
+	Path string
+	// Keep, unless nil, lists the only keys of the file that count. The others have been given up.
+	Keep    []row.KeyRange
 	Damaged bool // found to be, so far
 }
 

@@ -77,6 +77,10 @@ type Config struct {
 	SyncTimeout time.Duration
 	// RecordBytes, if set, lowers the limit on a log record, and so on one mutation.
 	RecordBytes int
+	// NewFormats, if set, reports whether the formats of feature level 5 may be written. Once true, it stays so.
+	NewFormats func() bool
+	// MinFileBytes, if set, lowers the size below which SSTables are not cut by token.
+	MinFileBytes int64
 	// Owner, if set, names the node. A directory that another has written is refused.
 	Owner  string
 	Logger *slog.Logger

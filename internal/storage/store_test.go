@@ -173,12 +173,12 @@ func TestCleanupKeepsOnlyTheGivenRanges(t *testing.T) {
 		n.deletePartition(order[2], 2)
 		at := func(i int) row.Key { return key(order[i]) }
 		keep := []row.KeyRange{{Start: at(7)}, {Start: at(1), End: at(3)}, {Start: at(2), End: at(4)}}
-		must(t, n.Cleanup(t.Context(), n.def.Storage, keep))
+		must(t, n.Cleanup(t.Context(), map[row.TableID][]row.KeyRange{n.def.Storage: keep}))
 		n.cutPower()
 		if got, err := n.values(row.Query{}); !slices.Equal(got, []string{"1", "3", "7"}) {
 			t.Errorf("left: %v, %v", got, err)
 		}
-		must(t, n.Cleanup(t.Context(), n.def.Storage, nil))
+		must(t, n.Cleanup(t.Context(), map[row.TableID][]row.KeyRange{n.def.Storage: nil}))
 		if len(n.filesOnDisk()) > 0 {
 			t.Errorf("left: %v", n.filesOnDisk())
 		}

@@ -134,12 +134,8 @@ func (s *stage) prepare(ctx context.Context, files vfs.FS, snapshot *backup.Node
 				return nil, fmt.Errorf("read %s: %w", f.Name, err)
 			}
 		}
-		o := storage.Orphan{Path: paths[i]}
-		if len(s.point.cut.Snapshots) == 1 { // the levels of several nodes overlap
-			o.Level = f.Level
-		}
 		if left {
-			orphans = append(orphans, o)
+			orphans = append(orphans, storage.Orphan{Path: paths[i]})
 		}
 	}
 	return orphans, nil

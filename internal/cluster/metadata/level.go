@@ -20,9 +20,11 @@ const (
 	Level3
 	// Level4 adds chained rounds of Paxos, derived indexes, compact outbox messages and the number of a stream's shards.
 	Level4
+	// Level5 adds SSTables that are cut and trimmed by token range, and the moves, repairs and backups that build on them.
+	Level5
 
 	// MaxLevel is the highest level that this build speaks.
-	MaxLevel = Level4
+	MaxLevel = Level5
 )
 
 // OrFirst returns the level that a node means by l, which is zero if it announced none.

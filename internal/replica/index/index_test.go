@@ -338,7 +338,7 @@ func TestRangeThatComesBackIsIndexedAgain(t *testing.T) {
 	n := newNode(t)
 	x := n.createIndex("v", schema.IndexWhole)
 	n.set(1, 1, 5, 100)
-	check(n.store.Cleanup(t.Context(), n.table.Storage, nil))
+	check(n.store.Cleanup(t.Context(), map[row.TableID][]row.KeyRange{n.table.Storage: nil}))
 	n.Sweep(n.table.Storage)
 	if n.settle(); n.postings(x) != 0 {
 		t.Fatal("the posting of a row that has moved away is left")
