@@ -29,13 +29,13 @@ func (s *Store) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 	r.store, r.table, r.view, r.query = s, t, v, q
 	r.trace = tracing.From(ctx)
 	if q.Key != nil {
-		r.sampled = t.counts.noteRead(r.openPartition())
+		r.sampled = t.counts.noteRead(r.openPartition(ctx))
 	} else {
 		if len(v.files) > 0 {
 			inline.Leave(ctx)
 		}
 		t.counts.scans.Add(1)
-		r.openRange()
+		r.openRange(ctx)
 		if r.trace != nil {
 			r.trace.Add("Scanning this node's memtables (%d) and SSTables (%d)", len(v.buffers), len(v.files))
 		}
@@ -86,7 +86,7 @@ func (e *entered) NextPartition() (key row.Key) {
 
 // openPartition opens the sources of one partition, and returns how many files it read.
 // It goes from new to old, and stops once what it has seen hides all that is older.
-func (r *reading) openPartition() (filesRead int) {
+func (r *reading) openPartition(ctx context.Context) (filesRead int) {
 	q := r.query
 	for _, run := range r.view.runs {
 		if f := run.candidate(q.Key); f != nil && f.meta.Intersects(q.Slices) {
@@ -110,9 +110,9 @@ func (r *reading) openPartition() (filesRead int) {
 		switch {
 		case h.hides(f):
 			r.traceFile(f, "skipped: newer writes hide all of it")
-		case !f.MayContain(q.Key):
+		case !f.MayContain(ctx, q.Key):
 			r.traceFile(f, "skipped: its Bloom filter rules the key out")
-		case r.enter(f.CursorNear(q.Key, firstBound(q)), &h, i+1 < len(r.files)):
+		case r.enter(f.Cursor(ctx, q), &h, i+1 < len(r.files)):
 			filesRead++
 			r.traceFile(f, "read: its Bloom filter passes, and it has the partition")
 		default:
@@ -128,17 +128,6 @@ func (r *reading) traceFile(f *file, outcome string) {
 	if r.trace != nil {
 		r.trace.Add("SSTable %s %s", f.name, outcome)
 	}
-}
-
-// firstBound returns where a query starts to read a partition, or nil if that is not plain.
-func firstBound(q *row.Query) []byte {
-	switch {
-	case len(q.Slices) == 0 || len(q.Resume) > 0:
-		return nil
-	case q.Reverse:
-		return q.Slices[len(q.Slices)-1].End
-	}
-	return q.Slices[0].Start
 }
 
 // enter adds a cursor to the sources, and reports whether it has the partition.
@@ -224,7 +213,7 @@ func overwrittenAt(def *schema.Table, body []byte) int64 {
 	return oldest
 }
 
-func (r *reading) openRange() {
+func (r *reading) openRange(ctx context.Context) {
 	q := r.query
 	for _, b := range r.view.buffers {
 		r.sources = append(r.sources, row.Scan(b.RangeCursor(q.Range), q))
@@ -233,7 +222,7 @@ func (r *reading) openRange() {
 		var parts []func() row.Cursor
 		for _, f := range run.within(q.Range) {
 			if f.meta.Intersects(q.Slices) {
-				parts = append(parts, func() row.Cursor { return f.RangeCursor(q.Range) })
+				parts = append(parts, func() row.Cursor { return f.RangeCursor(ctx, q.Range) })
 			}
 		}
 		if len(parts) > 0 {

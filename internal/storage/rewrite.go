@@ -102,7 +102,7 @@ func (s *Store) oldestOutside(e *edit) func(row.Key) int64 {
 			}
 		}
 		for _, r := range v.runs {
-			if f := r.candidate(key); f != nil && !inputs[f] && f.meta.MinTimestamp < oldest && f.MayContain(key) {
+			if f := r.candidate(key); f != nil && !inputs[f] && f.meta.MinTimestamp < oldest && f.MayContain(s.ctx, key) {
 				oldest = f.meta.MinTimestamp
 			}
 		}

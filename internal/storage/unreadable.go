@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"context"
 	"math"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -11,9 +12,9 @@ import (
 // A reader is an open SSTable, or one that is unreadable.
 type reader interface {
 	Metadata() *sstable.Metadata
-	MayContain(row.Key) bool
-	CursorNear(key row.Key, clustering []byte) row.Cursor
-	RangeCursor(row.KeyRange) row.Cursor
+	MayContain(context.Context, row.Key) bool
+	Cursor(context.Context, *row.Query) row.Cursor
+	RangeCursor(context.Context, row.KeyRange) row.Cursor
 	Stream(row.KeyRange) row.Cursor
 	Close() error
 }
@@ -34,11 +35,11 @@ func (unreadable) Metadata() *sstable.Metadata {
 	}
 }
 
-func (unreadable) MayContain(row.Key) bool                 { return true }
-func (u unreadable) CursorNear(row.Key, []byte) row.Cursor { return u.failed() }
-func (u unreadable) RangeCursor(row.KeyRange) row.Cursor   { return u.failed() }
-func (u unreadable) Stream(row.KeyRange) row.Cursor        { return u.failed() }
-func (unreadable) Close() error                            { return nil }
+func (unreadable) MayContain(context.Context, row.Key) bool               { return true }
+func (u unreadable) Cursor(context.Context, *row.Query) row.Cursor        { return u.failed() }
+func (u unreadable) RangeCursor(context.Context, row.KeyRange) row.Cursor { return u.failed() }
+func (u unreadable) Stream(row.KeyRange) row.Cursor                       { return u.failed() }
+func (unreadable) Close() error                                           { return nil }
 
 func (u unreadable) failed() row.Cursor { return failedCursor{row.Partitions(nil), u.err} }
 

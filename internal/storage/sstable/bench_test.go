@@ -32,8 +32,8 @@ func BenchmarkPointRead(b *testing.B) {
 		b.Run(fmt.Sprintf("cache=%dMiB", cacheBytes>>20), func(b *testing.B) {
 			r, q := onDisk(b, updates, cacheBytes), new(row.Query)
 			for i := 0; b.Loop(); i = (i + 123_457) % len(updates) {
-				if q.Key = updates[i].Key; r.MayContain(q.Key) {
-					skim(row.Scan(r.Cursor(q.Key), q), 2)
+				if q.Key = updates[i].Key; r.MayContain(b.Context(), q.Key) {
+					skim(row.Scan(r.Cursor(b.Context(), q), q), 2)
 				}
 			}
 		})
@@ -48,7 +48,7 @@ func BenchmarkSliceOf100(b *testing.B) {
 			r, q := onDisk(b, updates, 256<<20), &row.Query{Key: key(0), Reverse: reverse}
 			for i := 0; b.Loop(); i = (i + 123_457) % rows {
 				q.Resume = clustering(i, row.At)
-				skim(row.Scan(r.Cursor(q.Key), q), 100)
+				skim(row.Scan(r.Cursor(b.Context(), q), q), 100)
 			}
 		})
 	}

@@ -1,12 +1,15 @@
 package sstable
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	json "github.com/go-json-experiment/json/v1"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // block is a block that has been checked, decompressed and parsed. Its contents never change.
@@ -42,7 +45,8 @@ func memoryOf[T any](s []T) int64 { return int64(cap(s)) * int64(unsafe.Sizeof(*
 // has not been read since its last turn, and cursors that still use the block keep it alive. Blocks
 // of closed files are never read, and leave the same way.
 type Cache struct {
-	zstd func() (*zstd.Decoder, error)
+	zstd      func() (*zstd.Decoder, error)
+	diskReads wait.Semaphore
 
 	full atomic.Bool // the next block is likely to displace another
 
@@ -61,7 +65,7 @@ type CacheStats struct {
 
 // NewCache returns a cache that holds up to capacity bytes.
 func NewCache(capacity int64) *Cache {
-	return &Cache{capacity: capacity, zstd: sync.OnceValues(newZstdDecoder)}
+	return &Cache{capacity: capacity, zstd: sync.OnceValues(newZstdDecoder), diskReads: wait.NewSemaphore(MaxDiskReads)}
 }
 
 // Stats returns the cache's present figures.
@@ -152,12 +156,12 @@ func (c *child) cached() *block {
 }
 
 // load returns a child's block, through the cache.
-func (r *frameReader) load(c *child, k kind) (*block, error) {
+func (r *frameReader) load(ctx context.Context, c *child, k kind) (*block, error) {
 	if b := c.cached(); b != nil {
 		return b, nil
 	}
 	b := new(block)
-	if err := r.parse(b, c.handle(), k); err != nil {
+	if err := r.parse(ctx, b, c.handle(), k); err != nil {
 		return nil, err
 	}
 	r.cache.add(&c.slot, b)
@@ -165,10 +169,10 @@ func (r *frameReader) load(c *child, k kind) (*block, error) {
 }
 
 // parse reads the block at h into b, whose memory it reuses.
-func (r *frameReader) parse(b *block, h handle, k kind) error {
+func (r *frameReader) parse(ctx context.Context, b *block, h handle, k kind) error {
 	s := scratches.Get().(*scratch)
 	defer s.release()
-	contents, err := r.block(s, h, k)
+	contents, err := r.block(ctx, s, h, k)
 	if err != nil {
 		return err
 	}

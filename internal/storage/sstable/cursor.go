@@ -2,6 +2,7 @@ package sstable
 
 import (
 	"bytes"
+	"context"
 	"math"
 	"sync"
 
@@ -12,33 +13,46 @@ import (
 // while a long one would only push out what point reads need, and make garbage.
 const rangeFills = 8
 
-// Cursor returns a cursor over one partition. It does not consult the filter: see MayContain.
-func (r *Reader) Cursor(key row.Key) row.Cursor { return r.CursorNear(key, nil) }
-
-// CursorNear is Cursor for a reader that will seek to a clustering. It spares that reader the
-// block in which the partition begins.
-func (r *Reader) CursorNear(key row.Key, clustering []byte) row.Cursor {
-	c := r.newCursor(row.KeyRange{Start: key}, math.MaxInt)
-	c.single, c.near = true, clustering
+// Cursor returns a cursor over the partition of a query, which it keeps. It may leave out rows that the
+// query does not select. It does not consult the filter: see MayContain.
+func (r *Reader) Cursor(ctx context.Context, q *row.Query) row.Cursor {
+	c := r.newCursor(ctx, row.KeyRange{Start: q.Key}, math.MaxInt)
+	c.single, c.near = true, firstBound(q)
 	return c
 }
 
-// RangeCursor returns a cursor over the partitions of a range.
-func (r *Reader) RangeCursor(keys row.KeyRange) row.Cursor { return r.newCursor(keys, rangeFills) }
+// firstBound returns where a query starts to read a partition, or nil if that is not plain.
+func firstBound(q *row.Query) []byte {
+	switch {
+	case len(q.Slices) == 0 || len(q.Resume) > 0:
+		return nil
+	case q.Reverse:
+		return q.Slices[len(q.Slices)-1].End
+	}
+	return q.Slices[0].Start
+}
 
-// Stream is RangeCursor for data that is read once, as by compaction: it caches no data block.
-func (r *Reader) Stream(keys row.KeyRange) row.Cursor { return r.newCursor(keys, 0) }
+// RangeCursor returns a cursor over the partitions of a range.
+func (r *Reader) RangeCursor(ctx context.Context, keys row.KeyRange) row.Cursor {
+	return r.newCursor(ctx, keys, rangeFills)
+}
+
+// Stream is RangeCursor for background work that reads data once, as compaction does: it caches no data block.
+func (r *Reader) Stream(keys row.KeyRange) row.Cursor {
+	return r.newCursor(context.Background(), keys, 0)
+}
 
 var cursors = sync.Pool{New: func() any { return new(cursor) }}
 
-func (r *Reader) newCursor(keys row.KeyRange, fills int) *cursor {
+func (r *Reader) newCursor(ctx context.Context, keys row.KeyRange, fills int) *cursor {
 	c := cursors.Get().(*cursor)
-	c.reader, c.keys, c.fills = r, keys, fills
+	c.ctx, c.reader, c.keys, c.fills = ctx, r, keys, fills
 	return c
 }
 
 // cursor stands in the gap before an entry of a fragment, or after its last.
 type cursor struct {
+	ctx     context.Context //nolint:containedctx // lives for one read
 	reader  *Reader
 	keys    row.KeyRange
 	single  bool   // only keys.Start is wanted
@@ -75,7 +89,7 @@ func (c *cursor) NextPartition() row.Key {
 		c.enterPartition(c.key)
 	case c.fragment+1 < len(c.block.fragments):
 		c.enterFragment(c.fragment + 1)
-	case c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.block.number+1)):
+	case c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, c.block.number+1)):
 		c.enterFragment(0)
 	}
 	if c.block == nil || !c.keys.Reaches(c.head.key) || c.single && !bytes.Equal(c.head.key, c.keys.Start) {
@@ -88,7 +102,7 @@ func (c *cursor) NextPartition() row.Key {
 
 // enterPartition moves to the first partition whose key is not less than key.
 func (c *cursor) enterPartition(key row.Key) {
-	if c.enterBlock(c.reader.data.find(&c.reader.frames, key, nil)) {
+	if c.enterBlock(c.reader.data.find(c.ctx, &c.reader.frames, key, nil)) {
 		c.enterFragment(c.block.findFragment(key))
 	}
 }
@@ -116,12 +130,12 @@ func (c *cursor) load(leaf *child) (*block, error) {
 	}
 	if c.fills > 0 && c.reader.frames.cache.admits(leaf) {
 		c.fills--
-		return c.reader.frames.load(leaf, dataBlock)
+		return c.reader.frames.load(c.ctx, leaf, dataBlock)
 	}
 	if c.private == nil {
 		c.private = new(block)
 	}
-	err := c.reader.frames.parse(c.private, leaf.handle(), dataBlock)
+	err := c.reader.frames.parse(c.ctx, c.private, leaf.handle(), dataBlock)
 	if c.held = leaf; err != nil {
 		c.held = nil
 	}
@@ -136,7 +150,7 @@ func (c *cursor) enterFragment(i int) {
 
 // enterEnd moves to the end of a block's last fragment.
 func (c *cursor) enterEnd(number int) bool {
-	if !c.enterBlock(c.reader.data.leaf(&c.reader.frames, number)) {
+	if !c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, number)) {
 		return false
 	}
 	c.enterFragment(len(c.block.fragments) - 1)
@@ -152,7 +166,7 @@ func (c *cursor) Next() *row.Entry {
 	}
 	if c.at == c.to {
 		if c.block == nil || c.head.flags&continues == 0 ||
-			!c.enterBlock(c.reader.data.leaf(&c.reader.frames, c.block.number+1)) {
+			!c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, c.block.number+1)) {
 			return nil
 		}
 		c.enterFragment(0)
@@ -192,7 +206,7 @@ func (c *cursor) holds(clustering []byte) bool {
 
 // enterHolder moves to the fragment of this partition that has the gap before a clustering.
 func (c *cursor) enterHolder(clustering []byte) bool {
-	leaf, err := c.reader.data.find(&c.reader.frames, c.key, clustering)
+	leaf, err := c.reader.data.find(c.ctx, &c.reader.frames, c.key, clustering)
 	if leaf == nil && err == nil {
 		return c.enterEnd(c.reader.data.leaves() - 1)
 	}

@@ -80,8 +80,8 @@ func TestSalvageLosesOneBlockForOneBadByte(t *testing.T) {
 	updates := grid(1000, 1)
 	mem, file := build(t, updates, Options{BlockSize: 1024, FalsePositiveChance: 0.01}, NewCache(1<<20))
 	contents := must(vfs.ReadFile(mem, testPath))
-	leaf := must(file.data.leaf(&file.frames, 10))
-	lost := len(must(file.frames.load(leaf, dataBlock)).fragments)
+	leaf := must(file.data.leaf(t.Context(), &file.frames, 10))
+	lost := len(must(file.frames.load(t.Context(), leaf, dataBlock)).fragments)
 	contents[leaf.offset]++
 	contents[len(contents)-20]++ // in the metadata, so that the file does not even open
 
@@ -160,7 +160,7 @@ func TestFrozenFiles(t *testing.T) {
 		}
 		file := must(Open(holding(must(os.ReadFile(fmt.Sprintf("testdata/v1-codec%d.sst", codec)))), testPath, NewCache(1<<20)))
 		for _, u := range updates {
-			if !file.MayContain(u.Key) || !reflect.DeepEqual(must(drain(file.Cursor(u.Key), math.MaxInt)), []row.Update{u}) {
+			if !file.MayContain(t.Context(), u.Key) || !reflect.DeepEqual(must(drain(file.Cursor(t.Context(), &row.Query{Key: u.Key}), math.MaxInt)), []row.Update{u}) {
 				t.Errorf("codec %d: partition %s has changed", codec, u.Key.Raw())
 			}
 		}
@@ -171,7 +171,7 @@ func TestFrozenFiles(t *testing.T) {
 func FuzzBlocks(f *testing.F) {
 	_, file := build(f, grid(3, 2), defaults, NewCache(0))
 	f.Add(file.data.root.data)
-	f.Add(must(file.frames.block(new(scratch), file.data.root.children[0].handle(), dataBlock)))
+	f.Add(must(file.frames.block(f.Context(), new(scratch), file.data.root.children[0].handle(), dataBlock)))
 	f.Add(directory{metadata: file.metadata}.encode())
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		parseDirectory(data)

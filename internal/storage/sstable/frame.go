@@ -1,12 +1,11 @@
 package sstable
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
-	"slices"
 	"sync"
 
 	"github.com/anillodb/anillo/internal/schema"
@@ -153,7 +152,7 @@ func (w *frameWriter) discard() {
 
 // frameReader reads the blocks of a file.
 type frameReader struct {
-	file  vfs.File
+	file  vfs.RandomFile
 	path  string
 	size  int64
 	cache *Cache
@@ -168,40 +167,24 @@ func openFrames(fs vfs.FS, path string, cache *Cache) (frameReader, error) {
 	if err != nil {
 		return frameReader{}, errors.Join(err, file.Close())
 	}
-	return frameReader{file: file, path: path, size: size, cache: cache}, nil
+	return frameReader{file: vfs.RandomAccess(file), path: path, size: size, cache: cache}, nil
 }
 
 func (r *frameReader) corrupt(offset int64, cause error) error {
 	return &CorruptError{Path: r.path, Offset: offset, Cause: cause}
 }
 
-// read returns the bytes at h, in buf if that is large enough.
-func (r *frameReader) read(buf []byte, h handle) ([]byte, error) {
-	if h.offset < 0 || h.end() > r.size {
-		return nil, r.corrupt(max(0, h.offset), errTruncated)
-	}
-	buf = slices.Grow(buf[:0], int(h.length))[:h.length]
-	switch n, err := r.file.ReadAt(buf, h.offset); {
-	case n == len(buf):
-		return buf, nil
-	case errors.Is(err, io.EOF):
-		return nil, r.corrupt(h.offset, errTruncated)
-	default:
-		return nil, fmt.Errorf("reading SSTable %s: %w", r.path, err)
-	}
-}
-
 // readSealed is read for bytes that end with their checksum.
-func (r *frameReader) readSealed(buf []byte, h handle) ([]byte, error) {
-	b, err := r.read(buf, h)
+func (r *frameReader) readSealed(ctx context.Context, buf []byte, h handle) ([]byte, error) {
+	b, err := r.read(ctx, buf, h)
 	if err == nil && !sealed(h.offset, b) {
 		return nil, r.corrupt(h.offset, errChecksum)
 	}
 	return b, err
 }
 
-func (r *frameReader) checkHeader() error {
-	b, err := r.read(nil, handle{0, uint32(headerBytes)})
+func (r *frameReader) checkHeader(ctx context.Context) error {
+	b, err := r.read(ctx, nil, handle{0, uint32(headerBytes)})
 	switch {
 	case err != nil:
 		return err
@@ -217,9 +200,9 @@ func (r *frameReader) checkHeader() error {
 }
 
 // readFooter returns where the metadata block is.
-func (r *frameReader) readFooter() (handle, error) {
+func (r *frameReader) readFooter(ctx context.Context) (handle, error) {
 	end := r.size - footerBytes
-	b, err := r.readSealed(nil, handle{end, footerBytes})
+	b, err := r.readSealed(ctx, nil, handle{end, footerBytes})
 	if err != nil {
 		return handle{}, err
 	}
@@ -257,11 +240,11 @@ func (s *scratch) release() {
 }
 
 // block returns the contents of the block at h, in the memory of s.
-func (r *frameReader) block(s *scratch, h handle, want kind) (contents []byte, err error) {
+func (r *frameReader) block(ctx context.Context, s *scratch, h handle, want kind) (contents []byte, err error) {
 	if h.length < frameOverhead {
 		return nil, r.corrupt(h.offset, errMalformed)
 	}
-	if s.frame, err = r.readSealed(s.frame, h); err != nil {
+	if s.frame, err = r.readSealed(ctx, s.frame, h); err != nil {
 		return nil, err
 	}
 	head, ok := parseFrameHead(h.offset, s.frame)

@@ -2,6 +2,7 @@ package sstable
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"sort"
 	"sync/atomic"
@@ -90,7 +91,7 @@ func (t *tree) leaves() int { return int(t.root.children[len(t.root.children)-1]
 
 // descend walks from the root to a leaf, taking the child that choose names in each block.
 // It returns nil if choose names none.
-func (t *tree) descend(r *frameReader, choose func(*block) int) (*child, error) {
+func (t *tree) descend(ctx context.Context, r *frameReader, choose func(*block) int) (*child, error) {
 	for b, level := t.root, t.height; ; level-- {
 		i := choose(b)
 		if i == len(b.children) {
@@ -100,16 +101,16 @@ func (t *tree) descend(r *frameReader, choose func(*block) int) (*child, error) 
 			return &b.children[i], nil
 		}
 		var err error
-		if b, err = r.load(&b.children[i], indexBlock); err != nil {
+		if b, err = r.load(ctx, &b.children[i], indexBlock); err != nil {
 			return nil, err
 		}
 	}
 }
 
 // find returns the first leaf that ends at or after a position, or nil if there is none.
-func (t *tree) find(r *frameReader, key row.Key, clustering []byte) (*child, error) {
+func (t *tree) find(ctx context.Context, r *frameReader, key row.Key, clustering []byte) (*child, error) {
 	token := tokenOf(key)
-	return t.descend(r, func(b *block) int {
+	return t.descend(ctx, r, func(b *block) int {
 		return search(b.tokens, token, func(i int) bool {
 			c := &b.children[i]
 			if order := bytes.Compare(b.data[c.key:c.clustering], key); order != 0 {
@@ -121,8 +122,8 @@ func (t *tree) find(r *frameReader, key row.Key, clustering []byte) (*child, err
 }
 
 // leaf returns leaf number n, or nil if there are not that many.
-func (t *tree) leaf(r *frameReader, n int) (*child, error) {
-	return t.descend(r, func(b *block) int {
+func (t *tree) leaf(ctx context.Context, r *frameReader, n int) (*child, error) {
+	return t.descend(ctx, r, func(b *block) int {
 		return sort.Search(len(b.children), func(i int) bool { return int(b.children[i].leaves) > n })
 	})
 }

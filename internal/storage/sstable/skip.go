@@ -13,7 +13,7 @@ func (c *cursor) SkipElements(clustering, before []byte) {
 		return
 	}
 	enter := func(number int) bool {
-		if !c.enterBlock(c.reader.data.leaf(&c.reader.frames, number)) {
+		if !c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, number)) {
 			return false
 		}
 		c.enterFragment(0)

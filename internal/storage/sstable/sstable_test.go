@@ -150,11 +150,10 @@ func checkQuery(t *testing.T, r *rand.Rand, file *Reader, updates []row.Update) 
 	case mode == 0:
 		q.Range, cursor = keys, file.Stream(keys)
 	case mode == 1 || keys.Start == nil:
-		q.Range, cursor = keys, file.RangeCursor(keys)
-	case mode < 6:
-		q.Key, keys.End, cursor = keys.Start, keys.Start.Next(), file.CursorNear(keys.Start, randomSlice(r).Start)
+		q.Range, cursor = keys, file.RangeCursor(t.Context(), keys)
 	default:
-		q.Key, keys.End, cursor = keys.Start, keys.Start.Next(), file.Cursor(keys.Start)
+		q.Key, keys.End = keys.Start, keys.Start.Next()
+		cursor = file.Cursor(t.Context(), q)
 	}
 	selected := slices.DeleteFunc(slices.Clone(updates), func(u row.Update) bool { return !keys.Contains(u.Key) })
 	limit := [...]int{0, 3, math.MaxInt, math.MaxInt}[r.IntN(4)]
@@ -174,7 +173,7 @@ func TestReadsMatchWhatWasWritten(t *testing.T) {
 			checkQuery(t, r, file, updates)
 		}
 		for _, u := range updates {
-			if !file.MayContain(u.Key) {
+			if !file.MayContain(t.Context(), u.Key) {
 				t.Fatalf("the filter denies %q", u.Key.Raw())
 			}
 		}
@@ -205,11 +204,11 @@ func TestCacheKeepsHotBlocksThroughAScan(t *testing.T) {
 	updates, cache := grid(20_000, 1), NewCache(256<<10)
 	_, file := build(t, updates, Options{BlockSize: 1024, FalsePositiveChance: 1}, cache)
 	hot := updates[0].Key
-	must(drain(file.Cursor(hot), 1))
+	must(drain(file.Cursor(t.Context(), &row.Query{Key: hot}), 1))
 	for i := 0; i < len(updates); i += 10 {
-		must(drain(file.Cursor(updates[i].Key), 1))
+		must(drain(file.Cursor(t.Context(), &row.Query{Key: updates[i].Key}), 1))
 		before := cache.Stats().Loads
-		if must(drain(file.Cursor(hot), 1)); cache.Stats().Loads != before {
+		if must(drain(file.Cursor(t.Context(), &row.Query{Key: hot}), 1)); cache.Stats().Loads != before {
 			t.Fatalf("the hot block was evicted after %d keys", i)
 		}
 	}
@@ -219,7 +218,7 @@ func TestLongScanLeavesTheCacheAlone(t *testing.T) {
 	cache := NewCache(1 << 20)
 	_, file := build(t, grid(1000, 1), Options{BlockSize: 1024, FalsePositiveChance: 1}, cache)
 	must(readAll(file))
-	must(drain(file.RangeCursor(row.KeyRange{}), 1))
+	must(drain(file.RangeCursor(t.Context(), row.KeyRange{}), 1))
 	if blocks := cache.Stats().Blocks; blocks != rangeFills {
 		t.Errorf("%d of %d blocks are cached", blocks, file.data.leaves())
 	}
@@ -238,7 +237,8 @@ func TestSeekInWidePartitionReadsFewBlocks(t *testing.T) {
 		{Reverse: true},
 	} {
 		before := cache.Stats().Loads
-		got := must(drain(row.Scan(file.Cursor(key(0)), q), 1))
+		q.Key = key(0)
+		got := must(drain(row.Scan(file.Cursor(t.Context(), q), q), 1))
 		if loads := cache.Stats().Loads - before; len(got[0].Entries) == 0 || loads > 8 {
 			t.Errorf("query %+v read %d blocks for %x", q, loads, got)
 		}
@@ -252,7 +252,7 @@ func TestFilterMeetsItsChance(t *testing.T) {
 		_, file := build(t, updates, Options{BlockSize: 4096, FalsePositiveChance: chance}, NewCache(1<<20))
 		passed := 0
 		for i := range keys + tries {
-			if file.MayContain(key(i)) {
+			if file.MayContain(t.Context(), key(i)) {
 				passed++
 			} else if i < keys {
 				t.Fatalf("the filter denies key %d", i)

@@ -28,10 +28,10 @@ func survey(ctx context.Context, fs vfs.FS, path string, visit func(*block)) ([]
 	}
 	defer frames.file.Close()
 	s := surveyor{frameReader: frames, end: frames.size - footerBytes}
-	if err := s.note(s.checkHeader(), 0, int64(headerBytes)); err != nil {
+	if err := s.note(s.checkHeader(ctx), 0, int64(headerBytes)); err != nil {
 		return nil, err
 	}
-	if _, err := s.readFooter(); err != nil {
+	if _, err := s.readFooter(ctx); err != nil {
 		// A file that was cut short has no footer, and may have a block in its place.
 		s.end = s.size
 		if s.truncated, _ = errors.AsType[*CorruptError](err); s.truncated == nil {
@@ -69,14 +69,14 @@ func (s *surveyor) walk(ctx context.Context, visit func(*block)) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		head, err := s.readFrame(&b, at)
+		head, err := s.readFrame(ctx, &b, at)
 		if err == nil {
 			if at = head.end(); head.kind == dataBlock {
 				visit(&b)
 			}
 			continue
 		}
-		next, searchErr := s.nextFrame(at + 1)
+		next, searchErr := s.nextFrame(ctx, at+1)
 		if err := errors.Join(s.note(err, at, next), searchErr); err != nil {
 			return err
 		}
@@ -88,8 +88,8 @@ func (s *surveyor) walk(ctx context.Context, visit func(*block)) error {
 	return nil
 }
 
-func (s *surveyor) readFrame(b *block, at int64) (frameHead, error) {
-	buf, err := s.read(nil, handle{at, frameHeadBytes})
+func (s *surveyor) readFrame(ctx context.Context, b *block, at int64) (frameHead, error) {
+	buf, err := s.read(ctx, nil, handle{at, frameHeadBytes})
 	if err != nil {
 		return frameHead{}, err
 	}
@@ -97,17 +97,17 @@ func (s *surveyor) readFrame(b *block, at int64) (frameHead, error) {
 	if !ok {
 		return head, s.corrupt(at, errChecksum)
 	}
-	return head, s.parse(b, head.handle, head.kind)
+	return head, s.parse(ctx, b, head.handle, head.kind)
 }
 
 // nextFrame returns the first offset from at on where a frame seems to start, or the end.
-func (s *surveyor) nextFrame(at int64) (int64, error) {
+func (s *surveyor) nextFrame(ctx context.Context, at int64) (int64, error) {
 	const windowBytes = 64 << 10
 	var window []byte
 	for ; at+frameOverhead <= s.end; at, window = at+1, window[1:] {
 		if len(window) < frameHeadBytes {
 			var err error
-			if window, err = s.read(nil, handle{at, uint32(min(windowBytes, s.end-at))}); err != nil {
+			if window, err = s.read(ctx, nil, handle{at, uint32(min(windowBytes, s.end-at))}); err != nil {
 				return at, err
 			}
 		}
