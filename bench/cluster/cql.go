@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/anillodb/anillo/bench/load"
+	"github.com/anillodb/anillo/bench/node"
 )
 
 const (
@@ -22,7 +23,7 @@ var errNotApplied = errors.New("a conditional write found a row that nobody had 
 
 func (t *trial) cqlOptions(workload string, rows int) load.Options {
 	return load.Options{
-		Addrs: t.addrs(cqlPort), Workload: workload, Keyspace: "bench", RF: clusterSize,
+		Addrs: t.addrs(node.CQLPort), Workload: workload, Keyspace: "bench", RF: clusterSize,
 		Conns: cqlConns, Depth: cqlDepth, Keys: rows, Tables: 1, Duration: t.duration,
 	}
 }

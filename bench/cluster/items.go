@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/bench/load"
+	"github.com/anillodb/anillo/bench/node"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -80,7 +81,7 @@ func (t *trial) create(tb table) (stream string, err error) {
 	if err := call(conn.Call, "CreateTable", tb.definition(), &reply); err != nil {
 		return "", err
 	}
-	for _, addr := range t.addrs(dynamoPort) {
+	for _, addr := range t.addrs(node.DynamoPort) {
 		if err := load.AwaitActive(addr, tableName); err != nil {
 			return "", err
 		}
@@ -236,7 +237,7 @@ func withLagMetric(run func(*trial) (outcome, error)) func(*trial) (outcome, err
 		watching.Go(func() {
 			for running := true; running; running = wait.Sleep(ctx, metricInterval) == nil {
 				for _, n := range nodes {
-					if seconds, ok := n.metric(lagMetric); ok {
+					if seconds, ok := n.Metric(lagMetric); ok {
 						peak = max(peak, seconds)
 						found = true
 					}
@@ -270,7 +271,7 @@ func (l itemLoad) lagAfterKill(t *trial) (outcome, error) {
 	counts, stream, err := l.start(t, acknowledged, func() {
 		time.Sleep(t.duration * 9 / 10)
 		killed = time.Now()
-		t.nodes[0].kill()
+		t.nodes[0].Kill()
 	})
 	if err != nil {
 		return outcome{}, err
@@ -303,7 +304,7 @@ func (l itemLoad) lag(t *trial, counts *tally, stream string, acknowledged *hist
 
 // transact runs the yardstick's transactions of two new items.
 func transact(t *trial) (outcome, error) {
-	o := load.Options{Addrs: t.addrs(dynamoPort), Workload: "transact", Keyspace: tableName, Conns: spreadClients, Keys: spreadRows, Duration: t.duration}
+	o := load.Options{Addrs: t.addrs(node.DynamoPort), Workload: "transact", Keyspace: tableName, Conns: spreadClients, Keys: spreadRows, Duration: t.duration}
 	if err := load.CreateDynamoTable(o); err != nil {
 		return outcome{}, err
 	}
@@ -319,10 +320,10 @@ func connected(run func(*trial) (outcome, error)) func(*trial) (outcome, error) 
 		if _, err := conns[0].Call("CreateTable", strings.Replace(table{}.definition(), tableName, name, 1)); err != nil {
 			return outcome{}, err
 		}
-		for node, addr := range t.addrs(dynamoPort) {
+		for n, addr := range t.addrs(node.DynamoPort) {
 			err := load.AwaitActive(addr, name)
 			for i := 0; i < writes && err == nil; i++ {
-				_, err = conns[node].Call("PutItem", fmt.Sprintf(`{"TableName":%q,"Item":{"p":{"S":"%d"}}}`, name, i))
+				_, err = conns[n].Call("PutItem", fmt.Sprintf(`{"TableName":%q,"Item":{"p":{"S":"%d"}}}`, name, i))
 			}
 			if err != nil {
 				return outcome{}, err

@@ -38,7 +38,7 @@ func runNode() int {
 
 func (c *cluster) startProfiles() error {
 	for _, n := range c.nodes {
-		if _, err := n.request(http.MethodPost, profilePort, "/start"); err != nil {
+		if _, err := n.Request(http.MethodPost, profilePort, "/start"); err != nil {
 			return err
 		}
 	}
@@ -51,7 +51,7 @@ func (c *cluster) saveProfiles(dir, name string) error {
 		return err
 	}
 	for i, n := range c.nodes {
-		profile, err := n.request(http.MethodPost, profilePort, "/stop")
+		profile, err := n.Request(http.MethodPost, profilePort, "/stop")
 		if err != nil {
 			return err
 		}
