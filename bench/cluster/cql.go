@@ -23,7 +23,7 @@ var errNotApplied = errors.New("a conditional write found a row that nobody had 
 
 func (t *trial) cqlOptions(workload string, rows int) load.Options {
 	return load.Options{
-		Addrs: t.addrs(node.CQLPort), Workload: workload, Keyspace: "bench", RF: clusterSize,
+		Addrs: t.addrs(node.CQLPort), Workload: workload, Keyspace: "bench", RF: len(t.nodes),
 		Conns: cqlConns, Depth: cqlDepth, Keys: rows, Tables: 1, Duration: t.duration,
 	}
 }
@@ -54,6 +54,11 @@ func closeCQL(conns []*load.CQLConn) {
 
 // spreadCQL runs one of the yardstick's workloads.
 func spreadCQL(workload string) func(*trial) (outcome, error) {
+	return pipelinedCQL(workload, cqlConns, cqlDepth)
+}
+
+// pipelinedCQL is spreadCQL with depth requests in flight on each of some connections.
+func pipelinedCQL(workload string, connections, depth int) func(*trial) (outcome, error) {
 	return func(t *trial) (outcome, error) {
 		conns, err := t.dialCQL(clusterSize)
 		if err != nil {
@@ -61,7 +66,8 @@ func spreadCQL(workload string) func(*trial) (outcome, error) {
 		}
 		closeCQL(conns)
 		o := t.cqlOptions(workload, spreadRows)
-		if workload == "read" {
+		o.Conns, o.Depth = connections, depth
+		if workload == "read" || workload == "mixed" {
 			o.Keys = readRows
 			if err := t.fillCQL(); err != nil {
 				return outcome{}, err

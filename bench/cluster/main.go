@@ -32,6 +32,7 @@ type options struct {
 	runs     int
 	items    int // of a table with expiry
 	profiles string
+	head     string // of the table
 	progress io.Writer
 }
 
@@ -62,7 +63,7 @@ func run(ctx context.Context, args []string, table, progress io.Writer) error {
 	}
 	o.progress = progress
 	var failures []error
-	lines := []string{tableHead}
+	lines := []string{o.head}
 	for _, r := range o.rows {
 		for _, e := range r.needs {
 			failures = append(failures, o.measure(ctx, e))
@@ -81,13 +82,14 @@ func parse(args []string) (*options, error) {
 	flags := flag.NewFlagSet("cluster", flag.ExitOnError)
 	binary := flags.String("binary", "", "the server to measure (default: this tree)")
 	released := flags.String("released", "", "the released server, to measure beside it")
-	only := flags.String("only", "", "these rows alone, with commas between; * matches any text: "+strings.Join(rowNames(), ", "))
+	only := flags.String("only", "", "these rows alone, with commas between; * matches any text: "+rowNames(rows))
 	seconds := flags.Float64("seconds", 3, "length of each load")
 	flags.IntVar(&o.runs, "runs", 0, "runs of which the median counts (default 3, or 1 with -only)")
 	flags.IntVar(&o.items, "items", 20_000, "items in the table of the expiry rows")
 	flags.DurationVar(&o.maxWait, "wait", 20*time.Second, "longest wait for streams, indexes and expiry to catch up")
 	flags.TextVar(&o.base, "base", netip.MustParseAddr("127.0.99.1"), "the first of six loopback addresses to use")
 	flags.StringVar(&o.profiles, "profile", "", "save each node's CPU profile in this folder (this tree only)")
+	procs := flags.Int("locks", 0, "in place of those rows, profile the waits for locks at this GOMAXPROCS (this tree only)")
 	err := flags.Parse(args)
 	switch {
 	case err != nil:
@@ -98,6 +100,8 @@ func parse(args []string) (*options, error) {
 		return nil, fmt.Errorf("-base %s does not begin six IPv4 loopback addresses", o.base)
 	case o.profiles != "" && *binary != "":
 		return nil, errors.New("only this tree can be profiled: leave out -binary")
+	case *procs > 0 && *binary+*released != "":
+		return nil, errors.New("only this tree's locks can be profiled: leave out -binary and -released")
 	}
 	o.duration = time.Duration(*seconds * float64(time.Second))
 	if o.runs == 0 {
@@ -110,7 +114,11 @@ func parse(args []string) (*options, error) {
 	if *released != "" {
 		o.builds = append(o.builds, &build{"released", *released, map[*experiment]outcome{}})
 	}
-	o.rows, err = selectRows(cmp.Or(*only, "*"))
+	o.head, o.rows = tableHead, rows
+	if *procs > 0 {
+		o.head, o.rows = lockHead, lockRows(*procs)
+	}
+	o.rows, err = selectRows(o.rows, cmp.Or(*only, "*"))
 	return &o, err
 }
 
@@ -144,11 +152,13 @@ func (o *options) measure(ctx context.Context, e *experiment) error {
 
 // runOnce gives the experiment a new cluster, so that no backlog of one falls on the next.
 func (o *options) runOnce(ctx context.Context, e *experiment, b *build) (outcome, error) {
-	c, err := startCluster(ctx, b.binary, o.base, e.roundTrip > 0)
+	c, err := startCluster(ctx, b.binary, o.base, e)
 	if err != nil {
 		return outcome{}, err
 	}
 	defer c.close()
 	t := &trial{options: o, experiment: e, cluster: c, ctx: ctx, profiled: o.profiles != "" && b.binary == ""}
-	return e.run(t)
+	got, err := e.run(t)
+	got.locks = t.locks
+	return got, err
 }

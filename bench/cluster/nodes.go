@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/netip"
 	"os"
@@ -28,31 +29,32 @@ const (
 // A cluster is the nodes that are running, in a folder that goes when they do.
 type cluster struct {
 	nodes   []*node.Node
+	procs   int // each node's GOMAXPROCS, if it is set
 	dir     string
 	network network
 }
 
 // startCluster starts nodes on the first addresses from base. If they are to be far apart, their
 // relays take the next.
-func startCluster(ctx context.Context, binary string, base netip.Addr, relayed bool) (*cluster, error) {
+func startCluster(ctx context.Context, binary string, base netip.Addr, e *experiment) (*cluster, error) {
 	dir, err := os.MkdirTemp("", "anillo-bench-")
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{dir: dir}
-	if err := c.start(ctx, binary, base, relayed); err != nil {
+	c := &cluster{dir: dir, procs: e.lockProcs}
+	if err := c.start(ctx, binary, base, e); err != nil {
 		c.close()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *cluster) start(ctx context.Context, binary string, base netip.Addr, relayed bool) error {
+func (c *cluster) start(ctx context.Context, binary string, base netip.Addr, e *experiment) error {
 	var join []string
-	for i := range clusterSize {
+	for i := range cmp.Or(e.size, clusterSize) {
 		ip := node.Address(base, i)
 		advertised := ip
-		if relayed {
+		if e.roundTrip > 0 {
 			advertised = node.Address(base, clusterSize+i)
 			if err := c.network.relay(advertised+node.PeerPort, ip+node.PeerPort); err != nil {
 				return err
@@ -73,6 +75,9 @@ func (c *cluster) launch(ctx context.Context, binary, ip string, args []string) 
 	args = append([]string{"serve", "--data", filepath.Join(c.dir, ip), "--listen", ip}, args...)
 	cmd := exec.CommandContext(ctx, cmp.Or(binary, "/proc/self/exe"), args...)
 	cmd.Env = append(os.Environ(), asNode+"="+ip)
+	if c.procs > 0 {
+		cmd.Env = append(cmd.Env, fmt.Sprint("GOMAXPROCS=", c.procs))
+	}
 	n, err := node.Start(cmd, ip, filepath.Join(c.dir, ip+".log"))
 	if err != nil {
 		return err

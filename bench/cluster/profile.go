@@ -4,10 +4,12 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/pprof"
 
 	"github.com/anillodb/anillo/internal/cli"
@@ -19,7 +21,7 @@ const (
 	profilePort = ":7081"
 )
 
-// runNode is the anillo command, with a port that starts and stops a CPU profile.
+// runNode is the anillo command, with a port that starts and stops a profile of the CPU or of locks.
 func runNode() int {
 	var profile bytes.Buffer
 	mux := http.NewServeMux()
@@ -28,7 +30,13 @@ func runNode() int {
 			http.Error(w, err.Error(), http.StatusConflict)
 		}
 	})
+	mux.HandleFunc("POST /locks/start", func(http.ResponseWriter, *http.Request) { runtime.SetMutexProfileFraction(1) })
+	mux.HandleFunc("GET /locks", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(waitsBySite()) })
 	mux.HandleFunc("POST /stop", func(w http.ResponseWriter, _ *http.Request) {
+		if runtime.SetMutexProfileFraction(0) > 0 {
+			_ = pprof.Lookup("mutex").WriteTo(w, 0)
+			return
+		}
 		pprof.StopCPUProfile()
 		_, _ = profile.WriteTo(w)
 	})
@@ -36,9 +44,10 @@ func runNode() int {
 	return cli.Main()
 }
 
-func (c *cluster) startProfiles() error {
+// post sends a request to each node's profile port.
+func (c *cluster) post(path string) error {
 	for _, n := range c.nodes {
-		if _, err := n.Request(http.MethodPost, profilePort, "/start"); err != nil {
+		if _, err := n.Request(http.MethodPost, profilePort, path); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ const (
 	noise = 1.1
 )
 
-// A row is one line of the table.
+// A row is one line of the table. One without a goal has only its name and its figure.
 type row struct {
 	name, title, goal string
 	needs             []*experiment
@@ -35,15 +35,15 @@ type figure struct {
 	met   bool
 }
 
-func rowNames() []string {
+func rowNames(rows []row) string {
 	var names []string
 	for _, r := range rows {
 		names = append(names, r.name)
 	}
-	return names
+	return strings.Join(names, ", ")
 }
 
-func selectRows(patterns string) ([]row, error) {
+func selectRows(rows []row, patterns string) ([]row, error) {
 	var selected []row
 	for pattern := range strings.SplitSeq(patterns, ",") {
 		before := len(selected)
@@ -53,7 +53,7 @@ func selectRows(patterns string) ([]row, error) {
 			}
 		}
 		if len(selected) == before {
-			return nil, fmt.Errorf("no row %q: there are %s", pattern, strings.Join(rowNames(), ", "))
+			return nil, fmt.Errorf("no row %q: there are %s", pattern, rowNames(rows))
 		}
 	}
 	return selected, nil
@@ -83,6 +83,9 @@ func (r row) figureOf(o *options, b *build) figure {
 
 func (r row) format(o *options) string {
 	this := r.figureOf(o, o.builds[0])
+	if r.goal == "" {
+		return "| " + r.name + " | " + this.text + " |"
+	}
 	var released figure
 	if len(o.builds) > 1 {
 		released = r.figureOf(o, o.builds[1])

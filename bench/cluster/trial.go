@@ -25,7 +25,9 @@ const (
 // An experiment is one load on a new cluster. Several rows may draw on it.
 type experiment struct {
 	name      string
+	size      int           // of the cluster, if not clusterSize
 	roundTrip time.Duration // between nodes
+	lockProcs int           // if set, the GOMAXPROCS at which locks are profiled in place of the CPU
 	run       func(*trial) (outcome, error)
 }
 
@@ -39,6 +41,7 @@ type outcome struct {
 	hasMetric       bool
 	failed          int // requests
 	firstFailure    error
+	locks           contention
 	broken          bool // a reply was wrong, or the experiment could not be run
 }
 
@@ -80,6 +83,7 @@ func summarize(runs []outcome) outcome {
 		hasMetric:  last.hasMetric,
 	}
 	for _, o := range runs {
+		sum.locks.add(o.locks)
 		sum.slowest = max(sum.slowest, o.slowest)
 		sum.failed += o.failed
 	}
@@ -105,15 +109,20 @@ type trial struct {
 
 	began     time.Time
 	cpuBefore time.Duration
+	locks     contention
 }
 
 // begin ends the set-up: from here the nodes are far apart, and their CPU counts.
 func (t *trial) begin() (err error) {
 	t.network.setRoundTrip(t.roundTrip)
-	if t.profiled {
-		if err := t.startProfiles(); err != nil {
-			return err
-		}
+	switch {
+	case t.lockProcs > 0:
+		err = t.post("/locks/start")
+	case t.profiled:
+		err = t.post("/start")
+	}
+	if err != nil {
+		return err
 	}
 	t.cpuBefore, err = t.cpu()
 	t.began = time.Now()
@@ -151,6 +160,9 @@ func (t *trial) finish(requests int) (time.Duration, error) {
 		return 0, err
 	}
 	used, err := t.end()
+	if err == nil && t.lockProcs > 0 {
+		t.locks, err = t.contention(requests)
+	}
 	return used / time.Duration(max(requests, 1)), err
 }
 
