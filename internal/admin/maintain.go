@@ -26,10 +26,10 @@ func (sel Tables) find(s *schema.Snapshot) ([]*schema.Table, error) {
 		return nil, refuse(http.StatusNotFound, "there is no keyspace %q with stored tables", sel.Keyspace)
 	case sel.Table == "":
 		return k.SortedTables(), nil
-	case k.Tables[sel.Table] == nil:
+	case k.Tables.Get(sel.Table) == nil:
 		return nil, refuse(http.StatusNotFound, "keyspace %q has no table %q", sel.Keyspace, sel.Table)
 	}
-	return []*schema.Table{k.Tables[sel.Table]}, nil
+	return []*schema.Table{k.Tables.Get(sel.Table)}, nil
 }
 
 // Maintained lists the tables that were flushed or compacted.

@@ -1,7 +1,7 @@
 package cql
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -67,56 +67,79 @@ func (s *Server) announceChanges(old, next *metadata.State) {
 	s.announceTopology(old, next)
 }
 
-// schemaChanges lists what differs between two snapshots, which share whatever
-// did not change.
+// schemaChanges lists what differs between two snapshots.
 func schemaChanges(old, next *schema.Snapshot) []statement.SchemaChange {
-	var changes []statement.SchemaChange
-	for _, k := range old.Keyspaces() {
-		if next.Keyspace(k.Name) == nil {
-			changes = appendChanges(changes, k.Name, statement.TargetTable, k.Tables, nil, nil)
-			changes = appendChanges(changes, k.Name, statement.TargetType, k.Types, nil, nil)
-			changes = append(changes, statement.SchemaChange{Kind: statement.Dropped, Target: statement.TargetKeyspace, Keyspace: k.Name})
+	var dropped, kept []string
+	for was, is := range next.KeyspacesSince(old) {
+		if is == nil {
+			dropped = append(dropped, was.Name)
+		} else {
+			kept = append(kept, is.Name)
 		}
 	}
-	for _, k := range next.Keyspaces() {
-		was := old.Keyspace(k.Name)
-		change := statement.SchemaChange{Target: statement.TargetKeyspace, Keyspace: k.Name}
+	slices.Sort(dropped)
+	slices.Sort(kept)
+	var changes []statement.SchemaChange
+	for _, name := range dropped {
+		was, empty := old.Keyspace(name), new(schema.Keyspace)
+		changes = append(changes, tableChanges(was, empty)...)
+		changes = append(changes, typeChanges(was, empty)...)
+		changes = append(changes, statement.SchemaChange{Kind: statement.Dropped, Target: statement.TargetKeyspace, Keyspace: name})
+	}
+	for _, name := range kept {
+		was, is := old.Keyspace(name), next.Keyspace(name)
+		change := statement.SchemaChange{Target: statement.TargetKeyspace, Keyspace: name}
 		switch {
-		case was == k:
-			continue
 		case was == nil:
-			was, change.Kind = &schema.Keyspace{}, statement.Created
-		case !was.Replication.Equal(k.Replication) || was.NotDurable != k.NotDurable:
+			was = &schema.Keyspace{Name: name}
+			change.Kind = statement.Created
+		case !was.Replication.Equal(is.Replication) || was.NotDurable != is.NotDurable:
 			change.Kind = statement.Updated
 		}
 		if change.Kind != "" {
 			changes = append(changes, change)
 		}
-		changes = appendChanges(changes, k.Name, statement.TargetType, was.Types, k.Types, func(a, b *schema.Type) bool { return !a.Equal(b) })
-		// TRUNCATE gives a table new storage, which is no news to a driver.
-		changes = appendChanges(changes, k.Name, statement.TargetTable, was.Tables, k.Tables, func(a, b *schema.Table) bool {
-			return a.ID != b.ID || a.Storage == b.Storage
-		})
+		changes = append(changes, typeChanges(was, is)...)
+		changes = append(changes, tableChanges(was, is)...)
 	}
 	return changes
 }
 
-func appendChanges[T any](changes []statement.SchemaChange, keyspace string, target statement.Target, old, next map[string]*T, visible func(a, b *T) bool) []statement.SchemaChange {
-	kinds := map[string]statement.ChangeKind{}
-	for name := range old {
-		if next[name] == nil {
-			kinds[name] = statement.Dropped
+func tableChanges(old, next *schema.Keyspace) (changes []statement.SchemaChange) {
+	for was, is := range next.Tables.Since(old.Tables) {
+		// TRUNCATE gives a table new storage, which is no news to a driver.
+		if was != nil && is != nil && was.ID == is.ID && was.Storage != is.Storage {
+			continue
 		}
+		changes = append(changes, statement.SchemaChange{
+			Kind: kindOfChange(was, is), Target: statement.TargetTable, Keyspace: old.Name, Name: cmp.Or(was, is).Name,
+		})
 	}
-	for name, is := range next {
-		if was := old[name]; was == nil {
-			kinds[name] = statement.Created
-		} else if was != is && visible(was, is) {
-			kinds[name] = statement.Updated
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(kinds)) {
-		changes = append(changes, statement.SchemaChange{Kind: kinds[name], Target: target, Keyspace: keyspace, Name: name})
-	}
+	slices.SortFunc(changes, byName)
 	return changes
 }
+
+func typeChanges(old, next *schema.Keyspace) (changes []statement.SchemaChange) {
+	for was, is := range next.Types.Since(old.Types) {
+		if was != nil && is != nil && was.Equal(is) {
+			continue
+		}
+		changes = append(changes, statement.SchemaChange{
+			Kind: kindOfChange(was, is), Target: statement.TargetType, Keyspace: old.Name, Name: cmp.Or(was, is).Name,
+		})
+	}
+	slices.SortFunc(changes, byName)
+	return changes
+}
+
+func kindOfChange[T any](was, is *T) statement.ChangeKind {
+	switch {
+	case was == nil:
+		return statement.Created
+	case is == nil:
+		return statement.Dropped
+	}
+	return statement.Updated
+}
+
+func byName(a, b statement.SchemaChange) int { return strings.Compare(a.Name, b.Name) }

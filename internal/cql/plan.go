@@ -53,6 +53,15 @@ func (s *Server) plan(text, keyspace string) (*plan, error) {
 	}, nil
 }
 
+// holdsFor reports whether planning the statement under this schema would give the same.
+func (p *plan) holdsFor(s *schema.Snapshot) bool {
+	if p.schemaVersion == s.Version {
+		return true
+	}
+	// Only a statement about rows is known to depend on no more than its tables, and types.
+	return len(p.Reads)+len(p.Writes) > 0 && s.Keeps(p.schemaVersion, p.Reads) && s.Keeps(p.schemaVersion, p.Writes)
+}
+
 func alterable(stmt syntax.Statement, columns []statement.Column) bool {
 	if query, ok := stmt.(*syntax.Select); ok && query.Selectors == nil && !query.JSON {
 		return true

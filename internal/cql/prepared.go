@@ -9,11 +9,12 @@ import (
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/persistent"
 )
 
 type digest = [md5.Size]byte
 
-// prepared is a statement that clients run by its id. When the schema changes,
+// prepared is a statement that clients run by its id. When its tables change,
 // it is replaced by one that has been planned again.
 type prepared struct {
 	plan
@@ -71,7 +72,7 @@ func (s *Server) findPrepared(id []byte) (*prepared, error) {
 	if old == nil {
 		return nil, unprepared(id)
 	}
-	if old.schemaVersion == s.Env.Cluster.State().Schema.Version {
+	if old.holdsFor(s.Env.Cluster.State().Schema) {
 		return old, nil
 	}
 	// If the statement no longer plans, the client must prepare it again, and so learns why.
@@ -95,21 +96,29 @@ func unprepared(id []byte) error {
 type preparedCache struct {
 	limit int
 
-	mu   sync.RWMutex
-	byID map[digest]*prepared
+	// These are written under mu, and read without it.
+	published   atomic.Pointer[persistent.Map[digest, *prepared]]
+	generations atomic.Uint64
+
+	mu   sync.Mutex
+	byID map[digest]*prepared // what is published, in random order
 	size int
 	// forgot is set once clients may hold statements that the cache does not: after a restart or an eviction.
-	forgot      bool
-	generations uint64
+	forgot bool
+}
+
+func (c *preparedCache) snapshot() (statements persistent.Map[digest, *prepared]) {
+	if published := c.published.Load(); published != nil {
+		return *published
+	}
+	return statements
 }
 
 func (c *preparedCache) get(id []byte) *prepared {
 	if len(id) != md5.Size && len(id) != 2*md5.Size {
 		return nil
 	}
-	c.mu.RLock()
-	p, now := c.byID[digest(id)], c.generations
-	c.mu.RUnlock()
+	p, now := c.snapshot().Get(digest(id)), c.generations.Load()
 	if p != nil && p.usedAt.Load() < now { // a store on each request would make cores contend
 		p.usedAt.Store(now)
 	}
@@ -123,8 +132,7 @@ func (c *preparedCache) put(p *prepared) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.generations++
-	p.history = history{generation: c.generations, incomplete: c.forgot}
+	p.history = history{generation: c.generations.Add(1), incomplete: c.forgot}
 	if old := c.byID[p.id]; old != nil {
 		if old.text != p.text {
 			return cqlerr.Invalid("Another prepared statement has the same id, %x: change this one's text", p.id)
@@ -132,22 +140,25 @@ func (c *preparedCache) put(p *prepared) error {
 		p.succeed(old)
 		c.remove(old)
 	}
+	statements := c.snapshot()
 	for c.size+p.size() > c.limit {
-		c.evict()
+		statements = statements.Without(c.evict())
 	}
 	if c.byID == nil {
 		c.byID = map[digest]*prepared{}
 	}
-	p.usedAt.Store(c.generations)
-	c.byID[p.id], c.size = p, c.size+p.size()
+	p.usedAt.Store(c.generations.Load())
+	c.byID[p.id] = p
+	c.size += p.size()
+	c.published.Store(new(statements.With(p.id, p)))
 	return nil
 }
 
 // evictionSample is how many statements are compared to choose one to evict.
 const evictionSample = 8
 
-// evict removes the least recently used of a few statements. A map's iteration starts at random.
-func (c *preparedCache) evict() {
+// evict removes the least recently used of a few statements, and returns its id. A map's iteration starts at random.
+func (c *preparedCache) evict() digest {
 	var oldest *prepared
 	sampled := 0
 	for _, p := range c.byID {
@@ -161,6 +172,7 @@ func (c *preparedCache) evict() {
 	}
 	c.remove(oldest)
 	c.forgot = true
+	return oldest.id
 }
 
 func (c *preparedCache) remove(p *prepared) {

@@ -90,7 +90,7 @@ func (s *Server) afterTruncate(req *statement.Request, cause error, old ...*plan
 	ctx, cancel := context.WithTimeout(req.Context, replanTimeout)
 	defer cancel()
 	_, err := s.Env.Cluster.Await(ctx, func(state *metadata.State) bool {
-		return slices.ContainsFunc(old, func(p *plan) bool { return p.schemaVersion != state.Schema.Version })
+		return slices.ContainsFunc(old, func(p *plan) bool { return !p.holdsFor(state.Schema) })
 	})
 	if err != nil {
 		return nil, cause

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"fmt"
-	"maps"
 
 	"github.com/anillodb/anillo/internal/row"
 )
@@ -32,33 +31,32 @@ func (c *Change) Empty() bool {
 	return len(c.DropKeyspaces)+len(c.DropTables)+len(c.DropTypes)+len(c.Keyspaces)+len(c.Types)+len(c.Tables) == 0
 }
 
-// Apply returns the snapshot that follows s. It copies only maps of pointers: tables that the
+// Apply returns the snapshot that follows s, at a cost that follows the change. Tables that the
 // change does not name are shared, so comparing pointers tells what changed.
 func (s *Snapshot) Apply(c *Change) (*Snapshot, error) {
-	e := editor{
-		next:   Snapshot{Version: s.Version + 1, keyspaces: cloneMap(s.keyspaces), stored: cloneMap(s.stored)},
-		copied: map[string]*Keyspace{},
+	e := editor{next: *s, copied: map[string]*Keyspace{}}
+	e.next.Version++
+	if len(c.DropKeyspaces)+len(c.DropTypes)+len(c.Types) > 0 {
+		e.next.typesAt = e.next.Version
 	}
 	for _, name := range c.DropKeyspaces {
-		for _, t := range e.keyspace(name).Tables {
-			e.forget(t)
-		}
-		delete(e.next.keyspaces, name)
-		delete(e.copied, name)
+		e.dropKeyspace(name)
 	}
 	for _, name := range c.DropTables {
 		k := e.keyspace(name.Keyspace)
-		e.forget(k.Tables[name.Name])
-		delete(k.Tables, name.Name)
+		e.forget(k, name.Name)
+		k.Tables = k.Tables.Without(name.Name)
 	}
 	for _, name := range c.DropTypes {
-		delete(e.keyspace(name.Keyspace).Types, name.Name)
+		k := e.keyspace(name.Keyspace)
+		k.Types = k.Types.Without(name.Name)
 	}
 	for _, k := range c.Keyspaces {
 		e.putKeyspace(k)
 	}
 	for _, t := range c.Types {
-		e.keyspace(t.Keyspace).Types[t.Name] = t
+		k := e.keyspace(t.Keyspace)
+		k.Types = k.Types.With(t.Name, t)
 	}
 	for _, t := range c.Tables {
 		e.putTable(t)
@@ -66,7 +64,7 @@ func (s *Snapshot) Apply(c *Change) (*Snapshot, error) {
 	if e.err != nil {
 		return nil, e.err
 	}
-	return &e.next, nil
+	return new(e.next), nil
 }
 
 // editor builds a snapshot, copying each keyspace on first touch. Its error is sticky.
@@ -82,58 +80,68 @@ func (e *editor) keyspace(name string) *Keyspace {
 		return k
 	}
 	var k Keyspace
-	if old := e.next.keyspaces[name]; old != nil {
+	if old := e.next.Keyspace(name); old != nil {
 		k = *old
 	} else {
 		e.err = fmt.Errorf("schema change names keyspace %q, which does not exist", name)
 	}
-	k.Tables, k.Types = cloneMap(k.Tables), cloneMap(k.Types)
-	e.copied[name], e.next.keyspaces[name] = &k, &k
+	e.copied[name] = &k
+	e.next.keyspaces = e.next.keyspaces.With(name, &k)
 	return &k
 }
 
+func (e *editor) dropKeyspace(name string) {
+	k := e.keyspace(name)
+	for table := range k.Tables.Keys() {
+		e.forget(k, table)
+	}
+	e.next.keyspaces = e.next.keyspaces.Without(name)
+	delete(e.copied, name)
+}
+
 func (e *editor) putKeyspace(settings *Keyspace) {
-	if e.next.keyspaces[settings.Name] == nil {
-		e.next.keyspaces[settings.Name] = &Keyspace{}
+	if e.next.Keyspace(settings.Name) == nil {
+		e.next.keyspaces = e.next.keyspaces.With(settings.Name, new(Keyspace))
 	}
 	k := e.keyspace(settings.Name)
-	tables, types := k.Tables, k.Types
+	contents := *k
 	*k = *settings
-	k.Tables, k.Types = tables, types
+	k.Tables, k.Types, k.indexed = contents.Tables, contents.Types, contents.indexed
 }
 
 func (e *editor) putTable(t *Table) {
 	k := e.keyspace(t.Keyspace)
-	e.forget(k.Tables[t.Name])
-	k.Tables[t.Name] = t
+	e.forget(k, t.Name)
+	k.Tables = k.Tables.With(t.Name, t)
 	e.store(t.Storage, t)
 	for _, x := range t.AllIndexes() {
 		e.store(x.Storage, t.entriesOf(x))
 	}
+	for _, x := range t.Indexes {
+		k.indexed = k.indexed.With(x.Name, t)
+	}
 }
 
 func (e *editor) store(id row.TableID, t *Table) {
-	if other := e.next.stored[id]; other != nil {
+	if other := e.next.Stored(id); other != nil {
 		e.err = fmt.Errorf("tables %s and %s have the same storage id", other, t)
 	}
-	e.next.stored[id] = t
+	e.next.stored = e.next.stored.With(id, t)
 }
 
-// forget removes the storage ids of a table, which may be nil.
-func (e *editor) forget(t *Table) {
+// forget removes the storage ids and the index names of a table, if there is one of this name.
+func (e *editor) forget(k *Keyspace, name string) {
+	t := k.Tables.Get(name)
 	if t == nil {
 		return
 	}
-	delete(e.next.stored, t.Storage)
+	e.next.stored = e.next.stored.Without(t.Storage)
 	for _, x := range t.AllIndexes() {
-		delete(e.next.stored, x.Storage)
+		e.next.stored = e.next.stored.Without(x.Storage)
 	}
-}
-
-// cloneMap is maps.Clone that never returns nil.
-func cloneMap[K comparable, V any](m map[K]V) map[K]V {
-	if m == nil {
-		return map[K]V{}
+	for _, x := range t.Indexes {
+		if k.indexed.Get(x.Name) == t {
+			k.indexed = k.indexed.Without(x.Name)
+		}
 	}
-	return maps.Clone(m)
 }

@@ -3,6 +3,8 @@ package schema
 import (
 	"maps"
 	"slices"
+
+	"github.com/anillodb/anillo/internal/persistent"
 )
 
 // ReplicationClass is a way of choosing a partition's replicas.
@@ -53,8 +55,10 @@ type Keyspace struct {
 	Internal bool `json:"internal,omitzero"`
 
 	// Tables and Types are keyed by name. The snapshot fills them in.
-	Tables map[string]*Table `json:"-"`
-	Types  map[string]*Type  `json:"-"`
+	Tables persistent.Map[string, *Table] `json:"-"`
+	Types  persistent.Map[string, *Type]  `json:"-"`
+
+	indexed persistent.Map[string, *Table] // by the names of their indexes
 }
 
 // SortedTables returns the tables in order of name.
@@ -65,18 +69,17 @@ func (k *Keyspace) SortedTypes() []*Type { return sortedValues(k.Types) }
 
 // Index returns the index with this name and its table, or nils. Index names are unique in a keyspace.
 func (k *Keyspace) Index(name string) (*Table, *Index) {
-	for _, t := range k.Tables {
-		if x := t.Index(name); x != nil {
-			return t, x
-		}
+	t := k.indexed.Get(name)
+	if t == nil {
+		return nil, nil
 	}
-	return nil, nil
+	return t, t.Index(name)
 }
 
-func sortedValues[V any](m map[string]V) []V {
-	values := make([]V, 0, len(m))
-	for _, name := range slices.Sorted(maps.Keys(m)) {
-		values = append(values, m[name])
+func sortedValues[V comparable](m persistent.Map[string, V]) []V {
+	values := make([]V, 0, m.Len())
+	for _, name := range slices.Sorted(m.Keys()) {
+		values = append(values, m.Get(name))
 	}
 	return values
 }

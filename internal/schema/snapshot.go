@@ -1,12 +1,13 @@
 package schema
 
 import (
-	"maps"
+	"iter"
 	"slices"
 
 	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/persistent"
 	"github.com/anillodb/anillo/internal/row"
 )
 
@@ -15,20 +16,21 @@ type Snapshot struct {
 	// Version counts the changes applied, so it is the same on every node that has applied them.
 	Version uint64
 
-	keyspaces map[string]*Keyspace
-	stored    map[row.TableID]*Table
+	keyspaces persistent.Map[string, *Keyspace]
+	stored    persistent.Map[row.TableID, *Table]
+	typesAt   uint64 // the latest Version that may have changed a user type
 }
 
 // Keyspace returns the keyspace with this name, or nil.
-func (s *Snapshot) Keyspace(name string) *Keyspace { return s.keyspaces[name] }
+func (s *Snapshot) Keyspace(name string) *Keyspace { return s.keyspaces.Get(name) }
 
 // Keyspaces returns every keyspace, in order of name.
 func (s *Snapshot) Keyspaces() []*Keyspace { return sortedValues(s.keyspaces) }
 
 // Table returns the table with this name, or nil.
 func (s *Snapshot) Table(keyspace, name string) *Table {
-	if k := s.keyspaces[keyspace]; k != nil {
-		return k.Tables[name]
+	if k := s.keyspaces.Get(keyspace); k != nil {
+		return k.Tables.Get(name)
 	}
 	return nil
 }
@@ -44,15 +46,15 @@ func (s *Snapshot) Tables() []*Table {
 
 // Type returns the user type with this name, unfrozen, or nil.
 func (s *Snapshot) Type(keyspace, name string) *Type {
-	if k := s.keyspaces[keyspace]; k != nil {
-		return k.Types[name]
+	if k := s.keyspaces.Get(keyspace); k != nil {
+		return k.Types.Get(name)
 	}
 	return nil
 }
 
 // Stored returns the table whose data has this storage id, or nil if that data was dropped or
 // truncated. For an index's id it returns the node-local table of the index's entries.
-func (s *Snapshot) Stored(id row.TableID) *Table { return s.stored[id] }
+func (s *Snapshot) Stored(id row.TableID) *Table { return s.stored.Get(id) }
 
 // StoredUpdates removes from m the updates of tables that have been dropped or truncated, and the
 // malformed ones that an earlier release may have accepted.
@@ -62,7 +64,23 @@ func (s *Snapshot) StoredUpdates(m row.Mutation) row.Mutation {
 
 // StoredTables returns all that storage must hold, in no order: every table, and a table for each index.
 func (s *Snapshot) StoredTables() []*Table {
-	return slices.AppendSeq(make([]*Table, 0, len(s.stored)), maps.Values(s.stored))
+	return slices.AppendSeq(make([]*Table, 0, s.stored.Len()), s.stored.Values())
+}
+
+// StoredSince yields, in no order, the old and the new version of each stored table that is not as
+// in old. One that is created or dropped has nil for the other. The cost follows the difference.
+func (s *Snapshot) StoredSince(old *Snapshot) iter.Seq2[*Table, *Table] {
+	return s.stored.Since(old.stored)
+}
+
+// KeyspacesSince is StoredSince for keyspaces. One differs if any of its tables or types does.
+func (s *Snapshot) KeyspacesSince(old *Snapshot) iter.Seq2[*Keyspace, *Keyspace] {
+	return s.keyspaces.Since(old.keyspaces)
+}
+
+// Keeps reports whether these tables of an earlier version, and all user types, are as they were then.
+func (s *Snapshot) Keeps(version uint64, tables []*Table) bool {
+	return s.typesAt <= version && !slices.ContainsFunc(tables, func(t *Table) bool { return s.Stored(t.Storage) != t })
 }
 
 // savedSnapshot is a snapshot as JSON: the change that builds it from nothing.
@@ -92,5 +110,6 @@ func (s *Snapshot) UnmarshalJSON(data []byte) error {
 	}
 	*s = *built
 	s.Version = saved.Version
+	s.typesAt = saved.Version
 	return nil
 }

@@ -98,7 +98,7 @@ func TestTruncateReplacesEveryStorageID(t *testing.T) {
 
 func TestKeyspaceChanges(t *testing.T) {
 	altered := apply(t, shop(t), schema.Change{Keyspaces: []*schema.Keyspace{{Name: "shop", Replication: schema.Replication{Factor: 5}}}})
-	if k := altered.Keyspace("shop"); k.Replication.Factor != 5 || len(k.Tables) != 2 || len(k.Types) != 1 {
+	if k := altered.Keyspace("shop"); k.Replication.Factor != 5 || k.Tables.Len() != 2 || k.Types.Len() != 1 {
 		t.Errorf("after ALTER: %+v", k)
 	}
 	dropped := apply(t, altered, schema.Change{DropKeyspaces: []string{"shop"}})

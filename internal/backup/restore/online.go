@@ -108,7 +108,7 @@ func moveType(c *plan.Copy, from *schema.Keyspace, t *schema.Type, keyspace stri
 	}
 	if t.Kind == schema.KindUser {
 		moved.Keyspace = keyspace
-		declared := from.Types[t.Name]
+		declared := from.Types.Get(t.Name)
 		if t == declared {
 			c.Needs.Types = append(c.Needs.Types, &moved)
 		} else {

@@ -20,7 +20,7 @@ const (
 	// formatVersion starts every record. See docs/formats/metadata.md.
 	formatVersion = 1
 	segmentBytes  = 1 << 20
-	// checkpointAfter is how many records may follow a checkpoint before another is written.
+	// checkpointAfter is the fewest records that follow a checkpoint before another is written.
 	checkpointAfter = 512
 )
 
@@ -60,6 +60,8 @@ func (r record) withRaft(entries []*raftpb.Entry, hard *raftpb.HardState) record
 	}
 	return r
 }
+
+func (r record) isCheckpoint() bool { return len(r) > 1 && section(r[1]) == sectionCheckpoint }
 
 func (r record) each(visit func(section, []byte) error) error {
 	in := codec.NewReader(r)
@@ -125,13 +127,15 @@ type Journal struct {
 	contents
 	file    *commitlog.Log
 	records int // since the last checkpoint
+	// Bytes of the last checkpoint, and of the records since.
+	checkpointBytes, laterBytes int
 }
 
 // OpenJournal reads the journal in dir, or creates an empty one.
 func OpenJournal(fs vfs.FS, dir string) (*Journal, error) {
 	var records []record
 	file, err := commitlog.Open(commitlog.Config{FS: fs, Dir: dir, SegmentBytes: segmentBytes}, func(_ commitlog.Position, r []byte) error {
-		if len(r) > 1 && section(r[1]) == sectionCheckpoint {
+		if record(r).isCheckpoint() {
 			records = nil
 		}
 		records = append(records, bytes.Clone(r))
@@ -140,8 +144,9 @@ func OpenJournal(fs vfs.FS, dir string) (*Journal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the metadata log: %w", err)
 	}
-	j := &Journal{contents: contents{raft: raft.NewMemoryStorage()}, file: file, records: len(records)}
+	j := &Journal{contents: contents{raft: raft.NewMemoryStorage()}, file: file}
 	for _, r := range records {
+		j.count(r)
 		if err := j.read(r); err != nil {
 			return nil, errors.Join(fmt.Errorf("read the metadata log in %s: %w", dir, err), file.Close())
 		}
@@ -217,7 +222,6 @@ func (j *Journal) checkpoint(s *metadata.State, storage *raft.MemoryStorage) err
 	if err := j.append(r.withRaft(entries, hard)); err != nil {
 		return err
 	}
-	j.records = 0
 	return j.file.Discard(before)
 }
 
@@ -230,8 +234,24 @@ func (j *Journal) append(r record) error {
 	if err != nil {
 		return fmt.Errorf("write the metadata log: %w", err)
 	}
-	j.records++
+	j.count(r)
 	return nil
+}
+
+func (j *Journal) count(r record) {
+	if r.isCheckpoint() {
+		j.checkpointBytes = len(r)
+		j.records, j.laterBytes = 0, 0
+		return
+	}
+	j.records++
+	j.laterBytes += len(r)
+}
+
+// checkpointDue lets the records grow as large as their checkpoint, so that the share of
+// checkpoints in what is written does not rise with the number of tables.
+func (j *Journal) checkpointDue() bool {
+	return j.records >= checkpointAfter && j.laterBytes >= j.checkpointBytes
 }
 
 // Close closes a journal that was not started.

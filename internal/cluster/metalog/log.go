@@ -206,7 +206,7 @@ func (l *Log) turn(ticks <-chan time.Time) error {
 	if err == nil && (ticked || l.applied != applied) && l.reconfigure() {
 		err = l.settle()
 	}
-	if err == nil && l.journal.records >= checkpointAfter {
+	if err == nil && l.journal.checkpointDue() {
 		err = l.compact()
 	}
 	return err

@@ -23,7 +23,7 @@ func (e *edit) createTable(s *syntax.CreateTable) error {
 	if err != nil {
 		return err
 	}
-	if k.Tables[s.Table.Name] != nil {
+	if k.Tables.Get(s.Table.Name) != nil {
 		return e.exists(s.IfNotExists, s.Table.Name)
 	}
 	t, err := DefineTable(e.state.Schema, k.Name, s, &e.notes)
@@ -52,8 +52,8 @@ func (e *edit) chosenID(text string) (row.TableID, error) {
 	if err != nil {
 		return row.TableID{}, cqlerr.Config("Invalid table id")
 	}
-	for _, t := range e.state.Schema.Tables() {
-		if t.ID == row.TableID(id) {
+	for _, t := range e.state.Schema.StoredTables() {
+		if !t.Local && t.ID == row.TableID(id) {
 			return t.ID, cqlerr.Config("ID %s is already used by table %s", id, t)
 		}
 	}

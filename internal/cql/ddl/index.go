@@ -19,7 +19,7 @@ func (e *edit) createIndex(s *syntax.CreateIndex) error {
 	if err != nil {
 		return err
 	}
-	t := k.Tables[s.Table.Name]
+	t := k.Tables.Get(s.Table.Name)
 	if t == nil {
 		return cqlerr.Invalid("Table '%s' doesn't exist", s.Table.Name)
 	}

@@ -41,7 +41,7 @@ func (e *edit) createType(s *syntax.CreateType) error {
 		return err
 	}
 	name := s.Type.Name
-	if k.Types[name] != nil {
+	if k.Types.Get(name) != nil {
 		return unless(s.IfNotExists, "A user type with name '%s' already exists", name)
 	}
 	if len(s.Fields) > maxColumns {

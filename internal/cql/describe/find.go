@@ -86,12 +86,12 @@ func (d *describer) describe(s *syntax.Describe) ([]element, error) {
 func (d *describer) member(k *schema.Keyspace, kind syntax.DescribeKind, name string) ([]element, error) {
 	indexed, x := k.Index(name)
 	switch {
-	case k.Tables[name] != nil && (kind == syntax.DescribeTable || kind == syntax.DescribeAny):
-		return d.tableElements(k.Tables[name]), nil
+	case k.Tables.Get(name) != nil && (kind == syntax.DescribeTable || kind == syntax.DescribeAny):
+		return d.tableElements(k.Tables.Get(name)), nil
 	case x != nil && (kind == syntax.DescribeIndex || kind == syntax.DescribeAny):
 		return []element{indexElement(indexed, x)}, nil
-	case k.Types[name] != nil && (kind == syntax.DescribeType || kind == syntax.DescribeAny):
-		return []element{typeElement(k.Types[name])}, nil
+	case k.Types.Get(name) != nil && (kind == syntax.DescribeType || kind == syntax.DescribeAny):
+		return []element{typeElement(k.Types.Get(name))}, nil
 	}
 	notFound := map[syntax.DescribeKind]string{
 		syntax.DescribeAny:       "'%s' not found in keyspace '%s'",
@@ -118,7 +118,7 @@ func (d *describer) keyspaceElements(k *schema.Keyspace) []element {
 			listTypes(elem)
 		}
 		if t.Kind == schema.KindUser {
-			elements, listed[t.Name] = append(elements, typeElement(k.Types[t.Name])), true
+			elements, listed[t.Name] = append(elements, typeElement(k.Types.Get(t.Name))), true
 		}
 	}
 	for _, t := range k.SortedTypes() {

@@ -37,7 +37,6 @@ func (r *rows) wantsKey(key row.Key) bool {
 }
 
 // wantsPrefix reports whether the query may select rows whose first clustering column has this text.
-// After each change drivers ask about one table, which must not cost the rows of thousands.
 func (r *rows) wantsPrefix(text string) bool {
 	if r.query.Slices == nil {
 		return true
@@ -47,6 +46,19 @@ func (r *rows) wantsPrefix(text string) bool {
 	return slices.ContainsFunc(r.query.Slices, func(s row.Slice) bool {
 		return bytes.Compare(s.Start, last) < 0 && bytes.Compare(first, s.End) < 0
 	})
+}
+
+// onlyPrefixes returns the texts that the first clustering column may have, if each slice names one.
+func (r *rows) onlyPrefixes() (texts []string, ok bool) {
+	for _, s := range r.query.Slices {
+		text, _, _ := schema.DecodeOrdered(nil, r.table.Clustering[0].Type, s.Start)
+		prefix := r.table.AppendClustering(nil, [][]byte{text})
+		if !bytes.HasPrefix(s.Start, prefix) || !bytes.HasPrefix(s.End, prefix) {
+			return nil, false
+		}
+		texts = append(texts, string(text))
+	}
+	return slices.Compact(texts), r.query.Slices != nil
 }
 
 func (r *rows) add(f fields) {

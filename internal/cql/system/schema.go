@@ -70,10 +70,26 @@ func (r *read) describedKeyspaces() []*schema.Keyspace {
 func (r *read) describedTables() iter.Seq[*schema.Table] {
 	return func(yield func(*schema.Table) bool) {
 		for _, k := range r.describedKeyspaces() {
-			for name, t := range k.Tables {
-				if r.wantsPrefix(name) && !yield(t) {
+			for name := range r.candidateNames(k) {
+				t := k.Tables.Get(name)
+				if t != nil && !yield(t) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// candidateNames yields the names of a keyspace's tables that the query may select. After each change
+// drivers ask about one table, which must not cost a look at thousands.
+func (r *read) candidateNames(k *schema.Keyspace) iter.Seq[string] {
+	if names, ok := r.onlyPrefixes(); ok {
+		return slices.Values(names)
+	}
+	return func(yield func(string) bool) {
+		for name := range k.Tables.Keys() {
+			if r.wantsPrefix(name) && !yield(name) {
+				return
 			}
 		}
 	}
@@ -147,7 +163,7 @@ func (r *read) indexes() {
 
 func (r *read) types() {
 	for _, k := range r.describedKeyspaces() {
-		for _, t := range k.Types {
+		for t := range k.Types.Values() {
 			fieldTypes := make([]string, len(t.Elems))
 			for i, field := range t.Elems {
 				fieldTypes[i] = field.String()

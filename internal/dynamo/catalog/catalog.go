@@ -110,7 +110,7 @@ func (v *view) stream(name string) *Stream {
 
 func (v *view) names(keep func(name string) bool) (names []string) {
 	if keyspace := v.schema.Keyspace(Keyspace); keyspace != nil && keyspace.Internal {
-		for name := range keyspace.Tables {
+		for name := range keyspace.Tables.Keys() {
 			if keep(name) {
 				names = append(names, name)
 			}

@@ -31,7 +31,7 @@ func (queues *expiryQueues) refresh(s *Store) {
 		old[q.id] = q
 	}
 	*queues = nil
-	for _, t := range s.tables(hasTTL) {
+	for _, t := range s.expiring.Members() {
 		id, _ := s.Catalog.ExpiryIndex(t)
 		q := old[id]
 		delete(old, id)

@@ -25,7 +25,7 @@ func (x *expiryScan) run(ctx context.Context) (rows int, err error) {
 		return 0, nil
 	}
 	x.passes++
-	for _, t := range s.tables(hasTTL) {
+	for _, t := range s.expiring.Members() {
 		due, led := s.duty()
 		for _, keys := range led {
 			passed, scanErr := x.scan(ctx, t, keys, due)
@@ -57,7 +57,7 @@ func (s *Store) addExpiryIndexes(ctx context.Context) (_ int, err error) {
 	if !s.Catalog.Speaks(metadata.Level4) {
 		return 0, nil
 	}
-	for _, t := range s.tables(hasTTL) {
+	for _, t := range s.expiring.Members() {
 		if _, indexed := s.Catalog.ExpiryIndex(t); !indexed && !t.Restoring() {
 			err = cmp.Or(err, unlessDropped(s.addExpiryIndex(ctx, t)))
 		}

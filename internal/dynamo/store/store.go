@@ -45,6 +45,10 @@ type Store struct {
 	now         func() time.Time
 	logger      *slog.Logger
 
+	// What the upkeep works on.
+	expiring, backfilling *catalog.Selection[catalog.Table]
+	disabled              *catalog.Selection[catalog.Stream]
+
 	stop   context.CancelFunc
 	upkeep sync.WaitGroup
 	// members runs the items of transactions side by side.
@@ -54,6 +58,9 @@ type Store struct {
 // Open returns a store and starts its upkeep.
 func Open(c Config) *Store {
 	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, logger: c.Logger}
+	s.expiring = s.Catalog.SelectTables(hasTTL)
+	s.backfilling = s.Catalog.SelectTables(isBackfilling)
+	s.disabled = s.Catalog.SelectStreams(isDisabled)
 	s.outbox = c.Coordinator.Handoff().NewOutbox(catalog.OutboxID())
 	s.appends = handoff.NewBatcher(s.outbox, handoff.Pace{First: appendLinger, Next: appendPace}, pendingRecord.size, s.appendBatch)
 	s.outbox.Start(handoff.Handler{Deliver: s.deliver, Size: deliverySize})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -62,21 +63,18 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 	}
 }
 
-func (s *Store) tables(keep func(*catalog.Table) bool) (tables []*catalog.Table) {
-	for _, name := range s.Catalog.Names() {
-		if t := s.Catalog.Table(name); t != nil && keep(t) {
-			tables = append(tables, t)
-		}
-	}
-	return tables
+func isBackfilling(t *catalog.Table) bool {
+	return slices.ContainsFunc(t.Indexes, func(x *catalog.Index) bool { return x.Backfilling })
 }
+
+func isDisabled(s *catalog.Stream) bool { return !s.Disabled.IsZero() }
 
 // completeChanges does what new indexes and disabled streams still need, on one node of the cluster.
 func (s *Store) completeChanges(ctx context.Context) (_ int, err error) {
 	if led := s.coordinator.Led(catalog.Keyspace); len(led) == 0 || !led[0].Contains(row.TokenKey(math.MinInt64+1)) {
 		return 0, nil
 	}
-	for _, t := range s.tables(func(t *catalog.Table) bool { return len(t.Indexes) > 0 }) {
+	for _, t := range s.backfilling.Members() {
 		for _, x := range t.Indexes {
 			if x.Backfilling {
 				err = cmp.Or(err, unlessDropped(s.backfill(ctx, t, x)))
@@ -124,9 +122,8 @@ func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index
 // endStreams closes each disabled stream once no record can be on its way to
 // it, and drops it once its records have expired.
 func (s *Store) endStreams(ctx context.Context) (err error) {
-	for _, stream := range s.Catalog.Streams() {
+	for _, stream := range s.disabled.Members() {
 		switch {
-		case stream.Disabled.IsZero():
 		case s.now().Sub(stream.Disabled) > catalog.StreamRetention:
 			err = cmp.Or(err, s.Catalog.DropStream(ctx, stream))
 		case !stream.Closed:

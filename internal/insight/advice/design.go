@@ -105,7 +105,7 @@ func (t *table) newName(suffix string) string {
 	}, strings.ToLower(suffix))
 	stem = stem[:min(len(stem), maxNameStem)]
 	name := stem
-	for n := 2; t.in.State.Schema.Keyspace(t.Keyspace).Tables[name] != nil; n++ {
+	for n := 2; t.in.State.Schema.Keyspace(t.Keyspace).Tables.Get(name) != nil; n++ {
 		name = fmt.Sprint(stem, "_", n)
 	}
 	return name

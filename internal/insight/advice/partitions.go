@@ -67,7 +67,7 @@ func (t *table) bucket() (length time.Duration, ok bool) {
 // orders by customer does. It grows as fast as people make things, not as fast as a clock.
 func (t *table) listsEntities() bool {
 	last := t.Clustering[len(t.Clustering)-1]
-	for _, other := range t.in.State.Schema.Keyspace(t.Keyspace).Tables {
+	for other := range t.in.State.Schema.Keyspace(t.Keyspace).Tables.Values() {
 		if key := other.PartitionKey[0]; len(other.PartitionKey) == 1 && len(other.Clustering) == 0 && key.Type.Equal(last.Type) {
 			// A key named id is known by its table's name: orders.id is order_id, or orders_by_customer.id.
 			entity, qualified := strings.CutSuffix(last.Name, "_"+key.Name)

@@ -19,7 +19,7 @@ func (s *Set) Register(name string, class Class) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.classes[name] = class
-	s.replaceCatalog()
+	s.updateCatalog(new(schema.Snapshot))
 }
 
 // bind gives a derived index its function, and a column to stand for the one that the table does not declare.

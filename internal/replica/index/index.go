@@ -18,6 +18,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -26,6 +27,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/persistent"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -49,8 +51,16 @@ type Set struct {
 
 // catalog is the indexes of one schema version.
 type catalog struct {
-	byID    map[row.TableID]*index
-	byTable map[row.TableID][]*index
+	byID    persistent.Map[row.TableID, *index]
+	byTable persistent.Map[row.TableID, *[]*index]
+}
+
+// of returns a table's indexes.
+func (c *catalog) of(table row.TableID) []*index {
+	if indexes := c.byTable.Get(table); indexes != nil {
+		return *indexes
+	}
+	return nil
 }
 
 // index is one version of an index's definition, and the state that all versions share.
@@ -75,30 +85,52 @@ func New(store *storage.Store, now func() time.Time, logger *slog.Logger) *Set {
 func (s *Set) SetSchema(snapshot *schema.Snapshot) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	before := s.schema
 	s.schema = snapshot
-	s.replaceCatalog()
+	s.updateCatalog(before)
 }
 
-func (s *Set) replaceCatalog() {
-	old, next := s.catalog.Load(), &catalog{map[row.TableID]*index{}, map[row.TableID][]*index{}}
-	for _, t := range s.schema.StoredTables() {
-		for _, def := range t.AllIndexes() {
-			x := &index{Index: def, table: t, column: t.ColumnByID(def.Column)}
-			if def == t.Derived {
-				s.bind(x)
-			}
-			if before := old.byID[def.Storage]; before != nil && before.dormant() == x.dormant() {
-				x.state = before.state
-			} else {
-				x.state = s.loadState(x)
-			}
-			next.byID[def.Storage], next.byTable[t.Storage] = x, append(next.byTable[t.Storage], x)
+// updateCatalog looks anew at the tables that are not as they were in an earlier schema.
+func (s *Set) updateCatalog(since *schema.Snapshot) {
+	old := s.catalog.Load()
+	next := *old
+	var changed []*index
+	for was, is := range s.schema.StoredSince(since) {
+		table := cmp.Or(was, is).Storage
+		for _, x := range old.of(table) {
+			next.byID = next.byID.Without(x.Storage)
 		}
+		next.byTable = next.byTable.Without(table)
+		if is == nil || len(is.AllIndexes()) == 0 {
+			continue
+		}
+		var indexes []*index
+		for _, def := range is.AllIndexes() {
+			x := s.newIndex(is, def, old.byID.Get(def.Storage))
+			next.byID = next.byID.With(def.Storage, x)
+			indexes = append(indexes, x)
+		}
+		next.byTable = next.byTable.With(table, &indexes)
+		changed = append(changed, indexes...)
 	}
-	s.catalog.Store(next)
-	for _, x := range next.byID {
+	s.catalog.Store(&next)
+	for _, x := range changed {
 		s.tend(x)
 	}
+}
+
+// newIndex returns the version of an index that follows before, which may be nil.
+func (s *Set) newIndex(t *schema.Table, def *schema.Index, before *index) *index {
+	x := &index{Index: def, table: t, column: t.ColumnByID(def.Column)}
+	if def == t.Derived {
+		s.bind(x)
+	}
+	if before != nil && before.dormant() == x.dormant() {
+		x.state = before.state
+	} else {
+		x.state = s.loadState(x)
+	}
+	return x
 }
 
 // Apply is the store's Apply, with the mutation's postings added.
@@ -114,7 +146,7 @@ func (s *Set) Apply(ctx context.Context, m row.Mutation) (storage.Position, erro
 
 // indexes reports whether any of a mutation's tables has an index.
 func (c *catalog) indexes(m row.Mutation) bool {
-	return len(c.byTable) > 0 && slices.ContainsFunc(m, func(u row.Update) bool { return c.byTable[u.Table] != nil })
+	return c.byTable.Len() > 0 && slices.ContainsFunc(m, func(u row.Update) bool { return c.of(u.Table) != nil })
 }
 
 func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Position, error) {
@@ -128,7 +160,7 @@ func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Po
 	defer p.release()
 	p.mutation = append(p.mutation, m...)
 	for _, u := range m {
-		for _, x := range c.byTable[u.Table] {
+		for _, x := range c.of(u.Table) {
 			if x.dormant() {
 				p.invalidate(x)
 				continue
@@ -160,7 +192,7 @@ func (s *Set) apply(ctx context.Context, c *catalog, m row.Mutation) (storage.Po
 // Read is the store's Read, which for a query with a Lookup leaves out what does not match here.
 func (s *Set) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 	if q.Lookup != nil && !q.Reverse {
-		if x := s.catalog.Load().byID[q.Lookup.Index]; x != nil && x.table.Storage == q.Table && !x.derived() && x.built.Load() {
+		if x := s.catalog.Load().byID.Get(q.Lookup.Index); x != nil && x.table.Storage == q.Table && !x.derived() && x.built.Load() {
 			return s.newLookup(ctx, x, q), nil
 		}
 	}
@@ -169,7 +201,7 @@ func (s *Set) Read(ctx context.Context, q *row.Query) (row.Iterator, error) {
 
 // Built reports whether the index with this storage id covers all the data of its table.
 func (s *Set) Built(id row.TableID) bool {
-	x := s.catalog.Load().byID[id]
+	x := s.catalog.Load().byID.Get(id)
 	return x != nil && x.built.Load()
 }
 
@@ -179,7 +211,7 @@ const maxProbe = 1024
 // Estimate guesses how many postings a lookup would meet on this node. For an index that cannot
 // be used it returns math.MaxInt.
 func (s *Set) Estimate(ctx context.Context, l row.Lookup) int {
-	x, n := s.catalog.Load().byID[l.Index], 0
+	x, n := s.catalog.Load().byID.Get(l.Index), 0
 	if x == nil || !x.built.Load() {
 		return math.MaxInt
 	}
@@ -196,7 +228,7 @@ func (s *Set) Estimate(ctx context.Context, l row.Lookup) int {
 
 // Sweep starts to remove the stale postings of a table, as after it has lost a range.
 func (s *Set) Sweep(table row.TableID) {
-	for _, x := range s.catalog.Load().byTable[table] {
+	for _, x := range s.catalog.Load().of(table) {
 		x.unswept.Add(x.sweepAt.Load())
 		s.tend(x)
 	}

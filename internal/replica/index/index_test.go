@@ -174,7 +174,7 @@ func (n *node) matcher(x *schema.Index, low, high int) func(row.Key, *row.Row, *
 
 func (n *node) postings(x *schema.Index) (count int) {
 	for bucket := range buckets {
-		check(n.scan(n.t.Context(), n.catalog.Load().byID[x.Storage], bucket, row.Whole, func(posting) bool {
+		check(n.scan(n.t.Context(), n.catalog.Load().byID.Get(x.Storage), bucket, row.Whole, func(posting) bool {
 			count++
 			return true
 		}))
@@ -327,7 +327,7 @@ func TestStalePostingsAreDeleted(t *testing.T) {
 	if found := n.lookUp(n.between(x, 0, 0)); len(found) != 0 || n.postings(x) != 2000 {
 		t.Errorf("a lookup found %d rows and left %d postings; want 0 and 2000", len(found), n.postings(x))
 	}
-	n.catalog.Load().byID[x.Storage].sweepAt.Store(3001)
+	n.catalog.Load().byID.Get(x.Storage).sweepAt.Store(3001)
 	n.set(1000, 0, 3, 3) // a new row, since the sweep may begin before this write is seen
 	if n.settle(); n.postings(x) != 1001 {
 		t.Errorf("the sweep that fell due left %d postings, want 1001", n.postings(x))

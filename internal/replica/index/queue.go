@@ -33,7 +33,7 @@ type Entry struct {
 // OpenQueue returns a queue of the derived index with this storage id, which must be closed.
 // While the index is being built, rows come as the build finds them.
 func (s *Set) OpenQueue(id row.TableID) (*Queue, error) {
-	x := s.catalog.Load().byID[id]
+	x := s.catalog.Load().byID.Get(id)
 	if x == nil || x.derive == nil {
 		return nil, storage.ErrNoTable
 	}

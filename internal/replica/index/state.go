@@ -97,7 +97,7 @@ func (s *Set) restore(st *state, cells []row.Cell) {
 // Rebuild builds the index with this storage id again, as when a scrub has lost some of its
 // postings. Until that is done, lookups scan the table. Other ids are ignored.
 func (s *Set) Rebuild(ctx context.Context, id row.TableID) error {
-	x := s.catalog.Load().byID[id]
+	x := s.catalog.Load().byID.Get(id)
 	if x == nil {
 		return nil
 	}
