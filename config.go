@@ -155,9 +155,6 @@ func (c *Config) check() error {
 	return nil
 }
 
-// requestBytes bounds the requests in flight at one door. It has room for two of the largest.
-func (c *Config) requestBytes() int64 { return max(c.Memory/8, 32<<20) }
-
 // takesPeers reports whether the peer port opens. A peer may read and change
 // everything, so without a secret it opens only where anyone could anyway.
 func (c *Config) takesPeers() bool {

@@ -4,14 +4,19 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// maxInFlight bounds the CQL requests that wait at once, parked or on a goroutine.
-const maxInFlight = 8192
+// inFlightLimit bounds the CQL requests that wait at once, parked or on a goroutine. What each
+// may hold without drawing on the budget then comes to an eighth of the memory at most.
+func inFlightLimit(memory int64) int64 {
+	const least, most = 1024, 8192
+	return min(max(memory/8/budget.Allowance, least), most)
+}
 
 // openCQL builds the CQL server, which takes no clients until serveCQL.
 func (n *Node) openCQL(context.Context) error {
@@ -22,8 +27,7 @@ func (n *Node) openCQL(context.Context) error {
 	}
 	limits := cql.Limits{
 		Connections:   c.MaxConnections,
-		InFlight:      maxInFlight,
-		RequestBytes:  c.requestBytes(),
+		InFlight:      inFlightLimit(c.Memory),
 		PreparedBytes: int(max(c.Memory/32, 8<<20)),
 		IdleTimeout:   c.IdleTimeout,
 		StallTimeout:  min(stallTimeout, c.IdleTimeout),

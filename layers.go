@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/transport"
@@ -81,7 +82,7 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 		return errors.Join(err, n.cluster.Close())
 	}
 	n.coordinator = coordinator.New(coordinator.Config{
-		Cluster: n.cluster, Replica: n.replica, Logger: c.Logger,
+		Cluster: n.cluster, Replica: n.replica, Budget: budget.New(budget.Divide(c.Memory)), Logger: c.Logger,
 		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout,
 		HintWindow: c.HintWindow, RepairInterval: c.RepairInterval, RepairRate: int(c.RepairRate),
 	})

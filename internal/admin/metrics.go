@@ -36,6 +36,7 @@ func (s *Server) metrics() http.Handler {
 	return s.Exporter(func(yield func(measure.Sample) bool) {
 		var all samples
 		s.sampleRequests(&all)
+		s.sampleMemory(&all)
 		s.sampleCluster(&all)
 		s.sampleQueues(&all)
 		s.sampleStorage(&all)
@@ -71,6 +72,19 @@ func (s *Server) sampleRequests(all *samples) {
 			all.add("request_errors_total", of, float64(c.Errors), "Requests answered with an error.")
 			all.add("slow_requests_total", of, float64(c.Slow), "Requests that took longer than --slow-query.")
 		}
+	}
+}
+
+func (s *Server) sampleMemory(all *samples) {
+	for _, p := range s.Coordinator.Budget().Stats() {
+		of := labels{"pool": p.Pool}
+		all.add("request_memory_limit_bytes", of, float64(p.Limit), "The part of --memory that is set aside for requests.")
+		all.add("request_memory_used_bytes", of, float64(p.Used), "What requests hold of it.")
+		all.add("request_memory_waiting", of, float64(p.Waiting), "Requests that are waiting for memory.")
+		all.add("request_memory_waits_total", of, float64(p.Waits), "Times that a request has waited for memory.")
+		all.add("request_memory_wait_seconds_total", of, p.Waited.Seconds(), "Time spent in those waits.")
+		all.add("request_memory_refusals_total", of, float64(p.Refusals), "Requests refused because others held the memory.")
+		all.add("request_memory_too_large_total", of, float64(p.TooLarge), "Requests refused because they need more than one may hold.")
 	}
 }
 

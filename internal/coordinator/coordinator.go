@@ -29,9 +29,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/defaults"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/rpc"
@@ -52,6 +54,8 @@ const (
 type Config struct {
 	Cluster *cluster.Cluster
 	Replica *replica.Replica
+	// Budget is the memory of the node's requests.
+	Budget *budget.Budget
 	// Rand returns a number in [0, n). It must be safe for concurrent use.
 	Rand   func(n int64) int64
 	Logger *slog.Logger
@@ -76,6 +80,9 @@ type Config struct {
 func (cfg Config) withDefaults() Config {
 	if cfg.Rand == nil {
 		cfg.Rand = rand.Int64N
+	}
+	if cfg.Budget == nil {
+		cfg.Budget = budget.New(budget.Divide(defaults.Memory))
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.ReadTimeout = cmp.Or(cfg.ReadTimeout, DefaultReadTimeout)
@@ -143,6 +150,9 @@ func (c *Coordinator) Background(f func(context.Context) error) {
 		_ = panics.Survive(c.cfg.Logger, func() error { return f(ctx) })
 	})
 }
+
+// Budget returns the memory that the doors' requests draw on.
+func (c *Coordinator) Budget() *budget.Budget { return c.cfg.Budget }
 
 // Now reads the clock that ballots come from.
 func (c *Coordinator) Now() time.Time { return c.cluster.Now() }

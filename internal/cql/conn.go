@@ -223,12 +223,13 @@ func (c *conn) readRequest(w *worker) error {
 		if err != nil {
 			return err
 		}
+		w.beginRequest()
 		err = w.reserve(w.header.Length, plainLength)
 		if err == nil {
-			w.body, err = protocol.ReadBody(c.in, w.body, w.header.Length)
-			return err
+			return w.readBody()
 		}
 		c.refuse(w, err)
+		w.release()
 		if _, err := c.in.Discard(w.header.Length); err != nil {
 			return err
 		}
@@ -237,7 +238,7 @@ func (c *conn) readRequest(w *worker) error {
 
 // peekPlainLength returns what a large compressed body claims to hold, or else zero.
 func (c *conn) peekPlainLength(h *protocol.Header) (int, error) {
-	if !h.Compressed() || h.Length <= admission.Uncounted {
+	if !h.Compressed() || h.Length <= uncountedBody {
 		return 0, nil
 	}
 	prefix, err := c.in.Peek(binary.MaxVarintLen64)

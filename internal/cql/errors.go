@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/syntax"
@@ -18,6 +19,9 @@ func clientError(err error) *cqlerr.Error {
 	if e := replicaError(err); e != nil {
 		e.Message = err.Error()
 		return e
+	}
+	if errors.Is(err, budget.ErrOverloaded) {
+		return &cqlerr.Error{Code: cqlerr.CodeOverloaded, Message: "Server is in overloaded state: " + err.Error()}
 	}
 	return &cqlerr.Error{Code: codeOf(err), Message: err.Error()}
 }
@@ -63,7 +67,7 @@ func codeOf(err error) cqlerr.Code {
 	switch {
 	case denied:
 		return cqlerr.CodeUnauthorized
-	case invalid, errors.Is(err, storage.ErrNoTable):
+	case invalid, errors.Is(err, storage.ErrNoTable), errors.Is(err, budget.ErrTooLarge):
 		return cqlerr.CodeInvalid
 	case errors.Is(err, storage.ErrOverloaded), errors.Is(err, storage.ErrDiskFull):
 		return cqlerr.CodeOverloaded

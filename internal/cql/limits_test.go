@@ -109,11 +109,9 @@ func TestLargeRequestsShareABudget(t *testing.T) {
 	request := frame(1, protocol.OpOptions, make([]byte, protocol.MaxBody))
 	// The reply to the frame before it shows that a header has been read.
 	opening := append(frame(2, protocol.OpOptions, nil), request[:protocol.HeaderSize]...)
-	holders := []*wire{started(t, node), started(t, node)}
-	for _, w := range holders {
-		w.send(opening)
-		w.expect(protocol.OpSupported)
-	}
+	holder := started(t, node)
+	holder.send(opening)
+	holder.expect(protocol.OpSupported)
 	impatient, patient := connect(t, node), started(t, node)
 	impatient.send(frame(0, protocol.OpStartup, protocol.AppendStringMap(nil, map[string]string{"CQL_VERSION": "3.0.0", "THROW_ON_OVERLOAD": "1"})))
 	impatient.expect(protocol.OpReady)
@@ -122,7 +120,7 @@ func TestLargeRequestsShareABudget(t *testing.T) {
 	impatient.send(request)
 	impatient.expectError(cqlerr.CodeOverloaded, "overloaded")
 
-	for _, w := range []*wire{holders[0], patient} {
+	for _, w := range []*wire{holder, patient} {
 		w.send(request[protocol.HeaderSize:])
 		w.expect(protocol.OpSupported)
 	}

@@ -1,8 +1,10 @@
 package cql
 
 import (
+	"errors"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/measure"
@@ -23,10 +25,24 @@ func (p *plan) access() (measure.Kind, []*schema.Table) {
 
 // count measures a request. Of a batch, p is the first statement.
 func (w *worker) count(start measure.Start, p *plan, err error) {
+	if w.parked.plan != nil {
+		start = w.parked.start // of its first attempt
+	}
+	if errors.Is(err, budget.ErrShort) {
+		w.parked = parked{plan: p, start: start}
+		return
+	}
 	kind, _ := p.access()
 	if elapsed, slow := w.server.Meter.Finish(start, kind, err); slow {
 		w.server.Logger.Info("slow query", "api", "cql", "duration", elapsed, "statement", tracedText(p.text), "keyspace", p.keyspace,
 			"consistency", w.req.Consistency.String(), "rows", w.res.RowCount, "client", w.conn.remote, "role", w.req.Role, "error", err)
+	}
+}
+
+// countRefusal measures a request that has waited for memory in vain.
+func (w *worker) countRefusal(err error) {
+	if w.parked.plan != nil {
+		w.count(w.parked.start, w.parked.plan, err)
 	}
 }
 

@@ -3,6 +3,7 @@ package cql
 import (
 	"bytes"
 	"cmp"
+	"slices"
 
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
@@ -19,7 +20,7 @@ func (w *worker) query(r *protocol.Reader, who *session) error {
 	}
 	w.startTrace("Execute CQL3 query", text)
 	start := w.server.Meter.Start()
-	p, err := w.server.plan(text, cmp.Or(w.params.Keyspace, who.keyspace))
+	p, err := w.plan(text, cmp.Or(w.params.Keyspace, who.keyspace))
 	if err != nil {
 		w.count(start, &plan{text: text}, err)
 		return err
@@ -34,6 +35,9 @@ func (w *worker) query(r *protocol.Reader, who *session) error {
 func (w *worker) prepare(r *protocol.Reader, who *session) error {
 	text, keyspace := r.Prepare()
 	if err := r.Err(); err != nil {
+		return err
+	}
+	if err := w.countPlan(text); err != nil {
 		return err
 	}
 	p, err := w.server.prepare(text, cmp.Or(keyspace, who.keyspace))
@@ -113,7 +117,7 @@ func (w *worker) batch(r *protocol.Reader, who *session) error {
 
 func (w *worker) planEntry(entry protocol.BatchEntry, keyspace string) (*plan, error) {
 	if entry.ID == nil {
-		return w.server.plan(entry.Text, keyspace)
+		return w.plan(entry.Text, keyspace)
 	}
 	p, err := w.conn.findCurrent(entry.ID, false)
 	if err != nil {
@@ -129,6 +133,7 @@ func (w *worker) readParams(r *protocol.Reader, who *session) error {
 		return r.Err()
 	}
 	req.Context, req.Role, req.Address = w.ctx, who.role, w.conn.local
+	req.Memory = &w.memory
 	req.PageSize, req.PagingState = p.PageSize, p.PagingState
 	req.Consistency = coordinator.Consistency(p.Consistency)
 	req.Serial = cmp.Or(coordinator.Consistency(p.Serial), coordinator.Serial)
@@ -185,7 +190,8 @@ func (w *worker) replyResult(m *protocol.Metadata) {
 	case res.Columns != nil:
 		m.Columns, m.PagingState = res.Columns, res.PagingState
 		w.reply = protocol.AppendMetadata(protocol.AppendInt(w.reply, protocol.ResultRows), w.header.Version, m)
-		w.reply = append(protocol.AppendInt(w.reply, res.RowCount), res.Rows...)
+		w.reply = protocol.AppendInt(w.reply, res.RowCount)
+		w.appendRows()
 	case res.Keyspace != "":
 		w.reply = protocol.AppendString(protocol.AppendInt(w.reply, protocol.ResultKeyspace), res.Keyspace)
 	case res.Change != nil:
@@ -193,6 +199,16 @@ func (w *worker) replyResult(m *protocol.Metadata) {
 	default:
 		w.reply = protocol.AppendInt(w.reply, protocol.ResultVoid)
 	}
+}
+
+// appendRows ends the reply with the result's rows. Long ones lend it their buffer, and are not held twice.
+func (w *worker) appendRows() {
+	if len(w.res.Rows) <= flushSize {
+		w.reply = append(w.reply, w.res.Rows...)
+		return
+	}
+	w.reply = slices.Insert(w.res.Rows, 0, w.reply...)
+	w.res.Rows = nil
 }
 
 func appendSchemaChange(dst []byte, change *statement.SchemaChange) []byte {

@@ -2,19 +2,23 @@ package cql
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/inline"
 )
 
 const (
 	// flushSize is how many bytes of replies are gathered before they are sent,
-	// even though more requests are waiting to be run.
+	// even though more requests are waiting to be run. A longer reply is sent from its own buffer.
 	flushSize = 64 << 10
 	// maxUnsent is how far replies may run ahead of a client that reads slowly.
-	maxUnsent = 1 << 20
+	maxUnsent = 2 * flushSize
+	// maxUnsentEvents is how far they may have run ahead when an event comes.
+	maxUnsentEvents = 1 << 20
 	// maxKept is the largest buffer that is kept for reuse.
 	maxKept = 256 << 10
 )
@@ -29,8 +33,13 @@ type outbox struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	unsent  []byte
-	writing bool
-	closed  bool
+	// lent has the long replies, whose requests wait until they are written.
+	lent      [][]byte
+	lentBytes int
+	returned  uint64             // how many have left lent
+	watch     *budget.StallWatch // nil unless requests are waiting for the client
+	writing   bool
+	closed    bool
 
 	// These belong to the goroutine that is writing.
 	spare, segments []byte
@@ -63,8 +72,55 @@ func (o *outbox) add(frame []byte) {
 
 func (o *outbox) awaitRoom() {
 	for o.writing && len(o.unsent) > maxUnsent {
+		o.awaitClient()
+	}
+}
+
+// awaitClient waits for the writer to get on. The caller holds mu, and perhaps memory that others need.
+func (o *outbox) awaitClient() {
+	if o.watch == nil {
+		o.watch = o.conn.watchStall()
+	}
+	o.changed.Wait()
+}
+
+// lend sends a long reply without copying it, and returns once it has been written or dropped.
+func (o *outbox) lend(frame []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		return
+	}
+	o.lent = append(o.lent, frame)
+	o.lentBytes += len(frame)
+	if !o.writing {
+		o.writing = true
+		o.Wake()
+	}
+	for turn := o.returned + uint64(len(o.lent)); o.returned < turn; {
+		o.awaitClient()
+	}
+}
+
+func (o *outbox) lentAtMost(bytes int) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.lentBytes <= bytes
+}
+
+func (o *outbox) awaitLentAtMost(bytes int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.lentBytes > bytes {
 		o.changed.Wait()
 	}
+}
+
+// behind reports whether another reply would have to wait for the client.
+func (o *outbox) behind() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.unsent) > maxUnsent
 }
 
 // keepPace waits for a slow client to catch up, before a request whose reply will be posted.
@@ -89,7 +145,7 @@ func (o *outbox) post(frame []byte) {
 func (o *outbox) push(frame []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.closed || len(o.unsent) > maxUnsent {
+	if o.closed || len(o.unsent) > maxUnsentEvents {
 		_ = o.conn.socket.Close()
 		return
 	}
@@ -135,32 +191,57 @@ func (o *outbox) flush(gather bool) {
 
 // writeAll is called with mu held and writing set. It unlocks around each write.
 func (o *outbox) writeAll() {
-	for len(o.unsent) > 0 {
-		frames := o.unsent
-		o.unsent = o.spare
-		o.changed.Broadcast()
-		o.mu.Unlock()
-		err := o.write(frames)
-		o.mu.Lock()
-		o.spare = reuse(frames)
-		if err != nil {
-			o.closed, o.unsent = true, nil
-			_ = o.conn.socket.Close()
+	for len(o.unsent) > 0 || len(o.lent) > 0 {
+		if len(o.unsent) > 0 {
+			frames := o.unsent
+			o.unsent = o.spare
+			o.changed.Broadcast()
+			o.write(frames)
+			o.spare = reuse(frames)
 		}
+		if len(o.lent) > 0 {
+			o.write(o.lent[0])
+			o.lentBytes -= len(o.lent[0])
+			o.lent = slices.Delete(o.lent, 0, 1)
+			o.returned++
+			o.changed.Broadcast()
+		}
+	}
+	if o.watch != nil {
+		o.watch.Stop()
+		o.watch = nil
 	}
 	o.writing = false
 	o.changed.Broadcast()
 }
 
-func (o *outbox) write(data []byte) error {
-	if o.segmented {
-		data = protocol.AppendSegments(o.segments, data, o.compression)
-		o.segments = reuse(data)
+// write sends whole frames a piece at a time, so that a client which reads is told from one that does not.
+func (o *outbox) write(frames []byte) {
+	deadline := time.Now().Add(o.conn.server.Limits.StallTimeout)
+	for piece, whole := range protocol.Payloads(frames) {
+		o.mu.Unlock()
+		err := o.writePiece(piece, whole, deadline)
+		o.mu.Lock()
+		if err != nil {
+			o.closed, o.unsent = true, nil
+			_ = o.conn.socket.Close()
+			return
+		}
+		if o.watch != nil {
+			o.watch.Progress()
+		}
 	}
-	if err := o.conn.socket.SetWriteDeadline(time.Now().Add(o.conn.server.Limits.StallTimeout)); err != nil {
+}
+
+func (o *outbox) writePiece(piece []byte, wholeFrames bool, deadline time.Time) error {
+	if o.segmented {
+		piece = protocol.AppendSegment(o.segments, piece, wholeFrames, o.compression)
+		o.segments = reuse(piece)
+	}
+	if err := o.conn.socket.SetWriteDeadline(deadline); err != nil {
 		return err
 	}
-	_, err := o.conn.stream.Write(data)
+	_, err := o.conn.stream.Write(piece)
 	return err
 }
 

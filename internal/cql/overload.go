@@ -1,7 +1,6 @@
 package cql
 
 import (
-	"context"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
@@ -55,21 +54,4 @@ func (c *conn) noteWriting(writing bool) {
 	if c.writing.Load() != writing {
 		c.writing.Store(writing)
 	}
-}
-
-// takeBodyBytes claims n of Limits.RequestBytes for the request that holds the read loop.
-func (c *conn) takeBodyBytes(n int64) bool {
-	bodies := &c.server.bodies
-	if c.throwOnOverload {
-		return bodies.Take(n)
-	}
-	if !bodies.Contended() && bodies.Take(n) {
-		return true
-	}
-	c.out.flush(false)
-	ctx, cancel := context.WithTimeout(c.ctx, maxBacklogWait)
-	defer cancel()
-	taken := bodies.Await(ctx, n)
-	c.deadline = time.Time{} // It was not the client that stalled.
-	return taken
 }

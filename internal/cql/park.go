@@ -3,6 +3,7 @@ package cql
 import (
 	"errors"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/panics"
@@ -13,10 +14,10 @@ import (
 // the replicas. Its worker is parked meanwhile, with no goroutine, and the request is answered by
 // whichever goroutine brings the last thing that it waits for.
 //
-// Limits.InFlight bounds the parked requests. Their replies may overrun maxUnsent, but only short
-// ones are posted, and a connection whose client is behind parks no more.
+// Limits.InFlight bounds the parked requests. A connection whose client is behind parks no more,
+// and a reply that finds it so waits on a goroutine.
 
-// parked is what it takes to count and answer a parked request.
+// parked is what it takes to count and answer a request that is parked, or waits for memory.
 type parked struct {
 	plan     *plan
 	start    measure.Start
@@ -43,7 +44,12 @@ func (w *worker) unpark(ready bool) {
 		return
 	}
 	c := w.conn
-	w.replyParked(w.finish(true))
+	err := w.finish(true)
+	if err != nil || len(w.res.Rows) > flushSize || c.out.behind() {
+		w.server.readers.Go(func() { w.conclude(err) })
+		return
+	}
+	w.replyParked(nil)
 	c.out.post(w.takeReply())
 	w.retire()
 	c.finished()
@@ -57,10 +63,11 @@ func (w *worker) finish(ready bool) (err error) {
 
 // seeThrough answers a parked request that has met trouble, or has more to read. Its reply may be
 // long, so the request stays in flight until the client has made room for it.
-func (w *worker) seeThrough() {
-	err := w.finish(false)
-	if errors.Is(err, storage.ErrNoTable) {
-		w.runAgain()
+func (w *worker) seeThrough() { w.conclude(w.finish(false)) }
+
+func (w *worker) conclude(err error) {
+	if errors.Is(err, storage.ErrNoTable) || errors.Is(err, budget.ErrShort) {
+		w.runAgain(err)
 	} else {
 		w.replyParked(err)
 	}
@@ -71,10 +78,14 @@ func (w *worker) seeThrough() {
 	c.finished()
 }
 
-// runAgain is for a request whose table's storage has gone, and with it whatever was written.
-func (w *worker) runAgain() {
-	w.clearStatement()
-	if err := w.dispatch(); err != nil {
+// runAgain is for a request whose table's storage has gone, and with it whatever was written,
+// or for one that was short of memory.
+func (w *worker) runAgain(err error) {
+	if errors.Is(err, storage.ErrNoTable) {
+		w.clearStatement()
+		err = w.dispatch()
+	}
+	if err := w.runAgainIfShort(err); err != nil {
 		w.replyError(err)
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/admission"
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
@@ -37,8 +38,6 @@ type Limits struct {
 	// InFlight bounds the requests that are waiting for something. At the bound,
 	// each connection runs one request at a time.
 	InFlight int64
-	// RequestBytes bounds the bodies of the requests in flight, together.
-	RequestBytes int64
 	// PreparedBytes bounds the prepared statements, by an estimate of their size.
 	PreparedBytes int
 
@@ -83,7 +82,7 @@ type Server struct {
 	nodeEvents chan nodeEvent
 	inFlight   atomic.Int64
 	gate       *admission.Shedder
-	bodies     admission.Budget
+	memory     *budget.Share
 	backlogged func() bool // whether the storage is
 	members    members
 	draining   atomic.Bool
@@ -102,7 +101,8 @@ func NewServer(config Config) *Server {
 	s := &Server{Config: config, Meter: measure.New(config.SlowQuery), conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.Addresses = system.NewAddresses(config.Resolve)
-	s.gate, s.bodies.Limit = admission.NewShedder(), config.Limits.RequestBytes
+	s.gate = admission.NewShedder()
+	s.memory = &config.Env.Coordinator.Budget().Clients
 	s.backlogged = config.Env.Coordinator.Backlogged
 	s.prepared.limit, s.prepared.forgot = config.Limits.PreparedBytes, config.Env.Cluster.Restarted()
 	s.workers.New = func() any { return newWorker(s) }

@@ -58,7 +58,7 @@ func simulate(t *testing.T, nodes int, test func(*doors)) {
 		c.Attach = func(n *simulation.Node) func() {
 			env := &statement.Env{Coordinator: n.Coordinator, Cluster: n.Cluster, Now: n.Now, Virtual: system.New(system.Config{Cluster: n.Cluster})}
 			server := cql.NewServer(cql.Config{Env: env, Logger: slog.New(slog.DiscardHandler), Limits: cql.Limits{
-				Connections: 16, InFlight: 16, RequestBytes: 64 << 20, PreparedBytes: 1 << 20,
+				Connections: 16, InFlight: 16, PreparedBytes: 1 << 20,
 				IdleTimeout: 24 * time.Hour, StallTimeout: time.Minute, DrainTimeout: time.Second,
 			}})
 			d.ports[n.Name] = &port{make(chan net.Conn), make(chan struct{})}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/anillodb/anillo/internal/admission"
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -27,14 +27,15 @@ type worker struct {
 	// looping is the connection whose read loop the running request holds, if any.
 	looping atomic.Pointer[conn]
 
-	header   protocol.Header
-	body     []byte
-	reserved int64 // of Limits.RequestBytes
-	params   protocol.Params
-	req      statement.Request
-	res      statement.Result
-	trace    *trace
-	parked   parked
+	header    protocol.Header
+	body      []byte
+	memory    budget.Reservation
+	bodyBytes int // of memory
+	params    protocol.Params
+	req       statement.Request
+	res       statement.Result
+	trace     *trace
+	parked    parked
 
 	reply, spare []byte
 }
@@ -90,7 +91,7 @@ func (w *worker) leave() {
 // serve runs the request that was read and builds its reply. It reports whether it left the loop.
 func (w *worker) serve() (left bool) {
 	w.looping.Store(w.conn)
-	if err := w.dispatch(); err != nil {
+	if err := w.runAgainIfShort(w.dispatch()); err != nil {
 		w.replyError(err)
 	}
 	if w.trace != nil {
@@ -152,42 +153,34 @@ func (w *worker) decompress() error {
 	}
 	w.header.Flags &^= protocol.FlagCompressed
 	w.body, w.spare = slices.Grow(w.spare[:0], n)[:n], w.body
-	return w.conn.compression.Decompress(w.body, w.spare)
-}
-
-// reserve claims memory for a body as sent and as decompressed, until release. It claims both at
-// once: requests that held the one while they waited for the other would block each other.
-func (w *worker) reserve(sent, plain int) error {
-	n := max(sent, plain)
-	switch {
-	case w.reserved > 0, n <= admission.Uncounted, n <= smallRequest && w.conn.session.Load() == nil:
-		return nil
-	case n > protocol.MaxBody:
-		return cqlerr.Invalid("Request is too big: length %d exceeds maximum allowed length %d", n, protocol.MaxBody)
-	case w.conn.session.Load() == nil:
-		return cqlerr.Protocol("Request is too big: length %d exceeds the %d allowed before the handshake ends", n, smallRequest)
-	}
-	if !w.conn.takeBodyBytes(int64(sent + plain)) {
-		return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: requests in flight already hold all of the %d bytes set aside for them", w.server.Limits.RequestBytes)
-	}
-	w.reserved = int64(sent + plain)
-	return nil
+	err = w.conn.compression.Decompress(w.body, w.spare)
+	w.spare = reuseSmall(w.spare)
+	return err
 }
 
 // release makes the worker ready for its next request.
 func (w *worker) release() {
-	if w.reserved > 0 {
-		w.server.bodies.Give(w.reserved)
-		w.reserved, w.params = 0, protocol.Params{}
-	}
-	w.body, w.reply, w.spare = reuse(w.body), reuse(w.reply), reuse(w.spare)
+	w.body, w.reply, w.spare = reuseSmall(w.body), reuseSmall(w.reply), reuseSmall(w.spare)
 	w.trace, w.parked = nil, parked{}
 	w.clearStatement()
+	if w.bodyBytes > 0 {
+		w.bodyBytes = 0
+		w.params = protocol.Params{}
+	}
+	w.memory.End()
 }
 
 func (w *worker) clearStatement() {
-	w.req = statement.Request{Scratch: reuse(w.req.Scratch), Inputs: w.req.Inputs[:0]}
-	w.res = statement.Result{Rows: reuse(w.res.Rows)}
+	w.req = statement.Request{Scratch: reuseSmall(w.req.Scratch), Inputs: w.req.Inputs[:0]}
+	w.res = statement.Result{Rows: reuseSmall(w.res.Rows)}
+}
+
+// reuseSmall is reuse for a worker, of which each idle connection has one.
+func reuseSmall(b []byte) []byte {
+	if cap(b) > flushSize {
+		return nil
+	}
+	return b[:0]
 }
 
 // retire releases the worker and gives it back to the server.
@@ -230,9 +223,20 @@ func (w *worker) replyError(err error) {
 
 // send queues the reply, unless it has been sent.
 func (w *worker) send() {
-	if len(w.reply) > 0 {
-		w.conn.out.add(w.takeReply())
+	if len(w.reply) == 0 {
+		return
 	}
+	frame := w.takeReply()
+	if len(frame) <= flushSize {
+		w.conn.out.add(frame)
+		return
+	}
+	// The client may be slow, so only the frame is kept meanwhile.
+	w.body, w.reply, w.spare = reuseSmall(w.body), nil, nil
+	w.params = protocol.Params{}
+	w.clearStatement()
+	w.memory.Keep(len(frame))
+	w.conn.out.lend(frame)
 }
 
 // takeReply returns the finished frame, which is valid until the next reply is begun.

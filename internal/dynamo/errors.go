@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -35,8 +36,10 @@ func exception(err error) *fault.Error {
 		return fault.New(fault.AccessDenied, "%v", err)
 	case unavailable:
 		return fault.New(fault.ServiceUnavailable, "%v", err)
-	case errors.Is(err, storage.ErrOverloaded):
+	case errors.Is(err, storage.ErrOverloaded), errors.Is(err, budget.ErrOverloaded):
 		return fault.New(fault.Throttling, "%v", err)
+	case errors.Is(err, budget.ErrTooLarge):
+		return fault.New(fault.Validation, "%v", err)
 	}
 	return fault.New(fault.Internal, "%v", err)
 }

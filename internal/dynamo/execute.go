@@ -86,7 +86,11 @@ func (c *call) executeWrite(in *executeRequest, s *statement) error {
 // and looks at no more than limit items. It returns the JSON that a client would get.
 func (s *Server) ExecuteStatement(ctx context.Context, role, text string, consistent bool, limit int) ([]byte, error) {
 	c := &call{Server: s, ctx: ctx, role: role, reply: []byte{'{'}}
-	out, err := c.executeStatement(&executeRequest{statementRequest: statementRequest{Statement: &text, ConsistentRead: consistent}, Limit: new(statementLimit(limit))})
+	c.memory.Begin(s.share, memoryPatience)
+	defer c.memory.End()
+	out, err := c.retry(func(c *call) (any, error) {
+		return c.executeStatement(&executeRequest{statementRequest: statementRequest{Statement: &text, ConsistentRead: consistent}, Limit: new(statementLimit(limit))})
+	})
 	if err == nil {
 		err = c.finish(out)
 	}

@@ -27,7 +27,7 @@ type doors struct {
 func (d *doors) attach(n *simulation.Node) (detach func()) {
 	logger := slog.New(slog.DiscardHandler)
 	items := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Now: n.Now, Logger: logger})
-	d.servers.Store(n, New(Config{Store: items, RequestBytes: maxRequestBytes, Throttle: d.throttle, Now: n.Now, Logger: logger}))
+	d.servers.Store(n, New(Config{Store: items, Throttle: d.throttle, Now: n.Now, Logger: logger}))
 	return items.Close
 }
 

@@ -8,6 +8,7 @@ package dynamo
 import (
 	"bytes"
 	"context"
+	"errors"
 	"hash/crc32"
 	"log/slog"
 	"math/rand/v2"
@@ -23,6 +24,7 @@ import (
 	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/backup/node"
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -46,8 +48,6 @@ type Config struct {
 	Tracker *insight.Tracker
 	// Auth is nil if any credentials pass.
 	Auth *auth.Authority
-	// RequestBytes bounds the bodies of the requests in flight, together.
-	RequestBytes int64
 	// Throttle enforces AWS's limits on throughput and item collections.
 	Throttle bool
 	// CORS lets web pages call a server that has no Auth.
@@ -68,7 +68,7 @@ type Server struct {
 	Meter *measure.Meter
 
 	shedder     *admission.Shedder
-	bodies      admission.Budget
+	share       *budget.Share
 	limiter     admission.Limiter
 	controls    *testcontrol.Controls
 	store       *store.Store
@@ -92,7 +92,7 @@ type Server struct {
 func New(c Config) *Server {
 	s := &Server{
 		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker, health: c.Health,
-		shedder: admission.NewShedder(), bodies: admission.Budget{Limit: c.RequestBytes},
+		shedder: admission.NewShedder(), share: &c.Store.Budget().Clients,
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, jobs: c.Jobs, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
 	}
@@ -118,7 +118,7 @@ type call struct {
 	// invocation is the same in each of an SDK's tries of a request, or empty.
 	invocation string
 	body       bytes.Buffer
-	held       int64 // of Server.bodies
+	memory     budget.Reservation
 	// touched is the last table whose items were asked for, and kind says how.
 	touched string
 	kind    measure.Kind
@@ -177,6 +177,8 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	c := calls.Get().(*call)
 	c.Server, c.ctx, c.host, c.reply = s, r.Context(), r.Host, append(c.reply[:0], '{')
 	c.invocation = r.Header.Get("Amz-Sdk-Invocation-Id")
+	c.memory.Begin(s.share, memoryPatience)
+	defer c.release()
 	status, start := http.StatusOK, s.Meter.Start()
 	err := panics.Run(func() error {
 		out, err := c.run(w, r)
@@ -198,7 +200,11 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	}
 	h["Content-Length"], h["X-Amz-Crc32"], h["X-Amzn-Requestid"] = values[:1:1], values[1:2:2], values[2:]
 	w.WriteHeader(status)
-	_, _ = w.Write(c.reply) // nobody is left to tell of a failure
+	c.writeReply(w)
+}
+
+func (c *call) release() {
+	c.memory.End()
 	if c.body.Cap()+cap(c.reply) <= maxPooledBytes {
 		c.Server, c.ctx, c.role, c.touched, c.kind = nil, nil, "", "", measure.Other
 		c.body.Reset()
@@ -207,7 +213,6 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) {
-	defer c.release()
 	if err := c.admit(w, r); err != nil {
 		return nil, err
 	}
@@ -225,7 +230,20 @@ func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) 
 		return nil, errBehind
 	}
 	defer c.limiter.Exit()
-	return serve(c)
+	return c.retry(serve)
+}
+
+// retry runs an operation until it has had the memory that it needs. One that is short of it has changed nothing.
+func (c *call) retry(serve operation) (out any, err error) {
+	err = c.memory.Retry(c.ctx, func() error {
+		out, err = serve(c)
+		if errors.Is(err, budget.ErrShort) {
+			out = nil
+			c.reply = []byte{'{'}
+		}
+		return err
+	})
+	return out, err
 }
 
 // add puts a member that is already JSON in the reply, unless it is empty.

@@ -35,7 +35,7 @@ func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
 		Virtual: system.New(system.Config{Cluster: n.Cluster}),
 	}
 	server := cql.NewServer(cql.Config{Env: env, Logger: n.Logger, Limits: cql.Limits{
-		Connections: plenty, InFlight: plenty, RequestBytes: plenty, PreparedBytes: plenty,
+		Connections: plenty, InFlight: plenty, PreparedBytes: plenty,
 		IdleTimeout: time.Hour, StallTimeout: time.Hour, DrainTimeout: time.Millisecond,
 	}})
 	server.Serve(d.cql)
@@ -43,7 +43,7 @@ func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
 	items := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Gate: &d.backups.Gate, Now: n.Now, Logger: n.Logger})
 	d.jobs = jobs.New(jobs.Config{Cluster: n.Cluster, Catalog: items.Catalog, Backups: d.backups, Logger: n.Logger})
 	d.jobs.Start()
-	d.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: d.backups, Jobs: d.jobs, RequestBytes: plenty, Now: n.Now, Logger: n.Logger})
+	d.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: d.backups, Jobs: d.jobs, Now: n.Now, Logger: n.Logger})
 
 	s.doors.Store(n, d)
 	return func() {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"io"
+	"iter"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
@@ -47,24 +48,36 @@ func crc24(b []byte) uint64 {
 
 // AppendSegments appends a run of whole frames, wrapped in segments.
 func AppendSegments(dst, frames []byte, c Compression) []byte {
-	for len(frames) > 0 {
-		n := frameSize(frames)
-		for n < len(frames) && n+frameSize(frames[n:]) <= maxPayload {
-			n += frameSize(frames[n:])
-		}
-		for payload := range slices.Chunk(frames[:n], maxPayload) {
-			dst = appendSegment(dst, payload, n <= maxPayload, c)
-		}
-		frames = frames[n:]
+	for payload, wholeFrames := range Payloads(frames) {
+		dst = AppendSegment(dst, payload, wholeFrames, c)
 	}
 	return dst
+}
+
+// Payloads cuts a run of whole frames into the payloads of segments, and says of each whether it is whole frames.
+func Payloads(frames []byte) iter.Seq2[[]byte, bool] {
+	return func(yield func([]byte, bool) bool) {
+		for rest := frames; len(rest) > 0; {
+			n := frameSize(rest)
+			for n < len(rest) && n+frameSize(rest[n:]) <= maxPayload {
+				n += frameSize(rest[n:])
+			}
+			for start := 0; start < n; start += maxPayload {
+				if !yield(rest[start:min(start+maxPayload, n)], n <= maxPayload) {
+					return
+				}
+			}
+			rest = rest[n:]
+		}
+	}
 }
 
 func frameSize(frame []byte) int {
 	return HeaderSize + int(binary.BigEndian.Uint32(frame[HeaderSize-4:]))
 }
 
-func appendSegment(dst, payload []byte, wholeFrames bool, c Compression) []byte {
+// AppendSegment appends one of [Payloads], wrapped.
+func AppendSegment(dst, payload []byte, wholeFrames bool, c Compression) []byte {
 	start, size := len(dst), segmentHeaderSize(c)
 	dst = append(dst, make([]byte, size+crc24Size)...)
 	payloadStart := len(dst)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
 )
 
@@ -12,6 +13,9 @@ import (
 // any byte slice reached from it may be kept after Execute returns.
 type Request struct {
 	Context context.Context
+	// Memory counts what the statement allocates. One that fails with budget.ErrShort has
+	// changed nothing, and is run again.
+	Memory *budget.Reservation
 
 	// Values holds one value for each variable, already validated against the
 	// variable's type. Null is nil; see value.Unset.

@@ -109,7 +109,7 @@ func (s *site) attach(n *simulation.Node) (detach func()) {
 	})
 	tables := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Gate: &d.backups.Gate, Now: n.Now, Logger: n.Logger})
 	d.jobs = jobs.New(jobs.Config{Cluster: n.Cluster, Catalog: tables.Catalog, Backups: d.backups, Logger: n.Logger})
-	d.server = dynamo.New(dynamo.Config{Store: tables, Backups: d.backups, Jobs: d.jobs, RequestBytes: 1 << 20, Now: n.Now, Logger: n.Logger})
+	d.server = dynamo.New(dynamo.Config{Store: tables, Backups: d.backups, Jobs: d.jobs, Now: n.Now, Logger: n.Logger})
 	s.doors.Store(n.Name, d)
 	return func() {
 		d.jobs.Close()

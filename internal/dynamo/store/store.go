@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/coordinator"
@@ -72,6 +73,9 @@ func Open(c Config) *Store {
 	s.upkeep.Go(func() { s.repeat(ctx, "complete a change of a table", completionInterval, changed, s.completeChanges) })
 	return s
 }
+
+// Budget returns the memory that the node's requests draw on.
+func (s *Store) Budget() *budget.Budget { return s.coordinator.Budget() }
 
 // Close ends the upkeep, and the deliveries that are under way.
 func (s *Store) Close() {
