@@ -57,6 +57,7 @@ func main() {
 	if err == nil {
 		cfg := storage.Config{
 			FS: vfs.OS, Dir: dir, Sync: storage.SyncPeriodic, Memory: *memory << 20, Now: w.now, Tables: []*schema.Table{w.table},
+			NewFormats: func() bool { return true },
 		}
 		err = errors.Join(run(context.Background(), cfg, w), os.RemoveAll(dir))
 	}

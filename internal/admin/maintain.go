@@ -38,14 +38,23 @@ type Maintained struct {
 }
 
 func (s *Server) flush(r *http.Request) (any, error) {
-	return s.maintain(r, func(ctx context.Context, id row.TableID) error { return s.Store.Flush(ctx, id) })
+	return s.maintain(r, s.Store.Flush)
 }
 
-func (s *Server) compact(r *http.Request) (any, error) { return s.maintain(r, s.Store.Compact) }
+func (s *Server) compact(r *http.Request) (any, error) {
+	return s.maintain(r, func(ctx context.Context, ids ...row.TableID) error {
+		for _, id := range ids {
+			// A table that is dropped or truncated meanwhile needs nothing.
+			if err := s.Store.Compact(ctx, id); err != nil && !errors.Is(err, storage.ErrNoTable) {
+				return err
+			}
+		}
+		return nil
+	})
+}
 
-// maintain runs work on each selected table and its indexes. A table that is
-// dropped or truncated meanwhile needs none.
-func (s *Server) maintain(r *http.Request, work func(context.Context, row.TableID) error) (any, error) {
+// maintain runs work on the selected tables and their indexes.
+func (s *Server) maintain(r *http.Request, work func(context.Context, ...row.TableID) error) (any, error) {
 	selected, err := decode[Tables](r)
 	if err != nil {
 		return nil, err
@@ -55,13 +64,13 @@ func (s *Server) maintain(r *http.Request, work func(context.Context, row.TableI
 		return nil, err
 	}
 	done := Maintained{Tables: []string{}}
+	var ids []row.TableID
 	for _, t := range tables {
-		for _, id := range storageOf(t) {
-			if err := work(r.Context(), id); err != nil && !errors.Is(err, storage.ErrNoTable) {
-				return nil, err
-			}
-		}
+		ids = append(ids, storageOf(t)...)
 		done.Tables = append(done.Tables, t.String())
 	}
-	return done, nil
+	if len(ids) == 0 {
+		return done, nil
+	}
+	return done, work(r.Context(), ids...)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/storage/memtable"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -25,16 +24,18 @@ type budget struct {
 const (
 	minSegmentBytes = 4 << 10
 	maxSegmentBytes = 16 << 20
+	// maxReplayBytes keeps the start after a crash short, however large the memtables may be.
+	maxReplayBytes = 8 << 30
 )
 
 func divideMemory(memory int64) budget {
-	memtables := min(memory/2, memtable.MaxBytes)
+	memtables := memory / 2
 	return budget{
 		memtables: memtables,
 		slowAt:    memtables * 3 / 4,
 		flushAt:   memtables / 2,
 		cache:     memory*3/4 - memtables,
-		log:       memtables,
+		log:       min(memtables, maxReplayBytes),
 		delayed:   memtables / 32,
 		segment:   min(max(memtables/16, minSegmentBytes), maxSegmentBytes),
 	}
@@ -64,6 +65,7 @@ var errMemtablesFull = fmt.Errorf("%w: the memtables are full", ErrOverloaded)
 // admit delays a write for as long as flushing and compaction need, or refuses it.
 func (s *Store) admit(ctx context.Context, m row.Mutation, backlog float64) error {
 	used := s.memtableBytes.Load()
+	backlog = max(backlog, s.loadDiskPressure())
 	if used <= s.budget.slowAt && backlog == 0 && !s.diskFull.Load() {
 		return nil
 	}
@@ -134,32 +136,4 @@ func (s *Store) pace(ctx context.Context, size int, pressure float64) error {
 		return wait.Sleep(ctx, delay)
 	}
 	return nil
-}
-
-// checkDisk reports whether the disk counts as full. It does so a little early, so
-// that there is room left to flush the memtables, and to drop a table.
-func (s *Store) checkDisk() (full bool) {
-	free, err := s.cfg.FS.Free(s.cfg.Dir)
-	if err == nil {
-		s.freeBytes.Store(free)
-	}
-	full = err == nil && free < s.memtableBytes.Load()+2*s.budget.segment
-	was := s.diskFull.Swap(full)
-	switch {
-	case full && !was:
-		s.cfg.Logger.Error(s.errFull().Error(), "free", free)
-	case was && !full:
-		s.cfg.Logger.Info("there is room again; accepting writes", "free", free)
-	}
-	return full
-}
-
-// FreeBytes returns how much room the disk had within the last second.
-func (s *Store) FreeBytes() int64 { return s.freeBytes.Load() }
-
-func (s *Store) errFull() error {
-	if s.cfg.InMemory {
-		return fmt.Errorf("the in-memory node is full: %w; drop or truncate a table, or start with a larger --memory", ErrDiskFull)
-	}
-	return fmt.Errorf("the disk that holds %s is full: %w", s.cfg.Dir, ErrDiskFull)
 }

@@ -25,12 +25,12 @@ func shortUnderRace(steps int) int {
 
 // A wreck is a disk after a power cut, and what must be found on it.
 type wreck struct {
-	when    string
-	mem     *vfs.Mem
-	cfg     Config
-	now     int64
-	history history
-	durable int
+	when             string
+	mem              *vfs.Mem
+	cfg              Config
+	now              int64
+	history, cleaned history
+	durable          int
 }
 
 // wreck cuts the power on a copy of the disk. A nil rng loses all that is unsynced.
@@ -38,8 +38,8 @@ func (w *workload) wreck(when string, rng *rand.Rand) wreck {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	mem := w.mem.Crash(rng)
-	cfg := Config{Memory: w.cfg.Memory, Epoch: w.cfg.Epoch, Tables: w.cfg.Tables}
-	return wreck{when, mem, cfg, w.now(), slices.Clone(w.history), w.durable}
+	cfg := Config{Memory: w.cfg.Memory, MinFileBytes: w.cfg.MinFileBytes, Epoch: w.cfg.Epoch, Tables: w.cfg.Tables}
+	return wreck{when, mem, cfg, w.now(), slices.Clone(w.history), w.cleaned, w.durable}
 }
 
 // check starts a node on the wreck. It must hold some prefix of the history that has
@@ -48,11 +48,16 @@ func (c wreck) check(t *testing.T) error {
 	n := newNode(t, c.cfg.Tables...)
 	defer n.stop()
 	n.mem, n.cfg.Memory, n.cfg.Epoch = c.mem, c.cfg.Memory, c.cfg.Epoch
+	n.cfg.MinFileBytes = c.cfg.MinFileBytes
 	n.clock.Store(c.now)
 	if err := n.open(); err != nil {
 		return err
 	}
-	if err := n.holdsPrefix(c.history, c.durable); err != nil {
+	err := n.holdsPrefix(c.history, c.durable)
+	if err != nil && c.cleaned != nil {
+		err = n.holdsPrefix(c.cleaned, c.durable)
+	}
+	if err != nil {
 		return err
 	}
 	const unused = 1000

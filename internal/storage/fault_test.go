@@ -127,7 +127,7 @@ func TestWritersAreSlowedSmoothlyWhenCompactionIsBehind(t *testing.T) {
 				n.put(p, 0, "value", 1)
 				n.flush()
 			}
-			n.change(func() { n.jobs = maxJobs }) // as if other tables had every worker
+			n.change(func() { n.compactor.limit = 0 }) // as if other tables had every worker
 			n.setTables(plainTable("t"))
 			started := time.Now()
 			for range 100 {
@@ -139,7 +139,7 @@ func TestWritersAreSlowedSmoothlyWhenCompactionIsBehind(t *testing.T) {
 			}
 			before = took
 		}
-		n.change(func() { n.jobs = 0 })
+		n.change(func() { n.compactor.limit = minJobs })
 		if n.settle(); n.stats().Backlog > 0 {
 			t.Errorf("still behind, with %d files", len(n.stats().Files))
 		}

@@ -4,46 +4,57 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage/compaction"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
 const (
 	flushCheckInterval = time.Second
 	flushRetryDelay    = 250 * time.Millisecond
+
+	// A flush writes as many files at once as there are cores, within these bounds. Small ones mostly wait for the disk.
+	minFlushWorkers = 4
+	maxFlushWorkers = 32
+	// flushFileBytes is the size above which a flush is cut however large the table, so that cores can share it.
+	flushFileBytes = 64 << 20
+	// memtableOverhead is about how many times larger rows are in a memtable than in a file.
+	memtableOverhead = 2
+	// maxFlushDepth keeps a flush from being more than 64 files.
+	maxFlushDepth = 3
 )
 
-// Flush writes the memtables of the given tables, or of all, to SSTables.
+// Flush writes the memtables of the given tables, or of all, to SSTables. It passes over tables that are gone.
 func (s *Store) Flush(ctx context.Context, ids ...row.TableID) error {
 	return s.operate(ctx, func(ctx context.Context) error {
-		tables, err := s.tables(ids)
-		if err != nil {
-			return err
-		}
+		tables, _ := s.tables(ids)
 		s.flushMu.Lock()
 		defer s.flushMu.Unlock()
 		return s.flush(ctx, tables)
 	})
 }
 
-// tables looks up the given tables, or returns all if none is given.
-func (s *Store) tables(ids []row.TableID) (tables []*table, err error) {
+// tables looks up the given tables, or returns all if none is given. With an error it returns those that exist.
+func (s *Store) tables(ids []row.TableID) (tables []*table, missing error) {
 	if len(ids) == 0 {
 		return s.catalog.Load().list(), nil
 	}
-	for _, id := range ids {
+	for id := range setOf(ids) {
 		t, err := s.table(id)
 		if err != nil {
-			return nil, err
+			missing = err
+			continue
 		}
-		if !slices.Contains(tables, t) {
-			tables = append(tables, t)
-		}
+		tables = append(tables, t)
 	}
-	return tables, nil
+	return tables, missing
 }
 
 // flushAsNeeded is the flusher's round.
@@ -79,18 +90,20 @@ func (s *Store) dueForFlush(diskFull bool) (due []*table) {
 	}
 	var rest []candidate
 	excess, end := s.memtableBytes.Load()-s.budget.flushAt, s.Tail()
-	for _, t := range s.catalog.Load().tables {
+	s.mu.Lock()
+	for b := range s.eachBuffer {
+		t := b.table
 		buffers := t.view.Load().buffers
-		size := sizeOf(buffers)
 		switch {
-		case len(buffers) == 0:
-		case diskFull, buffers[0] != t.active.Load(), buffers[0].start+Position(s.budget.log) < end:
+		case b != buffers[0]:
+		case diskFull, b != t.active.Load(), b.start+Position(s.budget.log) < end:
 			due = append(due, t)
-			excess -= size
-		default:
-			rest = append(rest, candidate{t, size})
+			excess -= sizeOf(buffers)
+		case excess > 0:
+			rest = append(rest, candidate{t, b.Size()})
 		}
 	}
+	s.mu.Unlock()
 	slices.SortFunc(rest, func(a, b candidate) int { return cmp.Compare(b.size, a.size) })
 	for ; excess > 0 && len(rest) > 0; rest = rest[1:] {
 		due = append(due, rest[0].table)
@@ -101,13 +114,12 @@ func (s *Store) dueForFlush(diskFull bool) (due []*table) {
 
 // oldestUnflushed returns where the oldest memtable starts in the log, if there is any.
 func (s *Store) oldestUnflushed() (start Position, ok bool) {
-	for _, t := range s.catalog.Load().tables {
-		if buffers := t.view.Load().buffers; len(buffers) > 0 && (!ok || buffers[0].start < start) {
-			start = buffers[0].start
-			ok = true
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for b := range s.eachBuffer {
+		return b.start, true
 	}
-	return start, ok
+	return 0, false
 }
 
 // flush writes the tables' memtables to SSTables. The caller holds flushMu.
@@ -135,31 +147,61 @@ func (s *Store) flushFrozen(ctx context.Context, edits []*edit) error {
 	if len(edits) == 0 {
 		return nil
 	}
-	var err error
-	for _, e := range edits {
-		var sources []row.Iterator
-		for _, b := range e.buffers {
-			sources = append(sources, b.RangeCursor(row.KeyRange{}))
-		}
-		err = s.rewrite(ctx, e, sources, 0)
-		if err != nil && !errors.Is(err, ErrNoTable) {
-			break
-		}
-		err = nil
-	}
+	err := s.writeFlushes(ctx, edits)
 	if err == nil {
 		// Were the manifest to name a position that a crash can take from the log, later
 		// writes would reuse it and be skipped. A mutation could also survive in part.
 		err = s.Sync(ctx, edits[0].flushedTo)
 	}
 	if err != nil {
-		for _, e := range edits {
-			s.discardFiles(e.created)
-		}
+		s.discardEdits(edits)
 		return err
 	}
 	for _, e := range edits {
 		e.table.counts.flushedBytes.Add(bytesOf(e.created))
 	}
 	return s.commit(edits...)
+}
+
+// writeFlushes gives each edit a file for each of its shards, and writes those side by side.
+func (s *Store) writeFlushes(ctx context.Context, edits []*edit) error {
+	var mu sync.Mutex // guards the edits' files
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(min(max(runtime.GOMAXPROCS(0), minFlushWorkers), maxFlushWorkers))
+	for _, e := range edits {
+		for _, shard := range compaction.Shards(s.flushDepth(e)) {
+			workers.Go(func() error {
+				files, err := s.flushShard(ctx, e, shard)
+				mu.Lock()
+				defer mu.Unlock()
+				e.created = append(e.created, files...)
+				return err
+			})
+		}
+	}
+	return workers.Wait()
+}
+
+func (s *Store) flushDepth(e *edit) int {
+	if !s.newFormats() {
+		return 0
+	}
+	layout := s.layout(e.table, e.table.view.Load().bytes)
+	layout.FileBytes = min(layout.FileBytes, flushFileBytes)
+	return min(layout.DepthFor(compaction.Shard{}, sizeOf(e.buffers)/memtableOverhead), maxFlushDepth)
+}
+
+func (s *Store) flushShard(ctx context.Context, e *edit, shard compaction.Shard) ([]*file, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	var sources []row.Iterator
+	for _, b := range e.buffers {
+		sources = append(sources, b.RangeCursor(shard.Keys()))
+	}
+	files, err := s.rewrite(ctx, e, sources, shard.Depth, nil)
+	if errors.Is(err, ErrNoTable) {
+		return nil, nil // the commit passes over the table
+	}
+	return files, err
 }

@@ -80,6 +80,7 @@ type node struct {
 	mem   *vfs.Mem
 	hook  atomic.Pointer[func(vfs.Op, string) error]
 	clock atomic.Int64
+	held  atomic.Bool // at the first feature level
 	cfg   Config
 	def   *schema.Table // the first table, which the helpers below use
 }
@@ -89,6 +90,7 @@ func newNode(t testing.TB, tables ...*schema.Table) *node {
 	n := &node{t: t, mem: vfs.NewMem(), def: tables[0]}
 	n.clock.Store(startTime)
 	n.cfg = Config{Dir: dataDir, Tables: tables, Epoch: 1, Now: func() time.Time { return time.Unix(n.now(), 0) }}
+	n.cfg.NewFormats = func() bool { return !n.held.Load() }
 	t.Cleanup(n.stop)
 	return n
 }

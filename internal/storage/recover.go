@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"strings"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -27,6 +28,14 @@ func (s *Store) recover() error {
 	case err != nil:
 		return err
 	}
+	if m.version() == journalManifest {
+		s.journaled.Store(true)
+		s.journal.journalExtent = m.Journal
+		m.Tables, err = s.journal.read()
+		if err != nil {
+			return err
+		}
+	}
 	s.replayFrom = m.ReplayFrom
 	s.replayed = m.ReplayFrom
 	s.lastFile.Store(m.LastFile)
@@ -36,7 +45,7 @@ func (s *Store) recover() error {
 	}
 	// A manifest that a dead process had just renamed must be durable before files go by its word.
 	if fresh {
-		err = s.writeManifest(s.describe(nil))
+		_, err = s.save(manifestChange{})
 	} else {
 		err = s.cfg.FS.SyncDir(s.cfg.Dir)
 	}
@@ -53,6 +62,9 @@ func (s *Store) recover() error {
 		return err
 	}
 	s.replayed = s.log.End()
+	for _, t := range s.catalog.Load().tables {
+		t.arrivals = t.arrivals.endingBy(s.Tail())
+	}
 	return s.forgetMissingLog()
 }
 
@@ -70,7 +82,9 @@ func (s *Store) forgetMissingLog() error {
 		return nil
 	}
 	s.cfg.Logger.Warn("the end of the commit log is missing; writes that were not flushed are lost", "dir", s.path(logDir))
-	return s.writeManifest(s.describe(nil))
+	s.journal.close() // so that every table is written afresh
+	_, err := s.save(manifestChange{})
+	return err
 }
 
 // openTables opens the files of the tables that still exist, and returns the
@@ -86,23 +100,46 @@ func (s *Store) openTables(m *manifest) (map[string]bool, error) {
 		}
 		first := len(all)
 		for _, listing := range entry.Files {
-			f, err := s.openFile(listing.ID, listing.Name)
-			if _, corrupt := errors.AsType[*sstable.CorruptError](err); corrupt {
-				s.cfg.Logger.Error("reads of a table fail until it is scrubbed", "table", t.schema.Load().String(), "error", err)
-				f = newFile(unreadable{err}, listing.ID, listing.Name)
-				f.damaged = true
-			} else if err != nil {
+			f, err := s.openListed(t, &listing)
+			if err != nil {
 				return nil, fmt.Errorf("open table %s: %w", t.schema.Load(), err)
 			}
-			f.level = listing.Level
 			listed[f.name] = true
 			all = append(all, f)
 		}
 		t.flushed = entry.Flushed
-		t.view.Store(newView(nil, all[first:len(all):len(all)]))
-		t.updateBacklog()
+		t.arrivals = entry.Arrivals
+		if m.version() == listingManifest {
+			t.arrivals = arrivals{{UpTo: stillArriving, Oldest: math.MinInt64}}
+		}
+		files := newVersion(all[first:len(all):len(all)])
+		t.view.Store(newView(nil, files))
+		s.fileBytes.Add(files.bytes)
+		s.updateBacklog(t)
+		s.enqueue(t)
 	}
 	return listed, nil
+}
+
+func (s *Store) openListed(t *table, listing *manifestFile) (*file, error) {
+	f, err := s.openFile(listing.ID, listing.Name)
+	_, corrupt := errors.AsType[*sstable.CorruptError](err)
+	switch {
+	case corrupt:
+		s.cfg.Logger.Error("reads of a table fail until it is scrubbed", "table", t.schema.Load().String(), "error", err)
+		f = newFile(unreadable{err}, listing.ID, listing.Name)
+		f.damaged.Store(true)
+	case err != nil:
+		return nil, err
+	case s.journaled.Load():
+		f.depth = listing.Depth
+	default:
+		s.guessDepth(f)
+	}
+	if len(listing.Keep) > 0 {
+		f = f.keeping(listing.keptRanges(), min(listing.Live, f.meta.Size))
+	}
+	return f, nil
 }
 
 // replay rebuilds the memtables, flushing them when they outgrow the budget.

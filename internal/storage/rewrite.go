@@ -2,27 +2,20 @@ package storage
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage/compaction"
 	"github.com/anillodb/anillo/internal/storage/sstable"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
-const (
-	fileSuffix       = ".sst"
-	maxFileNameBytes = 100 // of the part that names the table
-)
-
-// rewrite merges and closes the sources, which read the edit's buffers or removed
-// files, and adds what is worth keeping to the edit as files of about maxBytes.
-// Flushes and compactions both end here, so they purge by the same rule.
-func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, maxBytes int64) error {
+// rewrite merges and closes the sources, which read the edit's buffers or removed files, and writes
+// what is worth keeping to a file for each shard of a depth. Flushes and compactions both end here,
+// so they purge by the same rule.
+func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, depth int, written *atomic.Int64) ([]*file, error) {
 	def := e.table.schema.Load()
 	purge := row.PurgeOptions{
 		Now:             s.ExpiryTime(),
@@ -32,43 +25,92 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, ma
 	if len(def.Dropped) > 0 {
 		purge.Dropped = def.WasDropped
 	}
-	it := row.Purge(&pacer{Iterator: row.Merge(false, sources...), ctx: ctx, store: s, edit: e, logStart: s.Tail()}, purge)
+	it := row.Purge(s.paced(ctx, e, row.Merge(false, sources...)), purge)
 	defer it.Close()
+	return s.writeFiles(e.table, it, depth, written)
+}
 
-	options := sstable.OptionsFor(def)
-	options.MaxSize = maxBytes
-	options.Now = s.cfg.Now().Unix()
-	for {
-		id := s.lastFile.Add(1)
-		name := fileName(def, id)
-		meta, err := sstable.Write(s.cfg.FS, s.path(tablesDir, name), it, options)
-		if err == nil && meta == nil {
-			return nil
-		}
-		var f *file
-		if err == nil {
-			f, err = s.openFile(id, name)
-		}
+// writeFiles writes partitions to a file for each shard of a depth, and adds their sizes to written, which may be nil.
+func (s *Store) writeFiles(t *table, it row.Iterator, depth int, written *atomic.Int64) (files []*file, err error) {
+	for shard := (shardIterator{Iterator: it, depth: depth}); shard.advance(); {
+		f, err := s.writeFile(t, &shard)
 		if err != nil {
-			_ = s.cfg.FS.Remove(s.path(tablesDir, name)) // if it is left, the next start deletes it
-			s.discardFiles(e.created)
-			e.created = nil
-			return err
+			s.discardFiles(files)
+			return nil, err
 		}
-		f.level = e.level
-		e.created = append(e.created, f)
+		if f == nil {
+			continue
+		}
+		f.depth = depth
+		files = append(files, f)
+		if written != nil {
+			written.Add(f.meta.Size)
+		}
+	}
+	if err := it.Err(); err != nil {
+		s.discardFiles(files)
+		return nil, err
+	}
+	return files, nil
+}
+
+// writeFile returns nil if there is nothing to write.
+func (s *Store) writeFile(t *table, it row.Iterator) (*file, error) {
+	def := t.schema.Load()
+	id, name := s.nextFile(def)
+	meta, err := sstable.Write(s.cfg.FS, s.path(tablesDir, name), it, s.fileOptions(def))
+	if err == nil && meta == nil {
+		return nil, nil
+	}
+	var f *file
+	if err == nil {
+		f, err = s.openFile(id, name)
+	}
+	if err != nil {
+		_ = s.cfg.FS.Remove(s.path(tablesDir, name)) // if it is left, the next start deletes it
+	}
+	return f, err
+}
+
+func (s *Store) fileOptions(def *schema.Table) sstable.Options {
+	options := sstable.OptionsFor(def)
+	options.Now = s.cfg.Now().Unix()
+	return options
+}
+
+// A shardIterator yields the partitions of one shard at a time.
+type shardIterator struct {
+	row.Iterator
+	depth   int
+	keys    row.KeyRange // of the present shard
+	pending row.Key      // the source is at this partition, which has not been yielded
+	ended   bool         // the source has no more
+}
+
+// advance moves on to the next shard that has a partition, and reports whether there is one.
+func (it *shardIterator) advance() bool {
+	it.peek()
+	if it.pending != nil {
+		it.keys = compaction.ShardAt(it.pending, it.depth).Keys()
+	}
+	return it.pending != nil
+}
+
+func (it *shardIterator) peek() {
+	if it.pending == nil && !it.ended {
+		it.pending = it.Iterator.NextPartition()
+		it.ended = it.pending == nil
 	}
 }
 
-// fileName names the table for operators' sake; only the manifest says whose a file is.
-func fileName(def *schema.Table, id uint64) string {
-	table := strings.Map(func(r rune) rune {
-		if r == '.' || r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
-			return r
-		}
-		return '_'
-	}, def.String())
-	return fmt.Sprintf("%.*s-%06d%s", maxFileNameBytes, table, id, fileSuffix)
+func (it *shardIterator) NextPartition() row.Key {
+	it.peek()
+	key := it.pending
+	if key == nil || !it.keys.Reaches(key) {
+		return nil
+	}
+	it.pending = nil
+	return key
 }
 
 // purgeBefore returns the time before which a table's tombstones have served their purpose.
@@ -84,10 +126,7 @@ func (s *Store) purgeBefore(def *schema.Table) int64 {
 // partition may have in what the edit does not replace. It consults the view of
 // the moment, so it sees what is written and flushed during a long compaction.
 func (s *Store) oldestOutside(e *edit) func(row.Key) int64 {
-	inputs := make(map[*file]bool, len(e.removed))
-	for _, f := range e.removed {
-		inputs[f] = true
-	}
+	inputs := setOf(e.removed)
 	counters := e.table.schema.Load().IsCounter()
 	return func(key row.Key) int64 {
 		v := e.table.acquireView()
@@ -111,81 +150,4 @@ func (s *Store) oldestOutside(e *edit) func(row.Key) int64 {
 		}
 		return oldest
 	}
-}
-
-const (
-	// paceBytes is how much a rewrite reads between looks at the world: about a millisecond's work.
-	paceBytes = 256 << 10
-	pacePause = time.Millisecond
-	// entryCostBytes stands for the work that an entry takes whatever its size.
-	entryCostBytes = 32
-	// paceLead is how many times faster than clients write a compaction must be reading
-	// to afford a pause, since each byte that they write is compacted several times.
-	paceLead = 8
-)
-
-// A pacer passes a rewrite's input through. It ends the rewrite when that is no
-// longer wanted, and makes a compaction give way to the table's clients.
-type pacer struct {
-	row.Iterator
-	ctx      context.Context //nolint:containedctx // lives for one rewrite
-	store    *Store
-	edit     *edit
-	logStart Position
-	read     int64 // bytes in all
-	pausedAt int64 // bytes read at the last pause
-	activity uint64
-	err      error
-}
-
-func (p *pacer) NextPartition() row.Key {
-	if p.err != nil {
-		return nil
-	}
-	return p.Iterator.NextPartition()
-}
-
-func (p *pacer) Next() *row.Entry {
-	if p.read-p.pausedAt >= paceBytes {
-		p.pausedAt = p.read
-		p.err = p.pause()
-	}
-	if p.err != nil {
-		return nil
-	}
-	e := p.Iterator.Next()
-	if e != nil {
-		p.read += int64(entryCostBytes + len(e.Clustering) + len(e.Path) + len(e.Body))
-	}
-	return e
-}
-
-// pause makes a compaction sleep if clients have been active and it is keeping up.
-// Merely yielding would not do: the scheduler polls the network only when idle.
-func (p *pacer) pause() error {
-	t := p.edit.table
-	if t.dropped.Load() {
-		return ErrNoTable
-	}
-	before, tail := p.activity, p.store.Tail()
-	p.activity = uint64(tail) + uint64(t.counts.reads())
-	keepingUp := t.loadBacklog() == 0 && p.read > paceLead*int64(tail-p.logStart)
-	if isFlush := len(p.edit.buffers) > 0; !isFlush && keepingUp && p.activity != before {
-		return wait.Sleep(p.ctx, pacePause)
-	}
-	return context.Cause(p.ctx)
-}
-
-func (p *pacer) Err() error {
-	if p.err != nil {
-		return p.err
-	}
-	return p.Iterator.Err()
-}
-
-func bytesOf(files []*file) (bytes int64) {
-	for _, f := range files {
-		bytes += f.meta.Size
-	}
-	return bytes
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/storage/compaction"
 	"github.com/anillodb/anillo/internal/storage/sstable"
 )
 
@@ -71,28 +70,26 @@ func (s *Store) inspect(ctx context.Context, f *file, found *Inspection) (*Damag
 // include tombstones, so older data can show again. If losing is not nil, it is told of each
 // file's losses first, and its error keeps the file as it is.
 func (s *Store) Scrub(ctx context.Context, id row.TableID, losing func([]sstable.Loss) error) (found Inspection, err error) {
-	err = s.maintain(ctx, id, func(ctx context.Context, t *table, files []compaction.File) error {
-		return s.withInputs(t, compaction.Job{Inputs: files}, func(j job) error {
-			for _, f := range j.inputs {
-				damaged, err := s.inspect(ctx, f, &found)
-				if damaged != nil {
-					err = s.salvage(ctx, t, f, damaged, losing)
-				}
-				if err != nil {
-					return err
-				}
+	err = s.maintain(ctx, id, func(ctx context.Context, m *maintenance) error {
+		found = Inspection{Damaged: slices.DeleteFunc(found.Damaged, func(d DamagedFile) bool { return d.KeptAt == "" })}
+		for _, f := range m.files {
+			damaged, err := s.inspect(ctx, f, &found)
+			if damaged != nil {
+				err = s.salvage(ctx, m.table, f, damaged, losing)
 			}
-			return nil
-		})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	return found, err
 }
 
 func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedFile, losing func([]sstable.Loss) error) error {
-	def, id := t.schema.Load(), s.lastFile.Add(1)
-	name, options := fileName(def, id), sstable.OptionsFor(def)
-	options.Now = s.cfg.Now().Unix()
-	salvaged, err := sstable.Salvage(ctx, s.cfg.FS, report.Path, s.path(tablesDir, name), options)
+	def := t.schema.Load()
+	id, name := s.nextFile(def)
+	salvaged, err := sstable.Salvage(ctx, s.cfg.FS, report.Path, s.path(tablesDir, name), s.fileOptions(def))
 	if err != nil {
 		return err
 	}
@@ -104,7 +101,10 @@ func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedF
 		if err != nil {
 			return err // the next start deletes the file
 		}
-		saved.level = f.level
+		saved.depth = f.depth
+		if f.keep != nil {
+			saved = saved.keeping(f.keep, saved.live)
+		}
 		e.created = []*file{saved}
 	}
 	if losing != nil && len(salvaged.Losses) > 0 {
@@ -113,10 +113,10 @@ func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedF
 			return err
 		}
 	}
-	if err := s.commit(e); err != nil {
+	if err := s.commitOne(e); err != nil {
 		return err
 	}
-	// The job still holds the old file, so it has not been deleted as obsolete.
+	// The command still holds the old file, so it has not been deleted as obsolete.
 	kept := s.path(damagedDir, f.name)
 	if err := errors.Join(s.cfg.FS.MkdirAll(s.path(damagedDir)), s.cfg.FS.Rename(report.Path, kept)); err != nil {
 		s.cfg.Logger.Warn("could not keep a damaged SSTable", "file", report.Path, "error", err)

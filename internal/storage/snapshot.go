@@ -41,7 +41,7 @@ func (s *Store) Snapshot(ctx context.Context, ids ...row.TableID) (*Snapshot, er
 		for _, t := range tables {
 			if !t.dropped.Load() {
 				files := t.view.Load().files
-				snapshot.Files[t.id] = s.describeFiles(files)
+				snapshot.Files[t.id] = s.describeFiles(t, files)
 				snapshot.pinned = append(snapshot.pinned, files...)
 			}
 		}

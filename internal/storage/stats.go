@@ -40,7 +40,9 @@ type TableStats struct {
 // FileStats describes a live SSTable.
 type FileStats struct {
 	compaction.File
-	Path string
+	// Level is 1 if the file is in the largest run of a leveled table, and otherwise 0.
+	Level int
+	Path  string
 	// Keep, unless nil, lists the only keys of the file that count. The others have been given up.
 	Keep    []row.KeyRange
 	Damaged bool // found to be, so far
@@ -69,7 +71,7 @@ func (s *Store) Stats(id row.TableID) (TableStats, error) {
 	v, c := t.view.Load(), &t.counts
 	stats := TableStats{
 		Table:          t.schema.Load(),
-		Files:          s.describeFiles(v.files),
+		Files:          s.describeFiles(t, v.files),
 		MemtableBytes:  sizeOf(v.buffers),
 		Backlog:        t.loadBacklog(),
 		Compactions:    t.jobs,
@@ -87,10 +89,11 @@ func (s *Store) Stats(id row.TableID) (TableStats, error) {
 	return stats, nil
 }
 
-// describeFiles must be called under mu.
-func (s *Store) describeFiles(files []*file) (stats []FileStats) {
+func (s *Store) describeFiles(t *table, files []*file) (stats []FileStats) {
+	levels := t.levels(files)
 	for i, described := range planned(files) {
-		stats = append(stats, FileStats{File: described, Path: s.path(tablesDir, files[i].name), Damaged: files[i].damaged})
+		f := files[i]
+		stats = append(stats, FileStats{File: described, Level: levels[i], Path: s.path(tablesDir, f.name), Keep: f.keep, Damaged: f.damaged.Load()})
 	}
 	return stats
 }

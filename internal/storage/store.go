@@ -7,6 +7,7 @@
 //   - Each table has a log position before which all its writes are in its SSTables, and
 //     after which none are. So whatever could be replayed is also in a memtable.
 //   - The log is durable up to that position before the manifest names it.
+//   - A file holds keys of one shard only. Those in a range that it was trimmed of are never read again.
 //   - A tombstone is purged only past its grace, and only if nothing as old for its
 //     partition can exist in another SSTable or in a memtable.
 //
@@ -16,6 +17,7 @@ package storage
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -109,20 +111,25 @@ type Store struct {
 	delayedBytes  atomic.Int64 // of the writes that wait in admit
 	diskFull      atomic.Bool
 	freeBytes     atomic.Int64
+	diskPressure  atomic.Uint64 // the bits of measurePressure
+	fileBytes     atomic.Int64  // of all live SSTables
 	lastFile      atomic.Uint64
 	keepLog       atomic.Pointer[Position] // for an archiver, if there is one
 
 	flushMu    wait.Mutex
 	commitMu   wait.Mutex
-	replayFrom Position // as in the manifest; guarded by commitMu
+	replayFrom Position    // as in the manifest; guarded by commitMu
+	journal    journal     // guarded by commitMu
+	journaled  atomic.Bool // the manifest was found to be of the new format
 
-	mu       sync.Mutex
-	changed  wait.Broadcast // notified when a waiter may be able to go on
-	dropped  []*table       // whose memory and files have yet to be freed
-	trash    []string       // obsolete SSTables that nobody reads any more
-	jobs     int            // background compactions running
-	flushErr error          // why the latest flush failed
-	paceTo   time.Time      // when the writes admitted so far have served their delay
+	mu        sync.Mutex
+	changed   wait.Broadcast // notified when a waiter may be able to go on
+	dropped   []*table       // whose memory and files have yet to be freed
+	trash     []string       // obsolete SSTables that nobody reads any more
+	buffers   list.List      // every memtable, by its start in the log
+	compactor compactor
+	flushErr  error     // why the latest flush failed
+	paceTo    time.Time // when the writes admitted so far have served their delay
 
 	wakeFlusher, wakeCompactor inline.Signal
 	ctx                        context.Context //nolint:containedctx // the store's lifetime
@@ -140,6 +147,8 @@ func Open(cfg Config) (*Store, error) {
 	s := &Store{
 		cfg:           cfg,
 		budget:        divideMemory(cfg.Memory),
+		journal:       journal{fs: cfg.FS, dir: cfg.Dir},
+		compactor:     compactor{limit: jobLimit()},
 		wakeFlusher:   inline.NewSignal(),
 		wakeCompactor: inline.NewSignal(),
 	}
@@ -181,6 +190,12 @@ func (s *Store) path(names ...string) string {
 	return filepath.Join(s.cfg.Dir, filepath.Join(names...))
 }
 
+// newFormats reports whether the formats of feature level 5 may be written. After a crash the
+// caller may take a moment to learn again that the level has risen.
+func (s *Store) newFormats() bool {
+	return s.journaled.Load() || s.cfg.NewFormats != nil && s.cfg.NewFormats()
+}
+
 // quickReplayBytes is so little log that replaying it is cheaper than flushing it.
 const quickReplayBytes = 4 << 20
 
@@ -214,6 +229,7 @@ func (s *Store) release() (err error) {
 		s.releaseView(t.view.Swap(nil))
 	}
 	s.emptyTrash()
+	s.journal.close()
 	if s.log != nil {
 		err = s.log.Close()
 	}
@@ -246,6 +262,7 @@ func (s *Store) operate(ctx context.Context, operation func(context.Context) err
 	s.mu.Unlock()
 	defer s.workers.Done()
 
+	inline.Leave(ctx)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.ctx, func() { cancel(ErrClosed) })()

@@ -260,7 +260,7 @@ func TestFrozenFormats(t *testing.T) {
 		t.Errorf("the manifest was read as %q", data)
 	}
 	for want, data := range map[string]string{
-		"manifest has format version 2": strings.Replace(frozenManifest, "\x01", "\x02", 1),
+		"manifest has format version 3": strings.Replace(frozenManifest, "\x01", "\x03", 1),
 		"manifest is damaged":           strings.Replace(frozenManifest, "84", "85", 1),
 		"is not a manifest":             "",
 	} {

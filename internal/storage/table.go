@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"container/list"
 	"maps"
 	"math"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/memtable"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // A catalog is the tables of one schema epoch. It never changes.
@@ -30,25 +32,63 @@ type table struct {
 	dropped atomic.Bool
 	counts  counts
 
-	flushed Position // writes up to here are in SSTables; guarded by Store.commitMu
+	maintaining wait.Mutex // held by an operator's command
+
+	// Written under both Store.commitMu and Store.mu.
+	flushed  Position // writes up to here are in SSTables
+	arrivals arrivals // of what is in SSTables
 
 	// Guarded by Store.mu.
-	listedIn *catalog // the latest one whose schema has the table
-	jobs     int      // background compactions running
-	reserved bool     // an operator's command has the table's files to itself
-	retry    backoff
+	listedIn     *catalog // the latest one whose schema has the table
+	jobs         int      // background compactions running
+	queued       bool     // in the compactor's queue
+	waiting      bool     // time or free space may give it a job
+	paused       bool     // an operator's command waits for its jobs to end
+	retry        backoff
+	lastFlush    int64 // in seconds; an adoption counts too
+	reclaimAfter int64 // it is not merged for space until it has flushed so many bytes
 }
 
 // A buffer is a memtable and its place in the log.
 type buffer struct {
 	*memtable.Memtable
-	start Position // none of its writes is before this
+	table *table
+	start Position      // none of its writes is before this
+	place *list.Element // in Store.buffers
+}
+
+// addBuffer starts a memtable, and returns the view that the table had before. The caller holds mu.
+func (s *Store) addBuffer(t *table) (b *buffer, old *view) {
+	b = &buffer{Memtable: memtable.New(&s.shards), table: t, start: s.Tail()}
+	b.place = s.buffers.PushBack(b)
+	old = t.view.Load()
+	t.view.Store(newView(append(slices.Clip(old.buffers), b), old.version))
+	t.active.Store(b)
+	return b, old
+}
+
+// hasRoom reports whether b is a memtable that may take more writes.
+func (b *buffer) hasRoom() bool { return b != nil && b.Size() < memtable.MaxBytes }
+
+// forgetBuffers frees memtables that no table has any more. The caller holds mu.
+func (s *Store) forgetBuffers(buffers []*buffer) {
+	for _, b := range buffers {
+		s.buffers.Remove(b.place)
+	}
+	s.charge(-sizeOf(buffers))
+}
+
+// eachBuffer yields every memtable, by its start in the log. The caller holds mu.
+func (s *Store) eachBuffer(yield func(*buffer) bool) {
+	for place := s.buffers.Front(); place != nil && yield(place.Value.(*buffer)); {
+		place = place.Next()
+	}
 }
 
 func newTable(def *schema.Table, since uint64) *table {
 	t := &table{id: def.Storage, since: since}
 	t.schema.Store(def)
-	t.view.Store(newView(nil, nil))
+	t.view.Store(newView(nil, newVersion(nil)))
 	return t
 }
 
@@ -69,8 +109,8 @@ func (s *Store) SetTables(epoch uint64, defs []*schema.Table) {
 			next.tables[t.id] = t
 		} else if t.schema.Load() != def {
 			t.schema.Store(def)
-			t.updateBacklog()
-			s.wakeCompactor.Wake()
+			s.updateBacklog(t)
+			s.consider(t)
 		}
 		t.listedIn = next
 	}
@@ -126,7 +166,7 @@ func (s *Store) retireDropped() error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	if slices.ContainsFunc(tables, func(t *table) bool { return len(t.view.Load().files) > 0 }) {
-		if err := s.writeManifest(s.describe(nil)); err != nil {
+		if _, err := s.save(manifestChange{dropped: tables}); err != nil {
 			return err
 		}
 	}
@@ -134,17 +174,18 @@ func (s *Store) retireDropped() error {
 	s.change(func() {
 		s.dropped = slices.Delete(s.dropped, 0, len(tables))
 		for _, t := range tables {
-			views = append(views, t.view.Swap(nil))
+			v := t.view.Swap(nil)
+			views = append(views, v)
+			s.forgetBuffers(v.buffers)
+			s.fileBytes.Add(-v.bytes)
 		}
 	})
 	for _, v := range views {
-		s.charge(-sizeOf(v.buffers))
 		for _, f := range v.files {
 			f.obsolete.Store(true)
 		}
 		s.releaseView(v)
 	}
-	s.change(func() {}) // writers may be waiting for the memory
 	return nil
 }
 

@@ -3,102 +3,38 @@ package storage
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"io/fs"
 	"slices"
 	"sort"
 	"sync/atomic"
 
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/storage/sstable"
 )
-
-// A file is an open SSTable. It is closed when the last view or job lets go of
-// it, and deleted then if the manifest no longer names it.
-type file struct {
-	reader
-	meta     *sstable.Metadata
-	id       uint64
-	name     string
-	refs     atomic.Int32
-	obsolete atomic.Bool
-
-	// Guarded by Store.mu; level is written with the commit turn too.
-	level   int
-	busy    bool // an input of a running compaction
-	damaged bool // compaction could not read it, and leaves it alone until it is scrubbed
-}
-
-func (s *Store) openFile(id uint64, name string) (*file, error) {
-	r, err := sstable.Open(s.cfg.FS, s.path(tablesDir, name), s.cache)
-	if err != nil {
-		return nil, err
-	}
-	return newFile(r, id, name), nil
-}
-
-func newFile(r reader, id uint64, name string) *file {
-	f := &file{reader: r, meta: r.Metadata(), id: id, name: name}
-	f.refs.Store(1)
-	return f
-}
-
-func retainFiles(files []*file) {
-	for _, f := range files {
-		f.refs.Add(1)
-	}
-}
-
-func (s *Store) releaseFiles(files []*file) {
-	for _, f := range files {
-		if f.refs.Add(-1) > 0 {
-			continue
-		}
-		_ = f.Close() // it was only read
-		if f.obsolete.Load() {
-			// Deleting a large file takes long, and the last to let go may be a client's read.
-			s.mu.Lock()
-			s.trash = append(s.trash, f.name)
-			s.mu.Unlock()
-			s.wakeCompactor.Wake()
-		}
-	}
-}
-
-// discardFiles releases new files that no manifest has named.
-func (s *Store) discardFiles(files []*file) {
-	for _, f := range files {
-		f.obsolete.Store(true)
-	}
-	s.releaseFiles(files)
-	s.emptyTrash()
-}
-
-func (s *Store) emptyTrash() {
-	s.mu.Lock()
-	names := s.trash
-	s.trash = nil
-	s.mu.Unlock()
-	for _, name := range names {
-		if err := s.cfg.FS.Remove(s.path(tablesDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			s.cfg.Logger.Warn("could not delete an obsolete SSTable; the next start will", "error", err)
-		}
-	}
-}
 
 // A view is the memtables and SSTables of a table at one moment. It never changes.
 type view struct {
 	buffers []*buffer // oldest first
-	files   []*file
-	runs    []run
-	refs    atomic.Int64
+	*version
+	refs atomic.Int64
 }
 
-func newView(buffers []*buffer, files []*file) *view {
-	v := &view{buffers: buffers, files: files, runs: arrange(files)}
+func newView(buffers []*buffer, files *version) *view {
+	v := &view{buffers: buffers, version: files}
 	v.refs.Store(1)
-	retainFiles(files)
+	files.views.Add(1)
 	return v
+}
+
+// A version is a set of SSTables, which it keeps open. Views share it, so a new memtable costs nothing for each file.
+type version struct {
+	files []*file
+	runs  []run
+	bytes int64
+	views atomic.Int32
+}
+
+func newVersion(files []*file) *version {
+	retainFiles(files)
+	return &version{files: files, runs: arrange(files), bytes: bytesOf(files)}
 }
 
 // acquireView returns the table's current view, to be released, or nil if the table is gone.
@@ -115,7 +51,7 @@ func (t *table) acquireView() *view {
 }
 
 func (s *Store) releaseView(v *view) {
-	if v.refs.Add(-1) == 0 {
+	if v.refs.Add(-1) == 0 && v.views.Add(-1) == 0 {
 		s.releaseFiles(v.files)
 	}
 }
@@ -176,4 +112,18 @@ func (c *chain) NextPartition() row.Key {
 		c.Cursor = c.rest[0]()
 		c.rest = c.rest[1:]
 	}
+}
+
+// stream returns sources that read the files' parts in ascending ranges, past the cache.
+func stream(files []*file, ranges ...row.KeyRange) (sources []row.Iterator) {
+	for _, r := range arrange(files) {
+		var parts []func() row.Cursor
+		for _, keys := range ranges {
+			for _, f := range r.within(keys) {
+				parts = append(parts, func() row.Cursor { return f.Stream(keys) })
+			}
+		}
+		sources = append(sources, newChain(parts))
+	}
+	return sources
 }

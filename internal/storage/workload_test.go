@@ -25,7 +25,8 @@ type workload struct {
 
 	mu      sync.Mutex // for the crash test, which reads what follows from any goroutine
 	history history
-	durable int // how many mutations of the history have been acknowledged
+	cleaned history // what it becomes, while a cleanup is under way
+	durable int     // how many mutations of the history have been acknowledged
 }
 
 func newWorkload(t testing.TB, seed uint64) *workload {
@@ -33,6 +34,8 @@ func newWorkload(t testing.TB, seed uint64) *workload {
 	w := &workload{rng: rng, partitions: 2 + rng.IntN(10), rows: 1 + rng.IntN(12)}
 	w.node = newNode(t, randomOptions(richTable("rich"), rng), randomOptions(plainTable("plain"), rng))
 	w.cfg.Memory = 32 << 10 << rng.IntN(3)
+	w.cfg.MinFileBytes = 500 << rng.IntN(4)
+	w.held.Store(rng.IntN(2) == 0)
 	return w
 }
 
@@ -41,8 +44,12 @@ func (w *workload) step() error {
 	ctx, which := w.t.Context(), w.rng.IntN(2)
 	tables := slices.Clone(w.cfg.Tables)
 	switch n := w.rng.IntN(200); {
-	case n < 145:
+	case n < 140:
 		return w.mutate()
+	case n < 143:
+		return w.cleanup(tables[which].Storage)
+	case n < 145:
+		w.held.Store(false)
 	case n < 163:
 		return w.Flush(ctx, tables[which].Storage)
 	case n < 166:
@@ -63,6 +70,29 @@ func (w *workload) step() error {
 	default:
 		return w.powerCycle()
 	}
+	return nil
+}
+
+// cleanup gives up the keys between two of a table's partitions. A failed one may or may not be on disk, and is repeated.
+func (w *workload) cleanup(table row.TableID) error {
+	drop := row.KeyRange{Start: key(w.rng.IntN(w.partitions)), End: key(w.rng.IntN(w.partitions))}
+	if err := w.Sync(w.t.Context(), w.Tail()); err != nil {
+		return err
+	}
+	var after history
+	for _, facts := range w.history {
+		after = append(after, slices.DeleteFunc(slices.Clone(facts), func(f fact) bool { return f.table == table && drop.Contains(key(f.partition)) }))
+	}
+	w.mu.Lock()
+	w.durable, w.cleaned = len(w.history), after
+	w.mu.Unlock()
+	keep := map[row.TableID][]row.KeyRange{table: {{End: drop.Start}, {Start: drop.End}}}
+	if w.Cleanup(w.t.Context(), keep) != nil {
+		must(w.t, w.Cleanup(w.t.Context(), keep))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.history, w.cleaned = after, nil
 	return nil
 }
 

@@ -4,13 +4,11 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/storage/memtable"
 )
 
 // A record is what the commit log holds for a mutation. The arrival time and the
@@ -122,18 +120,15 @@ func (s *Store) insert(buffers []*buffer, m row.Mutation) (grown int64) {
 
 // activeBuffer returns the memtable that takes a table's writes, starting one if need be.
 func (s *Store) activeBuffer(t *table) *buffer {
-	if b := t.active.Load(); b != nil {
+	if b := t.active.Load(); b.hasRoom() {
 		return b
 	}
 	s.mu.Lock()
-	b, old := t.active.Load(), t.view.Load()
-	if b != nil {
+	if b := t.active.Load(); b.hasRoom() {
 		s.mu.Unlock()
 		return b
 	}
-	b = &buffer{Memtable: memtable.New(&s.shards), start: s.Tail()}
-	t.view.Store(newView(append(slices.Clip(old.buffers), b), old.files))
-	t.active.Store(b)
+	b, old := s.addBuffer(t)
 	s.mu.Unlock()
 	s.releaseView(old)
 	return b

@@ -1,6 +1,8 @@
 package compaction
 
 import (
+	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strings"
@@ -19,9 +21,10 @@ const megabyte = 1 << 20
 // TestScripts runs testdata. The commands are pick, major and backlog, and the input has a line
 // for each file:
 //
-//	ID [x=COPIES] [level=N] [mb=N] [keys=A-B] [written=A-B] [created=T] [expires=T] [dead=PERCENT]
+//	ID [x=COPIES] [shard=PATH] [mb=N] [live=MB] [keys=A-B] [written=A-B] [created=T] [expires=T] [dead=PERCENT]
 //
-// Times are seconds. A file with dead= has that share of tombstones from time 0.
+// A shard is named by the child, 1 to 4, that is taken at each depth. Keys are thousandths of the ring.
+// Files are cut only with cut=MB. Times are seconds. A file with dead= has that share of tombstones from time 0.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
@@ -30,13 +33,14 @@ func TestScripts(t *testing.T) {
 			switch d.Cmd {
 			case "pick":
 				if job, ok := Pick(o, files, limits); ok {
-					return formatJobs(job)
+					return formatJob(job)
 				}
 				return "nothing"
 			case "major":
-				return formatJobs(Major(o, files)...)
+				job, final := NextMajor(o, files, limits.Layout)
+				return fmt.Sprint(formatJob(job), ", final: ", final)
 			case "backlog":
-				return fmt.Sprintf("%.2f", Backlog(o, files))
+				return fmt.Sprintf("%.2f", Backlog(o, files, limits.Layout))
 			}
 			return "unknown command"
 		})
@@ -53,11 +57,18 @@ func parseOptions(t *testing.T, d *datadriven.TestData) (schema.Compaction, Limi
 		o.Strategy = schema.TimeWindow
 	}
 	d.MaybeScanArgs(t, "max", &o.MaxThreshold)
-	limits := Limits{OldestUnflushed: math.MaxInt64}
+	limits := Limits{OldestElsewhere: math.MaxInt64, Room: math.MaxInt64, Reclaim: d.HasArg("reclaim")}
+	if d.MaybeScanArgs(t, "cut", &limits.FileBytes) {
+		limits.FileBytes *= megabyte
+	}
+	if d.MaybeScanArgs(t, "room", &limits.Room) {
+		limits.Room *= megabyte
+	}
 	d.MaybeScanArgs(t, "now", &limits.Now)
+	d.MaybeScanArgs(t, "last-flush", &limits.LastFlush)
 	d.MaybeScanArgs(t, "gc-before", &limits.GCBefore)
-	if d.MaybeScanArgs(t, "unflushed", &limits.OldestUnflushed) {
-		limits.OldestUnflushed *= 1e6
+	if d.MaybeScanArgs(t, "unflushed", &limits.OldestElsewhere) {
+		limits.OldestElsewhere *= 1e6
 	}
 	return o, limits
 }
@@ -66,7 +77,7 @@ func parseFiles(t *testing.T, input string) []File {
 	var files []File
 	for line := range strings.Lines(input) {
 		fields := strings.Fields("id=" + line)
-		f, copies := File{Metadata: span(0, 999, megabyte)}, 1
+		f, copies := fileOf(Shard{}, megabyte), 1
 		for _, field := range fields {
 			name, value, _ := strings.Cut(field, "=")
 			var a, b int64
@@ -78,12 +89,19 @@ func parseFiles(t *testing.T, input string) []File {
 				f.ID = uint64(a)
 			case "x":
 				copies = int(a)
-			case "level":
-				f.Level = int(a)
+			case "shard":
+				var shard Shard
+				for _, digit := range value {
+					shard = shard.within(shard.Depth + 1)[digit-'1']
+				}
+				placed := fileOf(shard, 0)
+				f.Depth, f.First, f.Last = shard.Depth, placed.First, placed.Last
 			case "mb":
-				f.Size = a * megabyte
+				f.Size, f.Live = a*megabyte, a*megabyte
+			case "live":
+				f.Live = a * megabyte
 			case "keys":
-				f.First, f.Last = row.TokenKey(a), row.TokenKey(b)
+				f.First, f.Last = keyAt(uint64(a)*(math.MaxUint64/1000)), keyAt(uint64(b)*(math.MaxUint64/1000))
 			case "written":
 				f.MinTimestamp, f.MaxTimestamp = a*1e6, b*1e6
 			case "created":
@@ -104,25 +122,47 @@ func parseFiles(t *testing.T, input string) []File {
 	return files
 }
 
-// span describes a file of live data between two tokens.
-func span(first, last, size int64) *sstable.Metadata {
-	return &sstable.Metadata{First: row.TokenKey(first), Last: row.TokenKey(last), Size: size, MaxExpiry: math.MaxInt64}
+func keyAt(position uint64) row.Key { return binary.BigEndian.AppendUint64(nil, position) }
+
+// fileOf describes a file of live data that is spread over a shard.
+func fileOf(s Shard, size int64) File {
+	meta := &sstable.Metadata{First: keyAt(s.start), Last: keyAt(s.start + lowBits(s.Depth)), Size: size, MaxExpiry: math.MaxInt64}
+	return File{Depth: s.Depth, Live: size, Metadata: meta}
 }
 
-func formatJobs(jobs ...Job) string {
+// within returns the shards of a depth that lie in s.
+func (s Shard) within(depth int) (shards []Shard) {
+	for i := range uint64(1) << (childBits * (depth - s.Depth)) {
+		shards = append(shards, Shard{Depth: depth, start: s.start + i*(lowBits(depth)+1)})
+	}
+	return shards
+}
+
+func formatJob(job Job) string {
 	var b strings.Builder
-	for _, job := range jobs {
-		b.WriteString(job.Kind.String())
-		for _, f := range job.Inputs {
-			fmt.Fprint(&b, " ", f.ID)
-		}
-		if job.Level > 0 {
-			fmt.Fprint(&b, " to level ", job.Level)
-		}
-		if job.MaxFileSize > 0 {
-			fmt.Fprintf(&b, " in files of %d MB", job.MaxFileSize/megabyte)
-		}
-		b.WriteByte('\n')
+	b.WriteString(job.Kind.String())
+	for _, f := range job.Inputs {
+		fmt.Fprint(&b, " ", f.ID)
+	}
+	if job.Depth > 0 {
+		fmt.Fprint(&b, " at depth ", job.Depth)
 	}
 	return b.String()
+}
+
+func TestShardsDivideTheRing(t *testing.T) {
+	for depth := range 4 {
+		var end row.Key
+		for _, shard := range Shards(depth) {
+			keys := shard.Keys()
+			last := append(keyAt(shard.start+lowBits(depth)), "any key"...)
+			if !bytes.Equal(keys.Start, end) || !keys.Contains(last) || Enclosing(keyAt(shard.start), last) != shard {
+				t.Fatalf("shard %+v has the keys %x, after %x", shard, keys, end)
+			}
+			end = keys.End
+		}
+		if end != nil {
+			t.Errorf("the shards of depth %d end at %x", depth, end)
+		}
+	}
 }

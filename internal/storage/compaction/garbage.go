@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"time"
-
-	"github.com/anillodb/anillo/internal/schema"
 )
 
 // expired returns the files that can be deleted unread: everything in them is dead and past its
@@ -13,7 +11,7 @@ import (
 func expired(files []File, limits Limits) []File {
 	var dead, kept []File
 	for _, f := range files {
-		if f.MaxExpiry < limits.GCBefore && f.MaxTimestamp < limits.OldestUnflushed {
+		if f.MaxExpiry < limits.GCBefore && f.MaxTimestamp < limits.OldestElsewhere {
 			dead = append(dead, f)
 		} else {
 			kept = append(kept, f)
@@ -41,17 +39,18 @@ func mayShadow(f, other File) bool {
 // pickGarbage returns a job that rewrites, alone, the file with the largest share of droppable
 // tombstones. The output is a new file, so a rewrite that frees nothing is not repeated before
 // TombstoneInterval has passed again.
-func pickGarbage(o schema.Compaction, files []File, limits Limits) Job {
+func (p *planner) pickGarbage(files []File) Job {
 	var job Job
-	highest := o.TombstoneThreshold
+	highest := p.TombstoneThreshold
 	for _, f := range files {
-		share := f.Droppable(limits.GCBefore)
-		if share <= highest || limits.Now-f.Created <= int64(o.TombstoneInterval/time.Second) {
+		share := f.Droppable(p.GCBefore)
+		if share <= highest || p.Now-f.Created <= int64(p.TombstoneInterval/time.Second) || f.Size > p.Room {
 			continue
 		}
 		blocks := func(other File) bool { return other.ID != f.ID && mayShadow(f, other) }
-		if o.UncheckedTombstones || !slices.ContainsFunc(files, blocks) {
-			job, highest = Job{Inputs: []File{f}, Level: f.Level}, share
+		if p.UncheckedTombstones || !slices.ContainsFunc(files, blocks) {
+			job = p.merge(ShardAt(f.First, f.Depth), []File{f})
+			highest = share
 		}
 	}
 	return job

@@ -10,7 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-const tokenSpace = 1 << 40
+const gigabyte = 1 << 30
 
 // table follows a strategy on paper, for writes spread evenly over the tokens.
 type table struct {
@@ -18,60 +18,69 @@ type table struct {
 	options schema.Compaction
 	// live caps a sorted run over all tokens: beyond it, writes overwrite.
 	live             int64
+	reclaim          bool
 	files            []File
 	lastID           uint64
 	now              int64
 	flushed, written int64
+	largestJob       float64 // as a share of the table, once that is large
 }
 
-func (s *table) add(level int, first, last, size, timestamp int64) {
-	s.lastID++
-	f := File{ID: s.lastID, Level: level, Metadata: span(first, last, size)}
-	f.MaxTimestamp, f.Created = timestamp, s.now
-	s.files = append(s.files, f)
+func newTable(t *testing.T, strategy schema.Strategy, live int64) *table {
+	o := schema.DefaultOptions().Compaction
+	o.Strategy, o.Window = strategy, 100*time.Second
+	return &table{t: t, options: o, live: live}
+}
+
+func (s *table) layout() Layout { return LayoutFor(s.options, totalSize(s.files), DefaultMinFileBytes) }
+
+// spread returns the files that so many bytes in a shard make at a depth.
+func (s *table) spread(over Shard, depth int, size, timestamp int64) (files []File) {
+	shards := over.within(depth)
+	for _, shard := range shards {
+		s.lastID++
+		f := fileOf(shard, size/int64(len(shards))+1)
+		f.ID, f.MaxTimestamp, f.Created = s.lastID, timestamp, s.now
+		files = append(files, f)
+	}
 	s.written += size
+	s.files = append(s.files, files...)
+	return files
 }
 
 func (s *table) flush(size int64) {
 	s.flushed += size
-	s.add(0, 0, tokenSpace-1, size, s.now*1e6)
+	s.spread(Shard{}, s.layout().DepthFor(Shard{}, size), size, s.now*1e6)
 }
 
-// step runs one job, and checks that the levels stay disjoint.
-func (s *table) step() bool {
-	job, ok := Pick(s.options, s.files, Limits{Now: s.now})
-	if !ok {
-		if backlog := Backlog(s.options, s.files); backlog > 0 {
-			s.t.Fatalf("writers wait (backlog %.2f) while there is no job", backlog)
-		}
-		return false
+func except(files, some []File) []File {
+	return slices.DeleteFunc(files, func(f File) bool { return slices.ContainsFunc(some, func(g File) bool { return g.ID == f.ID }) })
+}
+
+func (s *table) run(job Job) []File {
+	if size := totalSize(s.files); size > filesPerTable*DefaultMinFileBytes {
+		s.largestJob = max(s.largestJob, float64(totalSize(job.Inputs))/float64(size))
 	}
-	first, last, timestamp := int64(tokenSpace), int64(0), int64(0)
+	var timestamp int64
 	for _, f := range job.Inputs {
-		s.files = slices.DeleteFunc(s.files, func(g File) bool { return g.ID == f.ID })
-		first, last, timestamp = min(first, f.First.Token()), max(last, f.Last.Token()), max(timestamp, f.MaxTimestamp)
-		if f.Level = job.Level; job.Kind == Move {
-			s.files = append(s.files, f)
-		}
+		timestamp = max(timestamp, f.MaxTimestamp)
 	}
-	if job.Kind == Merge {
-		width := last - first + 1
-		size, n := min(totalSize(job.Inputs), int64(float64(s.live)*float64(width)/tokenSpace)+1), int64(1)
-		if job.MaxFileSize > 0 {
-			n = (size + job.MaxFileSize - 1) / job.MaxFileSize
-		}
-		for i := range n {
-			s.add(job.Level, first+width*i/n, first+width*(i+1)/n-1, size/n+1, timestamp)
-		}
+	s.files = except(s.files, job.Inputs)
+	over := enclosing(job.Inputs)
+	if over.Depth > job.Depth {
+		over = ShardAt(job.Inputs[0].First, job.Depth)
 	}
-	for level, files := range newLevels(s.options, s.files).files[1:] {
-		for i := 1; i < len(files); i++ {
-			if files[i].First.Token() <= files[i-1].Last.Token() {
-				s.t.Fatalf("files %d and %d overlap in level %d", files[i-1].ID, files[i].ID, level+1)
-			}
-		}
+	return s.spread(over, job.Depth, min(totalSize(job.Inputs), s.live>>(childBits*over.Depth)), timestamp)
+}
+
+func (s *table) step() bool {
+	job, ok := Pick(s.options, s.files, Limits{Layout: s.layout(), Now: s.now, Room: math.MaxInt64, Reclaim: s.reclaim})
+	if ok {
+		s.run(job)
+	} else if backlog := Backlog(s.options, s.files, s.layout()); backlog > 0 {
+		s.t.Fatalf("writers wait (backlog %.2f) while there is no job", backlog)
 	}
-	return true
+	return ok
 }
 
 func (s *table) settle() {
@@ -83,54 +92,87 @@ func (s *table) settle() {
 	}
 }
 
-func newTable(t *testing.T, strategy schema.Strategy, live int64) *table {
-	o := schema.DefaultOptions().Compaction
-	o.Strategy, o.Window = strategy, 100*time.Second
-	return &table{t: t, options: o, live: live}
+// runs returns the most files that may hold one partition.
+func (s *table) runs() int {
+	return s.layout().arrange(s.files).deepest(func(files []File) int { return len(files) })
 }
 
-func TestLeveledKeepsMostDataInTheBottomLevel(t *testing.T) {
-	for _, live := range []int64{500 * megabyte, 3000 * megabyte, 20_000 * megabyte} {
+func (s *table) amplification() float64 { return float64(s.written) / float64(s.flushed) }
+
+func TestLeveledKeepsMostDataInOneRun(t *testing.T) {
+	for _, live := range []int64{500 * megabyte, 3 * gigabyte, 20 * gigabyte} {
 		s := newTable(t, schema.Leveled, live)
-		var sum, worst, samples float64
-		for s.flushed < 3*live {
-			s.flush(32 * megabyte)
+		var worst float64
+		for s.flushed < 2*live {
+			s.flush(64 * megabyte)
 			s.settle()
-			levels := newLevels(s.options, s.files).files
-			above := 1 - float64(totalSize(levels[len(levels)-1]))/float64(totalSize(s.files))
-			sum, worst, samples = sum+above, max(worst, above), samples+1
+			root := s.layout().arrange(s.files)
+			worst = max(worst, float64(root.surplus())/float64(root.size))
 		}
-		amplification := float64(s.written) / float64(s.flushed)
-		t.Logf("%d MB: %.0f%% above the bottom, at worst %.0f%%; each byte written %.1f times",
-			live/megabyte, 100*sum/samples, 100*worst, amplification)
-		if worst > 0.08 || amplification > 30 {
+		t.Logf("%d MB: at worst %.0f%% beside the run; each byte written %.1f times; jobs of up to %.1f%%",
+			live/megabyte, 100*worst, s.amplification(), 100*s.largestJob)
+		if worst > 0.05 || s.amplification() > 22 || s.largestJob > 1.0/32 {
 			t.Error("over the bounds")
 		}
 	}
 }
 
-func TestSizeTieredGrowsLogarithmically(t *testing.T) {
+func TestSizeTieredGrowsLogarithmicallyInSmallJobs(t *testing.T) {
 	s := newTable(t, schema.SizeTiered, math.MaxInt64/2)
-	for range 4 * 4 * 4 * 4 {
-		s.flush(64 * megabyte)
-		if s.settle(); len(s.files) > 3*4 {
-			t.Fatalf("%d files in four tiers", len(s.files))
-		}
+	most := 0
+	for range 512 {
+		s.flush(200 * megabyte)
+		s.settle()
+		most = max(most, s.runs())
 	}
-	if len(s.files) != 1 || s.written/s.flushed != 5 {
-		t.Errorf("%d files, each byte written %d times; want 1 and 5", len(s.files), s.written/s.flushed)
+	t.Logf("%d files, up to %d a partition; each byte written %.1f times; jobs of up to %.1f%%", len(s.files), most, s.amplification(), 100*s.largestJob)
+	if most > 20 || s.amplification() > 5 || s.largestJob > 1.0/32 || len(s.files) > 10*filesPerTable {
+		t.Error("over the bounds")
 	}
 }
 
-func TestTimeWindowLeavesOneFileAWindow(t *testing.T) {
+func TestOverwritesAreReclaimedWhenSpaceIsShort(t *testing.T) {
+	const live = 20 * gigabyte
+	for _, strategy := range []schema.Strategy{schema.SizeTiered, schema.Leveled, schema.TimeWindow} {
+		s := newTable(t, strategy, live)
+		for s.flushed < live*3/2 {
+			s.flush(200 * megabyte)
+			s.reclaim = totalSize(s.files) > live*105/100
+			if s.settle(); totalSize(s.files) > live*106/100 {
+				t.Fatalf("%v: %d MB on disk", strategy, totalSize(s.files)/megabyte)
+			}
+		}
+	}
+}
+
+func TestMajorLeavesOneRunInSmallJobs(t *testing.T) {
+	s := newTable(t, schema.SizeTiered, math.MaxInt64/2)
+	for range 110 {
+		s.flush(200 * megabyte)
+		s.settle()
+	}
+	before := s.written
+	for files, layout := slices.Clone(s.files), s.layout(); len(files) > 0; {
+		job, final := NextMajor(s.options, files, layout)
+		output := s.run(job)
+		if files = except(files, job.Inputs); !final {
+			files = append(files, output...)
+		}
+	}
+	if cost := float64(s.written-before) / float64(s.flushed); s.runs() != 1 || s.largestJob > 1.0/32 || cost < 1 || cost > 1.5 {
+		t.Errorf("%d runs, after jobs of up to %.1f%% that wrote each byte %.2f times", s.runs(), 100*s.largestJob, cost)
+	}
+}
+
+func TestTimeWindowLeavesOneRunAWindow(t *testing.T) {
 	s := newTable(t, schema.TimeWindow, math.MaxInt64/2)
 	for ; s.now < 1000; s.now += 7 {
 		s.flush(64 * megabyte)
 		s.settle()
 	}
 	s.now += 100
-	if s.settle(); len(s.files) != 10 {
-		t.Errorf("%d files for 10 windows", len(s.files))
+	if s.settle(); s.runs() != 10 {
+		t.Errorf("%d runs for 10 windows", s.runs())
 	}
 }
 
@@ -144,7 +186,7 @@ func TestChangesOfStrategySettle(t *testing.T) {
 			s.now += r.Int64N(20)
 			switch r.IntN(20) {
 			case 0:
-				s.options.Strategy = schema.Strategy(r.IntN(3))
+				s.options.Strategy, s.reclaim = schema.Strategy(r.IntN(3)), r.IntN(4) == 0
 				s.options.SSTableBytes, s.options.Fanout = (20+r.Int64N(200))*megabyte, 2+r.IntN(10)
 			case 1:
 				s.settle()

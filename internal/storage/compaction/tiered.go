@@ -1,16 +1,45 @@
 package compaction
 
-import "github.com/anillodb/anillo/internal/schema"
+import (
+	"cmp"
+	"slices"
 
-// pickTier returns files of similar size to merge. It prefers the smallest: merging those removes
-// the most files from the read path for each byte written.
-func pickTier(o schema.Compaction, files []File) []File {
-	for _, tier := range tiers(o, files) {
-		if len(tier) >= o.MinThreshold {
-			return tier[:min(len(tier), o.MaxThreshold)]
+	"github.com/anillodb/anillo/internal/schema"
+)
+
+// pickTier returns the merge of at least so many files of one shard and of similar size. It prefers
+// the most files, and then the smallest: that takes the most off the read path for each byte written.
+func (p *planner) pickTier(root *tree, least int) (best Job) {
+	root.walk(func(t *tree) {
+		if len(t.files) < least {
+			return
 		}
+		for _, tier := range tiers(p.Compaction, t.files) {
+			if len(tier) < least {
+				continue
+			}
+			files := slices.Concat(tier, stranded(t.files, tier))
+			files = p.oneJobOf(files[:min(len(files), p.MaxThreshold)], p.MinThreshold)
+			if totalSize(files) <= p.Room && isBetterTier(files, best.Inputs) {
+				best = p.merge(t.shard, files)
+			}
+		}
+	})
+	return best
+}
+
+// stranded returns the files of a shard that are smaller and older than all of a tier. As a table grows
+// the files that reach a shard grow too, and no more of their size will come.
+func stranded(shard, tier []File) []File {
+	oldest := slices.MinFunc(tier, func(a, b File) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.DeleteFunc(slices.Clone(shard), func(f File) bool { return f.Live >= tier[0].Live || f.ID >= oldest.ID })
+}
+
+func isBetterTier(files, than []File) bool {
+	if len(files) != len(than) {
+		return len(files) > len(than)
 	}
-	return nil
+	return liveSize(files) < liveSize(than)
 }
 
 // crowded counts the files in tiers that are due for a merge.
@@ -28,9 +57,9 @@ func crowded(o schema.Compaction, files []File) int {
 func tiers(o schema.Compaction, files []File) [][]File {
 	var all [][]File
 	for rest := bySize(files); len(rest) > 0; {
-		n, total := 1, rest[0].Size
-		for ; n < len(rest) && joinsTier(o, rest[0].Size, total, n, rest[n].Size); n++ {
-			total += rest[n].Size
+		n, total := 1, rest[0].Live
+		for ; n < len(rest) && joinsTier(o, rest[0].Live, total, n, rest[n].Live); n++ {
+			total += rest[n].Live
 		}
 		all, rest = append(all, rest[:n]), rest[n:]
 	}

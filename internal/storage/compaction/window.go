@@ -37,25 +37,10 @@ func windows(o schema.Compaction, files []File) [][]File {
 	return all
 }
 
-// pickWindow tiers the window that is being written, and merges each other one into a single file.
-func pickWindow(o schema.Compaction, files []File, now int64) []File {
-	for i, window := range windows(o, files) {
-		if isOpen(o, window, i == 0, now) {
-			if tier := pickTier(o, window); tier != nil {
-				return tier
-			}
-		} else if len(window) > 1 {
-			return bySize(window)[:min(len(window), o.MaxThreshold)]
-		}
-	}
-	return nil
-}
-
 // isOpen reports whether a window can expect more flushes. Besides those that the clock has not
 // passed, that is the newest one while files still arrive: a load of old data would otherwise
 // rewrite the whole window after every flush.
-func isOpen(o schema.Compaction, window []File, newest bool, now int64) bool {
-	since := now - windowSeconds(o)
-	return WindowStart(o, window[0]) > since ||
-		newest && slices.ContainsFunc(window, func(f File) bool { return f.Created > since })
+func isOpen(o schema.Compaction, window []File, newest bool, limits Limits) bool {
+	since := limits.Now - windowSeconds(o)
+	return WindowStart(o, window[0]) > since || newest && limits.LastFlush > since
 }

@@ -71,7 +71,7 @@ func (m *Memtable) Apply(key row.Key, entries []byte) (grown int64) {
 	i := position(key) >> (64 - shardBits)
 	s, before := m.shards[i], 0
 	if s == nil {
-		s = &shard{number: i, buckets: make([]ref, 1), oldest: math.MaxInt64}
+		s = &shard{number: i, buckets: make([]ref, 1), oldest: math.MaxInt64, oldestDeletion: math.MaxInt64}
 		m.shards[i] = s
 	} else {
 		before = s.memory()
@@ -87,16 +87,23 @@ func (m *Memtable) Apply(key row.Key, entries []byte) (grown int64) {
 }
 
 // Oldest returns the least timestamp of any cell, or math.MaxInt64 if there is none.
-func (m *Memtable) Oldest() int64 {
-	oldest := int64(math.MaxInt64)
+func (m *Memtable) Oldest() int64 { return m.least(func(s *shard) int64 { return s.oldest }) }
+
+// OldestWrite is Oldest for deletions too.
+func (m *Memtable) OldestWrite() int64 {
+	return m.least(func(s *shard) int64 { return min(s.oldest, s.oldestDeletion) })
+}
+
+func (m *Memtable) least(of func(*shard) int64) int64 {
+	least := int64(math.MaxInt64)
 	for i := range m.shards {
 		m.locks[i].Lock()
 		if s := m.shards[i]; s != nil {
-			oldest = min(oldest, s.oldest)
+			least = min(least, of(s))
 		}
 		m.locks[i].Unlock()
 	}
-	return oldest
+	return least
 }
 
 // OldestIn is Oldest for one partition.
@@ -116,11 +123,12 @@ type shard struct {
 	number uint64
 	// buckets are treaps of partitions, picked by the token's next bucketBits
 	// bits. Skewed tokens only make the treaps deeper.
-	buckets    []ref
-	bucketBits uint
-	partitions int
-	oldest     int64
-	scratch    []byte
+	buckets        []ref
+	bucketBits     uint
+	partitions     int
+	oldest         int64 // the least timestamp of a cell
+	oldestDeletion int64 // and of a deleted row, range or partition
+	scratch        []byte
 }
 
 func (s *shard) memory() int {

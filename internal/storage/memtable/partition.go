@@ -41,13 +41,12 @@ func (s *shard) merge(p *partition, entries []byte) {
 		if kind == row.BoundaryEntry {
 			if open.Exists() {
 				w.deleteRange(start, e.Clustering, open)
+				s.noteDeletion(open)
 			}
 			start, open = e.Clustering, row.DecodeBoundary(e.Body).After
 			continue
 		}
-		if kind != row.PartitionEntry {
-			p.oldest = oldestCell(e.Body, p.oldest)
-		}
+		s.noteTimestamps(p, kind, e.Body)
 		p.hasHead = p.hasHead || row.IsHead(e.Clustering)
 		n := w.upsert(&p.entries, e.Clustering, e.Path)
 		if n.value != 0 {
@@ -61,12 +60,23 @@ func (s *shard) merge(p *partition, entries []byte) {
 	}
 }
 
-func oldestCell(body []byte, oldest int64) int64 {
-	_, cells := row.DecodeBody(body)
-	for c := (row.Cell{}); cells.Next(&c); {
-		oldest = min(oldest, c.Timestamp)
+func (s *shard) noteTimestamps(p *partition, kind row.EntryKind, body []byte) {
+	if kind == row.PartitionEntry {
+		deletion, _ := row.CutDeletion(body)
+		s.noteDeletion(deletion)
+		return
 	}
-	return oldest
+	header, cells := row.DecodeBody(body)
+	s.noteDeletion(header.Deletion)
+	for c := (row.Cell{}); cells.Next(&c); {
+		p.oldest = min(p.oldest, c.Timestamp)
+	}
+}
+
+func (s *shard) noteDeletion(d row.Deletion) {
+	if d.Exists() {
+		s.oldestDeletion = min(s.oldestDeletion, d.Timestamp)
+	}
 }
 
 // setBody reuses the old body's memory if it can, so that overwrites do not fill the memtable.

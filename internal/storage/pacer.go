@@ -1,0 +1,86 @@
+package storage
+
+import (
+	"context"
+	"time"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/wait"
+)
+
+const (
+	// paceBytes is how much a rewrite reads between looks at the world: about a millisecond's work.
+	paceBytes = 256 << 10
+	pacePause = time.Millisecond
+	// entryCostBytes stands for the work that an entry takes whatever its size.
+	entryCostBytes = 32
+	// paceLead is how many times faster than clients write a compaction must be reading
+	// to afford a pause, since each byte that they write is compacted several times.
+	paceLead = 8
+)
+
+// A pacer passes a rewrite's input through. It ends the rewrite when that is no
+// longer wanted, and makes a compaction give way to the table's clients.
+type pacer struct {
+	row.Iterator
+	ctx      context.Context //nolint:containedctx // lives for one rewrite
+	store    *Store
+	edit     *edit
+	logStart Position
+	read     int64 // bytes in all
+	pausedAt int64 // bytes read at the last pause
+	activity uint64
+	err      error
+}
+
+func (s *Store) paced(ctx context.Context, e *edit, it row.Iterator) *pacer {
+	return &pacer{Iterator: it, ctx: ctx, store: s, edit: e, logStart: s.Tail()}
+}
+
+func (p *pacer) NextPartition() row.Key {
+	if p.err != nil {
+		return nil
+	}
+	return p.Iterator.NextPartition()
+}
+
+func (p *pacer) Next() *row.Entry {
+	if p.read-p.pausedAt >= paceBytes {
+		p.pausedAt = p.read
+		p.err = p.pause()
+	}
+	if p.err != nil {
+		return nil
+	}
+	e := p.Iterator.Next()
+	if e != nil {
+		p.read += int64(entryCostBytes + len(e.Clustering) + len(e.Path) + len(e.Body))
+	}
+	return e
+}
+
+// pause makes a compaction sleep if clients have been active and it is keeping up.
+// Merely yielding would not do: the scheduler polls the network only when idle.
+func (p *pacer) pause() error {
+	t := p.edit.table
+	if t.dropped.Load() {
+		return ErrNoTable
+	}
+	if p.edit.isOvertaken() {
+		return errOvertaken
+	}
+	before, tail := p.activity, p.store.Tail()
+	p.activity = uint64(tail) + uint64(t.counts.reads())
+	keepingUp := t.loadBacklog() == 0 && p.store.loadDiskPressure() == 0 && p.read > paceLead*int64(tail-p.logStart)
+	if isFlush := len(p.edit.buffers) > 0; !isFlush && keepingUp && p.activity != before {
+		return wait.Sleep(p.ctx, pacePause)
+	}
+	return context.Cause(p.ctx)
+}
+
+func (p *pacer) Err() error {
+	if p.err != nil {
+		return p.err
+	}
+	return p.Iterator.Err()
+}

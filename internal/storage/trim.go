@@ -1,0 +1,89 @@
+package storage
+
+import (
+	"context"
+
+	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/storage/compaction"
+)
+
+// trimmed reads only some ranges of an SSTable.
+type trimmed struct {
+	reader
+	keep []row.KeyRange
+}
+
+func (t trimmed) MayContain(ctx context.Context, key row.Key) bool {
+	return containsKey(t.keep, key) && t.reader.MayContain(ctx, key)
+}
+
+func (t trimmed) Cursor(ctx context.Context, q *row.Query) row.Cursor {
+	if !containsKey(t.keep, q.Key) {
+		return row.Partitions(nil)
+	}
+	return t.reader.Cursor(ctx, q)
+}
+
+func (t trimmed) RangeCursor(ctx context.Context, keys row.KeyRange) row.Cursor {
+	return t.chain(keys, func(part row.KeyRange) row.Cursor { return t.reader.RangeCursor(ctx, part) })
+}
+
+func (t trimmed) Stream(keys row.KeyRange) row.Cursor { return t.chain(keys, t.reader.Stream) }
+
+func (t trimmed) chain(keys row.KeyRange, open func(row.KeyRange) row.Cursor) row.Cursor {
+	var parts []func() row.Cursor
+	for _, part := range intersect(t.keep, []row.KeyRange{keys}) {
+		parts = append(parts, func() row.Cursor { return open(part) })
+	}
+	return newChain(parts)
+}
+
+// keeping returns the file with only some coalesced ranges, all of which it keeps now. It takes no reference.
+func (f *file) keeping(keep []row.KeyRange, live int64) *file {
+	whole := f.reader
+	if t, ok := whole.(trimmed); ok {
+		whole = t.reader
+	}
+	return &file{reader: trimmed{whole, keep}, handle: f.handle, depth: f.depth, keep: keep, live: live}
+}
+
+// trim returns the file as it is without some coalesced ranges: itself if it has nothing there, and nil if it has nothing else.
+func (f *file) trim(ctx context.Context, drop []row.KeyRange) *file {
+	_, lostWidth := f.occupied(ctx, drop)
+	if lostWidth == 0 {
+		return f
+	}
+	kept, keptWidth := f.occupied(ctx, complement(drop))
+	if keptWidth == 0 {
+		return nil
+	}
+	// Tokens are hashes, so a range's share of the bytes is about its share of the tokens.
+	share := keptWidth / (keptWidth + lostWidth)
+	return f.keeping(kept, max(int64(share*float64(f.live)), 1))
+}
+
+// occupied returns the parts of some coalesced ranges in which the file has a key that counts, or cannot
+// show that it has none. It also says how many tokens of them lie between its first key and its last.
+func (f *file) occupied(ctx context.Context, ranges []row.KeyRange) (parts []row.KeyRange, tokens float64) {
+	if f.keep != nil {
+		ranges = intersect(ranges, f.keep)
+	}
+	bounds := row.KeyRange{Start: f.meta.First, End: f.meta.Last.Next()}
+	for _, keys := range ranges {
+		inside := keys.Intersect(bounds)
+		if inside.Empty() {
+			continue
+		}
+		if keys.Contains(f.meta.First) || keys.Contains(f.meta.Last) || hasKey(f.RangeCursor(ctx, keys)) {
+			parts = append(parts, keys)
+			tokens += 1 + float64(compaction.Position(inside.End)-compaction.Position(inside.Start))
+		}
+	}
+	return parts, tokens
+}
+
+// hasKey closes a cursor, and reports whether it has a partition or has failed.
+func hasKey(c row.Cursor) bool {
+	defer c.Close()
+	return c.NextPartition() != nil || c.Err() != nil
+}
