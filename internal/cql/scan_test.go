@@ -3,6 +3,7 @@ package cql_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,13 +13,15 @@ import (
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
-// withSlowFile runs a test on a lone node whose table has a partition of 3,000 rows, a block each,
+// withSlowFile runs a test on a lone node whose table has a partition of 3,000 rows of 3 KB
 // in a file of which every read takes delay. It counts those reads.
 func withSlowFile(t *testing.T, delay time.Duration, test func(d *doors, reads *atomic.Int64)) {
 	simulate(t, 1, func(d *doors) {
-		d.define("CREATE TABLE t (k int, c int, v text, PRIMARY KEY (k, c))")
+		d.define("CREATE TABLE t (k int, c int, v blob, PRIMARY KEY (k, c))")
+		value, noise := make([]byte, 3000), rand.NewChaCha8([32]byte{})
 		for c := range 3000 {
-			_, err := d.try("a", fmt.Sprintf("INSERT INTO t (k, c, v) VALUES (0, %d, ?)", c), []byte(strings.Repeat("v", 3000)))
+			_, _ = noise.Read(value) // it cannot fail
+			_, err := d.try("a", fmt.Sprintf("INSERT INTO t (k, c, v) VALUES (0, %d, ?)", c), value)
 			d.Must(err)
 		}
 		d.Must(d.Node("a").Compact())
@@ -35,7 +38,7 @@ func withSlowFile(t *testing.T, delay time.Duration, test func(d *doors, reads *
 }
 
 func TestALongScanThatMakesProgressFinishes(t *testing.T) {
-	withSlowFile(t, 10*time.Millisecond, func(d *doors, _ *atomic.Int64) {
+	withSlowFile(t, 100*time.Millisecond, func(d *doors, _ *atomic.Int64) {
 		d.expect("a", "SELECT count(*) FROM t", "3000")
 	})
 }
@@ -50,7 +53,7 @@ func TestALocalScanThatCrawlsTimesOut(t *testing.T) {
 }
 
 func TestAScanEndsWhenItsClientGoes(t *testing.T) {
-	withSlowFile(t, 10*time.Millisecond, func(d *doors, reads *atomic.Int64) {
+	withSlowFile(t, 100*time.Millisecond, func(d *doors, reads *atomic.Int64) {
 		conn := d.dial("a")
 		ctx, cancel := context.WithTimeout(d.T.Context(), time.Second)
 		defer cancel()
@@ -58,8 +61,8 @@ func TestAScanEndsWhenItsClientGoes(t *testing.T) {
 		d.Must(conn.Close())
 		before := reads.Load()
 		time.Sleep(time.Minute)
-		if more := reads.Load() - before; err == nil || more > 32 {
-			t.Errorf("the scan ended with %v, and read %d blocks after its client had gone", err, more)
+		if more := reads.Load() - before; err == nil || more > 4 {
+			t.Errorf("the scan ended with %v, and made %d reads after its client had gone", err, more)
 		}
 	})
 }

@@ -51,6 +51,12 @@ func (p *port) Addr() net.Addr { return &net.TCPAddr{} }
 
 func simulate(t *testing.T, nodes int, test func(*doors)) {
 	t.Helper()
+	simulateInFlight(t, nodes, 16, test)
+}
+
+// simulateInFlight is simulate with a limit on each node's requests in flight.
+func simulateInFlight(t *testing.T, nodes int, inFlight int64, test func(*doors)) {
+	t.Helper()
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
 		c.Coordinator.RepairInterval, c.Coordinator.HintWindow = -1, -1
 		c.Coordinator.PageRowBytes = 60 // a few elements
@@ -58,7 +64,7 @@ func simulate(t *testing.T, nodes int, test func(*doors)) {
 		c.Attach = func(n *simulation.Node) func() {
 			env := &statement.Env{Coordinator: n.Coordinator, Cluster: n.Cluster, Now: n.Now, Virtual: system.New(system.Config{Cluster: n.Cluster})}
 			server := cql.NewServer(cql.Config{Env: env, Logger: slog.New(slog.DiscardHandler), Limits: cql.Limits{
-				Connections: 16, InFlight: 16, PreparedBytes: 1 << 20,
+				Connections: 16, InFlight: inFlight, PreparedBytes: 1 << 20,
 				IdleTimeout: 24 * time.Hour, StallTimeout: time.Minute, DrainTimeout: time.Second,
 			}})
 			d.ports[n.Name] = &port{make(chan net.Conn), make(chan struct{})}

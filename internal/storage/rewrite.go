@@ -74,6 +74,7 @@ func (s *Store) writeFile(t *table, it row.Iterator) (*file, error) {
 
 func (s *Store) fileOptions(def *schema.Table) sstable.Options {
 	options := sstable.OptionsFor(def)
+	options.NewFormat = s.newFormats()
 	options.Now = s.cfg.Now().Unix()
 	return options
 }

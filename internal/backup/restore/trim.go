@@ -52,6 +52,7 @@ func trim(ctx context.Context, fs vfs.FS, path string, t *schema.Table, foreign 
 	kept := &without{Iterator: f.Stream(row.KeyRange{}), ctx: ctx, ranges: foreign}
 	options := sstable.OptionsFor(t)
 	options.Now = f.Metadata().Created
+	options.NewFormat = f.Metadata().NewFormat
 	written, err := sstable.Write(fs, path+vfs.TempSuffix, kept, options)
 	kept.Close()
 	err = errors.Join(err, f.Close())

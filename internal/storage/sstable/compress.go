@@ -13,53 +13,64 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// An LZ4 compressor is a table of 136 KiB, which would outweigh a small file.
-var lz4Matchers = sync.Pool{New: func() any { return new(lz4.Compressor) }}
+// lz4WithDictionary is the codec of an LZ4 block that may refer to its file's dictionary.
+const lz4WithDictionary = 8 | schema.LZ4
 
-// compressor compresses the blocks of one file.
+// These hold tables of 100 KiB and more, which would outweigh a small file.
+var (
+	lz4Encoders  = sync.Pool{New: func() any { return new(lz4.Compressor) }}
+	zstdEncoders = sync.Pool{New: func() any {
+		// Only an invalid option makes it fail.
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
+			zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true))
+		return encoder
+	}}
+)
+
+// compressor compresses blocks. The zero value stores them as they are.
 type compressor struct {
-	codec schema.Codec
-	zstd  *zstd.Encoder
+	codec   schema.Codec
+	matcher *matcher // for lz4WithDictionary
 }
 
 func newCompressor(codec schema.Codec) (compressor, error) {
-	c := compressor{codec: codec}
-	var err error
-	switch codec {
-	case schema.Zstd:
-		c.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
-			zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true))
-	case schema.LZ4, schema.Snappy, schema.Uncompressed:
-	default:
-		err = fmt.Errorf("unknown compression codec %d", codec)
+	if codec > schema.Zstd {
+		return compressor{}, fmt.Errorf("unknown compression codec %d", codec)
 	}
-	return c, err
+	return compressor{codec: codec}, nil
 }
 
 // minSaving is the part of a block, as a divisor, that compression must save to be worth undoing
-// on every read.
+// on every read. LZ4 need only save something: where it finds little, undoing it is little more than a copy.
 const minSaving = 32
 
 // append appends raw to dst in the smaller of its two forms, and returns the codec of that form.
 func (c compressor) append(dst, raw []byte) ([]byte, schema.Codec) {
 	out := binary.AppendUvarint(dst, uint64(len(raw)))
+	limit := len(raw)
 	switch c.codec {
+	case lz4WithDictionary:
+		out = c.matcher.append(out, raw)
 	case schema.LZ4:
 		out = slices.Grow(out, lz4.CompressBlockBound(len(raw)))
-		matcher := lz4Matchers.Get().(*lz4.Compressor)
+		encoder := lz4Encoders.Get().(*lz4.Compressor)
 		// With that much room it cannot fail.
-		n, _ := matcher.CompressBlock(raw, out[len(out):cap(out)])
-		lz4Matchers.Put(matcher)
+		n, _ := encoder.CompressBlock(raw, out[len(out):cap(out)])
+		lz4Encoders.Put(encoder)
 		out = out[:len(out)+n]
 	case schema.Snappy:
 		out = slices.Grow(out, s2.MaxEncodedLen(len(raw)))
 		out = out[:len(out)+len(s2.EncodeSnappy(out[len(out):cap(out)], raw))]
+		limit -= len(raw) / minSaving
 	case schema.Zstd:
-		out = c.zstd.EncodeAll(raw, out)
+		encoder := zstdEncoders.Get().(*zstd.Encoder)
+		out = encoder.EncodeAll(raw, out)
+		zstdEncoders.Put(encoder)
+		limit -= len(raw) / minSaving
 	default:
 		return append(dst, raw...), schema.Uncompressed
 	}
-	if len(out)-len(dst) >= len(raw)-len(raw)/minSaving {
+	if len(out)-len(dst) >= limit {
 		return append(out[:len(dst)], raw...), schema.Uncompressed
 	}
 	return out, c.codec
@@ -70,7 +81,7 @@ func newZstdDecoder() (*zstd.Decoder, error) {
 }
 
 // decompress returns a block's contents, in buf if that is large enough.
-func (c *Cache) decompress(buf, payload []byte, codec schema.Codec) ([]byte, error) {
+func (c *Cache) decompress(buf, payload []byte, codec schema.Codec, dictionary []byte) ([]byte, error) {
 	size, n := binary.Uvarint(payload)
 	if n <= 0 || size > maxBlockBytes {
 		return nil, errMalformed
@@ -78,8 +89,8 @@ func (c *Cache) decompress(buf, payload []byte, codec schema.Codec) ([]byte, err
 	buf, payload = slices.Grow(buf[:0], int(size))[:size], payload[n:]
 	var err error
 	switch codec {
-	case schema.LZ4:
-		n, err = lz4.UncompressBlock(payload, buf)
+	case schema.LZ4, lz4WithDictionary:
+		n, err = lz4.UncompressBlockWithDict(payload, buf, dictionary)
 		buf = buf[:max(0, n)]
 	case schema.Snappy:
 		if n, err := s2.DecodedLen(payload); err != nil || n != len(buf) {

@@ -13,23 +13,20 @@ import (
 // while a long one would only push out what point reads need, and make garbage.
 const rangeFills = 8
 
-// Cursor returns a cursor over the partition of a query, which it keeps. It may leave out rows that the
-// query does not select. It does not consult the filter: see MayContain.
+// Cursor returns a cursor over the partition of a query, for a [row.Scan] of that query: it may
+// leave out rows that are not selected. It does not consult the filter: see MayContain.
 func (r *Reader) Cursor(ctx context.Context, q *row.Query) row.Cursor {
 	c := r.newCursor(ctx, row.KeyRange{Start: q.Key}, math.MaxInt)
-	c.single, c.near = true, firstBound(q)
-	return c
-}
-
-// firstBound returns where a query starts to read a partition, or nil if that is not plain.
-func firstBound(q *row.Query) []byte {
+	c.only = selectionOf(q)
 	switch {
-	case len(q.Slices) == 0 || len(q.Resume) > 0:
-		return nil
+	case !row.IsHead(q.Resume):
+		c.near = q.Resume
 	case q.Reverse:
-		return q.Slices[len(q.Slices)-1].End
+		c.near = c.only.end()
+	default:
+		c.near = c.only.from
 	}
-	return q.Slices[0].Start
+	return c
 }
 
 // RangeCursor returns a cursor over the partitions of a range.
@@ -37,7 +34,8 @@ func (r *Reader) RangeCursor(ctx context.Context, keys row.KeyRange) row.Cursor 
 	return r.newCursor(ctx, keys, rangeFills)
 }
 
-// Stream is RangeCursor for background work that reads data once, as compaction does: it caches no data block.
+// Stream is RangeCursor for background work that reads data once, as compaction does. It adds next
+// to nothing to the cache.
 func (r *Reader) Stream(keys row.KeyRange) row.Cursor {
 	return r.newCursor(context.Background(), keys, 0)
 }
@@ -46,23 +44,22 @@ var cursors = sync.Pool{New: func() any { return new(cursor) }}
 
 func (r *Reader) newCursor(ctx context.Context, keys row.KeyRange, fills int) *cursor {
 	c := cursors.Get().(*cursor)
-	c.ctx, c.reader, c.keys, c.fills = ctx, r, keys, fills
+	c.ctx = ctx
+	c.reader = r
+	c.keys = keys
+	c.fills = fills
+	c.index = r.data
+	c.index.streaming = fills == 0
 	return c
 }
 
 // cursor stands in the gap before an entry of a fragment, or after its last.
 type cursor struct {
-	ctx     context.Context //nolint:containedctx // lives for one read
-	reader  *Reader
-	keys    row.KeyRange
-	single  bool   // only keys.Start is wanted
-	near    []byte // where in that partition to enter
-	fills   int    // how many more data blocks it may add to the cache
-	private *block // holds the others, one at a time
-	held    *child // which one
+	fetcher
+	near []byte // where a read of one partition enters it, which spares it the block at the start
 
 	started  bool
-	ahead    bool   // it has entered at near, but counts as before the first entry
+	rewound  bool   // it counts as before the partition's first entry, wherever it stands
 	block    *block // nil unless the cursor is in a partition
 	fragment int
 	head     fragmentHead
@@ -75,25 +72,26 @@ type cursor struct {
 }
 
 func (c *cursor) NextPartition() row.Key {
+	first, single := !c.started, c.only.key != nil
+	c.started = true
+	c.rewound = false
+	var found bool
 	switch {
-	case !c.started && c.near != nil:
-		c.started, c.key = true, append(c.key[:0], c.keys.Start...)
-		c.ahead = c.enterHolder(c.near)
-	case !c.started:
-		c.started = true
-		c.enterPartition(c.keys.Start)
-	case c.block == nil || c.single:
-		c.block = nil
+	case first && single:
+		c.key = append(c.key[:0], c.only.key...)
+		found = c.enterHolder(c.near)
+		c.rewound = found && c.near != nil
+	case first:
+		found = c.enterPartition(c.keys.Start)
+	case single || c.block == nil:
 	case c.head.flags&continues != 0:
 		c.key = append(c.key, 0)
-		c.enterPartition(c.key)
-	case c.fragment+1 < len(c.block.fragments):
-		c.enterFragment(c.fragment + 1)
-	case c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, c.block.number+1)):
-		c.enterFragment(0)
+		found = c.enterPartition(c.key)
+	default:
+		found = c.enterFrom(c.fragment + 1)
 	}
-	if c.block == nil || !c.keys.Reaches(c.head.key) || c.single && !bytes.Equal(c.head.key, c.keys.Start) {
-		c.block, c.from, c.at, c.to = nil, 0, 0, 0
+	if !found || !c.keys.Reaches(c.head.key) {
+		c.leaveBlock()
 		return nil
 	}
 	c.key = append(c.key[:0], c.head.key...)
@@ -101,56 +99,60 @@ func (c *cursor) NextPartition() row.Key {
 }
 
 // enterPartition moves to the first partition whose key is not less than key.
-func (c *cursor) enterPartition(key row.Key) {
-	if c.enterBlock(c.reader.data.find(c.ctx, &c.reader.frames, key, nil)) {
-		c.enterFragment(c.block.findFragment(key))
-	}
+func (c *cursor) enterPartition(key row.Key) bool {
+	return c.enterBlock(c.find(key, nil)) && c.enterFrom(c.block.findFragment(key))
 }
 
-// enterBlock loads the result of a search of the index, and reports whether there is a block.
-func (c *cursor) enterBlock(leaf *child, err error) bool {
-	c.block, c.from, c.at, c.to = nil, 0, 0, 0
-	if leaf == nil {
-		c.err = err
+// enterFrom moves to a fragment, or to the next block if this one has no more.
+func (c *cursor) enterFrom(fragment int) bool {
+	if fragment == len(c.block.fragments) {
+		return c.enterStart(c.block.number + 1)
+	}
+	c.enterFragment(fragment)
+	return true
+}
+
+func (c *cursor) leaveBlock() {
+	c.block = nil
+	c.from, c.at, c.to = 0, 0, 0
+}
+
+// enterBlock fetches the result of a search of the index, and reports whether there is a block with anything in it.
+func (c *cursor) enterBlock(leaf child, err error) bool {
+	c.leaveBlock()
+	c.err = err
+	if !leaf.exists() {
 		return false
 	}
-	b, err := c.load(leaf)
-	if c.err = err; err == nil {
-		c.block = b
+	b, err := c.fetch(leaf)
+	c.err = err
+	if err != nil || len(b.fragments) == 0 {
+		return false
 	}
-	return err == nil
-}
-
-func (c *cursor) load(leaf *child) (*block, error) {
-	if b := leaf.cached(); b != nil {
-		return b, nil
-	}
-	if leaf == c.held {
-		return c.private, nil
-	}
-	if c.fills > 0 && c.reader.frames.cache.admits(leaf) {
-		c.fills--
-		return c.reader.frames.load(c.ctx, leaf, dataBlock)
-	}
-	if c.private == nil {
-		c.private = new(block)
-	}
-	err := c.reader.frames.parse(c.ctx, c.private, leaf.handle(), dataBlock)
-	if c.held = leaf; err != nil {
-		c.held = nil
-	}
-	return c.private, err
+	c.block = b
+	return true
 }
 
 func (c *cursor) enterFragment(i int) {
 	c.block.head(i, &c.head)
-	c.fragment, c.from = i, int(c.block.fragments[i].first)
-	c.at, c.to = c.from, c.from+c.head.entries
+	c.fragment = i
+	c.from = int(c.block.fragments[i].first)
+	c.to = c.from + c.head.entries
+	c.at = c.from
+}
+
+// enterStart moves to the start of a block's first fragment.
+func (c *cursor) enterStart(number int) bool {
+	if !c.enterBlock(c.leaf(number)) {
+		return false
+	}
+	c.enterFragment(0)
+	return true
 }
 
 // enterEnd moves to the end of a block's last fragment.
-func (c *cursor) enterEnd(number int) bool {
-	if !c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, number)) {
+func (c *cursor) enterEnd(leaf child, err error) bool {
+	if !c.enterBlock(leaf, err) {
 		return false
 	}
 	c.enterFragment(len(c.block.fragments) - 1)
@@ -161,22 +163,21 @@ func (c *cursor) enterEnd(number int) bool {
 func (c *cursor) HasHead() bool { return c.head.flags&hasHead != 0 }
 
 func (c *cursor) Next() *row.Entry {
-	if c.ahead {
-		c.Seek(nil)
+	if c.rewound {
+		c.moveTo(nil)
 	}
-	if c.at == c.to {
-		if c.block == nil || c.head.flags&continues == 0 ||
-			!c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, c.block.number+1)) {
-			return nil
-		}
-		c.enterFragment(0)
+	if c.at == c.to && (c.block == nil || c.head.flags&continues == 0 || !c.enterStart(c.block.number+1)) {
+		return nil
 	}
 	c.at++
 	return c.block.decode(c.at-1, &c.entry)
 }
 
 func (c *cursor) Prev() *row.Entry {
-	if c.ahead || c.at == c.from && (c.block == nil || c.head.flags&continued == 0 || !c.enterEnd(c.block.number-1)) {
+	if c.rewound {
+		return nil
+	}
+	if c.at == c.from && (c.block == nil || c.head.flags&continued == 0 || !c.enterEnd(c.leaf(c.block.number-1))) {
 		return nil
 	}
 	c.at--
@@ -184,10 +185,14 @@ func (c *cursor) Prev() *row.Entry {
 }
 
 func (c *cursor) Seek(clustering []byte) row.Deletion {
-	if c.ahead = false; c.block == nil || !c.holds(clustering) && !c.enterHolder(clustering) {
+	// The next move is often another seek, so the partition's first block is not fetched yet.
+	if len(clustering) == 0 {
+		c.rewound = true
 		return row.Deletion{}
 	}
-	c.at = c.block.findEntry(c.from, c.to, clustering)
+	if !c.moveTo(clustering) {
+		return row.Deletion{}
+	}
 	if c.head.flags&hasBoundaries != 0 {
 		for i := c.at - 1; i >= c.from; i-- {
 			if row.IsBound(c.block.clustering(i)) {
@@ -198,33 +203,54 @@ func (c *cursor) Seek(clustering []byte) row.Deletion {
 	return c.head.open
 }
 
+// moveTo moves to the gap before a clustering.
+func (c *cursor) moveTo(clustering []byte) bool {
+	c.rewound = false
+	if c.block == nil || !c.holds(clustering) && !c.enterHolder(clustering) {
+		return false
+	}
+	c.at = c.block.findEntry(c.from, c.to, clustering)
+	return true
+}
+
 // holds reports whether the gap before a clustering is sure to be in the current fragment.
 func (c *cursor) holds(clustering []byte) bool {
 	return (c.head.flags&continued == 0 || bytes.Compare(c.block.clustering(c.from), clustering) < 0) &&
 		(c.head.flags&continues == 0 || bytes.Compare(clustering, c.block.clustering(c.to-1)) <= 0)
 }
 
-// enterHolder moves to the fragment of this partition that has the gap before a clustering.
+// enterHolder moves to the fragment of this partition that has the gap before a clustering. It
+// reports whether the file has the partition.
 func (c *cursor) enterHolder(clustering []byte) bool {
-	leaf, err := c.reader.data.find(c.ctx, &c.reader.frames, c.key, clustering)
-	if leaf == nil && err == nil {
-		return c.enterEnd(c.reader.data.leaves() - 1)
+	leaf, err := c.find(c.key, clustering)
+	if c.enterBlock(leaf, err) {
+		c.block.prefetch()
+		if i := c.block.findFragment(c.key); i < len(c.block.fragments) && bytes.Equal(c.block.key(i), c.key) {
+			c.enterFragment(i)
+			return true
+		}
 	}
-	if !c.enterBlock(leaf, err) {
+	c.leaveBlock()
+	if c.err != nil {
 		return false
 	}
-	c.block.prefetch()
-	c.enterFragment(c.block.findFragment(c.key))
 	// The gap may be past the last entry of a partition that ended with the block before.
-	return bytes.Equal(c.head.key, c.key) || c.enterEnd(c.block.number-1)
+	// Then the index has the partition start in an earlier block.
+	start, err := c.find(c.key, nil)
+	switch {
+	case !start.exists() || leaf.exists() && start.lastLeaf() == leaf.lastLeaf():
+		c.err = err
+		return false
+	case leaf.exists():
+		return c.enterEnd(c.leaf(leaf.lastLeaf() - 1))
+	}
+	return c.enterEnd(c.index.last(c.ctx))
 }
 
 func (c *cursor) Err() error { return c.err }
 
 func (c *cursor) Close() {
-	if c.private != nil && c.private.memory() > maxPooledBytes {
-		c.private = nil
-	}
-	*c = cursor{key: c.key, private: c.private}
+	c.reset()
+	*c = cursor{fetcher: c.fetcher, key: c.key}
 	cursors.Put(c)
 }

@@ -37,7 +37,7 @@ func openAndRead(fs vfs.FS, path string) ([]row.Update, error) {
 
 func TestEveryDamagedByteIsNoticed(t *testing.T) {
 	updates := grid(20, 3)
-	mem, _ := build(t, updates, Options{Codec: schema.LZ4, BlockSize: 512, FalsePositiveChance: 0.01}, NewCache(0))
+	mem, _ := build(t, updates, Options{Codec: schema.LZ4, BlockSize: 512, FalsePositiveChance: 0.01, NewFormat: true}, NewCache(0))
 	if damage := must(Verify(t.Context(), mem, testPath)); damage != nil {
 		t.Fatalf("a sound file has damage %v", damage)
 	}
@@ -63,13 +63,13 @@ func TestEveryDamagedByteIsNoticed(t *testing.T) {
 
 func TestNewerVersionIsRefusedByName(t *testing.T) {
 	var w frameWriter
-	w.header(formatVersion + 1)
+	w.header(latestVersion + 1)
 	mem := holding(w.pending)
 	_, openErr := Open(mem, testPath, NewCache(0))
 	_, verifyErr := Verify(t.Context(), mem, testPath)
 	_, salvageErr := Salvage(t.Context(), mem, testPath, "2.sst", defaults)
 	for _, err := range []error{openErr, verifyErr, salvageErr} {
-		const want = "SSTable 1.sst has format version 2, but this Anillo reads versions up to 1: upgrade it"
+		const want = "SSTable 1.sst has format version 3, but this Anillo reads versions up to 2: upgrade it"
 		if err == nil || err.Error() != want {
 			t.Errorf("got %v", err)
 		}
@@ -80,8 +80,8 @@ func TestSalvageLosesOneBlockForOneBadByte(t *testing.T) {
 	updates := grid(1000, 1)
 	mem, file := build(t, updates, Options{BlockSize: 1024, FalsePositiveChance: 0.01}, NewCache(1<<20))
 	contents := must(vfs.ReadFile(mem, testPath))
-	leaf := must(file.data.leaf(t.Context(), &file.frames, 10))
-	lost := len(must(file.frames.load(t.Context(), leaf, dataBlock)).fragments)
+	leaf := must(file.data.leaf(t.Context(), 10)).handle()
+	lost := len(fetchBlock(t, file, 10).fragments)
 	contents[leaf.offset]++
 	contents[len(contents)-20]++ // in the metadata, so that the file does not even open
 
@@ -96,13 +96,47 @@ func TestSalvageLosesOneBlockForOneBadByte(t *testing.T) {
 	}
 }
 
+func fetchBlock(t *testing.T, file *Reader, number int) *block {
+	f := fetcher{ctx: t.Context(), reader: file}
+	return must(f.fetch(must(file.data.leaf(t.Context(), number))))
+}
+
+func TestEitherCopyOfTheDictionaryMayBeLost(t *testing.T) {
+	updates := grid(20_000, 1)
+	mem, file := build(t, updates, defaults, NewCache(0))
+	stored := child{file.top, dictionaryChild}.handle()
+	inFirstBlock := len(fetchBlock(t, file, 0).fragments)
+	salvage := func(offsets ...int64) ([]row.Update, Salvaged) {
+		contents := must(vfs.ReadFile(mem, testPath))
+		for _, at := range offsets {
+			contents[at+frameHeadBytes]++
+		}
+		damaged := holding(contents)
+		if _, err := openAndRead(damaged, testPath); !errors.As(err, new(*CorruptError)) {
+			t.Errorf("damage at %v reads with %v", offsets, err)
+		}
+		s := must(Salvage(t.Context(), damaged, testPath, "2.sst", defaults))
+		return must(openAndRead(damaged, "2.sst")), s
+	}
+	if got, s := salvage(stored.offset); !reflect.DeepEqual(got, updates) || len(s.Damage) != 1 || s.Losses != nil {
+		t.Errorf("without the dictionary's block, %d partitions are saved: %+v", len(got), s.Damage)
+	}
+	if got, s := salvage(int64(headerBytes)); !reflect.DeepEqual(got, updates[inFirstBlock:]) {
+		t.Errorf("without the first block, %d partitions are saved: %+v", len(got), s.Damage)
+	}
+	got, s := salvage(int64(headerBytes), stored.offset)
+	if !reflect.DeepEqual(got, updates[inFirstBlock:][:len(got)]) || len(s.Losses) != 2 || s.Losses[1].To != nil {
+		t.Errorf("without both, %d partitions are saved, with losses %x", len(got), s.Losses)
+	}
+}
+
 // TestSalvageInventsNothing damages files at random. What is saved must be well formed, add
 // nothing to the original, and be complete outside the reported losses.
 func TestSalvageInventsNothing(t *testing.T) {
 	r := seeded(t)
 	for round := range 200 {
 		updates := randomPartitions(r, 1+r.IntN(20))
-		mem, _ := build(t, updates, Options{Codec: codecs[round%3], BlockSize: 1 << r.IntN(10), FalsePositiveChance: 0.1}, NewCache(0))
+		mem, _ := build(t, updates, Options{Codec: codecs[round%3], BlockSize: 1 << r.IntN(10), FalsePositiveChance: 0.1, NewFormat: round%2 == 0}, NewCache(0))
 		contents := must(vfs.ReadFile(mem, testPath))
 		for range r.IntN(10) {
 			at := r.IntN(len(contents))
@@ -150,35 +184,60 @@ func checkBoundaries(t *testing.T, entries []byte) {
 
 var freeze = flag.Bool("freeze", false, "write the fixtures of the current format version")
 
-// TestFrozenFiles reads files that version 1 of the format wrote. They must never be rewritten.
+// TestFrozenFiles reads files that each version of the format wrote. They must never be rewritten.
 func TestFrozenFiles(t *testing.T) {
 	updates := randomPartitions(rand.New(rand.NewPCG(1, 1)), 6)
 	for _, codec := range codecs {
-		if *freeze {
-			path := fmt.Sprintf("testdata/v%d-codec%d.sst", formatVersion, codec)
-			must(Write(vfs.OS, path, row.Partitions(updates), Options{Codec: codec, BlockSize: 512, FalsePositiveChance: 0.01}))
-		}
-		file := must(Open(holding(must(os.ReadFile(fmt.Sprintf("testdata/v1-codec%d.sst", codec)))), testPath, NewCache(1<<20)))
-		for _, u := range updates {
-			if !file.MayContain(t.Context(), u.Key) || !reflect.DeepEqual(must(drain(file.Cursor(t.Context(), &row.Query{Key: u.Key}), math.MaxInt)), []row.Update{u}) {
-				t.Errorf("codec %d: partition %s has changed", codec, u.Key.Raw())
-			}
+		checkFrozen(t, fmt.Sprintf("testdata/v1-codec%d.sst", codec), updates)
+	}
+	for p := range 300 {
+		var b row.Builder
+		b.Row(clustering(p, row.At))
+		b.Cell(row.NewCell(1, bytes.Repeat(fmt.Appendf(nil, "value %d ", p%7), 150), int64(p), 0, 0))
+		updates = append(updates, row.Update{Key: key(2*p + 1), Entries: b.Entries()})
+	}
+	const path = "testdata/v2.sst"
+	if *freeze {
+		must(Write(vfs.OS, path, row.Partitions(sorted(updates)), Options{Codec: schema.LZ4, BlockSize: 4096, FalsePositiveChance: 0.01, NewFormat: true}))
+	}
+	if file := checkFrozen(t, path, updates); file.top.layout.lengths[dictionaryChild] == 0 {
+		t.Errorf("%s has no dictionary", path)
+	}
+}
+
+func checkFrozen(t *testing.T, path string, updates []row.Update) *Reader {
+	mem := holding(must(os.ReadFile(path)))
+	if damage := must(Verify(t.Context(), mem, testPath)); damage != nil {
+		t.Errorf("%s has damage %v", path, damage)
+	}
+	file := must(Open(mem, testPath, NewCache(1<<20)))
+	for _, u := range updates {
+		got := must(drain(file.Cursor(t.Context(), &row.Query{Key: u.Key}), math.MaxInt))
+		if !file.MayContain(t.Context(), u.Key) || !reflect.DeepEqual(got, []row.Update{u}) {
+			t.Errorf("%s: partition %s has changed", path, u.Key.Raw())
 		}
 	}
+	return file
 }
 
 // FuzzBlocks feeds the parsers what a checksum would normally keep from them.
 func FuzzBlocks(f *testing.F) {
-	_, file := build(f, grid(3, 2), defaults, NewCache(0))
-	f.Add(file.data.root.data)
-	f.Add(must(file.frames.block(f.Context(), new(scratch), file.data.root.children[0].handle(), dataBlock)))
+	mem, file := build(f, grid(3, 2), Options{BlockSize: 4096, FalsePositiveChance: 1}, NewCache(0))
+	contents := must(vfs.ReadFile(mem, testPath))
+	for _, c := range []child{file.data.root, must(file.data.last(f.Context()))} {
+		f.Add(contents[c.handle().offset+frameHeadBytes : c.handle().end()-checksumBytes])
+	}
 	f.Add(directory{metadata: file.metadata}.encode())
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		parseDirectory(data)
-		(&block{data: data}).parseIndex()
-		if b := new(block); new(unpacker).unpack(b, data) {
-			for i := range b.entries {
-				b.decode(i, new(row.Entry))
+		if b := new(block); b.parseIndex(data) {
+			b.findChild(key(1), nil)
+		}
+		for _, only := range []selection{{}, {key(1), clustering(1, row.Before), clustering(1, row.After)}} {
+			if b := new(block); new(unpacker).unpack(b, data, only) {
+				for i := range b.entries {
+					b.decode(i, new(row.Entry))
+				}
 			}
 		}
 	})

@@ -26,11 +26,12 @@ type VersionError struct {
 
 func (e *VersionError) Error() string {
 	return fmt.Sprintf("SSTable %s has format version %d, but this Anillo reads versions up to %d: upgrade it",
-		e.Path, e.Version, formatVersion)
+		e.Path, e.Version, latestVersion)
 }
 
 var (
-	errChecksum  = errors.New("checksum mismatch")
-	errTruncated = errors.New("the file ends too soon")
-	errMalformed = errors.New("malformed block")
+	errChecksum     = errors.New("checksum mismatch")
+	errTruncated    = errors.New("the file ends too soon")
+	errMalformed    = errors.New("malformed block")
+	errNoDictionary = errors.New("both copies of the dictionary are damaged")
 )

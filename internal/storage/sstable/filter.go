@@ -15,6 +15,8 @@ const (
 	filterKeys = 4096
 	// maxProbes reaches a false-positive rate of about one in a billion.
 	maxProbes = 30
+	// goldenRatio is an odd number whose multiples scatter well.
+	goldenRatio = 0x9E3779B97F4A7C15
 )
 
 // filterBuilder gathers the keys of one Bloom filter: its bits, then a byte that counts its probes.
@@ -51,7 +53,6 @@ func (f *filterBuilder) finish() []byte {
 
 // probe picks a bit of a filter of size bytes, and returns the hash for the next probe.
 func probe(hash uint64, size int) (bit, next uint64) {
-	const goldenRatio = 0x9E3779B97F4A7C15
 	bit, _ = bits.Mul64(hash, uint64(size)*8)
 	return bit, hash*goldenRatio + 1
 }

@@ -6,15 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"sync"
 
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
 const (
-	magic         = "ANLSST"
-	formatVersion = 1
+	magic    = "ANLSST"
+	version1 = 1
+	// version2 has separators in its index, and may have a dictionary.
+	version2      = 2
+	latestVersion = version2
 
 	checksumBytes = 4
 	headerBytes   = len(magic) + 2 + checksumBytes
@@ -42,6 +44,7 @@ const (
 	filterBlock
 	tableBlock
 	metadataBlock
+	dictionaryBlock
 )
 
 // handle locates a frame.
@@ -174,37 +177,33 @@ func (r *frameReader) corrupt(offset int64, cause error) error {
 	return &CorruptError{Path: r.path, Offset: offset, Cause: cause}
 }
 
-// readSealed is read for bytes that end with their checksum.
-func (r *frameReader) readSealed(ctx context.Context, buf []byte, h handle) ([]byte, error) {
-	b, err := r.read(ctx, buf, h)
-	if err == nil && !sealed(h.offset, b) {
-		return nil, r.corrupt(h.offset, errChecksum)
-	}
-	return b, err
-}
-
-func (r *frameReader) checkHeader(ctx context.Context) error {
-	b, err := r.read(ctx, nil, handle{0, uint32(headerBytes)})
+// readHeader returns the file's version, and reads up to ahead bytes into the window.
+func (r *frameReader) readHeader(ctx context.Context, w *window, ahead int64) (version uint16, err error) {
+	b, err := w.get(ctx, r, handle{0, uint32(headerBytes)}, ahead)
 	switch {
 	case err != nil:
-		return err
+		return 0, err
 	case string(b[:len(magic)]) != magic:
-		return r.corrupt(0, errors.New("it does not start as an SSTable does"))
+		return 0, r.corrupt(0, errors.New("it does not start as an SSTable does"))
 	case !sealed(0, b):
-		return r.corrupt(0, errChecksum)
+		return 0, r.corrupt(0, errChecksum)
 	}
-	if version := binary.BigEndian.Uint16(b[len(magic):]); version > formatVersion {
-		return &VersionError{Path: r.path, Version: version}
+	version = binary.BigEndian.Uint16(b[len(magic):])
+	if version > latestVersion {
+		return 0, &VersionError{Path: r.path, Version: version}
 	}
-	return nil
+	return version, nil
 }
 
 // readFooter returns where the metadata block is.
-func (r *frameReader) readFooter(ctx context.Context) (handle, error) {
+func (r *frameReader) readFooter(ctx context.Context, w *window) (handle, error) {
 	end := r.size - footerBytes
-	b, err := r.readSealed(ctx, nil, handle{end, footerBytes})
+	b, err := w.get(ctx, r, handle{end, footerBytes}, 0)
 	if err != nil {
 		return handle{}, err
+	}
+	if !sealed(end, b) {
+		return handle{}, r.corrupt(end, errChecksum)
 	}
 	length := binary.BigEndian.Uint32(b)
 	return handle{end - int64(length), length}, nil
@@ -221,42 +220,6 @@ type frameHead struct {
 func parseFrameHead(offset int64, b []byte) (h frameHead, ok bool) {
 	length, tag := binary.BigEndian.Uint32(b), b[tagOffset]
 	h = frameHead{handle{offset, length + frameOverhead}, kind(tag >> 4), schema.Codec(tag & 0x0F)}
-	return h, length <= maxBlockBytes && h.kind >= dataBlock && h.kind <= metadataBlock &&
+	return h, length <= maxBlockBytes && h.kind >= dataBlock && h.kind <= dictionaryBlock &&
 		binary.BigEndian.Uint16(b[tagOffset+1:]) == uint16(checksum(offset, b[:tagOffset+1]))
-}
-
-// scratch is the memory that reading a block passes through.
-type scratch struct {
-	frame, contents []byte
-	unpacker        unpacker
-}
-
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
-
-func (s *scratch) release() {
-	if cap(s.frame)+cap(s.contents) <= maxPooledBytes {
-		scratches.Put(s)
-	}
-}
-
-// block returns the contents of the block at h, in the memory of s.
-func (r *frameReader) block(ctx context.Context, s *scratch, h handle, want kind) (contents []byte, err error) {
-	if h.length < frameOverhead {
-		return nil, r.corrupt(h.offset, errMalformed)
-	}
-	if s.frame, err = r.readSealed(ctx, s.frame, h); err != nil {
-		return nil, err
-	}
-	head, ok := parseFrameHead(h.offset, s.frame)
-	if !ok || head.kind != want || head.handle != h {
-		return nil, r.corrupt(h.offset, errMalformed)
-	}
-	payload := s.frame[frameHeadBytes : len(s.frame)-checksumBytes]
-	if head.codec == schema.Uncompressed {
-		return payload, nil
-	}
-	if s.contents, err = r.cache.decompress(s.contents, payload, head.codec); err != nil {
-		return nil, r.corrupt(h.offset, err)
-	}
-	return s.contents, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"slices"
 	"sort"
 	"sync/atomic"
 
@@ -11,33 +12,55 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
-const (
-	// An index block is closed once it has both this many bytes and this many children. The
-	// second limit keeps the tree shallow when keys are huge.
-	indexBytes  = 4 << 10
-	minChildren = 16
-	// maxHeight is more than minChildren needs for as many leaves as can be numbered.
-	maxHeight = 10
-)
+const tokenBytes = 8
 
-// child is an entry of an index block.
-type child struct {
-	slot   atomic.Pointer[block]
-	offset int64
-	length uint32
-	// leaves counts the tree's leaves up to and including those under this child.
-	leaves uint32
-	// The last key under the child is at [key, clustering) in the parent's data, and the last
-	// clustering at [clustering, end).
-	key, clustering, end uint32
-	misses               atomic.Uint32 // by reads that found the cache full
+// layout is what an index block says of its children, beyond their tokens. A cached child is reached without it.
+type layout struct {
+	offsets []int64
+	lengths []uint32
+	// leaves counts the tree's leaves up to the end of each child. It has only the first count
+	// if the others rise by one.
+	leaves []uint32
+	// tails has where each child's tail ends in the block's data, or is nil if all are empty. A tail
+	// is the rest of the last key, and the last clustering. Without one, the child has all of its token.
+	tails []uint32
 }
 
-func (c *child) handle() handle { return handle{c.offset, c.length} }
+// child is an entry of an index block. The zero value is none.
+type child struct {
+	parent *block
+	i      int
+}
+
+func (c child) exists() bool                 { return c.parent != nil }
+func (c child) slot() *atomic.Pointer[block] { return &c.parent.slots[c.i] }
+
+func (c child) handle() handle {
+	return handle{c.parent.layout.offsets[c.i], c.parent.layout.lengths[c.i]}
+}
+
+// lastLeaf returns the number of the last leaf under the child, or its own if it is one.
+func (c child) lastLeaf() int {
+	leaves := c.parent.layout.leaves
+	if c.i < len(leaves) {
+		return int(leaves[c.i]) - 1
+	}
+	return int(leaves[0]) - 1 + c.i
+}
+
+// cached returns the child's block if the cache holds it.
+func (c child) cached() *block {
+	b := c.slot().Load()
+	// The test spares hot blocks a write that cores would fight over.
+	if b != nil && !b.used.Load() {
+		b.used.Store(true)
+	}
+	return b
+}
 
 // tokenOf returns a key's first eight bytes as a number that sorts as they do.
 func tokenOf(key []byte) uint64 {
-	var token [8]byte
+	var token [tokenBytes]byte
 	copy(token[:], key)
 	return binary.BigEndian.Uint64(token[:])
 }
@@ -56,147 +79,129 @@ func search(tokens []uint64, token uint64, reached func(i int) bool) int {
 	return low
 }
 
-func (b *block) parseIndex() bool {
-	r := codec.NewReader(b.data)
+// findChild returns the first child that ends at or after a position, or the number of children.
+func (b *block) findChild(key row.Key, clustering []byte) int {
+	return search(b.tokens, tokenOf(key), func(i int) bool {
+		tail := b.tail(i)
+		if len(tail) == 0 || len(key) < tokenBytes {
+			return true
+		}
+		r := codec.NewReader(tail)
+		if order := bytes.Compare(r.Bytes(), key.Raw()); order != 0 {
+			return order > 0
+		}
+		return bytes.Compare(r.Rest(), clustering) >= 0
+	})
+}
+
+func (b *block) tail(i int) []byte {
+	tails := b.layout.tails
+	switch {
+	case tails == nil:
+		return nil
+	case i == 0:
+		return b.data[:tails[0]]
+	}
+	return b.data[tails[i-1]:tails[i]]
+}
+
+// newIndex gives b room for n children.
+func (b *block) newIndex(n int) {
+	b.slots = make([]atomic.Pointer[block], n)
+	b.layout = &layout{offsets: make([]int64, n), lengths: make([]uint32, n)}
+}
+
+func (b *block) parseIndex(contents []byte) bool {
+	r := codec.NewReader(contents)
 	n := r.Count()
-	b.tokens, b.children = make([]uint64, n), make([]child, n)
-	var offset, leaves uint64
-	for i := range b.children {
-		c := &b.children[i]
-		offset += r.Uvarint()
-		c.offset, c.length = int64(offset), uint32(r.Uvarint())
-		offset += uint64(c.length)
-		leaves += r.Uvarint()
-		c.leaves = uint32(leaves)
+	if n == 0 {
+		return false
+	}
+	b.newIndex(n)
+	b.tokens = make([]uint64, n)
+	l := b.layout
+	l.leaves = make([]uint32, n)
+	l.tails = make([]uint32, n)
+	var end int64
+	var leaves uint32
+	for i := range n {
+		l.offsets[i] = end + int64(r.Uvarint())
+		l.lengths[i] = uint32(r.Uvarint())
+		end = child{b, i}.handle().end()
+		leaves += uint32(r.Uvarint())
+		l.leaves[i] = leaves
 		keyBytes, last := r.Uvarint(), r.Bytes()
 		if keyBytes > uint64(len(last)) {
 			return false
 		}
-		c.end = uint32(len(b.data) - r.Len())
-		c.key = c.end - uint32(len(last))
-		c.clustering = c.key + uint32(keyBytes)
 		b.tokens[i] = tokenOf(last[:keyBytes])
+		if keyBytes < tokenBytes {
+			b.tokens[i] |= ^uint64(0) >> (8 * keyBytes)
+		} else {
+			b.data = append(codec.AppendBytes(b.data, last[tokenBytes:keyBytes]), last[keyBytes:]...)
+		}
+		l.tails[i] = uint32(len(b.data))
 	}
-	return n > 0 && r.Err() == nil
+	b.data = slices.Clone(b.data) // without the room to grow
+	if len(b.data) == 0 {
+		l.tails = nil
+	}
+	if int(leaves-l.leaves[0]) == n-1 {
+		l.leaves = []uint32{l.leaves[0]}
+	}
+	return r.Err() == nil
 }
 
 // tree is a B-tree over the data blocks, or the filter blocks, of a file. Those are its leaves,
-// numbered from 0. The tree of a file without a filter has no root.
+// numbered from 0.
 type tree struct {
-	root   *block
-	height int // levels of index blocks
+	frames *frameReader
+	root   child
+	height int // levels of index blocks; 0 for the tree of a file without a filter
+	// streaming keeps the lowest index blocks, which are nearly all, out of the cache.
+	streaming bool
 }
-
-func (t *tree) leaves() int { return int(t.root.children[len(t.root.children)-1].leaves) }
 
 // descend walks from the root to a leaf, taking the child that choose names in each block.
-// It returns nil if choose names none.
-func (t *tree) descend(ctx context.Context, r *frameReader, choose func(*block) int) (*child, error) {
-	for b, level := t.root, t.height; ; level-- {
-		i := choose(b)
-		if i == len(b.children) {
-			return nil, nil
-		}
-		if level == 1 {
-			return &b.children[i], nil
-		}
-		var err error
-		if b, err = r.load(ctx, &b.children[i], indexBlock); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// find returns the first leaf that ends at or after a position, or nil if there is none.
-func (t *tree) find(ctx context.Context, r *frameReader, key row.Key, clustering []byte) (*child, error) {
-	token := tokenOf(key)
-	return t.descend(ctx, r, func(b *block) int {
-		return search(b.tokens, token, func(i int) bool {
-			c := &b.children[i]
-			if order := bytes.Compare(b.data[c.key:c.clustering], key); order != 0 {
-				return order > 0
+// It returns no child if choose names none.
+func (t *tree) descend(ctx context.Context, choose func(*block) int) (child, error) {
+	at := t.root
+	for level := t.height; level > 0; level-- {
+		b := at.cached()
+		if b == nil {
+			var err error
+			b, err = t.read(ctx, at, level)
+			if err != nil {
+				return child{}, err
 			}
-			return bytes.Compare(b.data[c.clustering:c.end], clustering) >= 0
-		})
+		}
+		at = child{b, choose(b)}
+		if at.i == len(b.slots) {
+			return child{}, nil
+		}
+	}
+	return at, nil
+}
+
+func (t *tree) read(ctx context.Context, at child, level int) (*block, error) {
+	if t.streaming && level == 1 {
+		return t.frames.readBlock(ctx, at.handle(), indexBlock)
+	}
+	return t.frames.load(ctx, at, indexBlock)
+}
+
+// find returns the first leaf that ends at or after a position, if there is one.
+func (t *tree) find(ctx context.Context, key row.Key, clustering []byte) (child, error) {
+	return t.descend(ctx, func(b *block) int { return b.findChild(key, clustering) })
+}
+
+// leaf returns leaf number n, if there are that many.
+func (t *tree) leaf(ctx context.Context, n int) (child, error) {
+	return t.descend(ctx, func(b *block) int {
+		return sort.Search(len(b.slots), func(i int) bool { return child{b, i}.lastLeaf() >= n })
 	})
 }
 
-// leaf returns leaf number n, or nil if there are not that many.
-func (t *tree) leaf(ctx context.Context, r *frameReader, n int) (*child, error) {
-	return t.descend(ctx, r, func(b *block) int {
-		return sort.Search(len(b.children), func(i int) bool { return int(b.children[i].leaves) > n })
-	})
-}
-
-// treeBuilder writes a tree's index blocks as they fill, holding one for each level.
-type treeBuilder struct {
-	out        *frameWriter
-	compressor compressor
-	levels     []*indexBuilder
-	leaves     uint64
-	// The last position added, which also ends every index block that is being built.
-	key, clustering []byte
-}
-
-// indexBuilder is an index block in the making.
-type indexBuilder struct {
-	data     []byte
-	children int
-	// Each child is written as its difference from the one before.
-	offset int64
-	leaves uint64
-}
-
-// addLeaf adds a block that ends at the given position.
-func (t *treeBuilder) addLeaf(h handle, key row.Key, clustering []byte) {
-	// Closing a block only when more follows means that the top one is always left for the root.
-	for level := range t.levels {
-		if b := t.levels[level]; len(b.data) >= indexBytes && b.children >= minChildren {
-			t.add(level+1, t.write(level))
-		}
-	}
-	t.key, t.clustering = append(t.key[:0], key...), append(t.clustering[:0], clustering...)
-	t.leaves++
-	t.add(0, h)
-}
-
-func (t *treeBuilder) add(level int, h handle) {
-	if level == len(t.levels) {
-		t.levels = append(t.levels, new(indexBuilder))
-	}
-	b := t.levels[level]
-	for _, n := range [...]uint64{
-		uint64(h.offset - b.offset), uint64(h.length), t.leaves - b.leaves,
-		uint64(len(t.key)), uint64(len(t.key) + len(t.clustering)),
-	} {
-		b.data = binary.AppendUvarint(b.data, n)
-	}
-	b.data = append(append(b.data, t.key...), t.clustering...)
-	b.children, b.offset, b.leaves = b.children+1, h.end(), t.leaves
-}
-
-func (t *treeBuilder) write(level int) handle {
-	b := t.levels[level]
-	h := t.out.block(indexBlock, t.compressor, append(binary.AppendUvarint(nil, uint64(b.children)), b.data...))
-	*b = indexBuilder{data: b.data[:0]}
-	return h
-}
-
-// treeRoot locates a tree. Its height is 0 if the tree is empty.
-type treeRoot struct {
-	handle
-	height int
-}
-
-func (t *treeBuilder) finish() treeRoot {
-	root := treeRoot{height: len(t.levels)}
-	for level := range t.levels {
-		if t.levels[level].children == 0 {
-			continue
-		}
-		if root.handle = t.write(level); level+1 < root.height {
-			t.add(level+1, root.handle)
-		}
-	}
-	return root
+func (t *tree) last(ctx context.Context) (child, error) {
+	return t.descend(ctx, func(b *block) int { return len(b.slots) - 1 })
 }

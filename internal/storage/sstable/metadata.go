@@ -16,6 +16,7 @@ type Metadata struct {
 	FilterSize  int64 // of its Bloom filter
 	Created     int64 // in seconds
 	First, Last row.Key
+	NewFormat   bool // see Options.NewFormat
 
 	// MinClustering and MaxClustering bound the rows and range tombstones of every partition.
 	// They are empty if there are none.
@@ -60,6 +61,7 @@ type directory struct {
 	metadata     *Metadata
 	data, filter treeRoot
 	table        handle
+	dictionary   handle // zero if there is none
 }
 
 // numbers lists the plain numbers of the metadata, in the order that they are stored.
@@ -97,6 +99,9 @@ func (d directory) encode() (b []byte) {
 	for _, p := range m.Largest {
 		b = binary.AppendVarint(binary.AppendVarint(codec.AppendBytes(b, p.Key), p.Size), p.Rows)
 	}
+	if d.dictionary.length > 0 {
+		b = d.dictionary.append(b)
+	}
 	return b
 }
 
@@ -115,6 +120,9 @@ func parseDirectory(b []byte) (d directory, ok bool) {
 	}
 	for range r.Count() {
 		m.Largest = append(m.Largest, Partition{r.Bytes(), r.Varint(), r.Varint()})
+	}
+	if r.Len() > 0 {
+		d.dictionary = readHandle(r)
 	}
 	d.metadata = m
 	return d, r.Err() == nil && d.data.height > 0 && max(d.data.height, d.filter.height) <= maxHeight

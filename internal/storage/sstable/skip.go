@@ -13,11 +13,7 @@ func (c *cursor) SkipElements(clustering, before []byte) {
 		return
 	}
 	enter := func(number int) bool {
-		if !c.enterBlock(c.reader.data.leaf(c.ctx, &c.reader.frames, number)) {
-			return false
-		}
-		c.enterFragment(0)
-		return bytes.Equal(c.head.key, c.key) && skippable(c.from)
+		return c.enterStart(number) && bytes.Equal(c.head.key, c.key) && skippable(c.from)
 	}
 	first := c.block.number
 	last, growing := first, true
@@ -36,7 +32,7 @@ func (c *cursor) SkipElements(clustering, before []byte) {
 		}
 	}
 	if last == first {
-		c.enterEnd(first)
+		c.enterEnd(c.leaf(first))
 	} else {
 		enter(last)
 	}

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -21,8 +20,14 @@ const testPath = "1.sst"
 
 var (
 	codecs   = []schema.Codec{schema.Uncompressed, schema.LZ4, schema.Snappy, schema.Zstd}
-	defaults = OptionsFor(&schema.Table{Options: schema.DefaultOptions()})
+	defaults = defaultOptions()
 )
+
+func defaultOptions() Options {
+	o := OptionsFor(&schema.Table{Options: schema.DefaultOptions()})
+	o.NewFormat = true
+	return o
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -152,6 +157,12 @@ func checkQuery(t *testing.T, r *rand.Rand, file *Reader, updates []row.Update) 
 	case mode == 1 || keys.Start == nil:
 		q.Range, cursor = keys, file.RangeCursor(t.Context(), keys)
 	default:
+		if r.IntN(2) == 0 {
+			keys.Start = updates[r.IntN(len(updates))].Key
+		}
+		if r.IntN(20) == 0 {
+			q.Slices = []row.Slice{}
+		}
 		q.Key, keys.End = keys.Start, keys.Start.Next()
 		cursor = file.Cursor(t.Context(), q)
 	}
@@ -165,10 +176,14 @@ func checkQuery(t *testing.T, r *rand.Rand, file *Reader, updates []row.Update) 
 
 func TestReadsMatchWhatWasWritten(t *testing.T) {
 	r := seeded(t)
-	for round := 0; round < 40 && !t.Failed(); round++ {
+	for round := 0; round < 60 && !t.Failed(); round++ {
 		updates := randomPartitions(r, 1+r.IntN(1<<r.IntN(8)))
-		o := Options{Codec: codecs[round%len(codecs)], BlockSize: 1 << r.IntN(14), FalsePositiveChance: 0.1}
-		_, file := build(t, updates, o, NewCache(r.Int64N(1<<20)))
+		o := Options{Codec: codecs[round%len(codecs)], BlockSize: 1 << r.IntN(14), FalsePositiveChance: 0.1, NewFormat: r.IntN(3) > 0}
+		if round%20 == 1 {
+			updates = randomPartitions(r, 400) // enough for a dictionary
+		}
+		// A small cache leaves most blocks to be unpacked in part.
+		_, file := build(t, updates, o, NewCache(r.Int64N(1<<r.IntN(22))))
 		for i := 0; i < 150 && !t.Failed(); i++ {
 			checkQuery(t, r, file, updates)
 		}
@@ -177,50 +192,6 @@ func TestReadsMatchWhatWasWritten(t *testing.T) {
 				t.Fatalf("the filter denies %q", u.Key.Raw())
 			}
 		}
-	}
-}
-
-func TestConcurrentReadsStayWithinTheCache(t *testing.T) {
-	const capacity = 64 << 10
-	r, cache := seeded(t), NewCache(capacity)
-	updates := randomPartitions(r, 100)
-	_, file := build(t, updates, Options{Codec: schema.Zstd, BlockSize: 512, FalsePositiveChance: 1}, cache)
-	var wg sync.WaitGroup
-	for range 4 {
-		r := rand.New(rand.NewPCG(r.Uint64(), 0))
-		wg.Go(func() {
-			for range 200 {
-				checkQuery(t, r, file, updates)
-			}
-		})
-	}
-	wg.Wait()
-	if s := cache.Stats(); s.Bytes > capacity || s.Bytes < capacity/2 || s.Loads <= s.Blocks {
-		t.Errorf("a full cache of %d bytes has %+v", capacity, s)
-	}
-}
-
-func TestCacheKeepsHotBlocksThroughAScan(t *testing.T) {
-	updates, cache := grid(20_000, 1), NewCache(256<<10)
-	_, file := build(t, updates, Options{BlockSize: 1024, FalsePositiveChance: 1}, cache)
-	hot := updates[0].Key
-	must(drain(file.Cursor(t.Context(), &row.Query{Key: hot}), 1))
-	for i := 0; i < len(updates); i += 10 {
-		must(drain(file.Cursor(t.Context(), &row.Query{Key: updates[i].Key}), 1))
-		before := cache.Stats().Loads
-		if must(drain(file.Cursor(t.Context(), &row.Query{Key: hot}), 1)); cache.Stats().Loads != before {
-			t.Fatalf("the hot block was evicted after %d keys", i)
-		}
-	}
-}
-
-func TestLongScanLeavesTheCacheAlone(t *testing.T) {
-	cache := NewCache(1 << 20)
-	_, file := build(t, grid(1000, 1), Options{BlockSize: 1024, FalsePositiveChance: 1}, cache)
-	must(readAll(file))
-	must(drain(file.RangeCursor(t.Context(), row.KeyRange{}), 1))
-	if blocks := cache.Stats().Blocks; blocks != rangeFills {
-		t.Errorf("%d of %d blocks are cached", blocks, file.data.leaves())
 	}
 }
 

@@ -28,10 +28,11 @@ func survey(ctx context.Context, fs vfs.FS, path string, visit func(*block)) ([]
 	}
 	defer frames.file.Close()
 	s := surveyor{frameReader: frames, end: frames.size - footerBytes}
-	if err := s.note(s.checkHeader(ctx), 0, int64(headerBytes)); err != nil {
+	_, err = s.readHeader(ctx, &s.window, 0)
+	if err := s.note(err, 0, int64(headerBytes)); err != nil {
 		return nil, err
 	}
-	if _, err := s.readFooter(ctx); err != nil {
+	if _, err := s.readFooter(ctx, &s.window); err != nil {
 		// A file that was cut short has no footer, and may have a block in its place.
 		s.end = s.size
 		if s.truncated, _ = errors.AsType[*CorruptError](err); s.truncated == nil {
@@ -47,6 +48,12 @@ type surveyor struct {
 	end       int64         // of the last frame
 	truncated *CorruptError // why there is no footer
 	damage    []Damage
+
+	window  window
+	scratch scratch
+	// dictionary is built from the first data blocks, so that damage to its own block loses nothing.
+	dictionary []byte
+	sampled    int // how many blocks it has taken in
 }
 
 // note records damage, and returns any other error.
@@ -88,30 +95,58 @@ func (s *surveyor) walk(ctx context.Context, visit func(*block)) error {
 	return nil
 }
 
+// readFrame checks the frame at an offset. If it has a data block, that is left in b.
 func (s *surveyor) readFrame(ctx context.Context, b *block, at int64) (frameHead, error) {
-	buf, err := s.read(ctx, nil, handle{at, frameHeadBytes})
+	s.window.prefetch(&s.frameReader, at, s.size)
+	frame, err := s.window.get(ctx, &s.frameReader, handle{at, frameHeadBytes}, maxWindowBytes)
 	if err != nil {
 		return frameHead{}, err
 	}
-	head, ok := parseFrameHead(at, buf)
+	head, ok := parseFrameHead(at, frame)
 	if !ok {
 		return head, s.corrupt(at, errChecksum)
 	}
-	return head, s.parse(ctx, b, head.handle, head.kind)
+	frame, err = s.window.get(ctx, &s.frameReader, head.handle, maxWindowBytes)
+	if err != nil {
+		return head, err
+	}
+	contents, err := s.decode(&s.scratch, frame, head.handle, head.kind, func() ([]byte, error) {
+		if len(s.dictionary) < dictionaryBytes {
+			return nil, s.corrupt(at, errNoDictionary)
+		}
+		return s.dictionary, nil
+	})
+	if err == nil && !s.parse(b, contents, head.kind) {
+		return head, s.corrupt(at, errMalformed)
+	}
+	return head, err
+}
+
+func (s *surveyor) parse(b *block, contents []byte, k kind) bool {
+	if k != dataBlock {
+		var other block
+		ok := other.parse(contents, k)
+		if ok && k == dictionaryBlock {
+			s.dictionary = other.data
+		}
+		return ok
+	}
+	ok := s.scratch.unpacker.unpack(b, contents, selection{})
+	if ok && b.number == s.sampled {
+		s.dictionary = extendDictionary(s.dictionary, contents)
+		s.sampled++
+	}
+	return ok
 }
 
 // nextFrame returns the first offset from at on where a frame seems to start, or the end.
 func (s *surveyor) nextFrame(ctx context.Context, at int64) (int64, error) {
-	const windowBytes = 64 << 10
-	var window []byte
-	for ; at+frameOverhead <= s.end; at, window = at+1, window[1:] {
-		if len(window) < frameHeadBytes {
-			var err error
-			if window, err = s.read(ctx, nil, handle{at, uint32(min(windowBytes, s.end-at))}); err != nil {
-				return at, err
-			}
+	for ; at+frameOverhead <= s.end; at++ {
+		b, err := s.window.get(ctx, &s.frameReader, handle{at, frameHeadBytes}, maxWindowBytes)
+		if err != nil {
+			return at, err
 		}
-		if head, ok := parseFrameHead(at, window); ok && head.end() <= s.end {
+		if head, ok := parseFrameHead(at, b); ok && head.end() <= s.end {
 			return at, nil
 		}
 	}

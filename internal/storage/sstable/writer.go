@@ -26,6 +26,8 @@ type Options struct {
 	Now int64
 	// Table, if set, is stored so that tools can name columns and decode values without a node.
 	Table *schema.Table
+	// NewFormat writes version 2, which is smaller, and which releases before feature level 5 cannot read.
+	NewFormat bool
 }
 
 // defaultBlockSize is a quarter of Cassandra's chunk, because a point read that misses the cache
@@ -72,6 +74,10 @@ type writer struct {
 	compressor compressor
 	stats      collector
 
+	sample     []byte // what will be the dictionary
+	dictionary handle
+	matcher    *matcher // nil until the dictionary is written
+
 	block       packer
 	dataIndex   treeBuilder
 	filter      *filterBuilder // nil if there is none
@@ -94,7 +100,12 @@ func newWriter(fs vfs.FS, path string, o Options) (*writer, error) {
 	if o.FalsePositiveChance < 1 {
 		w.filter = newFilterBuilder(o.FalsePositiveChance)
 	}
-	w.out.header(formatVersion)
+	w.stats.NewFormat = o.NewFormat
+	if o.NewFormat {
+		w.out.header(version2)
+	} else {
+		w.out.header(version1)
+	}
 	return w, nil
 }
 
@@ -148,15 +159,46 @@ const blockSlack = 8
 
 // cut ends the block, and with it the fragment.
 func (w *writer) cut(last bool) {
-	key := w.stats.Last
+	key, clustering := w.blockEnd(last)
 	if w.fragment.entries > 0 {
-		key = w.fragment.key
 		w.fragment.flags |= continues
 		w.endFragment()
 		w.fragment.flags, w.fragment.open = w.fragment.flags&hasHead|continued, w.open
 	}
 	w.stats.RawSize += int64(w.block.size)
-	w.dataIndex.addLeaf(w.out.block(dataBlock, w.compressor, w.block.finish(last)), key, w.last.Clustering)
+	contents := w.block.finish(last)
+	w.dataIndex.addLeaf(w.out.block(dataBlock, w.compressorFor(contents), contents), key, clustering)
+}
+
+// blockEnd returns what the index is to have for the block that is being cut.
+func (w *writer) blockEnd(last bool) (key, clustering []byte) {
+	if w.fragment.entries > 0 {
+		return w.fragment.key, w.last.Clustering
+	}
+	if w.NewFormat && !last {
+		if short := separator(w.stats.Last, w.fragment.key); short != nil {
+			return short, nil
+		}
+	}
+	return w.stats.Last, w.last.Clustering
+}
+
+// compressorFor returns the compressor of the next data block. It writes the dictionary ahead of
+// the first that is to use it.
+func (w *writer) compressorFor(contents []byte) compressor {
+	if !w.NewFormat || w.Codec != schema.LZ4 {
+		return w.compressor
+	}
+	ready := len(w.sample) == dictionaryBytes && w.stats.RawSize > dictionaryAfterBytes
+	w.sample = extendDictionary(w.sample, contents)
+	if !ready || len(contents) > maxMatchedBytes {
+		return w.compressor
+	}
+	if w.matcher == nil {
+		w.dictionary = w.out.block(dictionaryBlock, w.compressor, w.sample)
+		w.matcher = newMatcher(w.sample)
+	}
+	return compressor{codec: lz4WithDictionary, matcher: w.matcher}
 }
 
 func (w *writer) endFragment() {
@@ -199,7 +241,7 @@ func (w *writer) finish(sourceErr error) (*Metadata, error) {
 	if w.filter != nil && len(w.filter.hashes) > 0 {
 		w.writeFilter()
 	}
-	d := directory{w.stats.finish(), w.dataIndex.finish(), w.filterIndex.finish(), w.writeTable()}
+	d := directory{w.stats.finish(), w.dataIndex.finish(), w.filterIndex.finish(), w.writeTable(), w.dictionary}
 	w.out.footer(w.out.block(metadataBlock, w.compressor, d.encode()))
 	if err := w.out.commit(); err != nil {
 		return nil, fmt.Errorf("writing SSTable %s: %w", w.out.path, err)
