@@ -78,8 +78,8 @@ func (n *Node) settings() map[string]string {
 func (n *Node) tableSize(t *schema.Table) (size system.Size) {
 	stats, _ := n.replica.Store().Stats(t.Storage)
 	for _, f := range stats.Files {
-		size.Partitions += f.Partitions
-		size.Bytes += f.RawSize
+		size.Partitions += f.Kept(f.Partitions)
+		size.Bytes += f.Kept(f.RawSize)
 		size.DiskBytes += f.Size
 		if len(f.Largest) > 0 {
 			size.LargestPartition = max(size.LargestPartition, f.Largest[0].Size)

@@ -29,16 +29,18 @@ type TableStats struct {
 	Building bool   `json:"building,omitzero"`
 	Strategy string `json:"strategy"`
 
-	SSTables      int         `json:"sstables"`
-	Groups        []FileGroup `json:"groups,omitzero"`
-	Damaged       []string    `json:"damaged,omitzero"`
-	Bytes         int64       `json:"bytes"`
-	RawBytes      int64       `json:"uncompressed_bytes"`
-	FilterBytes   int64       `json:"bloom_filter_bytes"`
-	MemtableBytes int64       `json:"memtable_bytes"`
-	Partitions    int64       `json:"partitions"`
-	Rows          int64       `json:"rows"`
-	Tombstones    int64       `json:"tombstones"`
+	SSTables int         `json:"sstables"`
+	Groups   []FileGroup `json:"groups,omitzero"`
+	Damaged  []string    `json:"damaged,omitzero"`
+	Bytes    int64       `json:"bytes"`
+	// GivenUpBytes estimates how much of Bytes lies in ranges that the node no longer holds.
+	GivenUpBytes  int64 `json:"given_up_bytes,omitzero"`
+	RawBytes      int64 `json:"uncompressed_bytes"`
+	FilterBytes   int64 `json:"bloom_filter_bytes"`
+	MemtableBytes int64 `json:"memtable_bytes"`
+	Partitions    int64 `json:"partitions"`
+	Rows          int64 `json:"rows"`
+	Tombstones    int64 `json:"tombstones"`
 
 	FlushedBytes   int64   `json:"flushed_bytes"`
 	CompactedBytes int64   `json:"compacted_bytes"`
@@ -119,11 +121,12 @@ func summarize(stats *storage.TableStats) TableStats {
 	}
 	for _, f := range stats.Files {
 		t.Bytes += f.Size
+		t.GivenUpBytes += f.Size - f.Live
 		t.RawBytes += f.RawSize
 		t.FilterBytes += f.FilterSize
-		t.Partitions += f.Partitions
-		t.Rows += f.Rows
-		t.Tombstones += f.Tombstones
+		t.Partitions += f.Kept(f.Partitions)
+		t.Rows += f.Kept(f.Rows)
+		t.Tombstones += f.Kept(f.Tombstones)
 		if f.Damaged {
 			t.Damaged = append(t.Damaged, f.Path)
 		}
@@ -156,6 +159,9 @@ func (s *Server) largestPartitions(stats *storage.TableStats) []PartitionSize {
 	byKey := map[string]PartitionSize{}
 	for _, f := range stats.Files {
 		for _, p := range f.Largest {
+			if !f.Counts(p.Key) {
+				continue
+			}
 			_, key := s.DescribeItems(insight.Partition{Table: stats.Table.Storage, Key: p.Key.Raw()})
 			key = cmp.Or(key, s.formatKey(stats.Table, p.Key), fmt.Sprintf("0x%x", p.Key.Raw()))
 			byKey[key] = PartitionSize{key, byKey[key].Bytes + p.Size, byKey[key].Rows + p.Rows}

@@ -70,6 +70,9 @@ func printTableStats(w io.Writer, t *admin.TableStats) {
 	for _, g := range t.Groups {
 		line("  "+g.Name, "%d, %s", g.SSTables, kit.Size(g.Bytes))
 	}
+	if t.GivenUpBytes > 0 {
+		line("  given up", "about %s, in ranges that have moved ('anillo compact' frees it)", kit.Size(t.GivenUpBytes))
+	}
 	for _, path := range t.Damaged {
 		line("  damaged", "%s (run 'anillo scrub')", path)
 	}

@@ -154,5 +154,5 @@ func (s *Store) rewriteTrimmed(ctx context.Context, e *edit) error {
 func (s *Store) copyKept(ctx context.Context, e *edit, f *file) ([]*file, error) {
 	it := s.paced(ctx, e, f.Stream(row.KeyRange{}))
 	defer it.Close()
-	return s.writeFiles(e.table, it, f.depth, nil)
+	return s.writeFiles(e.table, it, &output{depth: f.depth})
 }

@@ -1,11 +1,11 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -15,11 +15,12 @@ import (
 
 // A job is a compaction whose input files have been claimed.
 type job struct {
-	compaction.Job
+	kind         compaction.Kind
+	consolidates bool
+	output
 	table    *table
 	inputs   []*file
-	reclaims bool         // it was picked because the disk is short of space
-	written  atomic.Int64 // bytes of finished output
+	reclaims bool // it was picked because the disk is short of space
 }
 
 // newJob finds a plan's inputs among some files.
@@ -29,7 +30,11 @@ func newJob(t *table, plan compaction.Job, files []*file) *job {
 		wanted[input.ID] = true
 	}
 	inputs := slices.DeleteFunc(slices.Clone(files), func(f *file) bool { return !wanted[f.id] })
-	return &job{Job: plan, table: t, inputs: inputs}
+	j := &job{kind: plan.Kind, consolidates: plan.Consolidates, table: t, inputs: inputs}
+	widest := slices.MinFunc(inputs, func(a, b *file) int { return cmp.Compare(a.depth, b.depth) })
+	j.depth = plan.Depth
+	j.minor = !plan.Consolidates && t.isMinor(bytesOf(inputs), widest.depth)
+	return j
 }
 
 // claim marks files busy and keeps them open, unless one is taken or gone. The caller holds mu and a view that has them.
@@ -61,8 +66,8 @@ func (s *Store) unclaim(files []*file, err error) {
 // merge writes a job's output, and returns the edit that puts it in place of the inputs.
 func (s *Store) merge(ctx context.Context, j *job) (e *edit, err error) {
 	e = &edit{table: j.table, removed: j.inputs}
-	if j.Kind == compaction.Merge {
-		e.created, err = s.rewrite(ctx, e, stream(j.inputs, row.KeyRange{}), j.Depth, &j.written)
+	if j.kind == compaction.Merge {
+		e.created, err = s.rewrite(ctx, e, stream(j.inputs, row.KeyRange{}), &j.output)
 	}
 	return e, err
 }
@@ -73,7 +78,7 @@ func (s *Store) finish(j *job, e *edit, started time.Time) error {
 		return err
 	}
 	j.table.counts.compactedBytes.Add(j.written.Load())
-	s.cfg.Logger.Debug("compacted", "table", j.table.schema.Load().String(), "kind", j.Kind.String(), "depth", j.Depth,
+	s.cfg.Logger.Debug("compacted", "table", j.table.schema.Load().String(), "kind", j.kind.String(), "depth", j.depth,
 		"files", len(j.inputs), "bytes_in", bytesOf(j.inputs), "bytes_out", j.written.Load(), "took", time.Since(started))
 	return nil
 }

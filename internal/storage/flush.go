@@ -182,13 +182,16 @@ func (s *Store) writeFlushes(ctx context.Context, edits []*edit) error {
 	return workers.Wait()
 }
 
+// flushBytes estimates the size of a flush's files.
+func flushBytes(e *edit) int64 { return sizeOf(e.buffers) / memtableOverhead }
+
 func (s *Store) flushDepth(e *edit) int {
 	if !s.newFormats() {
 		return 0
 	}
 	layout := s.layout(e.table, e.table.view.Load().bytes)
 	layout.FileBytes = min(layout.FileBytes, flushFileBytes)
-	return min(layout.DepthFor(compaction.Shard{}, sizeOf(e.buffers)/memtableOverhead), maxFlushDepth)
+	return min(layout.DepthFor(compaction.Shard{}, flushBytes(e)), maxFlushDepth)
 }
 
 func (s *Store) flushShard(ctx context.Context, e *edit, shard compaction.Shard) ([]*file, error) {
@@ -199,7 +202,7 @@ func (s *Store) flushShard(ctx context.Context, e *edit, shard compaction.Shard)
 	for _, b := range e.buffers {
 		sources = append(sources, b.RangeCursor(shard.Keys()))
 	}
-	files, err := s.rewrite(ctx, e, sources, shard.Depth, nil)
+	files, err := s.rewrite(ctx, e, sources, &output{depth: shard.Depth, minor: e.table.isMinor(flushBytes(e), 0)})
 	if errors.Is(err, ErrNoTable) {
 		return nil, nil // the commit passes over the table
 	}

@@ -113,6 +113,18 @@ func TestNewRowsAreNotRewrittenOverAndOverOnANearlyFullDisk(t *testing.T) {
 	})
 }
 
+func TestSmallRunsHaveTighterFilters(t *testing.T) {
+	withNode(t, manual("t"), func(t *testing.T, n *node) {
+		n.load(2000)
+		n.load(100)
+		files := n.stats().Files
+		bits := func(f FileStats) int64 { return 8 * f.FilterSize / f.Partitions }
+		if large, small := bits(files[0]), bits(files[1]); large > 10 || small < 14 {
+			t.Errorf("the large file has %d bits a key, and the small one %d", large, small)
+		}
+	})
+}
+
 func TestGivingUpARangeRewritesNothing(t *testing.T) {
 	const partitions = 3000
 	withSmallFiles(t, plainTable("t"), func(t *testing.T, n *node) {
@@ -125,6 +137,13 @@ func TestGivingUpARangeRewritesNothing(t *testing.T) {
 		n.expectAllBut(partitions, aThird)
 		if after := fileBytes(n.stats()); created.Load() > 0 || after > before*8/10 {
 			t.Errorf("%d files were written, and %d of %d bytes are left", created.Load(), after, before)
+		}
+		var rows int64
+		for _, f := range n.stats().Files {
+			rows += f.Kept(f.Rows)
+		}
+		if rows < partitions*6/10 || rows > partitions*7/10 {
+			t.Errorf("two thirds of %d rows are estimated as %d", partitions, rows)
 		}
 		n.compact()
 		n.expectAllBut(partitions, aThird)

@@ -7,6 +7,8 @@ import (
 	"math"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
 	"github.com/anillodb/anillo/internal/storage/sstable"
@@ -87,38 +89,47 @@ func (s *Store) forgetMissingLog() error {
 	return err
 }
 
-// openTables opens the files of the tables that still exist, and returns the
-// names of all that the manifest lists.
-func (s *Store) openTables(m *manifest) (map[string]bool, error) {
-	listed := map[string]bool{}
-	var all []*file
-	defer func() { s.releaseFiles(all) }()
+// maxOpeners is how many SSTables a start opens at once. Each costs a few reads of a cold disk.
+const maxOpeners = 16
+
+// openTables opens the files of the tables that still exist, and returns their names.
+func (s *Store) openTables(m *manifest) (live map[string]bool, err error) {
+	var openers errgroup.Group
+	openers.SetLimit(maxOpeners)
+	opened := map[*table][]*file{}
 	for _, entry := range m.Tables {
 		t := s.recoverTable(row.TableID(entry.ID), entry.Epoch)
 		if t == nil {
 			continue
-		}
-		first := len(all)
-		for _, listing := range entry.Files {
-			f, err := s.openListed(t, &listing)
-			if err != nil {
-				return nil, fmt.Errorf("open table %s: %w", t.schema.Load(), err)
-			}
-			listed[f.name] = true
-			all = append(all, f)
 		}
 		t.flushed = entry.Flushed
 		t.arrivals = entry.Arrivals
 		if m.version() == listingManifest {
 			t.arrivals = arrivals{{UpTo: stillArriving, Oldest: math.MinInt64}}
 		}
-		files := newVersion(all[first:len(all):len(all)])
-		t.view.Store(newView(nil, files))
-		s.fileBytes.Add(files.bytes)
+		files := make([]*file, len(entry.Files))
+		opened[t] = files
+		for i := range files {
+			openers.Go(func() (err error) {
+				files[i], err = s.openListed(t, &entry.Files[i])
+				return err
+			})
+		}
+	}
+	err = openers.Wait()
+	live = map[string]bool{}
+	for t, files := range opened {
+		files = without(files, []*file{nil}) // after an error, the caller closes the rest with their tables
+		for _, f := range files {
+			live[f.name] = true
+		}
+		t.view.Store(newView(nil, newVersion(files)))
+		s.releaseFiles(files)
+		s.fileBytes.Add(bytesOf(files))
 		s.updateBacklog(t)
 		s.enqueue(t)
 	}
-	return listed, nil
+	return live, err
 }
 
 func (s *Store) openListed(t *table, listing *manifestFile) (*file, error) {
@@ -130,7 +141,7 @@ func (s *Store) openListed(t *table, listing *manifestFile) (*file, error) {
 		f = newFile(unreadable{err}, listing.ID, listing.Name)
 		f.damaged.Store(true)
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("open table %s: %w", t.schema.Load(), err)
 	case s.journaled.Load():
 		f.depth = listing.Depth
 	default:

@@ -12,10 +12,29 @@ import (
 	"github.com/anillodb/anillo/internal/storage/sstable"
 )
 
+// An output says how the files of a flush or a compaction are written.
+type output struct {
+	depth int // there is a file for each shard of this depth
+	// minor says that the files hold little of what the table has for their tokens. Nearly every
+	// read must rule them out, and a tighter Bloom filter costs them few bytes.
+	minor   bool
+	written atomic.Int64 // bytes of finished files
+}
+
+const (
+	minorShare        = 8  // one part in so many of the table
+	minorFilterFactor = 10 // how many times rarer a minor file's false positives are
+)
+
+// isMinor judges output of so many bytes over a shard of some depth.
+func (t *table) isMinor(size int64, depth int) bool {
+	v := t.view.Load()
+	return v != nil && size < compaction.ShareOf(v.bytes, depth)/minorShare
+}
+
 // rewrite merges and closes the sources, which read the edit's buffers or removed files, and writes
-// what is worth keeping to a file for each shard of a depth. Flushes and compactions both end here,
-// so they purge by the same rule.
-func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, depth int, written *atomic.Int64) ([]*file, error) {
+// what is worth keeping. Flushes and compactions both end here, so they purge by the same rule.
+func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, out *output) ([]*file, error) {
 	def := e.table.schema.Load()
 	purge := row.PurgeOptions{
 		Now:             s.ExpiryTime(),
@@ -27,13 +46,12 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, de
 	}
 	it := row.Purge(s.paced(ctx, e, row.Merge(false, sources...)), purge)
 	defer it.Close()
-	return s.writeFiles(e.table, it, depth, written)
+	return s.writeFiles(e.table, it, out)
 }
 
-// writeFiles writes partitions to a file for each shard of a depth, and adds their sizes to written, which may be nil.
-func (s *Store) writeFiles(t *table, it row.Iterator, depth int, written *atomic.Int64) (files []*file, err error) {
-	for shard := (shardIterator{Iterator: it, depth: depth}); shard.advance(); {
-		f, err := s.writeFile(t, &shard)
+func (s *Store) writeFiles(t *table, it row.Iterator, out *output) (files []*file, err error) {
+	for shard := (shardIterator{Iterator: it, depth: out.depth}); shard.advance(); {
+		f, err := s.writeFile(t, &shard, out.minor)
 		if err != nil {
 			s.discardFiles(files)
 			return nil, err
@@ -41,11 +59,9 @@ func (s *Store) writeFiles(t *table, it row.Iterator, depth int, written *atomic
 		if f == nil {
 			continue
 		}
-		f.depth = depth
+		f.depth = out.depth
 		files = append(files, f)
-		if written != nil {
-			written.Add(f.meta.Size)
-		}
+		out.written.Add(f.meta.Size)
 	}
 	if err := it.Err(); err != nil {
 		s.discardFiles(files)
@@ -55,10 +71,14 @@ func (s *Store) writeFiles(t *table, it row.Iterator, depth int, written *atomic
 }
 
 // writeFile returns nil if there is nothing to write.
-func (s *Store) writeFile(t *table, it row.Iterator) (*file, error) {
+func (s *Store) writeFile(t *table, it row.Iterator, minor bool) (*file, error) {
 	def := t.schema.Load()
 	id, name := s.nextFile(def)
-	meta, err := sstable.Write(s.cfg.FS, s.path(tablesDir, name), it, s.fileOptions(def))
+	options := s.fileOptions(def)
+	if minor && options.FalsePositiveChance < 1 {
+		options.FalsePositiveChance /= minorFilterFactor
+	}
+	meta, err := sstable.Write(s.cfg.FS, s.path(tablesDir, name), it, options)
 	if err == nil && meta == nil {
 		return nil, nil
 	}

@@ -73,7 +73,7 @@ func (sp space) allows(running []*job, next *job) bool {
 // judgeReclaim stops merging a table for space if that has freed little: its rows are new, not overwritten. The caller holds mu.
 func (t *table) judgeReclaim(j *job) {
 	v, read := t.view.Load(), bytesOf(j.inputs)
-	if v != nil && j.reclaims && j.Consolidates && read-j.written.Load() < read/futileShare {
+	if v != nil && j.reclaims && j.consolidates && read-j.written.Load() < read/futileShare {
 		t.reclaimAfter = t.counts.flushedBytes.Load() + 1 + v.bytes/retryShare
 	}
 }

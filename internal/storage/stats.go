@@ -48,6 +48,17 @@ type FileStats struct {
 	Damaged bool // found to be, so far
 }
 
+// Kept estimates how much of one of the file's totals, such as its rows, lies in the keys that count.
+func (f *FileStats) Kept(total int64) int64 {
+	if f.Live >= f.Size {
+		return total
+	}
+	return int64(float64(total) * float64(f.Live) / float64(f.Size))
+}
+
+// Counts reports whether a key is one that the file has not given up.
+func (f *FileStats) Counts(key row.Key) bool { return f.Keep == nil || containsKey(f.Keep, key) }
+
 // Usage describes a store's memory and disk.
 type Usage struct {
 	MemtableBytes int64

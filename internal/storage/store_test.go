@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -273,6 +274,29 @@ func TestFrozenFormats(t *testing.T) {
 	data, _ := hex.DecodeString(frozenRecord)
 	if must(t, r.decode(data)); r.arrival != 5 || r.epoch != 3 || string(r.mutation[0].Key) != "k" || !bytes.Equal(r.append(nil), data) {
 		t.Errorf("the record was read as %+v", r)
+	}
+}
+
+// A version 2 manifest and its journal, whose last line was never committed.
+const (
+	frozenJournal = `{"id":"01000000-0000-0000-0000-000000000000","epoch":3,"flushed":40,"files":[{"id":1,"name":"ks.t-000001.sst"}]}
+{"id":"02000000-0000-0000-0000-000000000000","epoch":3,"flushed":84,"files":[{"id":2,"name":"ks.u-000002.sst","depth":1,` +
+		`"keep":[["","EAAAAAAAAAA="]],"live":700}],"arrivals":[{"up_to":84,"oldest":5}]}
+{"id":"01000000-0000-0000-0000-000000000000","epoch":0,"flushed":0,"files":null,"dropped":true}
+{"id":"02000000-0000-0000-0000-000000000000","epoch":3,"flu`
+	frozenPointer = "ANMF\x00\x00\x00\x02\xb8\xb1\xc2\xde" + `{"replay_from":84,"last_file":2,"journal":{"number":7,"bytes":409,"crc":3018454700}}`
+)
+
+func TestFrozenJournal(t *testing.T) {
+	fs := vfs.NewMem()
+	must(t, errors.Join(vfs.WriteFile(fs, manifestName, []byte(frozenPointer)), vfs.WriteFile(fs, "manifest-000007", []byte(frozenJournal))))
+	m, err := readManifest(fs, manifestName)
+	must(t, err)
+	tables, err := (&journal{fs: fs, journalExtent: m.Journal}).read()
+	must(t, err)
+	const want = "[{02000000-0000-0000-0000-000000000000 3 84 [{2 ks.u-000002.sst 0 1 [[[] [16 0 0 0 0 0 0 0]]] 700}] [{84 5}] false}]"
+	if got := fmt.Sprint(tables); got != want || m.ReplayFrom != 84 || m.LastFile != 2 {
+		t.Errorf("the manifest was read as %+v, with the tables %s", m, got)
 	}
 }
 

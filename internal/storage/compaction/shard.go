@@ -43,6 +43,9 @@ func Position(key row.Key) uint64 {
 // lowBits returns the bits of a position that differ within a shard.
 func lowBits(depth int) uint64 { return ^uint64(0) >> (childBits * depth) }
 
+// ShareOf returns how much of a total lies in one shard of a depth, if it is spread evenly.
+func ShareOf(total int64, depth int) int64 { return total >> (childBits * depth) }
+
 // Keys returns the keys of the shard.
 func (s Shard) Keys() (keys row.KeyRange) {
 	if s.start > 0 {
