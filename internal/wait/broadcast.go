@@ -28,3 +28,14 @@ func (b *Broadcast) Notify() {
 		b.next = nil
 	}
 }
+
+// await returns once done is true, which it asks again after each Notify.
+func (b *Broadcast) await(done func() bool) {
+	for {
+		changed := b.Next()
+		if done() {
+			return
+		}
+		<-changed
+	}
+}

@@ -1,86 +1,135 @@
 package commitlog
 
 import (
-	"errors"
-	"sync"
+	"runtime"
+	"sync/atomic"
 
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
-// maxBufferedBytes is how much of a segment may wait in memory for the next sync.
-const maxBufferedBytes = 1 << 20
+// The records of a Buffered log wait in memory, and go to the kernel in one call just before each
+// sync. That costs far less than writing through a mapping, whose pages fault anew after every sync.
+//
+// It also lets appenders run side by side: each claims its stretch of the open buffer with one atomic
+// step, and copies its record with no lock held. The log's mutex is taken only to change buffers.
 
-// A bufferedSegment keeps what is written to it in memory, and hands it to the kernel in one call
-// just before each sync. That costs far less than writing through a mapping, whose pages fault
-// anew after every sync.
-type bufferedSegment struct {
-	vfs.ReservedFile
+const (
+	maxBufferBytes = 256 << 10
+	// maxBuffers is how many buffers may be filled between two syncs. Records then go straight to the file.
+	maxBuffers = 4
+	// maxSpares is how many emptied buffers are kept for reuse.
+	maxSpares = maxBuffers
 
-	mu       sync.Mutex
-	end      int64 // of all that has been written
-	buffer   []byte
-	bufferAt int64
+	// sealed, in a buffer's claimed, refuses further claims.
+	sealed = 1 << 62
+)
 
-	spare []byte // belongs to whoever syncs
+// A buffer is a stretch of one segment. Only a segment whose space is reserved gets any:
+// otherwise a full disk would show only at the sync, whose failure is final.
+type buffer struct {
+	file   vfs.ReservedFile
+	offset int64    // in the file
+	start  Position // in the log
+	data   []byte
+
+	claimed, filled atomic.Int64 // bytes
 }
 
-// buffered returns f with a buffer, if its space is reserved: otherwise a full disk would show
-// only at the sync, whose failure is final.
-func buffered(f vfs.File) vfs.File {
-	if reserved, ok := f.(vfs.ReservedFile); ok {
-		return &bufferedSegment{ReservedFile: reserved}
+func (b *buffer) length() int64 { return b.claimed.Load() &^ sealed }
+
+// append adds a record, unless the buffer is nil, sealed or too full.
+func (b *buffer) append(record []byte, sum uint32, synced Position) (end Position, ok bool) {
+	size := int64(recordHeaderBytes + len(record))
+	at, ok := b.claim(size)
+	if !ok {
+		return 0, false
 	}
-	return f
+	appendRecord(b.data[at:at], record, sum, b.start+Position(at), synced)
+	b.filled.Add(size)
+	return b.start + Position(at+size), true
 }
 
-// Write must not run beside another Write.
-func (s *bufferedSegment) Write(p []byte) (int, error) {
-	offset, kept := s.keep(p)
-	if kept {
-		return len(p), nil
+func (b *buffer) claim(size int64) (at int64, ok bool) {
+	for b != nil {
+		at = b.claimed.Load()
+		if at+size > int64(len(b.data)) {
+			break
+		}
+		if b.claimed.CompareAndSwap(at, at+size) {
+			return at, true
+		}
 	}
-	if err := s.WriteReserved(p, offset); err != nil {
-		return 0, err
-	}
-	return len(p), nil
+	return 0, false
 }
 
-// keep returns where p belongs in the file, and buffers it if it fits and follows what is buffered.
-func (s *bufferedSegment) keep(p []byte) (offset int64, kept bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	offset = s.end
-	s.end += int64(len(p))
-	if len(s.buffer) == 0 {
-		s.bufferAt = offset
+// writeOut hands a sealed buffer to the kernel.
+func (b *buffer) writeOut() error {
+	for b.filled.Load() < b.length() {
+		runtime.Gosched() // an appender is in the middle of its copy
 	}
-	if s.bufferAt+int64(len(s.buffer)) != offset || len(s.buffer)+len(p) > maxBufferedBytes {
-		return offset, false
-	}
-	s.buffer = append(s.buffer, p...)
-	return offset, true
+	return b.file.WriteReserved(b.data[:b.length()], b.offset)
 }
 
-func (s *bufferedSegment) flush() error {
-	s.mu.Lock()
-	data, offset := s.buffer, s.bufferAt
-	s.buffer = s.spare[:0]
-	s.mu.Unlock()
-	s.spare = data
-	if len(data) == 0 {
+func (l *Log) bufferBytes() int64 { return min(maxBufferBytes, l.segmentBytes) }
+
+// reserved returns a segment if it takes buffers, or else nil.
+func (l *Log) reserved(segment vfs.File) vfs.ReservedFile {
+	if !l.buffered {
 		return nil
 	}
-	return s.WriteReserved(data, offset)
+	reserved, _ := segment.(vfs.ReservedFile)
+	return reserved
 }
 
-// Sync must not run beside another Sync, or Close.
-func (s *bufferedSegment) Sync() error {
-	if err := s.flush(); err != nil {
-		return err
+// offset returns where the log ends in its last segment. The caller holds mu, and has sealed the buffer.
+func (l *Log) offset() int64 { return int64(l.End() - l.bases[len(l.bases)-1]) }
+
+// newBuffer returns a buffer that starts at the log's end, or nil if there can be none.
+// The caller holds mu, and has sealed the last.
+func (l *Log) newBuffer() *buffer {
+	segment := l.reserved(l.open[len(l.open)-1])
+	if segment == nil || l.err() != nil || l.room == 0 || len(l.unwritten) >= maxBuffers {
+		return nil
 	}
-	return s.ReservedFile.Sync()
+	var data []byte
+	if last := len(l.spares) - 1; last >= 0 {
+		data, l.spares = l.spares[last], l.spares[:last]
+	} else {
+		data = make([]byte, l.bufferBytes())
+	}
+	return &buffer{file: segment, offset: l.offset(), start: l.End(), data: data[:min(l.room, int64(cap(data)))]}
 }
 
-func (s *bufferedSegment) Close() error {
-	return errors.Join(s.flush(), s.ReservedFile.Close())
+// seal ends the open buffer, if there is one. Until another is opened, the log's end and room
+// change only under mu. The caller holds mu.
+func (l *Log) seal() {
+	b := l.buffer.Load()
+	if b == nil {
+		return
+	}
+	length := b.claimed.Or(sealed)
+	l.room -= length
+	l.end.Add(uint64(length))
+	l.buffer.Store(nil)
+	if length > 0 {
+		l.unwritten = append(l.unwritten, b)
+	} else {
+		l.recycle(b)
+	}
+}
+
+// recycle keeps the memory of a buffer that holds nothing unwritten. The caller holds mu.
+func (l *Log) recycle(b *buffer) {
+	if len(l.spares) < maxSpares {
+		l.spares = append(l.spares, b.data)
+	}
+}
+
+func writeOut(buffers []*buffer) error {
+	for _, b := range buffers {
+		if err := b.writeOut(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -3,16 +3,22 @@ package commitlog
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/vfs"
 )
+
+const maxBufferedBytes = maxBuffers * maxBufferBytes
 
 func TestABufferedLogHoldsAllThatWasSynced(t *testing.T) {
 	t.Run("disk", func(t *testing.T) { syncBesideAppends(t, vfs.OS, t.TempDir()) })
@@ -53,6 +59,81 @@ func syncBesideAppends(t *testing.T, fs vfs.FS, dir string) {
 	}
 }
 
+func TestAppendersSideBySideAreToldOnlyOfWhatIsDurable(t *testing.T) {
+	const appenders, each = 8, 3 * maxNotified / 4
+	mem := vfs.NewMem()
+	l, err := Open(Config{FS: mem, Dir: "log", SegmentBytes: 2 * maxBufferBytes, Buffered: true, SyncTimeout: time.Hour}, nil)
+	must(t, err)
+	var mu sync.Mutex
+	written := map[Position]string{}
+	var running sync.WaitGroup
+	for appender := range appenders {
+		running.Go(func() {
+			for i := range each {
+				record := fmt.Sprint(appender, i, strings.Repeat("x", i))
+				end, err := l.Append([]byte(record))
+				if err == nil && i%100 == 99 {
+					err = l.Await(end)
+				}
+				if err != nil {
+					t.Error(err)
+				}
+				running.Add(1)
+				l.Notify(nil, end, func(synced bool) {
+					defer running.Done()
+					if !synced || l.Synced() < end {
+						t.Errorf("told %v of %d, with the log synced up to %d", synced, end, l.Synced())
+					}
+					mu.Lock()
+					defer mu.Unlock()
+					written[end] = record
+				})
+			}
+		})
+	}
+	running.Wait()
+	crashed := mem.Crash(nil)
+	must(t, l.Close())
+
+	found := map[Position]string{}
+	l, err = Open(Config{FS: crashed, Dir: "log"}, func(end Position, record []byte) error {
+		found[end] = string(record)
+		return nil
+	})
+	must(t, err)
+	must(t, l.Close())
+	if len(written) != appenders*each || !maps.Equal(found, written) {
+		t.Errorf("replayed %d records that are not the %d acknowledged", len(found), len(written))
+	}
+}
+
+func TestAppendsTakeNoLockWhileTheBufferHasRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, err := Open(Config{FS: vfs.NewMem(), Dir: "log", Buffered: true}, nil)
+		must(t, err)
+		appendAll(t, l, "opens a buffer")
+		const waiters = 2*maxNotified + 1
+		var batch inline.Batch
+		var told atomic.Int64
+		batch.Begin()
+		l.mu.Lock()
+		for range waiters {
+			l.Notify(&batch, appendAll(t, l, "record"), func(synced bool) {
+				if synced {
+					told.Add(1)
+				}
+			})
+		}
+		l.mu.Unlock()
+		batch.End()
+		synctest.Wait()
+		if told.Load() != waiters {
+			t.Errorf("%d of %d were told of the sync", told.Load(), waiters)
+		}
+		must(t, l.Close())
+	})
+}
+
 // expectOnDisk syncs the log, and counts the records that its files then have.
 func expectOnDisk(t *testing.T, l *Log, upTo Position, want int) {
 	err := l.Sync(upTo)
@@ -72,7 +153,7 @@ func TestASegmentWithoutReservedSpaceIsNotBuffered(t *testing.T) {
 	f, err := vfs.OS.Create(t.TempDir() + "/segment")
 	must(t, err)
 	defer f.Close()
-	if buffered(f) != f {
+	if (&Log{buffered: true}).reserved(f) != nil {
 		t.Error("a full disk would fail the sync in place of the append")
 	}
 }
@@ -92,7 +173,9 @@ func TestBufferedRecordsReachTheDiskInOneWriteWhoseFailureIsFinal(t *testing.T) 
 		l, err := Open(Config{FS: fs, Dir: "log", Buffered: true}, nil)
 		must(t, err)
 		synced := []string{"one", "two", "three"}
-		must(t, l.Sync(appendAll(t, l, synced...)))
+		end := appendAll(t, l, synced...)
+		writes = 0 // the segment's header
+		must(t, l.Sync(end))
 		if writes != 1 {
 			t.Errorf("a sync took %d writes", writes)
 		}

@@ -12,13 +12,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/stripe"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -73,27 +73,32 @@ type Log struct {
 	slowSyncEnded      atomic.Pointer[time.Time]
 	refusal            atomic.Pointer[refusal] // written under mu
 
-	end    atomic.Uint64 // written under mu
-	synced atomic.Uint64 // written under mu
+	// These are written under mu.
+	buffer  atomic.Pointer[buffer] // the one that takes appends, or nil
+	end     atomic.Uint64          // where that buffer starts, or else the log ends
+	synced  atomic.Uint64
+	overdue atomic.Bool           // the sync in progress has outlasted the timeout
+	ended   atomic.Pointer[error] // why the log takes no more records
 
 	mu         sync.Mutex
 	changed    sync.Cond  // a sync, a roll or a discard has ended
 	bases      []Position // where each segment on disk starts
 	open       []vfs.File // segments not yet wholly synced; the last takes appends
-	room       int64      // bytes left in the last segment
+	room       int64      // bytes left in the last segment, from end on
+	unwritten  []*buffer  // sealed, and waiting for the next sync
+	spares     [][]byte
 	nextBytes  int64
 	newNames   bool         // the directory has changed since the last sync
 	rolling    *rollAttempt // or nil
 	syncing    bool
 	discarding bool
-	overdue    bool // the sync in progress has outlasted the timeout
-	err        error
 	scratch    []byte
-	waiters    []waiter
 
-	wanted inline.Signal // asks the syncer not to wait for its next turn
-	stop   chan struct{}
-	syncer sync.WaitGroup
+	rooms [stripe.Count]waitingRoom
+
+	wanted            inline.Signal // asks the syncer not to wait for its next turn
+	stop              chan struct{}
+	syncer, notifiers sync.WaitGroup
 }
 
 // Open passes every record from cfg.From on to replay, in order and with the
@@ -120,6 +125,9 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 	}
 	l.nextBytes = min(firstSegmentBytes, l.segmentBytes)
 	l.changed.L = &l.mu
+	for i := range l.rooms {
+		l.rooms[i].changed.L = &l.rooms[i].mu
+	}
 	l.end.Store(uint64(end))
 	l.synced.Store(uint64(end))
 	l.syncer.Go(l.syncInBackground)
@@ -127,7 +135,20 @@ func Open(cfg Config, replay func(end Position, record []byte) error) (*Log, err
 }
 
 // End returns the position after the last record.
-func (l *Log) End() Position { return Position(l.end.Load()) }
+func (l *Log) End() Position {
+	if b := l.buffer.Load(); b != nil {
+		return b.start + Position(b.length())
+	}
+	return Position(l.end.Load())
+}
+
+// err returns why the log takes no more records, or nil.
+func (l *Log) err() error {
+	if err := l.ended.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
 
 // Synced returns the position up to which the log is durable.
 func (l *Log) Synced() Position { return Position(l.synced.Load()) }
@@ -139,36 +160,68 @@ func (l *Log) Append(record []byte) (Position, error) {
 	if len(record) == 0 || len(record) > l.recordBytes {
 		return 0, fmt.Errorf("a commit log record holds 1 to %d bytes, not %d", l.recordBytes, len(record))
 	}
-	sum, size := checksum(record), int64(recordHeaderBytes+len(record))
+	sum := checksum(record)
+	if end, ok := l.buffer.Load().append(record, sum, l.Synced()); ok {
+		return end, nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.err == nil && l.room < size {
-		if err := l.roll(size); err != nil {
-			err = cmp.Or(l.err, err)
-			l.noteOutcome(err)
-			return 0, err
-		}
-	}
-	if l.err != nil {
-		return 0, l.err
-	}
-	end, err := l.write(record, sum)
+	end, err := l.appendLocked(record, sum)
 	l.noteOutcome(err)
 	return end, err
 }
 
-// write is the one file call made under mu: it is a copy into a buffer or the page cache.
+// appendLocked is for a record that the open buffer has refused. It may release mu.
+func (l *Log) appendLocked(record []byte, sum uint32) (Position, error) {
+	size := int64(recordHeaderBytes + len(record))
+	for {
+		// Another appender may have opened a buffer meanwhile.
+		if end, ok := l.buffer.Load().append(record, sum, l.Synced()); ok {
+			return end, nil
+		}
+		l.seal()
+		if err := l.err(); err != nil {
+			return 0, err
+		}
+		if l.room >= size {
+			break
+		}
+		if err := l.roll(size); err != nil {
+			return 0, cmp.Or(l.err(), err)
+		}
+	}
+	if size <= l.bufferBytes() {
+		b := l.newBuffer()
+		if end, ok := b.append(record, sum, l.Synced()); ok {
+			l.buffer.Store(b)
+			return end, nil
+		}
+	}
+	return l.write(record, sum)
+}
+
+// write is the one file call made under mu: it is a copy into the page cache. An append that has
+// returned from it survives the process only because all before it have, so they take turns.
 func (l *Log) write(record []byte, sum uint32) (Position, error) {
 	framed := appendRecord(l.scratch[:0], record, sum, l.End(), l.Synced())
 	if cap(framed) <= maxScratchBytes {
 		l.scratch = framed
 	}
-	if _, err := l.open[len(l.open)-1].Write(framed); err != nil {
+	if err := l.writeAt(l.open[len(l.open)-1], framed, l.offset()); err != nil {
 		l.room = 0 // the next segment starts at the old end, which cuts off the fragment
 		return 0, err
 	}
 	l.room -= int64(len(framed))
 	return Position(l.end.Add(uint64(len(framed)))), nil
+}
+
+// writeAt writes at offset, which is the end of all that a segment has been given, in buffers too.
+func (l *Log) writeAt(segment vfs.File, data []byte, offset int64) error {
+	if reserved := l.reserved(segment); reserved != nil {
+		return reserved.WriteReserved(data, offset)
+	}
+	_, err := segment.Write(data)
+	return err
 }
 
 // roll takes one step towards a segment with room for size bytes. It releases mu.
@@ -179,7 +232,7 @@ func (l *Log) roll(size int64) error {
 	}
 	attempt := l.rolling
 	switch {
-	case attempt == nil && l.overdue, attempt != nil && attempt.overdue:
+	case attempt == nil && l.overdue.Load(), attempt != nil && attempt.overdue:
 		return l.errOverdue()
 	case attempt == nil:
 		l.wanted.Wake()
@@ -231,10 +284,7 @@ func (l *Log) createSegment(base Position, size int64, first bool) (vfs.File, er
 	if err != nil {
 		return nil, err
 	}
-	if l.buffered {
-		f = buffered(f)
-	}
-	_, err = f.Write(appendSegmentHeader(nil, base))
+	err = l.writeAt(f, appendSegmentHeader(nil, base), 0)
 	if err == nil && first {
 		// Recovery sees the loss of any segment but the oldest, as a gap.
 		err = l.syncDir()
@@ -243,95 +293,6 @@ func (l *Log) createSegment(base Position, size int64, first bool) (vfs.File, er
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
-}
-
-// Sync returns once the log is durable up to the given position.
-func (l *Log) Sync(upTo Position) error {
-	upTo = min(upTo, l.End())
-	if l.Synced() >= upTo {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.Synced() < upTo {
-		if l.err != nil {
-			return l.err
-		}
-		l.syncStep()
-	}
-	return nil
-}
-
-// syncStep waits for the sync in progress, or else syncs all that has been appended. It releases mu.
-func (l *Log) syncStep() {
-	if l.syncing {
-		l.changed.Wait()
-		return
-	}
-	end, files, newNames := l.end.Load(), l.open, l.newNames
-	l.syncing, l.newNames = true, false
-	l.mu.Unlock()
-	err := l.syncFiles(files, newNames)
-	l.mu.Lock()
-	l.syncing = false
-	l.open = l.open[len(files)-1:]
-	if err != nil {
-		l.fail(err)
-	}
-	if l.err == nil {
-		l.synced.Store(end)
-	}
-	l.changed.Broadcast()
-}
-
-// fail ends the log after a failed fsync, since the next could succeed without what this one lost. The caller holds mu.
-func (l *Log) fail(err error) {
-	if l.err == nil {
-		l.err = fmt.Errorf("%w: %w", ErrSyncFailed, err)
-		l.noteOutcome(l.err)
-	}
-}
-
-// syncDir is for the changes of names that are not synced along with records. It takes mu.
-func (l *Log) syncDir() error {
-	err := l.fs.SyncDir(l.dir)
-	if err != nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.fail(err)
-	}
-	return err
-}
-
-// syncFiles syncs the segments, and closes all but the last.
-func (l *Log) syncFiles(files []vfs.File, newNames bool) (err error) {
-	for i, f := range files {
-		err = errors.Join(err, f.Sync())
-		if i < len(files)-1 {
-			err = errors.Join(err, f.Close())
-		}
-	}
-	if newNames {
-		err = errors.Join(err, l.fs.SyncDir(l.dir))
-	}
-	return err
-}
-
-func (l *Log) syncInBackground() {
-	ticker := time.NewTicker(SyncInterval)
-	defer ticker.Stop()
-	var scratch []waiter
-	for {
-		select {
-		case <-ticker.C:
-		case <-l.wanted:
-			runtime.Gosched() // whoever else is ready to run may have a record for the same sync
-		case <-l.stop:
-			return
-		}
-		l.syncWatched()
-		scratch = l.notifyWaiters(scratch)
-	}
 }
 
 // Discard deletes the synced segments that hold nothing after the given position.
@@ -367,16 +328,20 @@ func (l *Log) Close() error {
 	for l.rolling != nil || l.syncing {
 		l.changed.Wait()
 	}
-	if l.err == nil && l.room >= recordHeaderBytes {
+	l.seal()
+	// What was appended after the sync is left to the kernel.
+	if l.err() == nil && writeOut(l.unwritten) == nil && l.room >= recordHeaderBytes {
 		// An empty record vouches for the last real ones, so that damage to them
 		// is not taken for a crash. Without it the log is as sound.
 		_, _ = l.write(nil, checksum(nil))
 	}
 	files := l.open
-	l.open, l.err = nil, ErrClosed
+	l.open = nil
+	l.ended.Store(new(ErrClosed))
 	l.changed.Broadcast()
 	l.mu.Unlock()
 	l.notifyWaiters(nil)
+	l.notifiers.Wait()
 	for _, f := range files {
 		err = errors.Join(err, f.Close())
 	}

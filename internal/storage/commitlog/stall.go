@@ -90,12 +90,12 @@ func (l *Log) syncWatched() {
 	// An append that is stuck in the disk holds mu, and so shows as a stall here.
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.overdue = false
+	l.overdue.Store(false)
 }
 
 func (l *Log) giveUpOn(end Position) {
 	l.mu.Lock()
-	l.overdue = l.Synced() < end
+	l.overdue.Store(l.Synced() < end)
 	l.changed.Broadcast()
 	l.mu.Unlock()
 	l.notifyWaiters(nil)
@@ -103,25 +103,4 @@ func (l *Log) giveUpOn(end Position) {
 
 func (l *Log) errOverdue() error {
 	return fmt.Errorf("%w: a write to %s has taken over %v", ErrStalled, l.dir, l.timeout)
-}
-
-// Await is Sync for a caller that has a client waiting: with a SyncTimeout, it gives up after about that long.
-func (l *Log) Await(upTo Position) error {
-	if l.timeout == 0 {
-		return l.Sync(upTo)
-	}
-	upTo = min(upTo, l.End())
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.Synced() < upTo {
-		switch {
-		case l.err != nil:
-			return l.err
-		case l.overdue:
-			return l.errOverdue()
-		}
-		l.wanted.Wake()
-		l.changed.Wait()
-	}
-	return nil
 }
