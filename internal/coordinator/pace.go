@@ -26,6 +26,9 @@ func (p *pace) now() time.Duration { return time.Since(p.origin) }
 func (p *pace) observeSince(began time.Duration) {
 	latency := p.now() - began
 	average := p.average.Load()
+	if slowFactor*max(latency, time.Duration(average)) <= minPatience {
+		return // patience would stay at its least, and cores would contend for the store
+	}
 	if patience := p.patience(); latency >= patience {
 		latency = patience / slowFactor * 5 / 4
 	}

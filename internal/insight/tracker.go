@@ -40,6 +40,7 @@ type Tracker struct {
 	now    func() time.Time
 	random func() uint32
 	skip   atomic.Uint32 // a request is counted if its random number has none of these bits
+	missed atomic.Int64  // the weight of the samples that found mu held, which later ones take over
 
 	mu      sync.Mutex
 	second  int64
@@ -77,13 +78,24 @@ func (t *Tracker) Sample() (weight int) {
 	return 0
 }
 
-// Count adds a sampled request.
+// Count adds a sampled request. On a busy node it never waits for another.
 func (t *Tracker) Count(r Request, weight int) {
 	now, token := t.now(), row.Token(r.Key)
-	t.mu.Lock()
+	if weight == 1 {
+		t.mu.Lock()
+	} else if !t.mu.TryLock() {
+		t.missed.Add(int64(weight))
+		return
+	}
 	defer t.mu.Unlock()
 	if second := now.Unix(); second != t.second {
 		t.second, t.samples = second, 0
+		t.missed.Store(0)
+	}
+	missed := min(t.missed.Load(), int64(weight))
+	if missed > 0 {
+		t.missed.Add(-missed)
+		weight += int(missed)
 	}
 	if t.samples%samplesPerStep == 0 {
 		t.skip.Store(1<<min(t.samples/samplesPerStep, maxSteps) - 1)

@@ -1,16 +1,17 @@
 // Package measure counts a front door's requests and their latency, and describes
 // the figures that a node exports.
 //
-// Measuring a request reads the monotonic clock twice and adds to two counters.
+// Measuring a request reads the monotonic clock twice and adds to two striped counters.
 // It takes no lock and allocates nothing.
 package measure
 
 import (
 	"math/bits"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/anillodb/anillo/internal/stripe"
 )
 
 // Kind is what a request does to stored rows.
@@ -56,8 +57,8 @@ type Meter struct {
 	slowLog    *rate.Limiter
 	failureLog *rate.Limiter
 	byKind     [kinds]struct {
-		total, errors, slow atomic.Int64
-		buckets             [buckets]atomic.Int64
+		total, errors, slow stripe.Counter
+		buckets             [buckets]stripe.Counter
 	}
 }
 

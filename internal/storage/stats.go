@@ -7,6 +7,7 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/compaction"
 	"github.com/anillodb/anillo/internal/storage/sstable"
+	"github.com/anillodb/anillo/internal/stripe"
 )
 
 // MaxFilesPerRead is the last bucket of [TableStats.FilesPerRead], which also counts all above it.
@@ -111,10 +112,11 @@ func (s *Store) describeFiles(t *table, files []*file) (stats []FileStats) {
 
 // counts are a table's running totals. A usual read adds to just one of them.
 type counts struct {
-	filesPerRead                            [MaxFilesPerRead + 1]atomic.Int64
-	falsePositives, scans                   atomic.Int64
-	sampledReads, tombstones, maxTombstones atomic.Int64
-	flushedBytes, compactedBytes            atomic.Int64
+	filesPerRead                 [MaxFilesPerRead + 1]stripe.Counter
+	falsePositives, scans        stripe.Counter
+	sampledReads, tombstones     stripe.Counter
+	maxTombstones                atomic.Int64
+	flushedBytes, compactedBytes atomic.Int64
 }
 
 // noteRead counts a read of one partition, and reports whether to count its tombstones.
