@@ -90,36 +90,25 @@ func BenchmarkRead(b *testing.B) {
 	}
 }
 
-// BenchmarkFlushTables flushes tables of one row each, together and one at a time. The time for a table should not grow with their number.
+// BenchmarkFlushTables flushes tables of one row each. The time for a table should not grow with their number.
 func BenchmarkFlushTables(b *testing.B) {
 	for _, count := range []int{1000, 10_000} {
-		for _, together := range []bool{true, false} {
-			b.Run(fmt.Sprintf("tables=%d/together=%t", count, together), func(b *testing.B) {
-				var tables []*schema.Table
-				for i := range count {
-					tables = append(tables, manual(fmt.Sprint(i)))
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			var tables []*schema.Table
+			for i := range count {
+				tables = append(tables, manual(fmt.Sprint(i)))
+			}
+			n := newBench(b, 1)
+			n.setTables(tables...)
+			for i := 0; b.Loop(); i++ {
+				b.StopTimer()
+				for _, n.def = range tables {
+					n.insert(i, i)
 				}
-				for range b.N {
-					b.StopTimer()
-					n := newNode(b, tables...)
-					n.cfg.Sync = SyncPeriodic
-					n.cfg.FS, n.cfg.Dir = vfs.OS, b.TempDir()
-					var err error
-					n.Store, err = Open(n.cfg)
-					must(b, err)
-					for _, n.def = range tables {
-						n.put(1, 0, "value", 1)
-					}
-					b.StartTimer()
-					for i := 0; i < count && !together; i++ {
-						must(b, n.Flush(b.Context(), tables[i].Storage))
-					}
-					must(b, n.Flush(b.Context()))
-					b.StopTimer()
-					n.stop()
-				}
-				b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*count), "µs/table")
-			})
-		}
+				b.StartTimer()
+				n.flush()
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*count), "µs/table")
+		})
 	}
 }
