@@ -18,7 +18,7 @@ import (
 const (
 	// cassandraSettings spare time and disk during the load, and do not bear on reads.
 	cassandraSettings = "compaction_throughput: 0MiB/s\ncommitlog_total_space: 1GiB"
-	// The JVM is warm once its compiler threads take under this share of its CPU time.
+	// The JVM is warm once its compiler threads take under this share of a core.
 	compilerIdle = 0.03
 	maxCPUShare  = 0.2
 )
@@ -115,7 +115,7 @@ func (t *trial) readUntilWarm(s *server) (c coldReads, warm bool, err error) {
 		for thread, after := range compilerSeconds(process) {
 			compiling += after - before[thread]
 		}
-		warm = round > 0 && compiling < compilerIdle*c.used.cpu.Seconds()
+		warm = round > 0 && compiling < compilerIdle*t.duration.Seconds()
 	}
 	return c, warm, nil
 }

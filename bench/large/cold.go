@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -126,8 +127,8 @@ func (t *trial) fio(sstables files, size int64) (float64, error) {
 	}
 	// It reads all files equally often, so a small one would stay in the device's own cache.
 	largest := slices.Max(slices.Collect(maps.Values(sstables)))
-	for path, bytes := range sstables {
-		if bytes < largest/8 {
+	for path, length := range sstables {
+		if length < largest/8 {
 			continue
 		}
 		if err := os.Link(path, filepath.Join(dir, filepath.Base(path))); err != nil {
@@ -143,6 +144,7 @@ func (t *trial) fio(sstables files, size int64) (float64, error) {
 	var report struct {
 		Jobs [1]struct{ Read struct{ IOPS float64 } }
 	}
+	printed = printed[max(bytes.IndexByte(printed, '{'), 0):] // notes come before the report
 	if err := json.Unmarshal(printed, &report); err != nil {
 		return 0, fmt.Errorf("fio's report: %w: %.200s", err, printed)
 	}

@@ -107,7 +107,6 @@ func copyTree(ctx context.Context, from, to string, place func(from, to string) 
 	})
 }
 
-// copyFile returns once the copy is on the disk.
 func copyFile(from, to string) error {
 	source, err := os.Open(from)
 	if err != nil {
@@ -119,7 +118,7 @@ func copyFile(from, to string) error {
 		return err
 	}
 	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Sync(), target.Close())
+	return errors.Join(err, target.Close())
 }
 
 // cloneFile links an SSTable, which never changes, and copies any other file.
@@ -130,8 +129,8 @@ func cloneFile(from, to string) error {
 	return copyFile(from, to)
 }
 
-// evict drops a folder's files from the page cache. A cgroup does not limit the use of pages that
-// another has brought in.
+// evict syncs a folder's files, and drops them from the page cache. A cgroup does not limit the use
+// of pages that another has brought in.
 func evict(dir string) error {
 	for path := range list(dir) {
 		f, err := os.Open(path)

@@ -24,7 +24,6 @@ import (
 )
 
 const (
-	fullness = 0.8
 	minSpeed = 0.5 // of a plain copy's
 	// maxRewritten is the share of the data that counts as nothing: the load's own flushes may be merged.
 	maxRewritten = 0.01
@@ -39,7 +38,7 @@ func measureJoin(t *trial) error {
 	var dirs []string
 	var capacity int64
 	for _, source := range sources {
-		capacity = int64(float64(list(source).total()) / fullness)
+		capacity = int64(float64(list(source).total()) / t.full)
 		dir, err := t.onVolume(source, capacity)
 		if err != nil {
 			return err
@@ -65,9 +64,10 @@ func measureJoin(t *trial) error {
 	if err != nil {
 		return err
 	}
-	const measure, goal = "adding a node to three that are 80% full", "succeeds under load"
+	measure := fmt.Sprintf("adding a node to three that are %.0f%% full", 100*t.full)
+	const goal = "succeeds under load"
 	if j.unfinished != nil {
-		t.report(measure, fmt.Sprintf("not done after %v; the load saw %s", t.maxWait, j.refusals), goal, false)
+		t.report(measure, fmt.Sprintf("not done after %v, with %s received; the load saw %s", t.maxWait, kit.Size(j.received), j.refusals), goal, false)
 		return j.unfinished
 	}
 	if err := t.checkJoined(rows); err != nil {
@@ -91,6 +91,9 @@ func (t *trial) copyRate(from, to string) (float64, error) {
 	}
 	began := time.Now()
 	if err := copyTree(t.ctx, from, to, copyFile); err != nil {
+		return 0, err
+	}
+	if err := syncVolume(to); err != nil {
 		return 0, err
 	}
 	rate := float64(list(to).total()) / time.Since(began).Seconds()

@@ -33,6 +33,7 @@ type options struct {
 	depth     int
 	duration  time.Duration // of a round of cold reads
 	overwrite float64       // the share of the rows
+	full      float64       // the share of each volume, before the join
 	joinRate  int
 	tables    int
 	heap      kit.ByteSize // Cassandra's
@@ -55,6 +56,7 @@ func parse(args []string) (*options, error) {
 	flags.IntVar(&o.depth, "depth", 64, "cold reads in flight, and fio's depth")
 	flags.DurationVar(&o.duration, "duration", 20*time.Second, "of each round of cold reads, and of fio")
 	flags.Float64Var(&o.overwrite, "overwrite", 0.35, "the share of the rows that is overwritten")
+	flags.Float64Var(&o.full, "full", 0.8, "the share of each volume that is taken before the join")
 	flags.IntVar(&o.joinRate, "join-rate", 2000, "requests a second during the join, of which half are writes")
 	flags.IntVar(&o.tables, "tables", 1000, "the smaller number of tables; the larger is ten times that")
 	flags.Var(&o.heap, "heap", "Cassandra's heap")
@@ -75,8 +77,8 @@ func parse(args []string) (*options, error) {
 		return nil, fmt.Errorf("-depth must be a multiple of %d, the number of connections", connections)
 	case o.duration <= 0 || o.joinRate <= 0 || o.tables <= 0 || o.maxWait <= 0:
 		return nil, errors.New("-duration, -join-rate, -tables and -wait must be positive")
-	case o.overwrite <= 0 || o.overwrite > 1:
-		return nil, errors.New("-overwrite must be above 0 and at most 1")
+	case min(o.overwrite, o.full) <= 0 || max(o.overwrite, o.full) > 1:
+		return nil, errors.New("-overwrite and -full must be above 0 and at most 1")
 	case min(o.size, o.replicaSize) < minRows*valueSize:
 		return nil, fmt.Errorf("a node must hold at least %s", kit.Size(minRows*valueSize))
 	case !o.base.Is4() || !o.base.IsLoopback() || o.base.As4()[3] != 1:

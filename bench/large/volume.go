@@ -67,6 +67,15 @@ func freeSpace(dir string) (int64, error) {
 	return int64(stat.Bavail) * int64(stat.Bsize), os.NewSyscallError("statfs", err) //nolint:unconvert // it is narrower on some systems
 }
 
+func syncVolume(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return os.NewSyscallError("syncfs", unix.Syncfs(int(f.Fd())))
+}
+
 // onVolume copies a node's data to a volume of this capacity, and returns the new folder.
 func (t *trial) onVolume(data string, capacity int64) (string, error) {
 	volume, err := t.newVolume("volume-"+filepath.Base(data), capacity)
