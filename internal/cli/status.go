@@ -140,6 +140,8 @@ func describeProgress(status admin.ClusterStatus) string {
 		switch {
 		case n.Trouble != "":
 			text += fmt.Sprintf("; %s: %s", n.Address, n.Trouble)
+		case n.StreamedBytes < n.ExpectedBytes:
+			text += fmt.Sprintf("; %s has %.0f%% (%s of about %s)", n.Address, 100*n.Streamed, kit.Size(n.StreamedBytes), kit.Size(n.ExpectedBytes))
 		case n.Streamed > 0 && n.Streamed < 1:
 			text += fmt.Sprintf("; %s has %.0f%%", n.Address, 100*n.Streamed)
 		case !n.Up && n.State != metadata.Removing && n.State != metadata.Replaced:

@@ -193,12 +193,16 @@ type mover struct {
 
 func (*mover) Drain(context.Context, uint64) error { return nil }
 
-func (m *mover) Stream(ctx context.Context, t cluster.Transfer) error {
+func (m *mover) Stream(ctx context.Context, _ *metadata.State, transfers []cluster.Transfer, _ func(cluster.Streamed)) error {
 	if m.stall {
 		<-ctx.Done()
 		return ctx.Err()
 	}
-	return m.note(func() { m.streamed += t.Range.Share() })
+	return m.note(func() {
+		for _, t := range transfers {
+			m.streamed += t.Range.Share()
+		}
+	})
 }
 
 func (m *mover) Handover(context.Context) error { return m.note(func() { m.handovers++ }) }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -28,19 +27,28 @@ type Mover interface {
 	// Drain returns once no work is under way here that was begun before epoch, and that being
 	// refused and routed again would not put right.
 	Drain(ctx context.Context, epoch uint64) error
-	// Stream copies a range, with its Paxos state, from every node named, and makes it durable.
-	Stream(ctx context.Context, t Transfer) error
+	// Stream copies the ranges that the move in s gives this node, with their Paxos state, from every
+	// node named, and makes them durable. It reports its progress, from one goroutine at a time.
+	Stream(ctx context.Context, s *metadata.State, transfers []Transfer, report func(Streamed)) error
 	// Handover passes on the hints and batches that this node holds. It is leaving.
 	Handover(ctx context.Context) error
 	// Cleanup deletes the ranges that this node is sent no writes for under s.
 	Cleanup(ctx context.Context, s *metadata.State) error
 }
 
+// Streamed is how far a node has come with copying its ranges.
+type Streamed struct {
+	// Share is from 0 to 1.
+	Share float64
+	// Bytes is what has come as files, of about Expected. Both are zero below feature level 5.
+	Bytes, Expected int64
+}
+
 // progress is how far this node is with its part of the phase that began at epoch since.
 type progress struct {
 	since    uint64
 	done     bool
-	streamed float64 // the share of what there is to stream
+	streamed Streamed
 	trouble  error
 }
 
@@ -78,7 +86,7 @@ func (c *Cluster) runPhase(mover Mover, move *metadata.Move) {
 		defer cancel()
 		_, _ = c.Await(ctx, func(now *metadata.State) bool { return phaseOf(now) != move.Since })
 	})
-	p := part{Cluster: c, mover: mover, move: move, streamed: map[string]bool{}}
+	p := part{Cluster: c, mover: mover, move: move}
 	if c.retryStep(ctx, func() error { return p.do(ctx) }) {
 		c.setProgress(func(p *progress) { p.done = true })
 	}
@@ -121,8 +129,6 @@ type part struct {
 	*Cluster
 	mover Mover
 	move  *metadata.Move
-	// streamed holds the transfers that an earlier attempt finished.
-	streamed map[string]bool
 }
 
 func (p *part) do(ctx context.Context) error {
@@ -148,25 +154,12 @@ func (p *part) stream(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var total, done float64
-	for _, t := range transfers {
-		total += t.Range.Share()
-	}
-	for _, t := range transfers {
-		key := fmt.Sprint(t.Keyspace, t.Range)
-		if !p.streamed[key] {
-			if err := p.mover.Stream(ctx, t); err != nil {
-				return fmt.Errorf("stream range %s of keyspace %s: %w", t.Range, t.Keyspace, err)
-			}
-			p.streamed[key] = true
-		}
-		done += t.Range.Share()
+	return p.mover.Stream(ctx, s, transfers, func(streamed Streamed) {
 		p.setProgress(func(p *progress) {
-			p.streamed = done / total
+			p.streamed = streamed
 			p.trouble = nil
 		})
-	}
-	return nil
+	})
 }
 
 // awaitPart reports whether this node does its part of a phase within stepPoll.

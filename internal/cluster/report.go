@@ -39,6 +39,9 @@ type Report struct {
 	Relayed []string `json:"relayed,omitempty"`
 	// Streamed is the share of its ranges that the node has copied, while a move is streaming.
 	Streamed float64 `json:"streamed,omitempty"`
+	// StreamedBytes is the size of the files that it has taken in for that, of about ExpectedBytes.
+	StreamedBytes int64 `json:"streamed_bytes,omitempty"`
+	ExpectedBytes int64 `json:"expected_bytes,omitempty"`
 	// Trouble is why the node cannot do its part of a move.
 	Trouble string `json:"trouble,omitempty"`
 }
@@ -92,7 +95,9 @@ func (c *Cluster) OwnReport() Report {
 	}
 	p := c.progress.Load()
 	if p.since == phaseOf(c.State()) {
-		r.Streamed = p.streamed
+		r.Streamed = p.streamed.Share
+		r.StreamedBytes = p.streamed.Bytes
+		r.ExpectedBytes = p.streamed.Expected
 	}
 	if p.trouble != nil {
 		r.Trouble = p.trouble.Error()

@@ -31,12 +31,16 @@ func (c *Coordinator) startHealers() {
 		PageRowBytes:    c.cfg.PageRowBytes,
 		MessageBytes:    c.writeBackBytes(),
 	})
-	c.streamer = stream.New(stream.Config{Cluster: c.cluster, Replica: c.replica, Repairer: c.repairer, Logger: c.cfg.Logger})
+	c.streamer = stream.New(stream.Config{Cluster: c.cluster, Replica: c.replica, RPC: c.rpc, Repairer: c.repairer, Logger: c.cfg.Logger})
 	c.tasks.Go(c.repairer.RunSchedule)
 	c.tasks.Go(c.streamer.MendGaps)
 }
 
-func (c *Coordinator) addHealerStats(s *Stats) { s.StreamedBytes = c.repairer.StreamedBytes() }
+func (c *Coordinator) addHealerStats(s *Stats) {
+	s.ReceivedFileBytes = c.streamer.ReceivedBytes()
+	s.SentWholeBytes, s.SentCutBytes = c.rpc.ExportedBytes()
+	s.StreamedBytes = c.repairer.StreamedBytes() + s.ReceivedFileBytes
+}
 
 // Repair makes all replicas of a table agree: see [repair.Repairer.Repair].
 func (c *Coordinator) Repair(ctx context.Context, table *schema.Table) (repair.Progress, error) {
@@ -60,8 +64,8 @@ func (c *Coordinator) FinishProposals(ctx context.Context, table row.TableID) er
 func (c *Coordinator) Drain(ctx context.Context, _ uint64) error { return c.replica.Drain(ctx) }
 
 // Stream implements cluster.Mover.
-func (c *Coordinator) Stream(ctx context.Context, t cluster.Transfer) error {
-	return c.streamer.Stream(ctx, t)
+func (c *Coordinator) Stream(ctx context.Context, state *metadata.State, transfers []cluster.Transfer, report func(cluster.Streamed)) error {
+	return c.streamer.Stream(ctx, state, transfers, report)
 }
 
 // Cleanup implements cluster.Mover.

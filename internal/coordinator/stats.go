@@ -17,6 +17,10 @@ type Stats struct {
 	PaxosRetries uint64
 	// StreamedBytes is what repairs and moves driven by this node have written to replicas.
 	StreamedBytes uint64
+	// ReceivedFileBytes is how much of that has come to this node as files.
+	ReceivedFileBytes uint64
+	// SentWholeBytes and SentCutBytes are the files that it has sent: as they were, and made of parts of others.
+	SentWholeBytes, SentCutBytes uint64
 }
 
 type counts struct {

@@ -117,18 +117,11 @@ func (r *Replica) editGaps(ctx context.Context, edit func([]Gap) []Gap) error {
 
 // EmptyGaps deletes the data and the Paxos state in some gaps of one table, and lets them take writes again.
 func (r *Replica) EmptyGaps(ctx context.Context, gaps []Gap) error {
-	var keep []row.KeyRange
-	covered := int64(math.MinInt64) // no key has this token
-	for _, g := range joined(slices.Clone(gaps)) {
-		if g.Span.First > covered {
-			keep = append(keep, Span{covered + 1, g.Span.First - 1}.Keys())
-		}
-		covered = g.Span.Last
+	var lost Spans
+	for _, g := range gaps {
+		lost = lost.Union(Spans{g.Span})
 	}
-	if covered < math.MaxInt64 {
-		keep = append(keep, Span{covered + 1, math.MaxInt64}.Keys())
-	}
-	if err := r.Cleanup(ctx, row.TableID(gaps[0].Table), keep); err != nil {
+	if err := r.Cleanup(ctx, Extent{Tables: []row.TableID{row.TableID(gaps[0].Table)}, Spans: lost.Complement()}); err != nil {
 		return err
 	}
 	if err := r.RetireShard(ctx); err != nil {

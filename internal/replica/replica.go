@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -192,13 +193,39 @@ func (r *Replica) Read(ctx context.Context, q *row.Query) (row.Iterator, error) 
 // Drain waits for the requests that now hold a key's lock.
 func (r *Replica) Drain(ctx context.Context) error { return r.locks.drain(ctx) }
 
-// Cleanup deletes the data and the Paxos state of a table outside the given ranges.
-func (r *Replica) Cleanup(ctx context.Context, table row.TableID, keep []row.KeyRange) error {
-	if err := r.store.Cleanup(ctx, map[row.TableID][]row.KeyRange{table: keep, RoundsTable(table): keep}); err != nil {
+// Cleanup deletes the data and the Paxos state of some tables outside the tokens that each is to keep.
+func (r *Replica) Cleanup(ctx context.Context, keep ...Extent) error {
+	ranges := map[row.TableID][]row.KeyRange{}
+	var stale []row.TableID // whose indexes will have postings of rows that are gone
+	for _, extent := range keep {
+		keys := extent.Spans.Keys()
+		for _, table := range extent.Tables {
+			ranges[table] = keys
+			ranges[RoundsTable(table)] = keys
+			if r.indexes.Indexed(table) && r.mayHold(ctx, table, extent.Spans.Complement()) {
+				stale = append(stale, table)
+			}
+		}
+	}
+	if err := r.store.Cleanup(ctx, ranges); err != nil {
 		return err
 	}
-	r.indexes.Sweep(table)
+	for _, table := range stale {
+		r.indexes.Sweep(table)
+	}
 	return nil
+}
+
+// mayHold reports false only if a table is found to have nothing with some tokens.
+func (r *Replica) mayHold(ctx context.Context, table row.TableID, tokens Spans) bool {
+	return slices.ContainsFunc(tokens, func(span Span) bool {
+		it, err := r.store.Read(ctx, &row.Query{Table: table, Range: span.Keys()})
+		if err != nil {
+			return true
+		}
+		defer it.Close()
+		return it.NextPartition() != nil || it.Err() != nil
+	})
 }
 
 // Close closes the store. No request may be running.

@@ -198,8 +198,17 @@ func (m *mender) fill(ctx context.Context, table *schema.Table, gap replica.Gap)
 	if err != nil {
 		return err
 	}
-	if err := m.copyRange(replica.Mending(ctx), state, t, table); err != nil {
+	if err := m.copyGap(replica.Mending(ctx), state, t, table); err != nil {
 		return err
 	}
 	return m.replica.ReplaceGaps(ctx, []replica.Gap{gap})
+}
+
+func (m *mender) copyGap(ctx context.Context, state *metadata.State, t cluster.Transfer, table *schema.Table) error {
+	if !state.Speaks(metadata.Level5) {
+		return m.copyRows(ctx, state, t, table)
+	}
+	only := newPlan(state, m.self, []*schema.Table{table}, []cluster.Transfer{t})
+	c := &copier{Streamer: m.Streamer, state: state, plans: map[string]*plan{table.Keyspace: only}, journal: newJournal()}
+	return c.run(ctx)
 }

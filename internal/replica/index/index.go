@@ -1,9 +1,10 @@
 // Package index keeps a node's secondary indexes, plain and storage-attached alike.
 //
 // An index is a node-local table of postings, each of which says that a row may have a term.
-// Writers add postings without reading, in the same log record as the rows, so whatever brings
-// data to a replica (clients, hints, repair, range moves, replay) indexes it too. Nothing removes
-// a posting when its row changes. Instead a lookup checks each one against the table and deletes
+// Writers add postings without reading, in the same log record as the rows, so whatever writes
+// to a replica (clients, hints, repair, replay) indexes it too. Rows that come as files are posted
+// afterwards, by [Set.Cover]. Nothing removes a posting when its row changes.
+// Instead a lookup checks each one against the table and deletes
 // those that are stale, and a sweep does the same for postings that nobody looks up.
 //
 // A derived index has no column of its own: a front door's function turns a cell into a number, and

@@ -105,6 +105,11 @@ func (s *Set) Rebuild(ctx context.Context, id row.TableID) error {
 	return s.inTurn(ctx, func() error {
 		x.built.Store(false)
 		x.builtTo = nil
-		return errors.Join(s.save(ctx, x, progressColumn, nil), s.save(ctx, x, sizeColumn, nil), s.store.Sync(ctx, s.store.Tail()))
+		return s.markUnbuilt(ctx, x)
 	})
+}
+
+// markUnbuilt durably records that an index must be built from its start.
+func (s *Set) markUnbuilt(ctx context.Context, x *index) error {
+	return errors.Join(s.save(ctx, x, progressColumn, nil), s.save(ctx, x, sizeColumn, nil), s.store.Sync(ctx, s.store.Tail()))
 }

@@ -84,15 +84,16 @@ func (s *Set) build(ctx context.Context, x *index) error {
 type builder struct {
 	set        *Set
 	index      *index
+	end        row.Key // the bound at which it stops, if that is not the table's end
 	key        row.Key
 	clustering []byte // the last one posted in that partition
 	postings   int64
 }
 
-// step posts some whole rows, and reports whether it has reached the table's end.
+// step posts some whole rows, and reports whether it has reached its end.
 func (b *builder) step(ctx context.Context) (done bool, err error) {
 	x, now := b.index, b.set.store.ExpiryTime()
-	q := &row.Query{Table: x.table.Storage, Range: row.KeyRange{Start: bytes.Clone(b.key)}, Resume: bytes.Clone(b.clustering), Now: now}
+	q := &row.Query{Table: x.table.Storage, Range: row.KeyRange{Start: bytes.Clone(b.key), End: b.end}, Resume: bytes.Clone(b.clustering), Now: now}
 	if x.column.Kind == schema.StaticColumn {
 		q.Slices = []row.Slice{}
 	}

@@ -49,6 +49,14 @@ const (
 	VerbAdopt
 )
 
+// The verbs that move files, on those connections too. They belong to feature level 5.
+const (
+	VerbMeasure = transport.Bulk + 24 + iota
+	VerbExport
+	VerbChunk
+	VerbLease
+)
+
 // An Endpoint sends this node's requests to replicas, and answers those for its own.
 type Endpoint struct {
 	cluster *cluster.Cluster
@@ -60,6 +68,7 @@ type Endpoint struct {
 	increments onceFilter
 	chained    onceFilter
 	turns      turns
+	exports    exports
 }
 
 // New returns an endpoint that answers the cluster's peers. It must be called before the cluster is started.
@@ -72,8 +81,12 @@ func New(member *cluster.Cluster, r *replica.Replica, logger *slog.Logger) *Endp
 	e.handleChainedRounds()
 	e.handleTurns()
 	e.handleRepairs()
+	e.handleExports()
 	return e
 }
 
-// Close sends away those who wait for a turn.
-func (e *Endpoint) Close() { e.turns.close() }
+// Close sends away those who wait for a turn, and ends the exports.
+func (e *Endpoint) Close() {
+	e.turns.close()
+	e.exports.tasks.Close()
+}
