@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,8 +19,10 @@ import (
 const (
 	// cassandraSettings spare time and disk during the load, and do not bear on reads.
 	cassandraSettings = "compaction_throughput: 0MiB/s\ncommitlog_total_space: 1GiB"
-	// The JVM is warm once its compiler threads take under this share of a core.
+	// The JVM is warm once its compiler threads take under compilerIdle of a core, or of its own CPU
+	// time if that is less, and a read costs at least levelled of what it did in the round before.
 	compilerIdle = 0.03
+	levelled     = 0.95
 	maxCPUShare  = 0.2
 )
 
@@ -47,7 +50,7 @@ func measureCassandra(t *trial) error {
 	c.data = list(filepath.Join(s.dir, "data", "large")).total()
 	cpu := c.describeCPU()
 	if !warm {
-		cpu += " (too high: the JVM was still compiling)"
+		cpu += " (too high: the JVM was not yet warm)"
 	}
 	t.note("Cassandra's cold point reads: disk reads for each", c.describeDisk())
 	t.note("Cassandra's cold point reads: CPU for each", cpu)
@@ -93,8 +96,7 @@ func (t *trial) startCassandra(dir string) (*server, error) {
 	return s, t.awaitCQL(s)
 }
 
-// readUntilWarm returns the first round of reads, after the very first, in which the JVM compiled
-// next to nothing, or else the last for which there was time.
+// readUntilWarm returns the first warm round of reads, or else the last for which there was time.
 func (t *trial) readUntilWarm(s *server) (c coldReads, warm bool, err error) {
 	process, err := procfs.NewProc(s.PID())
 	if err != nil {
@@ -102,7 +104,8 @@ func (t *trial) readUntilWarm(s *server) (c coldReads, warm bool, err error) {
 	}
 	rows := t.newLedger()
 	deadline := time.Now().Add(t.maxWait)
-	for round := 0; !warm && time.Now().Before(deadline); round++ {
+	previous := time.Duration(math.MaxInt64)
+	for !warm && time.Now().Before(deadline) {
 		if err := t.limitPageCache(s, process); err != nil {
 			return c, false, err
 		}
@@ -115,7 +118,8 @@ func (t *trial) readUntilWarm(s *server) (c coldReads, warm bool, err error) {
 		for thread, after := range compilerSeconds(process) {
 			compiling += after - before[thread]
 		}
-		warm = round > 0 && compiling < compilerIdle*t.duration.Seconds()
+		warm = compiling < compilerIdle*min(t.duration, c.used.cpu).Seconds() && ratio(c.cpuEach(), previous) >= levelled
+		previous = c.cpuEach()
 	}
 	return c, warm, nil
 }
