@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -35,6 +36,7 @@ func (n *Node) openCQL(context.Context) error {
 	}
 	n.cql = cql.NewServer(cql.Config{
 		Env: env, TLS: c.TLS, Limits: limits, Resolve: n.hooks.Resolve, Logger: c.Logger, SlowQuery: c.SlowQuery, Controls: n.hooks.Controls,
+		SpareCores: admission.SpareCores,
 	})
 	env.Virtual = system.New(system.Config{
 		Cluster: n.cluster, Addresses: n.cql.Addresses, Settings: n.settings(), Clients: n.cql.Clients, Size: n.tableSize,

@@ -38,19 +38,24 @@ type conn struct {
 	local, remote netip.AddrPort
 	refused       bool // over the limit on connections
 	out           outbox
-	resume        func()       // readLoop, bound once
-	batch         inline.Batch // has begun while batching is set
+	reader        loop // its batch has begun while batching is set
 	// ctx ends when the client has gone.
 	ctx    context.Context
 	cancel context.CancelFunc
 
 	// These belong to whichever goroutine holds the read loop.
 	in       *bufio.Reader
+	segments *protocol.SegmentReader // under in, from version 5 on
 	midFrame bool
 	batching bool              // more than one request has been in hand since the last read
 	drained  bool              // the last read took all that had arrived
 	arrived  admission.Instant // when the last read ended
 	deadline time.Time         // of the frame being read, or of the whole handshake
+
+	// So do these, though an offload that has ended sends itself to idleOffloads.
+	gathering    *offload // or nil
+	offloads     int      // made so far
+	idleOffloads chan *offload
 
 	// STARTUP sets these, before any request can leave the read loop.
 	version         protocol.Version
@@ -68,6 +73,14 @@ type conn struct {
 	inFlight   sync.WaitGroup // the requests that left the read loop or are parked
 }
 
+// A loop runs requests of one connection in turn, on one goroutine at a time. It is the
+// read loop, or an offload.
+type loop struct {
+	conn   *conn
+	resume func() // goes on with the next request; bound once
+	batch  inline.Batch
+}
+
 // session is who runs a connection's statements, and where.
 type session struct{ role, keyspace string }
 
@@ -79,7 +92,8 @@ func newConn(s *Server, socket net.Conn) *conn {
 	}
 	c.in = bufio.NewReaderSize(c, readBufferSize)
 	c.out.init(c)
-	c.resume = c.readLoop
+	c.reader.conn = c
+	c.reader.resume = c.readLoop
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	return c
 }
@@ -155,7 +169,11 @@ func (c *conn) readLoop() {
 		}
 		c.requests.Add(1)
 		c.beginBatch()
-		left := w.serve()
+		if c.offload(w) {
+			w = c.takeWorker()
+			continue
+		}
+		left := w.serve(&c.reader)
 		if w.res.Waits() {
 			w.park()
 			w = c.takeWorker()
@@ -172,18 +190,27 @@ func (c *conn) readLoop() {
 	}
 }
 
+// inHand returns how many bytes of further requests have arrived.
+func (c *conn) inHand() int {
+	if c.segments == nil {
+		return c.in.Buffered()
+	}
+	return c.in.Buffered() + c.segments.Buffered()
+}
+
 // beginBatch has the replicated requests in hand share their messages to peers, and their fsync.
 func (c *conn) beginBatch() {
-	if !c.batching && c.in.Buffered() > 0 {
+	if !c.batching && c.inHand() > 0 {
 		c.batching = true
-		c.batch.Begin()
+		c.reader.batch.Begin()
 	}
 }
 
 func (c *conn) endBatch() {
+	c.endOffload()
 	if c.batching {
 		c.batching = false
-		c.batch.End()
+		c.reader.batch.End()
 	}
 }
 

@@ -85,7 +85,8 @@ func (w *worker) startup(r *protocol.Reader) error {
 		return nil
 	}
 	c.out.useSegments(compression)
-	c.in = bufio.NewReader(protocol.NewSegmentReader(c.in, compression))
+	c.segments = protocol.NewSegmentReader(c.in, compression)
+	c.in = bufio.NewReader(c.segments)
 	return nil
 }
 

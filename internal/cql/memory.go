@@ -46,6 +46,7 @@ func (w *worker) reserve(sent, plain int) error {
 		return nil
 	}
 	if w.memory.Take(bodyCopies*n) != nil {
+		c.endOffload()
 		c.out.flush(false)
 		err := w.memory.Reserve(c.ctx, bodyCopies*n)
 		c.deadline = time.Time{} // It was not the client that stalled.

@@ -181,7 +181,7 @@ func (o *outbox) flush(gather bool) {
 		return
 	}
 	o.writing = true
-	if gather && o.conn.server.inFlight.Load() > 1 {
+	if gather && o.conn.unanswered.Load() > 1 {
 		o.mu.Unlock()
 		runtime.Gosched()
 		o.mu.Lock()

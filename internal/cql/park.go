@@ -26,7 +26,7 @@ type parked struct {
 
 // mayPark reports whether the request in hand may return before its result is whole.
 func (w *worker) mayPark() bool {
-	return w.trace == nil && w.looping.Load() != nil && w.server.inFlight.Load() < w.server.Limits.InFlight
+	return w.trace == nil && w.looping.Load() != nil && w.server.roomInFlight()
 }
 
 // park gives up the worker until its result need wait no more.

@@ -6,6 +6,7 @@
 // request that is about to block calls inline.Leave, which passes the loop to
 // another goroutine, so that no request holds up those behind it. A plain write or
 // the read of one partition waits for its replicas with no goroutine at all (park.go).
+// A loop that has more in hand than it can soon run passes some to idle cores (offload.go).
 //
 // Statements are planned and run by the packages below this one, behind the
 // contract in package statement.
@@ -28,6 +29,7 @@ import (
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/stripe"
 	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
@@ -61,6 +63,8 @@ type Config struct {
 	Logger  *slog.Logger
 	// SlowQuery, if positive, is how long a request may take before it is logged.
 	SlowQuery time.Duration
+	// SpareCores, if set, tells how many idle cores may help busy connections.
+	SpareCores func() int
 	// Controls is nil outside an application's tests. Env.Now must be its clock.
 	Controls *testcontrol.Controls
 }
@@ -80,7 +84,8 @@ type Server struct {
 	workers    sync.Pool
 	readers    inline.Pool
 	nodeEvents chan nodeEvent
-	inFlight   atomic.Int64
+	cores      spareCores
+	inFlight   stripe.Gauge
 	gate       *admission.Shedder
 	memory     *budget.Share
 	backlogged func() bool // whether the storage is
@@ -105,12 +110,15 @@ func NewServer(config Config) *Server {
 	s.memory = &config.Env.Coordinator.Budget().Clients
 	s.backlogged = config.Env.Coordinator.Backlogged
 	s.prepared.limit, s.prepared.forgot = config.Limits.PreparedBytes, config.Env.Cluster.Restarted()
+	s.cores.count = config.SpareCores
 	s.workers.New = func() any { return newWorker(s) }
 	s.members.state, s.members.open = config.Env.Cluster.State(), map[ring.NodeID]bool{}
 	config.Env.Cluster.Watch(s.announceChanges)
 	config.Env.Cluster.WatchClientPorts(s.announceStatus)
 	return s
 }
+
+func (s *Server) roomInFlight() bool { return s.inFlight.Below(s.Limits.InFlight) }
 
 // Serve accepts connections from l, in the background, until Close.
 func (s *Server) Serve(l net.Listener) {

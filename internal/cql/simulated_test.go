@@ -5,6 +5,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +26,21 @@ type doors struct {
 	ports   map[string]*port
 	closers map[string]func()
 	conns   map[string]*client.Conn
+	spare   atomic.Int64 // cores of each node
+	// hold, if set, keeps the next request from going on, as long work would, until it is closed.
+	hold atomic.Pointer[chan struct{}]
+}
+
+func (d *doors) spareCores() int { return int(d.spare.Load()) }
+
+// clock is read once by each request.
+func (d *doors) clock(n *simulation.Node) func() time.Time {
+	return func() time.Time {
+		if hold := d.hold.Swap(nil); hold != nil {
+			<-*hold
+		}
+		return n.Now()
+	}
 }
 
 // port is a listener for in-memory connections.
@@ -62,8 +78,8 @@ func simulateInFlight(t *testing.T, nodes int, inFlight int64, test func(*doors)
 		c.Coordinator.PageRowBytes = 60 // a few elements
 		d := &doors{Cluster: c, ports: map[string]*port{}, closers: map[string]func(){}, conns: map[string]*client.Conn{}}
 		c.Attach = func(n *simulation.Node) func() {
-			env := &statement.Env{Coordinator: n.Coordinator, Cluster: n.Cluster, Now: n.Now, Virtual: system.New(system.Config{Cluster: n.Cluster})}
-			server := cql.NewServer(cql.Config{Env: env, Logger: slog.New(slog.DiscardHandler), Limits: cql.Limits{
+			env := &statement.Env{Coordinator: n.Coordinator, Cluster: n.Cluster, Now: d.clock(n), Virtual: system.New(system.Config{Cluster: n.Cluster})}
+			server := cql.NewServer(cql.Config{Env: env, Logger: slog.New(slog.DiscardHandler), SpareCores: d.spareCores, Limits: cql.Limits{
 				Connections: 16, InFlight: inFlight, PreparedBytes: 1 << 20,
 				IdleTimeout: 24 * time.Hour, StallTimeout: time.Minute, DrainTimeout: time.Second,
 			}})

@@ -24,8 +24,8 @@ type worker struct {
 	resume func(ready bool) // unpark, bound once
 	// scanCtx is ctx for the scans of the last connection that sent any.
 	scanCtx context.Context
-	// looping is the connection whose read loop the running request holds, if any.
-	looping atomic.Pointer[conn]
+	// looping is the loop that the running request holds, if any.
+	looping atomic.Pointer[loop]
 
 	header    protocol.Header
 	body      []byte
@@ -55,11 +55,11 @@ func (w *worker) attach(ctx context.Context) context.Context {
 // currentBatch returns nil at the limit on requests in flight, where a request blocks the read
 // loop, and so would wait for the end of its own batch.
 func (w *worker) currentBatch() *inline.Batch {
-	c := w.looping.Load()
-	if c == nil || w.server.inFlight.Load() >= w.server.Limits.InFlight {
+	l := w.looping.Load()
+	if l == nil || !w.server.roomInFlight() {
 		return nil
 	}
-	return &c.batch
+	return &l.batch
 }
 
 // endWithClient makes the request's context end when its client goes.
@@ -73,24 +73,26 @@ func (w *worker) endWithClient() {
 	}
 }
 
-// leave passes the read loop to another goroutine, if this request still has it.
+// leave passes the loop to another goroutine, if this request still has it.
 func (w *worker) leave() {
-	c := w.looping.Load()
-	if c == nil {
+	l := w.looping.Load()
+	if l == nil {
 		return
 	}
+	c := l.conn
 	c.started()
-	if w.server.inFlight.Add(1) > w.server.Limits.InFlight || !w.looping.CompareAndSwap(c, nil) {
+	w.server.inFlight.Add(1)
+	if !w.server.inFlight.Below(w.server.Limits.InFlight+1) || !w.looping.CompareAndSwap(l, nil) {
 		c.finished()
 		c.out.flush(false)
 		return
 	}
-	w.server.readers.Go(c.resume)
+	w.server.readers.Go(l.resume)
 }
 
 // serve runs the request that was read and builds its reply. It reports whether it left the loop.
-func (w *worker) serve() (left bool) {
-	w.looping.Store(w.conn)
+func (w *worker) serve(l *loop) (left bool) {
+	w.looping.Store(l)
 	if err := w.runAgainIfShort(w.dispatch()); err != nil {
 		w.replyError(err)
 	}
@@ -117,9 +119,9 @@ func (w *worker) dispatch() (err error) {
 	if who == nil || w.header.Op == protocol.OpOptions {
 		return w.handshake(&r)
 	}
-	// A request that runs again holds the loop no more, and has been admitted.
-	if c := w.looping.Load(); c != nil {
-		if err := c.admit(); err != nil {
+	// A request that runs again holds the read loop no more, and has been admitted. So has an offload.
+	if w.looping.Load() == &w.conn.reader {
+		if err := w.conn.admit(); err != nil {
 			w.server.Meter.Finish(w.server.Meter.Start(), measure.Other, err)
 			return err
 		}

@@ -132,6 +132,9 @@ func NewSegmentReader(r *bufio.Reader, c Compression) *SegmentReader {
 	return &SegmentReader{r: r, compression: c}
 }
 
+// Buffered returns about how many bytes have arrived and not been read.
+func (s *SegmentReader) Buffered() int { return len(s.unread) + s.r.Buffered() }
+
 func (s *SegmentReader) Read(p []byte) (int, error) {
 	for len(s.unread) == 0 {
 		if err := s.next(); err != nil {
