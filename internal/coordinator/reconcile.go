@@ -62,10 +62,11 @@ func (g *gathering) askForData(ctx context.Context) *gathering {
 // level of them, so that no later read at that level goes back in time.
 func (c *Coordinator) repairRead(ctx context.Context, level Consistency, merged *rpc.MergedPage, reverse bool) error {
 	var repairs []row.Mutation
-	for i, u := range merged.Partitions {
+	for i := range merged.Partitions {
 		if len(merged.Lacking[i]) == 0 {
 			continue
 		}
+		u := merged.WriteBack(i)
 		if reverse {
 			u.Entries = ascending(u.Entries)
 		}

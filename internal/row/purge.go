@@ -12,12 +12,25 @@ type PurgeOptions struct {
 	Now     int64 // cells that have expired by now become tombstones
 	// Before is the time before which a tombstone must have been made to be dropped.
 	Before int64
+	// BeforeIn, if not nil, gives each partition its own Before.
+	BeforeIn func(Key) int64
 	// OldestElsewhere returns the least timestamp that the partition may have
 	// outside the source: tombstones from then on are kept. It is asked once at
 	// most for a partition. Nil means that the source is all there is.
 	OldestElsewhere func(Key) int64
 	// Dropped, if not nil, reports the columns that no longer exist.
 	Dropped func(ColumnID) bool
+	// Floor, if it exists, is taken to cover every partition and is not yielded itself. See [Below].
+	Floor Deletion
+}
+
+// Below returns the Floor that leaves only the writes and deletions from a timestamp on.
+// None of them can be hidden by an older one, so older data need not be read to find them.
+func Below(timestamp int64) Deletion {
+	if timestamp == math.MinInt64 {
+		return Deletion{}
+	}
+	return Deletion{Timestamp: timestamp - 1, DeletedAt: 1}
 }
 
 // Purge drops what deletions cover, tombstones that have served their time, and
@@ -52,7 +65,11 @@ func (p *purge) NextPartition() Key {
 		if p.key = p.Iterator.NextPartition(); p.key == nil {
 			return nil
 		}
+		if p.BeforeIn != nil {
+			p.Before = p.BeforeIn(p.key)
+		}
 		p.shadow.reset()
+		p.shadow.partition = p.Floor
 		p.open, p.asked = Deletion{}, false
 		if first := p.Next(); first != nil {
 			p.ready = append(p.ready, first)
@@ -105,8 +122,9 @@ func (p *purge) needed(d, over Deletion) Deletion {
 }
 
 func (p *purge) purgePartition(e *Entry) *Entry {
-	p.shadow.partition, _ = CutDeletion(e.Body)
-	if !p.needed(p.shadow.partition, Deletion{}).Exists() {
+	d, _ := CutDeletion(e.Body)
+	p.shadow.partition = d.Merge(p.Floor)
+	if !p.needed(d, p.Floor).Exists() {
 		return nil
 	}
 	return e
