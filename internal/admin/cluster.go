@@ -8,6 +8,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 )
 
 // ClusterStatus is the cluster as one node sees it.
@@ -23,6 +24,8 @@ type ClusterStatus struct {
 	Steady bool `json:"steady"`
 	// Move describes the move under way, if there is one.
 	Move string `json:"move,omitempty"`
+	// Unrepaired is what the latest repairs have yet to cover.
+	Unrepaired []repair.Leftover `json:"unrepaired,omitempty"`
 }
 
 // NodeStatus is one member. Its report is zero if it did not answer.
@@ -51,7 +54,7 @@ func (s *Server) clusterStatus(r *http.Request) (any, error) {
 	}
 	status := ClusterStatus{
 		ClusterID: state.ClusterID.String(), Epoch: state.Epoch, FeatureLevel: state.Level(), Home: state.Home,
-		Steady: state.Steady(), Move: state.DescribeMove(),
+		Steady: state.Steady(), Move: state.DescribeMove(), Unrepaired: s.Coordinator.Unrepaired(),
 	}
 	reports, roles := s.Cluster.Reports(r.Context()), s.Cluster.Roles()
 	for _, n := range state.Nodes {

@@ -115,6 +115,7 @@ func (s *Server) sampleCluster(all *samples) {
 	all.add("read_repairs_total", nil, float64(c.ReadRepairs), "Partitions that reads wrote back.")
 	all.add("paxos_retries_total", nil, float64(c.PaxosRetries), "Paxos rounds lost to another proposer.")
 	all.add("streamed_bytes_total", nil, float64(c.StreamedBytes), "Bytes sent by repairs and moves that this node drove.")
+	all.add("repair_read_bytes_total", nil, float64(c.RepairReadBytes), "Bytes that this node has read to compare them with other replicas, uncompressed.")
 	all.add("move_received_bytes_total", nil, float64(c.ReceivedFileBytes), "Bytes of SSTables that this node has taken in from others.")
 	const sent = "Bytes of SSTables sent to other nodes: whole, or cut from the files and memtables here."
 	all.add("move_sent_bytes_total", labels{"files": "whole"}, float64(c.SentWholeBytes), sent)

@@ -1,42 +1,38 @@
 package admin
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/anillodb/anillo/internal/coordinator/repair"
-	"github.com/anillodb/anillo/internal/storage"
 )
 
-// Repairs lists repairs: those that a request has finished, or those that a node is driving now.
+// Repairs lists repairs: those that a request has finished, or those that a node is coordinating now.
 type Repairs struct {
 	Tables []repair.Progress `json:"tables"`
 }
 
-// repair repairs the selected tables, one after another, and answers when all are done.
+// RepairRequest selects the tables to repair.
+type RepairRequest struct {
+	Tables
+	// Full reads and compares everything, and not only what has changed since the last repair.
+	Full bool `json:"full,omitempty"`
+}
+
+// repair answers when it has been through all the selected tables. If it has left anything, the error says what.
 func (s *Server) repair(r *http.Request) (any, error) {
-	selected, err := decode[Tables](r)
+	request, err := decode[RepairRequest](r)
 	if err != nil {
 		return nil, err
 	}
-	state := s.Cluster.State()
-	tables, err := selected.find(state.Schema)
+	tables, err := request.find(s.Cluster.State().Schema)
 	if err != nil {
 		return nil, err
 	}
-	done := Repairs{Tables: []repair.Progress{}}
-	for _, t := range tables {
-		if state.Placement(t.Keyspace) == nil {
-			continue
-		}
-		switch progress, err := s.Coordinator.Repair(r.Context(), t); {
-		case err == nil:
-			done.Tables = append(done.Tables, progress)
-		case !errors.Is(err, storage.ErrNoTable): // dropped or truncated meanwhile
-			return nil, refuse(http.StatusServiceUnavailable, "%v", err)
-		}
+	done, err := s.Coordinator.Repair(r.Context(), repair.Request{Tables: tables, Full: request.Full})
+	if err != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "%v", err)
 	}
-	return done, nil
+	return Repairs{Tables: append([]repair.Progress{}, done...)}, nil
 }
 
 func (s *Server) runningRepairs(*http.Request) (any, error) {

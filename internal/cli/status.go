@@ -69,6 +69,9 @@ func printStatus(w io.Writer, status admin.ClusterStatus) error {
 	fmt.Fprintln(table)
 	printVersions(table, status)
 	printTroubles(table, status)
+	for _, left := range status.Unrepaired {
+		fmt.Fprintf(table, "Repair has yet to cover %s.\n", left)
+	}
 	if status.Move != "" {
 		fmt.Fprintf(table, "\n%s\n", describeProgress(status))
 	}

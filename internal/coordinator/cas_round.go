@@ -78,7 +78,7 @@ func (r *round) run(ctx context.Context) error {
 	r.current = r.c.newPager(ctx, r.readLevel(), &query)
 	r.current.allTombstones = r.first.AllTombstones
 	r.current.forPaxos = true
-	request := r.current.request(&r.route)
+	request := r.current.request(&r.route, nil)
 	r.decision.Read = request.Append(r.decision.Read)
 
 	// Each request of the batch needs a timestamp of its own, from now on and after all earlier ballots.

@@ -225,7 +225,7 @@ func (w *world) repair(via string) uint64 {
 }
 
 func (w *world) repairedBefore() int64 {
-	return repair.RepairedBefore(w.State(), w.table, time.Now().Unix())
+	return repair.RepairedBefore(w.State(), w.table, repair.WholeRing, time.Now().Unix())
 }
 
 func (w *world) compact() {

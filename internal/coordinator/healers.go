@@ -8,7 +8,6 @@ import (
 	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/coordinator/stream"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/schema"
 )
 
 // healers holds what copies data between replicas.
@@ -20,7 +19,10 @@ type healers struct {
 func (c *Coordinator) startHealers() {
 	c.repairer = repair.New(repair.Config{
 		Cluster:         c.cluster,
+		Replica:         c.replica,
 		RPC:             c.rpc,
+		Tasks:           c.tasks,
+		Rand:            c.cfg.Rand,
 		Logger:          c.cfg.Logger,
 		FinishRound:     c.finishRound,
 		Interval:        c.cfg.RepairInterval,
@@ -40,14 +42,18 @@ func (c *Coordinator) addHealerStats(s *Stats) {
 	s.ReceivedFileBytes = c.streamer.ReceivedBytes()
 	s.SentWholeBytes, s.SentCutBytes = c.rpc.ExportedBytes()
 	s.StreamedBytes = c.repairer.StreamedBytes() + s.ReceivedFileBytes
+	s.RepairReadBytes = uint64(c.replica.SweptBytes())
 }
 
-// Repair makes all replicas of a table agree: see [repair.Repairer.Repair].
-func (c *Coordinator) Repair(ctx context.Context, table *schema.Table) (repair.Progress, error) {
-	return c.repairer.Repair(ctx, table)
+// Repair makes all replicas of some tables agree: see [repair.Repairer.Repair].
+func (c *Coordinator) Repair(ctx context.Context, request repair.Request) ([]repair.Progress, error) {
+	return c.repairer.Repair(ctx, request)
 }
 
-// Repairs returns the repairs that this node is driving, asked for or scheduled.
+// Unrepaired returns what the latest repairs have left.
+func (c *Coordinator) Unrepaired() []repair.Leftover { return c.repairer.Leftovers() }
+
+// Repairs returns the repairs that this node is coordinating, asked for or scheduled.
 func (c *Coordinator) Repairs() []repair.Progress { return c.repairer.Running() }
 
 // FinishProposals returns once every compare-and-set on a table that was decided under an earlier
@@ -65,6 +71,11 @@ func (c *Coordinator) Drain(ctx context.Context, _ uint64) error { return c.repl
 
 // Stream implements cluster.Mover.
 func (c *Coordinator) Stream(ctx context.Context, state *metadata.State, transfers []cluster.Transfer, report func(cluster.Streamed)) error {
+	if len(transfers) > 0 {
+		if err := c.replica.VoidCheckpoints(ctx); err != nil {
+			return err
+		}
+	}
 	return c.streamer.Stream(ctx, state, transfers, report)
 }
 

@@ -45,7 +45,7 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, q *row.Query, merge
 			continue
 		}
 		candidates := candidateQuery(r.table, q, u)
-		request := c.newReadRequest(r.state, &candidates, repair.PurgeBefore(r.state, r.table, q.Now))
+		request := c.newReadRequest(r.state, &candidates, repair.PurgeBefore(r.state, r.table, replica.SpanOfQuery(&candidates), q.Now))
 		request.Commits = r.awaitsCommits()
 		asked, err := r.path.beginPage(ctx, *r, request)
 		if err != nil {

@@ -111,13 +111,10 @@ func (p *pager) read() (open []replica.Subject, err error) {
 
 // ask asks for the page at which the query begins. If end is set, the route serves only the keys before it.
 func (p *pager) ask(r *route, end row.Key) (err error) {
-	request := p.request(r)
+	request := p.request(r, end)
 	request.Rounds = p.settle
 	if !p.advanced {
 		request.buffer = p.buffer
-	}
-	if end != nil {
-		request.Query.Range.End = end
 	}
 	p.after = replica.Position{Key: end}
 	if p.query.Lookup != nil && len(p.query.From.Path) > 0 {
@@ -127,12 +124,15 @@ func (p *pager) ask(r *route, end row.Key) (err error) {
 	return err
 }
 
-// request asks the replicas of a route for the page at which the query begins.
-func (p *pager) request(r *route) readRequest {
+// request asks the replicas of a route for the page at which the query begins, up to end if that is set.
+func (p *pager) request(r *route, end row.Key) readRequest {
 	request := p.c.newReadRequest(r.state, &p.query, 0)
+	if end != nil {
+		request.Query.Range.End = end
+	}
 	request.Commits = !p.forPaxos && r.awaitsCommits()
 	if !p.allTombstones {
-		request.PurgeBefore = repair.PurgeBefore(r.state, r.table, p.query.Now)
+		request.PurgeBefore = repair.PurgeBefore(r.state, r.table, replica.SpanOfQuery(&request.Query), p.query.Now)
 	}
 	return request
 }

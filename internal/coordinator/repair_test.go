@@ -10,6 +10,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	. "github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
@@ -117,11 +118,10 @@ func TestRepairRunsOnItsOwn(t *testing.T) {
 func TestAThrottledRepairIsTakenUpWhereItStopped(t *testing.T) {
 	const keys, rate = 200, 2000 // about 100 seconds' worth
 	simulate(t, 3, 3, func(w *world) {
-		w.fill(keys)
-		began := time.Now()
+		w.load(keys)
 		ctx, cancel := context.WithTimeout(w.ctx(), 50*time.Second)
 		defer cancel()
-		go func() { _, _ = w.via("a").Repair(ctx, w.table) }()
+		go func() { _, _ = w.via("a").Repair(ctx, repair.Request{Tables: []*schema.Table{w.table}, Full: true}) }()
 		time.Sleep(49 * time.Second)
 		if running := w.via("a").Repairs(); len(running) != 1 || running[0].Done < 0.3 || running[0].Done > 0.7 {
 			w.T.Fatalf("half-way through: %+v", running)
@@ -129,17 +129,15 @@ func TestAThrottledRepairIsTakenUpWhereItStopped(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		equal(w.T, "repairs running", len(w.via("a").Repairs()), 0)
 		equal(w.T, "repaired before", w.repairedBefore(), 0)
-		w.Await("the schedule finishes it", func() bool { return w.repairedBefore() > 0 })
-		if got := w.repairedBefore(); got > began.Unix() {
-			w.T.Errorf("the table counts as repaired up to %d, but the repair began at %d", got, began.Unix())
-		}
+		rest := w.readBy(func() { w.Await("the schedule finishes it", func() bool { return w.repairedBefore() > 0 }) })
+		w.expectUnder("read after the interruption", rest, 85, w.readBy(func() { w.Must(w.repairInFull("a")) }))
 	}, func(c *Config) { c.RepairRate, c.RepairInterval = rate, time.Hour })
 }
 
 func TestRefusalsDoNotProlongTheWaitForALostReply(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
 		var asked atomic.Int32
-		w.Node("b").Cluster.Transport().Handle(rpc.VerbHash, func(ctx context.Context, _ transport.Request, reply []byte) ([]byte, error) {
+		w.Node("b").Cluster.Transport().Handle(rpc.VerbBeginRepair, func(ctx context.Context, _ transport.Request, reply []byte) ([]byte, error) {
 			if asked.Add(1) == 3 {
 				inline.Leave(ctx)
 				<-ctx.Done()

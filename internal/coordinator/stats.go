@@ -21,6 +21,8 @@ type Stats struct {
 	ReceivedFileBytes uint64
 	// SentWholeBytes and SentCutBytes are the files that it has sent: as they were, and made of parts of others.
 	SentWholeBytes, SentCutBytes uint64
+	// RepairReadBytes is what this node's replica has read to compare it with others, uncompressed.
+	RepairReadBytes uint64
 }
 
 type counts struct {

@@ -20,7 +20,12 @@ func OpenReplica(ctx context.Context, member *cluster.Cluster, config storage.Co
 	config.Epoch = state.Epoch
 	config.Now = member.Now
 	config.ClockChecked = func() bool { return member.Clock().Checked }
-	config.PurgeBefore = func(t *schema.Table) int64 { return repair.RepairedBefore(member.State(), t, member.Now().Unix()) }
+	config.PurgeBefore = func(t *schema.Table) int64 {
+		return repair.RepairedBefore(member.State(), t, repair.WholeRing, member.Now().Unix())
+	}
+	config.PurgeBeforeByToken = func(t *schema.Table) func(int64) int64 {
+		return repair.RepairedBeforeByToken(member.State(), t, member.Now().Unix())
+	}
 	config.NewFormats = func() bool { return member.State().Speaks(metadata.Level5) }
 	if state.Speaks(metadata.Level2) {
 		config.Owner = fmt.Sprintf("host %s of cluster %s", member.Node().HostID, state.ClusterID)
@@ -52,5 +57,5 @@ func (c *Coordinator) Gaps() (count int, trouble error) {
 
 // AcceptLoss implements cluster.Store.
 func (c *Coordinator) AcceptLoss(ctx context.Context) error {
-	return errors.Join(c.replica.RetireShard(ctx), c.replica.ReplaceGaps(ctx, c.replica.Incomplete()))
+	return errors.Join(c.replica.RetireShard(ctx), c.replica.VoidCheckpoints(ctx), c.replica.ReplaceGaps(ctx, c.replica.Incomplete()))
 }

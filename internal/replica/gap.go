@@ -76,10 +76,10 @@ func (r *Replica) checkReadable(ctx context.Context, table row.TableID, key row.
 // spanBetween returns the tokens of two keys, of which an empty one stands for its end of the ring.
 func spanBetween(from, to row.Key) Span {
 	span := Span{math.MinInt64, math.MaxInt64}
-	if len(from) > 0 {
+	if from.Valid() {
 		span.First = from.Token()
 	}
-	if len(to) > 0 {
+	if to.Valid() {
 		span.Last = to.Token()
 	}
 	return span
@@ -229,7 +229,7 @@ func (r *Replica) noteLosses(ctx context.Context, id row.TableID, losses []sstab
 	if err != nil {
 		return err
 	}
-	return r.RetireShard(ctx)
+	return errors.Join(r.RetireShard(ctx), r.VoidCheckpoints(ctx))
 }
 
 // rewriteState writes the node's own state again, from memory.
@@ -238,5 +238,6 @@ func (r *Replica) rewriteState(ctx context.Context) error {
 		r.WriteSynced(ctx, r.stateMutation(floorName, nil, r.floor.logged.Load())),
 		r.editGaps(ctx, func(gaps []Gap) []Gap { return gaps }),
 		r.RetireShard(ctx),
+		r.VoidCheckpoints(ctx),
 	)
 }

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"math"
@@ -13,8 +14,8 @@ import (
 const (
 	// fanout is the number of children of a node of the Merkle tree.
 	fanout = 128
-	// maxHashBytes is how much data one request hashes before it stops at a leaf's end.
-	maxHashBytes = 16 << 20
+	// MaxHashBytes is how much data one request hashes before it stops.
+	MaxHashBytes = 16 << 20
 )
 
 // A Span is the tokens from First to Last, both included.
@@ -30,6 +31,18 @@ func (s Span) Keys() row.KeyRange {
 		keys.End = row.TokenKey(s.Last + 1)
 	}
 	return keys
+}
+
+// SpanOfQuery returns the tokens that a query may read.
+func SpanOfQuery(q *row.Query) Span {
+	if q.Key != nil {
+		return spanBetween(q.Key, q.Key)
+	}
+	span := spanBetween(q.Range.Start, q.Range.End)
+	if span.First < span.Last && bytes.Equal(q.Range.End, row.TokenKey(span.Last)) {
+		span.Last-- // the range ends before the token's first key
+	}
+	return span
 }
 
 func (s Span) childWidth() uint64 { return uint64(s.Last-s.First)/fanout + 1 }
@@ -52,15 +65,17 @@ type Hash struct {
 type HashRequest struct {
 	Table            row.TableID
 	Span             Span
-	From             int64 // the first token of the first child wanted
+	From             int64 // the first token wanted
 	Now, PurgeBefore int64
+	// Since leaves out the writes that have an older timestamp. Only [Replica.HashSince] reads it.
+	Since int64
 }
 
 // Hashes returns, in order, the hashes of the children that are not empty. It reports whether
-// it has stopped early, to keep the request short.
+// it has stopped early, at a child's end, to keep the request short.
 func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Hash, more bool, err error) {
 	q := row.Query{Table: request.Table, Range: Span{request.From, request.Span.Last}.Keys(), Now: request.Now}
-	it, err := r.canonical(ctx, &PageRequest{Query: q, PurgeBefore: request.PurgeBefore})
+	it, err := r.sweep(ctx, &PageRequest{Query: q, PurgeBefore: request.PurgeBefore}, math.MinInt64, math.MaxInt64)
 	if err != nil {
 		return nil, false, err
 	}
@@ -71,7 +86,7 @@ func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Ha
 		total   uint64
 	)
 	key := it.NextPartition()
-	for key != nil && total < maxHashBytes && ctx.Err() == nil {
+	for key != nil && total < MaxHashBytes && ctx.Err() == nil {
 		child := request.Span.Child(key.Token())
 		h := Hash{First: child.First}
 		digest.Reset()
@@ -89,4 +104,54 @@ func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Ha
 		total += h.Bytes
 	}
 	return hashes, key != nil, cmp.Or(it.Err(), ctx.Err())
+}
+
+// HashedPart is the hashes of the children of a span that are not empty, as far as a replica has come.
+type HashedPart struct {
+	Hashes []Hash
+	// More means that the tokens from Next on have yet to be hashed.
+	More bool
+	Next int64
+}
+
+// HashSince is [Replica.Hashes] from feature level 5 on. It stops once it has read limit bytes, and returns
+// how many it has. That may be inside a child, whose hash is the sum of those of its partitions, and so of its parts.
+func (r *Replica) HashSince(ctx context.Context, request *HashRequest, limit int64) (part HashedPart, read int64, err error) {
+	q := row.Query{Table: request.Table, Range: Span{request.From, request.Span.Last}.Keys(), Now: request.Now}
+	it, err := r.sweep(ctx, &PageRequest{Query: q, PurgeBefore: request.PurgeBefore}, request.Since, limit)
+	if err != nil {
+		return part, 0, err
+	}
+	defer it.Close()
+	var digest xxhash.Digest
+	var encoded []byte
+	for key := it.NextPartition(); key != nil && ctx.Err() == nil; key = it.NextPartition() {
+		h := Hash{First: request.Span.Child(key.Token()).First}
+		digest.Reset()
+		encoded = row.AppendEntry(encoded[:0], &row.Entry{Path: key})
+		for e := it.Next(); e != nil; e = it.Next() {
+			encoded = row.AppendEntry(encoded, e)
+			_, _ = digest.Write(encoded) // a digest takes anything
+			h.Bytes += uint64(len(encoded))
+			encoded = encoded[:0]
+		}
+		h.Sum = digest.Sum64()
+		part.Hashes = AddHash(part.Hashes, h)
+	}
+	if rest := it.source.Rest(); rest != nil {
+		part.More = true
+		part.Next = rest.Token()
+	}
+	return part, it.source.BytesRead(), cmp.Or(it.Err(), ctx.Err())
+}
+
+// AddHash appends the hash of a child, or adds it to that of an earlier part of the child.
+func AddHash(hashes []Hash, h Hash) []Hash {
+	last := len(hashes) - 1
+	if last < 0 || hashes[last].First != h.First {
+		return append(hashes, h)
+	}
+	hashes[last].Sum += h.Sum
+	hashes[last].Bytes += h.Bytes
+	return hashes
 }

@@ -56,11 +56,16 @@ func (r *Replica) canonical(ctx context.Context, request *PageRequest) (row.Iter
 		scan.Reset(ctx, it, request.Patience)
 		it = scan
 	}
+	return row.Purge(it, r.canonicalOptions(request)), nil
+}
+
+func (r *Replica) canonicalOptions(request *PageRequest) row.PurgeOptions {
+	q := &request.Query
 	options := row.PurgeOptions{Reverse: q.Reverse, Now: q.Now, Before: request.PurgeBefore}
 	if t := r.catalog.Load().schema.Stored(q.Table); t != nil && len(t.Dropped) > 0 {
 		options.Dropped = t.WasDropped
 	}
-	return row.Purge(it, options), nil
+	return options
 }
 
 // AppendPage appends an encoded page, and returns where it ends.
@@ -73,6 +78,12 @@ func (r *Replica) AppendPage(ctx context.Context, dst []byte, request *PageReque
 		return dst, Position{}, err
 	}
 	defer it.Close()
+	page, next := appendPartitions(ctx, dst, request, it)
+	return appendPageEnd(page, next), next, it.Err()
+}
+
+// appendPartitions appends as much as fits in a page, and returns where that ends.
+func appendPartitions(ctx context.Context, dst []byte, request *PageRequest, it row.Iterator) ([]byte, Position) {
 	w := pageWriter{page: dst, maxSize: len(dst) + MaxPageBytes, maxRows: request.Query.Limit, reverse: request.Query.Reverse, maxRowBytes: request.RowBytes}
 	var next Position
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
@@ -85,11 +96,15 @@ func (r *Replica) AppendPage(ctx context.Context, dst []byte, request *PageReque
 			break
 		}
 	}
-	page := codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(w.page, nil), next.Key), next.Bound)
+	return w.page, next
+}
+
+func appendPageEnd(page []byte, next Position) []byte {
+	page = codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(page, nil), next.Key), next.Bound)
 	if next.InRow() {
 		page = codec.AppendBytes(page, next.Path)
 	}
-	return page, next, it.Err()
+	return page
 }
 
 type pageWriter struct {

@@ -54,6 +54,9 @@ type Replica struct {
 	shard   counterShard
 	closed  sync.Once
 
+	checkpoints checkpoints
+	sweptBytes  atomic.Int64
+
 	gaps        atomic.Pointer[[]Gap]
 	gapsVersion int64 // the timestamp of the saved gaps; guarded by gapsLock
 }
@@ -86,7 +89,7 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 	if r.store, err = storage.Open(config); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx)); err != nil {
+	if err := cmp.Or(r.loadFloor(ctx), r.loadShard(ctx), r.loadGaps(ctx), r.loadCheckpoints(ctx)); err != nil {
 		err = fmt.Errorf("reading the node's own state: %w; rebuild the node from its peers with --replace, or restore it from a backup", err)
 		return nil, errors.Join(err, r.store.Close())
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -17,8 +18,10 @@ import (
 // Repair repairs a table from this node, and returns the bytes that it streamed.
 func (n *Node) Repair(table *schema.Table) (streamed uint64, err error) {
 	err = n.Do(func(ctx context.Context) error {
-		progress, err := n.Coordinator.Repair(ctx, table)
-		streamed = progress.StreamedBytes
+		done, err := n.Coordinator.Repair(ctx, repair.Request{Tables: []*schema.Table{table}})
+		for _, progress := range done {
+			streamed += progress.StreamedBytes
+		}
 		return err
 	})
 	return streamed, err

@@ -50,6 +50,7 @@ type plan struct {
 	periodicSync bool
 	backups      bool
 	wideRow      bool
+	strays       bool
 	// holdLevel keeps the cluster at the feature level before the highest, until its first node restarts.
 	holdLevel bool
 
@@ -61,9 +62,9 @@ type plan struct {
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t, wide row: %t, held level: %t; "+
+	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t, wide row: %t, strays: %t, held level: %t; "+
 		"memory: %d KiB, pages: %d rows, blocks: %d bytes, hint window: %v, repair interval: %v",
-		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups, p.wideRow, p.holdLevel,
+		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups, p.wideRow, p.strays, p.holdLevel,
 		p.memory>>10, p.pageRows, p.blockBytes, p.hintWindow, p.repairInterval)
 }
 
@@ -117,6 +118,7 @@ func drawCluster(rng *rand.Rand) *plan {
 	// A sole replica that syncs periodically may lose even a conditional write.
 	p.periodicSync = p.shape != loneNode && oneIn(rng, 5)
 	p.holdLevel = oneIn(rng, 6)
+	p.strays = oneIn(rng, 2)
 	return p
 }
 

@@ -119,6 +119,9 @@ func newStorm(c *simulation.Cluster, p *plan) *storm {
 	if p.backups {
 		s.workloads = append(s.workloads, &restores{storm: s})
 	}
+	if p.strays {
+		s.workloads = append(s.workloads, &strays{storm: s})
+	}
 	if p.wideRow {
 		s.workloads = append(s.workloads, &wideRow{storm: s})
 	}

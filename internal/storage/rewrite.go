@@ -39,6 +39,7 @@ func (s *Store) rewrite(ctx context.Context, e *edit, sources []row.Iterator, ou
 	purge := row.PurgeOptions{
 		Now:             s.ExpiryTime(),
 		Before:          s.purgeBefore(def),
+		BeforeIn:        s.purgeBeforeIn(def),
 		OldestElsewhere: s.oldestOutside(e),
 	}
 	if len(def.Dropped) > 0 {

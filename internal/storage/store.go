@@ -92,6 +92,8 @@ type Config struct {
 	// PurgeBefore, if set, returns a time in seconds from which a table's tombstones
 	// are kept even past their grace, because repair has not spread them yet.
 	PurgeBefore func(*schema.Table) int64
+	// PurgeBeforeByToken, if set, returns that time for each token, or nil unless it is later for some.
+	PurgeBeforeByToken func(*schema.Table) func(token int64) int64
 }
 
 // Store is an open data directory. It is safe for concurrent use.

@@ -128,7 +128,7 @@ func (s *Service) replayable(state *metadata.State, m row.Mutation, id int64) ro
 		case now.Sub(made) > time.Duration(table.Options.GCGraceSeconds)*time.Second:
 			return true
 		}
-		return repair.Replicated(state, table) && made.Add(-clock.MaxGap).Unix() < repair.PurgeBefore(state, table, now.Unix())
+		return repair.Replicated(state, table) && made.Add(-clock.MaxGap).Unix() < repair.PurgedAnywhereBefore(state, table, now.Unix())
 	})
 }
 

@@ -1,7 +1,7 @@
 package repair
 
 import (
-	"context"
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"math"
@@ -10,8 +10,8 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/schema"
-	"github.com/anillodb/anillo/internal/storage"
 )
 
 const (
@@ -30,25 +30,154 @@ const (
 
 // A mark is what the cluster knows of a table's repairs. Times are in seconds.
 type mark struct {
-	repaired int64 // when the latest complete repair began
+	repaired int64 // every range has been covered by a repair that began then or later
 	started  int64 // when the latest repair began, or the schedule first saw the table
-	covered  int64 // the last token that it has covered
+	covered  int64 // the last token that it has covered; from level 5 on, none unless it has covered all
 	checked  bool  // the times are from clocks that had been compared with others
+
+	// These belong to feature level 5.
+	baseline replica.RepairID // a repair that covered the whole ring; zero has the next one read everything
+	verified int64            // when the latest full repair began
+	partial  partialMark
 }
 
-// PurgeBefore returns the time, in seconds, before which a tombstone may have been purged on some replica.
-func PurgeBefore(state *metadata.State, table *schema.Table, now int64) int64 {
-	return min(now-table.Options.GCGraceSeconds, RepairedBefore(state, table, now))
+// A partialMark is a repair that has left some of the ring. It is zero if there is none.
+type partialMark struct {
+	started  int64
+	baseline replica.RepairID
+	left     setID
 }
 
-// RepairedBefore returns the time, in seconds, before which every replica is known to have
-// all of a table's tombstones. The store purges no later one, whatever the grace period.
-func RepairedBefore(state *metadata.State, table *schema.Table, now int64) int64 {
+// covers reports whether the repair has covered all of a span.
+func (p *partialMark) covers(state *metadata.State, span replica.Span) bool {
+	return p.started != 0 && !storedSet(state, p.left).meets(span)
+}
+
+// baselineOf returns the repair since which a span's changes must be compared.
+func (m *mark) baselineOf(state *metadata.State, span replica.Span) replica.RepairID {
+	if m.partial.baseline != 0 && m.partial.covers(state, span) {
+		return m.partial.baseline
+	}
+	return m.baseline
+}
+
+// left returns what the latest repair has yet to cover.
+func (m *mark) left(state *metadata.State) spanSet {
+	switch {
+	case m.covered == coveredAll || m.started == 0:
+		return nil
+	case m.covered > coveredNone:
+		return spanSet(nil).with(replica.Span{First: m.covered + 1, Last: coveredAll})
+	case m.partial.started == m.started:
+		return storedSet(state, m.partial.left)
+	}
+	return everything
+}
+
+// A coverage is how far one repair has come with a table.
+type coverage struct {
+	repair  replica.RepairID
+	started int64
+	full    bool
+	// verified is the mark's as the repair began.
+	verified int64
+	left     spanSet
+	// final means that it has tried every range.
+	final bool
+}
+
+// add notes a repair's coverage.
+func (m *mark) add(state *metadata.State, c coverage) {
+	if c.full {
+		// Whatever it leaves must be read in full by the next repair to come that way.
+		m.verified = max(m.verified, c.started)
+		m.baseline = 0
+		m.partial.baseline = 0
+	} else if m.verified != c.verified {
+		c.repair = 0 // it may have passed over what a full repair has yet to read
+	}
+	if len(c.left) == 0 {
+		m.addWhole(c)
+	} else {
+		m.addPart(state, c)
+	}
+	m.started = max(m.started, c.started)
+	m.covered = coveredNone
+	if m.repaired >= m.started {
+		m.covered = coveredAll
+	}
+}
+
+func (m *mark) addWhole(c coverage) {
+	m.repaired = max(m.repaired, c.started)
+	if c.repair != 0 {
+		m.baseline = c.repair
+	}
+	if m.partial.started <= c.started {
+		m.partial = partialMark{}
+	}
+}
+
+func (m *mark) addPart(state *metadata.State, c coverage) {
+	before := everything
+	if m.partial.started != 0 {
+		before = storedSet(state, m.partial.left)
+	}
+	if !before.meetsAny(c.left) {
+		// Nodes that are down in turn hold up no tombstone for good.
+		m.repaired = max(m.repaired, min(m.partial.started, c.started))
+	}
+	if c.started < m.partial.started || bytes.Equal(c.left, everything) {
+		return
+	}
+	// A repair that is cut short does not take the place of one that came further.
+	if c.final || m.partial.baseline == 0 || c.left.share() <= before.share() {
+		m.partial = partialMark{started: c.started, baseline: c.repair, left: c.left.id()}
+	}
+}
+
+// PurgeBefore returns a time, in seconds, such that every replica has had all the older tombstones
+// in a span of a table, and may have purged them.
+func PurgeBefore(state *metadata.State, table *schema.Table, span replica.Span, now int64) int64 {
+	return min(now-table.Options.GCGraceSeconds, RepairedBefore(state, table, span, now))
+}
+
+// RepairedBefore returns the time, in seconds, before which every replica is known to have all
+// the tombstones in a span of a table. The store purges no later one, whatever the grace period.
+func RepairedBefore(state *metadata.State, table *schema.Table, span replica.Span, now int64) int64 {
 	if !Replicated(state, table) {
 		return math.MaxInt64
 	}
-	return max(trustedMark(state, table, now).repaired-int64(margin/time.Second), 0)
+	m := trustedMark(state, table, now)
+	if m.partial.started > m.repaired && m.partial.covers(state, span) {
+		return coveredBy(m.partial.started)
+	}
+	return coveredBy(m.repaired)
 }
+
+// RepairedBeforeByToken returns [RepairedBefore] as a function of the token, or nil if it is the same for all.
+func RepairedBeforeByToken(state *metadata.State, table *schema.Table, now int64) func(token int64) int64 {
+	m := trustedMark(state, table, now)
+	if m.partial.started <= m.repaired || !Replicated(state, table) {
+		return nil
+	}
+	left := storedSet(state, m.partial.left)
+	return func(token int64) int64 {
+		if left.meets(replica.Span{First: token, Last: token}) {
+			return coveredBy(m.repaired)
+		}
+		return coveredBy(m.partial.started)
+	}
+}
+
+// PurgedAnywhereBefore returns the latest that [PurgeBefore] has been for any span of a replicated table.
+func PurgedAnywhereBefore(state *metadata.State, table *schema.Table, now int64) int64 {
+	m := trustedMark(state, table, now)
+	return min(now-table.Options.GCGraceSeconds, coveredBy(max(m.repaired, m.partial.started)))
+}
+
+// coveredBy returns the time before which a write must have been made for a repair to cover it.
+func coveredBy(started int64) int64 { return max(started-int64(margin/time.Second), 0) }
 
 // Replicated reports whether any of a table's data has, or is getting, a second copy.
 func Replicated(state *metadata.State, table *schema.Table) bool {
@@ -67,12 +196,27 @@ func LastStarted(state *metadata.State, table *schema.Table) time.Time {
 func storedMark(state *metadata.State, table *schema.Table) mark {
 	var name [2 * len(table.Storage)]byte // reads come this way, so it stays off the heap
 	hex.Encode(name[:], table.Storage[:])
-	value := state.Record(markKind, string(name[:]))
+	return decodeMark(state.Record(markKind, string(name[:])))
+}
+
+func decodeMark(value []byte) mark {
 	if value == nil {
 		return mark{}
 	}
 	r := codec.NewReader(value)
-	return mark{repaired: r.Varint(), started: r.Varint(), covered: r.Varint(), checked: r.Len() > 0}
+	m := mark{repaired: r.Varint(), started: r.Varint(), covered: r.Varint()}
+	if r.Len() > 0 {
+		m.checked = r.Bool()
+	}
+	if r.Len() > 0 {
+		m.baseline = replica.RepairID(r.Uint64())
+		m.verified = r.Varint()
+	}
+	if r.Len() > 0 {
+		m.partial = partialMark{started: r.Varint(), baseline: replica.RepairID(r.Uint64())}
+		copy(m.partial.left[:], r.Rest())
+	}
+	return m
 }
 
 // trustedMark returns what can be believed of a table's mark. One from the future proves nothing. Nor,
@@ -80,7 +224,7 @@ func storedMark(state *metadata.State, table *schema.Table) mark {
 func trustedMark(state *metadata.State, table *schema.Table, now int64) mark {
 	m := storedMark(state, table)
 	dueAtOnce := mark{started: longAgo, covered: coveredAll}
-	if max(m.repaired, m.started) > now+int64(clock.MaxGap/time.Second) {
+	if max(m.repaired, m.started, m.verified, m.partial.started) > now+int64(clock.MaxGap/time.Second) {
 		return dueAtOnce
 	}
 	if m.checked || !state.Speaks(metadata.Level2) || m.started == 0 {
@@ -92,31 +236,21 @@ func trustedMark(state *metadata.State, table *schema.Table, now int64) mark {
 	return mark{started: m.started, covered: coveredAll}
 }
 
-func (m mark) record(state *metadata.State, table *schema.Table) metadata.Record {
+func (m *mark) record(state *metadata.State, table *schema.Table) metadata.Record {
 	value := binary.AppendVarint(nil, m.repaired)
 	value = binary.AppendVarint(value, m.started)
 	value = binary.AppendVarint(value, m.covered)
 	if state.Speaks(metadata.Level2) {
 		value = codec.AppendBool(value, true)
 	}
+	if state.Speaks(metadata.Level5) {
+		value = binary.BigEndian.AppendUint64(value, uint64(m.baseline))
+		value = binary.AppendVarint(value, m.verified)
+	}
+	if m.partial.started != 0 {
+		value = binary.AppendVarint(value, m.partial.started)
+		value = binary.BigEndian.AppendUint64(value, uint64(m.partial.baseline))
+		value = append(value, m.partial.left[:]...)
+	}
 	return metadata.Record{Kind: markKind, Name: table.Storage.String(), Value: value}
-}
-
-// saveMark records a repair's progress in the metadata, where every node sees it.
-func (r *Repairer) saveMark(ctx context.Context, table *schema.Table, started, covered int64) error {
-	return r.cluster.Update(ctx, func(state *metadata.State) (metadata.Change, error) {
-		if state.Schema.Stored(table.Storage) == nil {
-			return metadata.Change{}, storage.ErrNoTable
-		}
-		if len(state.Nodes) == 1 {
-			return metadata.Change{}, nil // a mark is never set from one clock
-		}
-		m := trustedMark(state, table, r.now())
-		m.started = started
-		m.covered = covered
-		if covered == coveredAll {
-			m.repaired = max(m.repaired, started)
-		}
-		return metadata.Change{Records: []metadata.Record{m.record(state, table)}}, nil
-	})
 }

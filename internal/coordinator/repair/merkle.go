@@ -18,6 +18,7 @@ type pass struct {
 	*Syncer
 	table            row.TableID
 	now, purgeBefore int64
+	since            int64 // the timestamp from which an incremental syncer compares writes
 }
 
 // sync descends a Merkle tree that the replicas compute a level at a time, and reads only the leaves that differ.
@@ -26,6 +27,11 @@ func (p *pass) sync(ctx context.Context, span replica.Span) error {
 	if err != nil {
 		return err
 	}
+	return p.descend(ctx, span, hashes)
+}
+
+// descend is sync, given each node's hashes of the span's children.
+func (p *pass) descend(ctx context.Context, span replica.Span, hashes [][]replica.Hash) error {
 	subtrees, leaves := differences(span, hashes)
 	for _, subtree := range subtrees {
 		if err := p.sync(ctx, subtree); err != nil {
@@ -111,8 +117,19 @@ func (p *pass) hashAll(ctx context.Context, span replica.Span) ([][]replica.Hash
 	return hashes, err
 }
 
+func (p *pass) hashRequest(span replica.Span) replica.HashRequest {
+	return replica.HashRequest{Table: p.table, Span: span, From: span.First, Now: p.now, PurgeBefore: p.purgeBefore, Since: p.since}
+}
+
 func (p *pass) hash(ctx context.Context, node ring.NodeID, span replica.Span) ([]replica.Hash, error) {
-	request := replica.HashRequest{Table: p.table, Span: span, From: span.First, Now: p.now, PurgeBefore: p.purgeBefore}
+	if p.incremental {
+		answers, err := p.hashSince(ctx, node, span, []*pass{p})
+		if err != nil {
+			return nil, err
+		}
+		return answers[0].Hashes, answers[0].Err
+	}
+	request := p.hashRequest(span)
 	var hashes []replica.Hash
 	for {
 		reply, err := p.call(ctx, node, rpc.VerbHash, rpc.EncodeHashRequest(&request))
@@ -180,19 +197,25 @@ func (p *pass) scan(ctx context.Context, nodes []ring.NodeID, span replica.Span,
 // fetch reads from some nodes the page at which a query begins, and merges them.
 func (p *pass) fetch(ctx context.Context, nodes []ring.NodeID, q *row.Query) (rpc.MergedPage, error) {
 	request := rpc.NewReadRequest(p.repairer.cluster.State(), q, p.purgeBefore, p.repairer.cfg.PageRowBytes)
-	payload := request.Append(nil)
 	replies := make([]rpc.ReadReply, len(nodes))
-	err := each(ctx, nodes, func(i int, node ring.NodeID) error {
-		body, err := p.call(ctx, node, rpc.VerbFetch, payload)
-		if err != nil {
-			return err
-		}
-		p.throttle(ctx, uint64(len(body)))
-		replies[i], err = rpc.DecodeReadReply(node, p.table, body)
+	err := each(ctx, nodes, func(i int, node ring.NodeID) (err error) {
+		replies[i], err = p.fetchFrom(ctx, node, &request)
 		return err
 	})
 	if err != nil {
 		return rpc.MergedPage{}, err
 	}
 	return rpc.MergePages(&request.PageRequest, replies)
+}
+
+func (p *pass) fetchFrom(ctx context.Context, node ring.NodeID, request *rpc.ReadRequest) (rpc.ReadReply, error) {
+	if p.incremental {
+		return p.fetchSince(ctx, node, request)
+	}
+	body, err := p.call(ctx, node, rpc.VerbFetch, request.Append(nil))
+	if err != nil {
+		return rpc.ReadReply{}, err
+	}
+	p.throttle(ctx, uint64(len(body)))
+	return rpc.DecodeReadReply(node, p.table, body)
 }

@@ -53,6 +53,11 @@ func (r *Repairer) eachRange(table row.TableID, f func(*Syncer, replica.Span) er
 	return nil
 }
 
+// nextFloor returns a ballot below those of all rounds that are under way.
+func (r *Repairer) nextFloor() replica.Ballot {
+	return replica.Ballot(r.cluster.Now().Add(-margin).UnixMicro())
+}
+
 // retireRounds finishes the open Paxos rounds of a span, and deletes the old closed ones.
 //
 // The floor comes first, so that no acceptor takes another proposal below it. Then the
@@ -62,7 +67,7 @@ func (r *Repairer) retireRounds(ctx context.Context, s *Syncer, table row.TableI
 	if len(s.nodes) == 0 {
 		return nil
 	}
-	floor := replica.Ballot(r.cluster.Now().Add(-margin).UnixMicro())
+	floor := r.nextFloor()
 	if _, err := s.RaiseFloors(ctx, floor); err != nil {
 		return err
 	}
@@ -70,23 +75,28 @@ func (r *Repairer) retireRounds(ctx context.Context, s *Syncer, table row.TableI
 	if err := rounds.sync(ctx, span); err != nil {
 		return err
 	}
-	// The nodes now agree, so one can speak for all.
-	return rounds.scan(ctx, s.nodes[:1], span, func(page *rpc.MergedPage) error {
+	return rounds.retire(ctx, span, floor)
+}
+
+// retire is the last step of retireRounds, for a pass over Paxos state. The nodes agree by now, so one can speak for all.
+func (p *pass) retire(ctx context.Context, span replica.Span, floor replica.Ballot) error {
+	table := replica.RoundsTable(p.table) // the function is its own inverse
+	return p.scan(ctx, p.nodes[:1], span, func(page *rpc.MergedPage) error {
 		var deletions []byte
 		for subject, round := range roundsIn(table, page.Partitions) {
 			if round.Open() {
-				if err := r.cfg.FinishRound(ctx, &subject); err != nil {
+				if err := p.repairer.cfg.FinishRound(ctx, &subject); err != nil {
 					return err
 				}
 			} else if round.Highest() <= floor {
-				deletions = row.AppendMutation(deletions, row.Mutation{subject.Forgotten(round.Highest(), rounds.now)})
+				deletions = row.AppendMutation(deletions, row.Mutation{subject.Forgotten(round.Highest(), p.now)})
 			}
 		}
 		if len(deletions) == 0 {
 			return nil
 		}
-		return each(ctx, s.nodes, func(_ int, node ring.NodeID) error {
-			_, err := s.call(ctx, node, rpc.VerbApply, deletions)
+		return each(ctx, p.nodes, func(_ int, node ring.NodeID) error {
+			_, err := p.call(ctx, node, rpc.VerbApply, deletions)
 			return err
 		})
 	})

@@ -32,6 +32,8 @@ type Syncer struct {
 	nodes, targets []ring.NodeID
 	bytesPerSecond int    // read from each node; zero for no limit
 	streamed       uint64 // bytes written to the targets
+	// incremental uses the verbs of feature level 5, which can leave out old writes and set their own pace.
+	incremental bool
 }
 
 // NewSyncer returns a syncer of the nodes that hold a range at an epoch. The targets must be among them.
@@ -47,7 +49,7 @@ func (s *Syncer) Sync(ctx context.Context, table row.TableID, span replica.Span)
 	if err := s.rounds(table).sync(ctx, span); err != nil {
 		return err
 	}
-	return s.data(table).sync(ctx, span)
+	return s.data(table, span).sync(ctx, span)
 }
 
 // CheckReadable has every node read all that Sync would.
@@ -63,15 +65,15 @@ func (s *Syncer) CheckReadable(ctx context.Context, table row.TableID, span repl
 
 // rounds begins a pass over a table's Paxos state.
 func (s *Syncer) rounds(table row.TableID) *pass {
-	return &pass{Syncer: s, table: replica.RoundsTable(table), now: s.repairer.now(), purgeBefore: math.MaxInt64}
+	return &pass{Syncer: s, table: replica.RoundsTable(table), now: s.repairer.now(), purgeBefore: math.MaxInt64, since: math.MinInt64}
 }
 
-// data begins a pass over a table's rows.
-func (s *Syncer) data(table row.TableID) *pass {
-	p := &pass{Syncer: s, table: table, now: s.repairer.now()}
+// data begins a pass over a table's rows in a span.
+func (s *Syncer) data(table row.TableID, span replica.Span) *pass {
+	p := &pass{Syncer: s, table: table, now: s.repairer.now(), since: math.MinInt64}
 	state := s.repairer.cluster.State()
 	if t := state.Schema.Stored(table); t != nil {
-		p.purgeBefore = PurgeBefore(state, t, p.now)
+		p.purgeBefore = PurgeBefore(state, t, span, p.now)
 	}
 	return p
 }

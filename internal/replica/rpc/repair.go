@@ -18,6 +18,9 @@ func (e *Endpoint) handleRepairs() {
 	e.Handle(VerbApply, e.Fenced(e.serveApply))
 	e.Handle(VerbHash, e.Fenced(e.serveHash))
 	e.Handle(VerbRaiseFloor, e.IfServing(e.serveRaiseFloor))
+	e.Handle(VerbSurvey, e.Fenced(e.serveSurvey))
+	e.Handle(VerbHashSince, e.Fenced(e.serveHashSince))
+	e.Handle(VerbFetchSince, e.Fenced(e.serveFetchSince))
 }
 
 // SyncAll is for background work, which is more patient with the disk than a client's request.
@@ -67,11 +70,36 @@ func mayBePending(state *metadata.State, u *row.Update) bool {
 
 // EncodeHashRequest returns the payload of VerbHash.
 func EncodeHashRequest(request *replica.HashRequest) []byte {
-	payload := append(make([]byte, 0, 64), request.Table[:]...)
+	return appendHashRequest(make([]byte, 0, 64), request)
+}
+
+func appendHashRequest(dst []byte, request *replica.HashRequest) []byte {
+	dst = append(dst, request.Table[:]...)
 	for _, field := range []int64{request.Span.First, request.Span.Last, request.From, request.Now, request.PurgeBefore} {
-		payload = binary.AppendVarint(payload, field)
+		dst = binary.AppendVarint(dst, field)
 	}
-	return payload
+	return dst
+}
+
+func readHashRequest(r *codec.Reader) (request replica.HashRequest, valid bool) {
+	request = replica.HashRequest{Table: r.ID(), Span: readSpan(r), From: r.Varint(), Now: r.Varint(), PurgeBefore: r.Varint()}
+	return request, r.Err() == nil && request.Span.First <= request.From && request.From <= request.Span.Last
+}
+
+func appendSpan(dst []byte, s replica.Span) []byte {
+	return binary.AppendVarint(binary.AppendVarint(dst, s.First), s.Last)
+}
+
+func readSpan(r *codec.Reader) replica.Span { return replica.Span{First: r.Varint(), Last: r.Varint()} }
+
+func appendHash(dst []byte, h replica.Hash) []byte {
+	dst = binary.AppendVarint(dst, h.First)
+	dst = binary.BigEndian.AppendUint64(dst, h.Sum)
+	return binary.AppendUvarint(dst, h.Bytes)
+}
+
+func readHash(r *codec.Reader) replica.Hash {
+	return replica.Hash{First: r.Varint(), Sum: r.Uint64(), Bytes: r.Uvarint()}
 }
 
 // DecodeHashes decodes the reply to VerbHash. More means that the replica stopped early.
@@ -79,18 +107,14 @@ func DecodeHashes(body []byte) (hashes []replica.Hash, more bool, err error) {
 	r := codec.NewReader(body)
 	more = r.Bool()
 	for r.Len() > 0 && r.Err() == nil {
-		hashes = append(hashes, replica.Hash{First: r.Varint(), Sum: r.Uint64(), Bytes: r.Uvarint()})
+		hashes = append(hashes, readHash(r))
 	}
 	return hashes, more, r.Err()
 }
 
 func (e *Endpoint) serveHash(ctx context.Context, message transport.Request, body []byte) (Reply, error) {
-	r := codec.NewReader(message.Payload)
-	request := replica.HashRequest{
-		Table: r.ID(), Span: replica.Span{First: r.Varint(), Last: r.Varint()},
-		From: r.Varint(), Now: r.Varint(), PurgeBefore: r.Varint(),
-	}
-	if r.Err() != nil || request.Span.First > request.From || request.From > request.Span.Last {
+	request, valid := readHashRequest(codec.NewReader(message.Payload))
+	if !valid {
 		return Reply{}, codec.ErrMalformed
 	}
 	inline.Leave(ctx)
@@ -100,9 +124,7 @@ func (e *Endpoint) serveHash(ctx context.Context, message transport.Request, bod
 	}
 	body = codec.AppendBool(body, more)
 	for _, h := range hashes {
-		body = binary.AppendVarint(body, h.First)
-		body = binary.BigEndian.AppendUint64(body, h.Sum)
-		body = binary.AppendUvarint(body, h.Bytes)
+		body = appendHash(body, h)
 	}
 	// What counts as repaired must outlast a power cut, in any sync mode.
 	return Reply{Body: body}, e.SyncAll(ctx)

@@ -49,6 +49,15 @@ const (
 	VerbAdopt
 )
 
+// The verbs of repair from feature level 5 on.
+const (
+	VerbBeginRepair = transport.Bulk + 16 + iota
+	VerbAssignRepair
+	VerbSurvey
+	VerbHashSince
+	VerbFetchSince
+)
+
 // The verbs that move files, on those connections too. They belong to feature level 5.
 const (
 	VerbMeasure = transport.Bulk + 24 + iota
@@ -69,6 +78,7 @@ type Endpoint struct {
 	chained    onceFilter
 	turns      turns
 	exports    exports
+	sweeps     sweepPace
 }
 
 // New returns an endpoint that answers the cluster's peers. It must be called before the cluster is started.

@@ -35,7 +35,7 @@ func (r *Reader) RangeCursor(ctx context.Context, keys row.KeyRange) row.Cursor 
 }
 
 // Stream is RangeCursor for background work that reads data once, as compaction does. It adds next
-// to nothing to the cache.
+// to nothing to the cache, and takes no data block from it.
 func (r *Reader) Stream(keys row.KeyRange) row.Cursor {
 	return r.newCursor(context.Background(), keys, 0)
 }
@@ -50,6 +50,7 @@ func (r *Reader) newCursor(ctx context.Context, keys row.KeyRange, fills int) *c
 	c.fills = fills
 	c.index = r.data
 	c.index.streaming = fills == 0
+	c.fromDisk = fills == 0
 	return c
 }
 

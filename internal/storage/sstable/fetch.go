@@ -23,6 +23,8 @@ type fetcher struct {
 	keys   row.KeyRange
 	only   selection // of a read of one partition
 	fills  int       // how many more data blocks it may add to the cache
+	// fromDisk passes over cached data blocks, which would hide damage to the file.
+	fromDisk bool
 
 	latest     child  // the leaf that was last fetched
 	private    *block // holds the blocks that are not cached, one at a time
@@ -59,7 +61,7 @@ func (f *fetcher) leaf(number int) (child, error) {
 // only the selection.
 func (f *fetcher) fetch(leaf child) (*block, error) {
 	f.latest = leaf
-	if b := leaf.cached(); b != nil {
+	if b := leaf.cached(); b != nil && !f.fromDisk {
 		return b, nil
 	}
 	if leaf == f.held {
