@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 // grow takes a lone node a step towards three nodes with three copies.
@@ -56,6 +58,49 @@ func (s *storm) joinAndLeave(rng *rand.Rand) {
 			s.decommission(oneOf(rng, spare...))
 		}
 	}, theRing)
+}
+
+// crashInMove is joinAndLeave, with a few power cuts that each come just after some files have been taken in.
+func (s *storm) crashInMove(rng *rand.Rand) {
+	const maxCrashes = 3
+	moving, moved := context.WithCancel(s.raging)
+	crashRand := s.NewRand()
+	var crashes sync.WaitGroup
+	crashes.Go(func() {
+		for range maxCrashes {
+			target := s.awaitFiles(moving, 1+crashRand.IntN(8))
+			if target == nil {
+				return
+			}
+			s.tryNode(oneOf(crashRand, target, oneOf(crashRand, append(s.Nodes(), target)...)), s.reboot, powerOf)
+		}
+	})
+	s.joinAndLeave(rng)
+	moved()
+	crashes.Wait()
+}
+
+// awaitFiles returns a node once it has been seen to take in files so many times, or nil when ctx ends.
+func (s *storm) awaitFiles(ctx context.Context, times int) *simulation.Node {
+	const interval = 5 * time.Millisecond
+	seen := map[*simulation.Node]uint64{}
+	for wait.Sleep(ctx, interval) == nil {
+		if state := s.State(); state == nil || state.Move == nil {
+			continue
+		}
+		for _, n := range s.Nodes() {
+			received := n.Coordinator.Stats().ReceivedFileBytes
+			before, known := seen[n]
+			seen[n] = received
+			if known && received > before {
+				times--
+			}
+			if times == 0 {
+				return n
+			}
+		}
+	}
+	return nil
 }
 
 // canSpare reports whether the cluster keeps its racks, three nodes and all its copies without a node.

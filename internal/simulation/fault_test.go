@@ -64,6 +64,7 @@ var faults = []*faultKind{
 	{"grow", 1, is(loneNode), (*storm).grow},
 	{"join-and-leave", 0.25, hasPeers, (*storm).joinAndLeave},
 	{"replication", 0.3, is(oneRack), (*storm).changeReplication},
+	{"crash-in-move", 0.15, hasPeers, (*storm).crashInMove},
 }
 
 func always(*plan) bool { return true }
