@@ -24,6 +24,8 @@ type BackupConfig struct {
 	Passphrase string
 	// Schedule is such as "full sun 02:00, incremental daily 02:00, drill mon 04:00", in UTC.
 	Schedule string
+	// AllReplicas has the backups that the node takes by itself store every replica's files, and not one copy.
+	AllReplicas bool
 	// Archive, if not zero, is how often commit logs are archived, for restores to a time.
 	Archive time.Duration
 }
@@ -33,7 +35,7 @@ func (c *BackupConfig) check(h hooks.Hooks) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("--backup-schedule: %w", err)
-	case c.Repo == "" && (c.Schedule != "" || c.Archive != 0 || h.Retention != 0):
+	case c.Repo == "" && (c.Schedule != "" || c.Archive != 0 || c.AllReplicas || h.Retention != 0):
 		return errors.New("backups need a place to go: add --backup-repo")
 	case c.Repo != "" && c.Passphrase == "":
 		return errors.New("--backup-repo needs a passphrase: set ANILLO_PASSPHRASE or give --passphrase-file")
@@ -59,9 +61,9 @@ func (n *Node) openBackups(context.Context) error {
 		bucket = repo.Folder{FS: vfs.OS, Dir: c.Repo}
 	}
 	n.backups = node.New(node.Config{
-		Cluster: n.cluster, Coordinator: n.coordinator, Store: n.replica.Store(), Door: store.Rebuilder{},
+		Cluster: n.cluster, Coordinator: n.coordinator, Replica: n.replica, Door: store.Rebuilder{},
 		FS: n.fs, Scratch: n.path(defaults.ScratchDir), Local: n.path(defaults.BackupsDir),
-		Bucket: bucket, Passphrase: c.Passphrase, Retention: n.hooks.Retention, Schedule: tasks, Archive: c.Archive,
+		Bucket: bucket, Passphrase: c.Passphrase, Retention: n.hooks.Retention, Schedule: tasks, AllReplicas: c.AllReplicas, Archive: c.Archive,
 		Now: n.cluster.Now, Logger: n.config.Logger,
 	})
 	n.onClose(func() error {

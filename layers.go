@@ -102,7 +102,7 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 // start lets peers in, and waits until this node has its share of the data.
 // Whatever watches the cluster or handles peers' messages is opened before it.
 func (n *Node) start(ctx context.Context) error {
-	if err := n.cluster.Start(n.coordinator); err != nil {
+	if err := n.cluster.Start(n.backups.WithHandover(n.coordinator)); err != nil {
 		return err
 	}
 	if n.hooks.Joined != nil {

@@ -154,6 +154,7 @@ func (s *Server) sampleStorage(all *samples) {
 }
 
 func (s *Server) sampleBackups(all *samples) {
+	all.add("backup_read_bytes_total", nil, float64(s.Backups.BytesRead()), "Bytes of SSTables that this node has read for backups.")
 	report := s.Backups.Report()
 	if report.Repository == "" {
 		return

@@ -105,7 +105,7 @@ func TestAPauseInArchivingIsNoDamage(t *testing.T) {
 		n := start(t, anillo.Config{Dir: config.Dir})
 		n.trade(day)
 		n.refuses("--backup-archive", "RestoreTableToPointInTime", restoreToTime, "bank", "copy", `"UseLatestRestorableTime": true`)
-		check(t, n.api.Post(t.Context(), "/api/flush", struct{}{}, nil))
+		n.cut() // which also flushes the node's own tables
 		check(t, n.Close())
 	}
 	var bridge *repo.Backup

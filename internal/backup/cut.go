@@ -7,6 +7,7 @@
 // The packages below it have a job each:
 //   - repo is the encrypted repository, in a folder or in s3.
 //   - node answers the requests, and archives the commit logs.
+//   - sstables reads a snapshot's files, and patch finds what one replica lacks of the others.
 //   - archive is the format of the archived logs, and their audit.
 //   - restore brings back a backup, or a later time; plan is what a front door tells it.
 //   - schedule takes, drills and prunes backups unasked.
@@ -14,13 +15,16 @@ package backup
 
 import (
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/sstables"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -46,6 +50,8 @@ type Cut struct {
 	Snapshots []*NodeSnapshot `json:"shares"`
 	// Only, if set, lists the tables that a backup is confined to.
 	Only []row.TableID `json:"only,omitzero"`
+	// OneCopy says that of each range the backup has the files of the first replica in Snapshots, and a patch.
+	OneCopy bool `json:"one_copy,omitzero"`
 }
 
 // A NodeSnapshot is one node's part of a cut.
@@ -54,22 +60,74 @@ type NodeSnapshot struct {
 	Session  string           `json:"session,omitzero"`
 	Position storage.Position `json:"position"`
 	Tables   []*TableFiles    `json:"tables"`
+	// Origin is nil below feature level 5.
+	Origin *Origin `json:"origin,omitzero"`
+}
+
+// An Origin lets a later backup tell how far it can build on a snapshot.
+type Origin struct {
+	// Receipt was stored after the snapshot. A node that has it has given no file's name to another.
+	Receipt replica.Receipt `json:"receipt"`
+	// Lineage, unless empty, stays the same for as long as the node loses nothing.
+	Lineage string `json:"lineage"`
+	// Recalled says that the node had the receipt of the parent backup.
+	Recalled bool `json:"recalled"`
 }
 
 // TableFiles is what one node had of a table.
 type TableFiles struct {
 	ID    row.TableID `json:"id"`
 	Files []File      `json:"files"`
-	// Rows counts what is alive in the files at the cut's time.
-	Rows int64 `json:"rows"`
+	// Rows counts what is alive in the files at the cut's time. From feature level 5 they have tallies instead.
+	Rows int64 `json:"rows,omitzero"`
+	// Bytes is the size of the files, as the node added it up. It is zero below feature level 5.
+	Bytes int64  `json:"bytes,omitzero"`
+	Patch *Patch `json:"patch,omitzero"`
+}
+
+// Stored yields the files that the backup holds, with any patch, and their numbers in a [Request].
+func (t *TableFiles) Stored() iter.Seq2[int, *File] {
+	return func(yield func(int, *File) bool) {
+		for i := range t.Files {
+			if !t.Files[i].Omitted && !yield(i, &t.Files[i]) {
+				return
+			}
+		}
+		if t.Patch != nil {
+			yield(PatchFile, &t.Patch.File)
+		}
+	}
 }
 
 // A File is an SSTable.
 type File struct {
 	Name    string `json:"name"`
 	Size    int64  `json:"size"`
-	Level   int    `json:"level"`
 	Version string `json:"version"`
+
+	// The rest belongs to feature level 5.
+
+	// Keys, unless nil, has all the keys of the file that count. It may hold others, which must never come back.
+	Keys row.KeyRanges `json:"keys,omitzero"`
+	// Omitted says that the backup takes none of the file's keys from this node.
+	Omitted bool            `json:"omitted,omitzero"`
+	Tally   *sstables.Tally `json:"tally,omitzero"`
+}
+
+// Within returns those of some keys that count in the file.
+func (f *File) Within(keys row.KeyRanges) row.KeyRanges {
+	if f.Keys == nil {
+		return keys
+	}
+	return f.Keys.Intersect(keys)
+}
+
+// A Patch is an SSTable of what the other replicas of a node's segments had, and that node had not.
+type Patch struct {
+	File File `json:"file"`
+	// Keys holds its keys, and Oldest is its least timestamp. The next backup compares these again.
+	Keys   row.KeyRanges `json:"keys"`
+	Oldest int64         `json:"oldest"`
 }
 
 // ReadCut returns the cut of a backup, and its metadata.
@@ -81,6 +139,9 @@ func ReadCut(b *repo.Reader) (*Cut, *metadata.State, error) {
 	state, err := metadata.DecodeState(c.State)
 	return c, state, err
 }
+
+// Tallied reports whether the nodes tallied each file, and did not count each table's rows.
+func (c *Cut) Tallied() bool { return len(c.Snapshots) > 0 && c.Snapshots[0].Origin != nil }
 
 // Includes reports whether the backup is to have a table's data. It knows the schema of all.
 func (c *Cut) Includes(table row.TableID) bool {

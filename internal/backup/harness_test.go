@@ -167,7 +167,7 @@ func openVault(t *testing.T, dir string) vault {
 
 func (v vault) take(n *node, kind repo.Kind) *repo.Backup {
 	v.t.Helper()
-	b, err := backup.Take(v.t.Context(), n.api.BackupStep, v.Repository, kind)
+	b, err := backup.Take(v.t.Context(), n.api.BackupStep, v.Repository, backup.Options{Kind: kind})
 	check(v.t, err)
 	return b
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -28,6 +29,21 @@ type Request struct {
 	Data []byte `json:"data,omitzero"`
 }
 
+// PatchFile, as the File of a request, stands for the table's patch.
+const PatchFile = -1
+
+// A Comparison asks a node for its patch of a table.
+type Comparison struct {
+	Table    *schema.Table `json:"table"`
+	Segments Segments      `json:"segments"`
+	// Now is the time of the cut, in seconds.
+	Now int64 `json:"now"`
+	// Incremental says that the parent backup compared the same replicas, and that this node has lost nothing since.
+	// Only what has come since then can differ, and what differed then: the Earlier patch, if there was one.
+	Incremental bool   `json:"incremental"`
+	Earlier     *Patch `json:"earlier,omitzero"`
+}
+
 // MaxRequestBytes bounds an encoded Request.
 const MaxRequestBytes = 256 << 20
 
@@ -43,6 +59,11 @@ const (
 	OpSnapshot = "snapshot"
 	OpRead     = "read"
 	OpCount    = "count"
+	OpRecall   = "recall"
+	OpTally    = "tally"
+	OpCompare  = "compare"
+	OpScan     = "scan"
+	OpUsage    = "usage"
 	OpRenew    = "renew"
 	OpRelease  = "release"
 	OpDuties   = "duties"
@@ -70,6 +91,15 @@ func Ask[T any](ctx context.Context, call Caller, req Request) (answer T, err er
 	}
 	err = json.Unmarshal(reply, &answer)
 	return answer, err
+}
+
+// AskWith is Ask for a request whose Data is the JSON of a value.
+func AskWith[T any](ctx context.Context, call Caller, req Request, data any) (answer T, err error) {
+	req.Data, err = json.Marshal(data)
+	if err != nil {
+		return answer, err
+	}
+	return Ask[T](ctx, call, req)
 }
 
 // NewSessionID returns a random name for a session.

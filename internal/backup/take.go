@@ -9,19 +9,27 @@ import (
 	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/sstables"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
+// Options say what a backup is to store.
+type Options struct {
+	Kind repo.Kind
+	// AllReplicas asks for every replica's files, which a backup has anyway below feature level 5.
+	AllReplicas bool
+}
+
 // Take backs up the whole cluster of the node that call reaches.
-func Take(ctx context.Context, call Caller, r *repo.Repository, kind repo.Kind) (*repo.Backup, error) {
+func Take(ctx context.Context, call Caller, r *repo.Repository, options Options) (*repo.Backup, error) {
 	m, err := Pin(ctx, call)
 	if err != nil {
 		return nil, err
 	}
 	defer m.Release()
-	return m.store(ctx, r, kind, new(repo.Snapshot))
+	return m.store(ctx, r, options, new(repo.Snapshot))
 }
 
 // A Moment is a snapshot on every live node, which they keep until it is released.
@@ -55,10 +63,10 @@ func Pin(ctx context.Context, call Caller) (*Moment, error) {
 // StoreTables makes a full backup, with a label, of the data of some tables. An empty id stands for a random one.
 func (m *Moment) StoreTables(ctx context.Context, r *repo.Repository, id string, label json.RawMessage, tables ...row.TableID) (*repo.Backup, error) {
 	m.cut.Only = tables
-	return m.store(ctx, r, repo.Full, &repo.Snapshot{ID: id, Label: label})
+	return m.store(ctx, r, Options{Kind: repo.Full}, &repo.Snapshot{ID: id, Label: label})
 }
 
-func (m *Moment) store(ctx context.Context, r *repo.Repository, kind repo.Kind, contents *repo.Snapshot) (*repo.Backup, error) {
+func (m *Moment) store(ctx context.Context, r *repo.Repository, options Options, contents *repo.Snapshot) (*repo.Backup, error) {
 	contents.Time = m.cut.Time
 	contents.Engine = Engine
 	contents.Source = m.State.ClusterID.String()
@@ -69,48 +77,115 @@ func (m *Moment) store(ctx context.Context, r *repo.Repository, kind repo.Kind, 
 		snapshot.Tables = slices.DeleteFunc(snapshot.Tables, func(t *TableFiles) bool {
 			return !worthKeeping(m.State.Schema.Stored(t.ID)) || !m.cut.Includes(t.ID)
 		})
-		contents.Files = append(contents.Files, snapshot.files(m.call)...)
+	}
+	selective := m.State.Speaks(metadata.Level5)
+	m.cut.OneCopy = selective && !options.AllReplicas
+	count := m.countRows
+	if selective {
+		count = m.tallyFiles
 	}
 
-	// The nodes count rows while their files are read.
+	// The nodes count while their files are read.
 	var counting sync.WaitGroup
 	defer counting.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var countErr error
-	counting.Go(func() { countErr = m.countRows(ctx) })
+	contents.Choose = func(ctx context.Context, parent json.RawMessage) ([]repo.File, error) {
+		if selective {
+			r.Progress("Comparing replicas", 0, 0)
+			if err := m.selectFiles(ctx, parent); err != nil {
+				return nil, err
+			}
+		}
+		files := m.files()
+		counting.Go(func() {
+			countErr = wait.Each(ctx, m.cut.Snapshots, func(_ int, snapshot *NodeSnapshot) error { return count(ctx, snapshot) })
+		})
+		return files, nil
+	}
 	contents.Contents = func() (any, error) {
 		counting.Wait()
 		return m.cut, countErr
 	}
-	return r.Create(ctx, kind, contents)
+	b, err := r.Create(ctx, options.Kind, contents)
+	if err == nil && selective {
+		m.noteUsage(ctx, b)
+	}
+	return b, err
 }
 
-// countRows has each node count the rows of its snapshot, for a drill to compare with.
-func (m *Moment) countRows(ctx context.Context) error {
-	return wait.Each(ctx, m.cut.Snapshots, func(_ int, snapshot *NodeSnapshot) error {
-		for _, t := range snapshot.Tables {
-			req := Request{Op: OpCount, Node: snapshot.Node, Session: snapshot.Session, Table: t.ID, To: m.cut.Time.Unix()}
-			rows, err := Ask[int64](ctx, m.call, req)
+// countRows has a node count the rows of its snapshot, for a drill to compare with.
+func (m *Moment) countRows(ctx context.Context, snapshot *NodeSnapshot) (err error) {
+	for _, t := range snapshot.Tables {
+		req := snapshot.request(OpCount, t.ID)
+		req.To = m.cut.Time.Unix()
+		t.Rows, err = Ask[int64](ctx, m.call, req)
+		if err != nil {
+			return fmt.Errorf("count the rows of %s: %w", m.State.Schema.Stored(t.ID), err)
+		}
+	}
+	return nil
+}
+
+// tallyFiles has a node tally each file that is stored and has no tally yet, for a drill to compare with.
+func (m *Moment) tallyFiles(ctx context.Context, snapshot *NodeSnapshot) (err error) {
+	for _, t := range snapshot.Tables {
+		for number, f := range t.Stored() {
+			if f.Tally != nil {
+				continue
+			}
+			req := snapshot.request(OpTally, t.ID)
+			req.File = number
+			f.Tally, err = Ask[*sstables.Tally](ctx, m.call, req)
 			if err != nil {
 				return fmt.Errorf("count the rows of %s: %w", m.State.Schema.Stored(t.ID), err)
 			}
-			t.Rows = rows
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
-func (s *NodeSnapshot) files(call Caller) (files []repo.File) {
-	for _, t := range s.Tables {
-		for i, f := range t.Files {
-			read := func(ctx context.Context, offset, length int64) ([]byte, error) {
-				ctx, cancel := context.WithTimeout(ctx, SessionLifetime) // or a node that hangs would hang the backup
-				defer cancel()
-				return call(ctx, Request{Op: OpRead, Node: s.Node, Session: s.Session, Table: t.ID, File: i, From: offset, To: offset + length})
+// noteUsage adds to a finished backup what the nodes have read for it, if they all still say.
+func (m *Moment) noteUsage(ctx context.Context, b *repo.Backup) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	read := make([]int64, len(m.cut.Snapshots))
+	err := wait.Each(ctx, m.cut.Snapshots, func(i int, snapshot *NodeSnapshot) (err error) {
+		read[i], err = Ask[int64](ctx, m.call, snapshot.request(OpUsage, row.TableID{}))
+		return err
+	})
+	if err != nil {
+		return
+	}
+	b.Read = new(int64)
+	b.ReadByNode = map[int]int64{}
+	for i, snapshot := range m.cut.Snapshots {
+		*b.Read += read[i]
+		b.ReadByNode[int(snapshot.Node)] = read[i]
+	}
+}
+
+func (m *Moment) files() (files []repo.File) {
+	for _, snapshot := range m.cut.Snapshots {
+		for _, t := range snapshot.Tables {
+			for number, f := range t.Stored() {
+				read := func(ctx context.Context, offset, length int64) ([]byte, error) {
+					ctx, cancel := context.WithTimeout(ctx, SessionLifetime) // or a node that hangs would hang the backup
+					defer cancel()
+					req := snapshot.request(OpRead, t.ID)
+					req.File = number
+					req.From = offset
+					req.To = offset + length
+					return m.call(ctx, req)
+				}
+				files = append(files, repo.File{Name: f.Name, Size: f.Size, Version: f.Version, Read: read})
 			}
-			files = append(files, repo.File{Name: f.Name, Size: f.Size, Version: f.Version, Read: read})
 		}
 	}
 	return files
+}
+
+func (s *NodeSnapshot) request(op string, table row.TableID) Request {
+	return Request{Op: op, Node: s.Node, Session: s.Session, Table: table}
 }

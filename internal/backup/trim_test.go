@@ -29,7 +29,7 @@ func (v vault) takeCut(n *node, c rawCut) *repo.Backup {
 			return json.Marshal(c)
 		}
 		return n.api.BackupStep(ctx, req)
-	}, v.Repository, repo.Full)
+	}, v.Repository, backup.Options{Kind: repo.Full})
 	check(v.t, err)
 	return b
 }

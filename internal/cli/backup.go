@@ -52,14 +52,16 @@ repository, which it creates if it is missing.`,
   anillo backup create --repo s3://backups/shop --kind incremental --host db1`,
 	}
 	var node *remote
+	var allReplicas bool
 	engine.NewCreate(cmd, func(ctx context.Context, s *repocmd.Session, kind repo.Kind, _ []string) (*repo.Backup, error) {
 		api, err := node.admin()
 		if err != nil {
 			return nil, err
 		}
 		defer api.Close()
-		return backup.Take(ctx, api.BackupStep, s.Repository, kind)
+		return backup.Take(ctx, api.BackupStep, s.Repository, backup.Options{Kind: kind, AllReplicas: allReplicas})
 	})
+	cmd.Flags().BoolVar(&allReplicas, "all-replicas", false, "store every replica's files, not one copy and what it lacks")
 	node = addRemote(cmd)
 	return cmd
 }
@@ -69,6 +71,7 @@ func (f *serveFlags) addBackups(flags *pflag.FlagSet) {
 	flags.StringVar(&b.Repo, "backup-repo", "", "keep backups at `PLACE`, a folder or s3://BUCKET/PREFIX, with the passphrase in "+repocmd.PassphraseVariable)
 	flags.StringVar(&f.passphraseFile, "passphrase-file", "", "read the passphrase of --backup-repo from `FILE` instead")
 	flags.StringVar(&b.Schedule, "backup-schedule", "", "follow a `SCHEDULE` in UTC, such as 'full sun 02:00, incremental daily 02:00, drill mon 04:00'")
+	flags.BoolVar(&b.AllReplicas, "backup-all-replicas", false, "have scheduled backups store every replica's files, not one copy and what it lacks")
 	flags.DurationVar(&b.Archive, "backup-archive", 0, "archive the commit log once in this `DURATION`, for restores to a time; 20s if none is given")
 	flags.Lookup("backup-archive").NoOptDefVal = (20 * time.Second).String()
 	flags.Var((*repocmd.Days)(&f.hooks.Retention), "backup-retention", "lock backups for this `DURATION`, such as 30d, with S3 Object Lock")

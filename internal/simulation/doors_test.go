@@ -26,7 +26,7 @@ func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
 	const plenty = 1 << 20
 	d := &doors{cql: newCQLPort()}
 	d.backups = node.New(node.Config{
-		Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
+		Cluster: n.Cluster, Coordinator: n.Coordinator, Replica: n.Replica, Door: store.Rebuilder{},
 		FS: n.FS, Scratch: "scratch", Local: "backups", Bucket: s.bucket, Passphrase: passphrase, Now: n.Now, Logger: n.Logger,
 	})
 

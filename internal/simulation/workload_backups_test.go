@@ -71,7 +71,7 @@ func (w *backups) take(n *simulation.Node) error {
 	b.request = w.do(n, request{class: bulk, what: aBackup}, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, backupPatience)
 		defer cancel()
-		b.backup, err = backup.Take(ctx, w.doorsOf(n).backups.Do, w.repository, kind)
+		b.backup, err = backup.Take(ctx, w.doorsOf(n).backups.Do, w.repository, backup.Options{Kind: kind})
 		return err
 	})
 	w.Note("%v", b.request)

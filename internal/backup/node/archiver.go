@@ -32,7 +32,7 @@ const (
 // readLog answers with the bounds of a run and its records.
 func (s *Service) readLog(ctx context.Context, from, to storage.Position) ([]byte, error) {
 	var records []byte
-	start, end, err := s.cfg.Store.ReadLog(ctx, from, to, func(w storage.Logged) bool {
+	start, end, err := s.store.ReadLog(ctx, from, to, func(w storage.Logged) bool {
 		records = archive.AppendRecord(records, w)
 		return len(records) < pieceBytes
 	})

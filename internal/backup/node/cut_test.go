@@ -6,25 +6,14 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup"
-	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
-	"github.com/anillodb/anillo/internal/simulation"
 )
 
 func TestAReplicaWithGapsDoesNotStandInForOneThatIsDown(t *testing.T) {
-	simulation.Test(t, 1, func(c *simulation.Cluster) {
+	simulate(t, 1, func(c *cluster) {
 		ctx := c.T.Context()
-		services := map[string]*node.Service{}
-		c.Attach = func(n *simulation.Node) func() {
-			services[n.Name] = node.New(node.Config{
-				Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
-				FS: n.FS, Scratch: "scratch", Local: "backups", Now: n.Now, Logger: n.Logger,
-			})
-			return services[n.Name].Close
-		}
 		c.Grow("east", "a", "b", "c")
 		c.Must(c.Replicate(schema.Replication{Factor: 3}))
 		table := c.CreateTable("t", time.Hour).Storage
@@ -33,7 +22,7 @@ func TestAReplicaWithGapsDoesNotStandInForOneThatIsDown(t *testing.T) {
 		b.Cell(row.Cell{Column: 1, Timestamp: 1, Value: []byte("v")})
 		c.Must(c.Node("a").Coordinator.Write(ctx, coordinator.All, row.Mutation{{Table: table, Key: row.AppendKey(nil, []byte("k")), Entries: b.Entries()}}))
 		cut := func() error {
-			_, err := backup.Ask[*backup.Cut](ctx, services["a"].Do, backup.Request{Op: backup.OpCut})
+			_, err := backup.Ask[*backup.Cut](ctx, c.call("a"), backup.Request{Op: backup.OpCut})
 			return err
 		}
 		c.Stop("b")

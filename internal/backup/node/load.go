@@ -234,7 +234,7 @@ func (s *Service) write(ctx context.Context, m row.Mutation) error {
 // secureRows syncs a restore's rows, and returns a time from which the archive is to have them all.
 // It asks for a round of archiving, or a later restore could find the table complete and its rows not.
 func (s *Service) secureRows(ctx context.Context) (time.Time, error) {
-	if err := s.cfg.Store.Sync(ctx, s.cfg.Store.Tail()); err != nil {
+	if err := s.store.Sync(ctx, s.store.Tail()); err != nil {
 		return time.Time{}, err
 	}
 	if s.Archives() && s.cfg.Cluster.State().Speaks(metadata.Level3) {

@@ -26,7 +26,8 @@ func (s *Service) Do(ctx context.Context, req backup.Request) ([]byte, error) {
 		return s.serve(ctx, req)
 	}
 	timeout := backup.RequestTimeout
-	if req.Op == backup.OpCount || req.Op == backup.OpFlush || req.Op == backup.OpSnapshot {
+	switch req.Op {
+	case backup.OpFlush, backup.OpSnapshot, backup.OpCount, backup.OpRecall, backup.OpTally, backup.OpCompare, backup.OpScan:
 		timeout = scanTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -61,17 +62,15 @@ func (s *Service) serve(ctx context.Context, req backup.Request) ([]byte, error)
 		if err := s.cfg.Coordinator.AwaitCommits(ctx); err != nil {
 			return nil, err
 		}
-		return nil, s.cfg.Store.Flush(ctx)
+		return nil, s.store.Flush(ctx)
 	case backup.OpShut:
 		return nil, s.shut(ctx, req.Session)
 	case backup.OpReopen:
 		return reply(s.sessions.end(req.Session), nil)
 	case backup.OpSnapshot:
 		return reply(s.snapshot(ctx, req.Session, uint64(req.To)))
-	case backup.OpRead:
-		return s.readFile(req)
-	case backup.OpCount:
-		return reply(s.count(ctx, req))
+	case backup.OpRead, backup.OpCount, backup.OpRecall, backup.OpTally, backup.OpCompare, backup.OpScan, backup.OpUsage:
+		return s.serveSnapshot(ctx, req)
 	case backup.OpRenew:
 		_, err := find[any](&s.sessions, req.Session)
 		return nil, err
@@ -81,8 +80,9 @@ func (s *Service) serve(ctx context.Context, req backup.Request) ([]byte, error)
 	case backup.OpDuties:
 		return reply(duties{Schedule: len(s.cfg.Schedule) > 0, Archive: s.cfg.Archive > 0}, nil)
 	case backup.OpTail:
-		s.cfg.Store.KeepLog(storage.Position(req.From))
-		return reply(s.cfg.Store.Tail(), nil)
+		s.store.KeepLog(storage.Position(req.From))
+		s.archivedTo.Store(uint64(req.From))
+		return reply(s.store.Tail(), nil)
 	case backup.OpLog:
 		return s.readLog(ctx, storage.Position(req.From), storage.Position(req.To))
 	case backup.OpArchive:
@@ -97,6 +97,29 @@ func (s *Service) serve(ctx context.Context, req backup.Request) ([]byte, error)
 		return nil, s.publish(ctx, req.Session)
 	}
 	return nil, fmt.Errorf("this node knows no backup operation %q: run the same release of Anillo everywhere", req.Op)
+}
+
+// serveSnapshot answers a request about the snapshot of a session.
+func (s *Service) serveSnapshot(ctx context.Context, req backup.Request) ([]byte, error) {
+	p, err := find[*pinned](&s.sessions, req.Session)
+	if err != nil {
+		return nil, err
+	}
+	switch req.Op {
+	case backup.OpRead:
+		return p.readFile(req)
+	case backup.OpCount:
+		return reply(p.count(ctx, req))
+	case backup.OpRecall:
+		return reply(s.recall(ctx, p, req.Data))
+	case backup.OpTally:
+		return reply(p.tally(ctx, req))
+	case backup.OpCompare:
+		return reply(s.compare(ctx, p, req))
+	case backup.OpScan:
+		return s.servePage(p, req)
+	}
+	return reply(p.bytesRead.Load(), nil)
 }
 
 func reply[T any](answer T, err error) ([]byte, error) {

@@ -5,6 +5,7 @@
 //   - Nodes mark their snapshots only while [Service.Gate] is shut on all of them, so no DynamoDB
 //     transaction is decided or finished between two marks.
 //   - All that a driver has asked for belongs to a session, and is undone if the driver falls silent.
+//   - A node vouches for the files of an earlier backup only if its store has that backup's receipt.
 //   - A node that has had a repository never replaces it with an empty one.
 package node
 
@@ -13,6 +14,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup"
@@ -23,6 +25,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/storage"
 	"github.com/anillodb/anillo/internal/vfs"
 	"github.com/anillodb/anillo/internal/wait"
@@ -32,7 +35,7 @@ import (
 type Config struct {
 	Cluster     *cluster.Cluster
 	Coordinator *coordinator.Coordinator
-	Store       *storage.Store
+	Replica     *replica.Replica
 	Door        plan.Door
 	FS          vfs.FS
 	// Scratch is a folder of the service's own, which it empties.
@@ -46,6 +49,8 @@ type Config struct {
 	Passphrase string
 	Retention  time.Duration
 	Schedule   schedule.Schedule
+	// AllReplicas has the schedule's backups store every replica's files.
+	AllReplicas bool
 	// Archive, if not zero, is how often the commit logs are archived.
 	Archive time.Duration
 
@@ -59,6 +64,7 @@ type Service struct {
 	Gate wait.Gate
 
 	cfg      Config
+	store    *storage.Store
 	sessions sessions
 	opening  wait.Mutex // held while the repository is checked or opened
 	opened   *repo.Repository
@@ -66,20 +72,28 @@ type Service struct {
 	archiver *archiver
 	reporter *reporter
 
+	// series and receipts make the receipts of snapshots.
+	series    string
+	receipts  atomic.Int64
+	bytesRead atomic.Int64
+	// archivedTo is how much of this node's log is archived, and handoverTail how much must be before it leaves.
+	archivedTo, handoverTail atomic.Uint64
+
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
 
 // New returns a service that answers peers. It must be called before the cluster starts.
 func New(cfg Config) *Service {
-	s := &Service{cfg: cfg, reporter: newReporter(cfg), stop: func() {}}
+	s := &Service{cfg: cfg, store: cfg.Replica.Store(), series: backup.NewSessionID(), reporter: newReporter(cfg), stop: func() {}}
 	s.archiver = &archiver{Service: s, roundWanted: inline.NewSignal()}
 	s.runner = schedule.NewRunner(schedule.Config{
-		Schedule:   cfg.Schedule,
-		Locked:     cfg.Retention != 0,
-		Source:     s.source,
-		Repository: s.Repository,
-		Call:       s.Do,
+		Schedule:    cfg.Schedule,
+		AllReplicas: cfg.AllReplicas,
+		Locked:      cfg.Retention != 0,
+		Source:      s.source,
+		Repository:  s.Repository,
+		Call:        s.Do,
 		Rehearse: func(ctx context.Context, b *repo.Reader) (repo.Rows, error) {
 			return restore.Rehearse(ctx, b, cfg.Door, s.Scratch())
 		},
@@ -91,7 +105,7 @@ func New(cfg Config) *Service {
 	})
 	cfg.Cluster.Transport().Handle(verbBackup, s.servePeer)
 	if cfg.Archive > 0 {
-		cfg.Store.KeepLog(0)
+		s.store.KeepLog(0)
 		s.archiver.remember(nil, cfg.Cluster.State())
 		cfg.Cluster.Watch(s.archiver.remember)
 	}

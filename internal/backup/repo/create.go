@@ -34,6 +34,9 @@ type Snapshot struct {
 	// called once the files have been read.
 	Contents func() (any, error)
 	Files    []File
+	// Choose, if set, gives the files in place of Files, once the parent is known and safe from pruning.
+	// It is given the parent's Contents, or nil for a full backup.
+	Choose func(ctx context.Context, parent json.RawMessage) ([]File, error)
 }
 
 // A File is a file of a snapshot.
@@ -67,7 +70,14 @@ func (r *Repository) Create(ctx context.Context, kind Kind, s *Snapshot) (*Backu
 		return nil, err
 	}
 	w := &writer{Repository: r, backup: b, parents: parent.byName(), sources: map[*indexedFile]*File{}}
-	if err = w.write(ctx, s); err == nil && r.now().After(expires) {
+	files := s.Files
+	if s.Choose != nil {
+		files, err = s.Choose(ctx, parent.Contents)
+	}
+	if err == nil {
+		err = w.write(ctx, s, files)
+	}
+	if err == nil && r.now().After(expires) {
 		err = fmt.Errorf("the backup took longer than the %s for which it is safe from pruning", leaseLifetime)
 	}
 	if err == nil {
@@ -171,12 +181,12 @@ type writer struct {
 	uploaded    chan error // the outcome of the upload in flight, which has spare
 }
 
-func (w *writer) write(ctx context.Context, s *Snapshot) (err error) {
+func (w *writer) write(ctx context.Context, s *Snapshot, files []File) (err error) {
 	x := &index{}
 	var chunks []chunk
 	progress := w.newMeter("Storing", 0)
-	for i := range s.Files {
-		f, changed := w.plan(&s.Files[i])
+	for i := range files {
+		f, changed := w.plan(&files[i])
 		if x.Files = append(x.Files, f); changed {
 			chunks, progress.total = append(chunks, f.chunks()...), progress.total+f.Size
 		}

@@ -56,6 +56,11 @@ type Backup struct {
 	Objects     []int64   `json:"objects"`
 	LockedUntil time.Time `json:"locked_until,omitzero"`
 
+	// Read is the bytes that the database's nodes read for the backup, if its engine can tell.
+	// It is for whoever has taken the backup, and is not stored.
+	Read       *int64        `json:"read,omitzero"`
+	ReadByNode map[int]int64 `json:"read_by_node,omitzero"`
+
 	// Broken, if not nil, is why the backup cannot be restored.
 	Broken *Damage `json:"broken,omitempty"`
 	// Overwritten is set if some of what it needs is left only in a bucket's earlier versions.

@@ -1,39 +1,31 @@
 package restore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/archive"
 	"github.com/anillodb/anillo/internal/backup/plan"
 	"github.com/anillodb/anillo/internal/backup/repo"
+	"github.com/anillodb/anillo/internal/backup/sstables"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/defaults"
 	"github.com/anillodb/anillo/internal/row"
 )
 
-// Rehearse is the drill of a backup. It builds a data folder, compares each node's
-// rows with those that it counted, and then opens the folder and counts the whole.
-// It also audits the archive from the backup on.
+// Rehearse is the drill of a backup. It builds a data folder, and on the way compares each node's files
+// with what that node counted in them. It then opens the folder, where each table must have the rows
+// of those files. It also audits the archive from the backup on.
 func Rehearse(ctx context.Context, b *repo.Reader, door plan.Door, in Scratch) (rows repo.Rows, err error) {
 	defer func() { err = errors.Join(err, in.Remove()) }()
 	p, err := At(b)
 	if err != nil {
 		return nil, err
 	}
-	got, recorded := repo.Rows{}, repo.Rows{}
-	err = p.build(ctx, door, in, func(snapshot *backup.NodeSnapshot, t *backup.TableFiles, paths []string) (err error) {
-		name := fmt.Sprintf("%s on node %d", p.State.Schema.Stored(t.ID), snapshot.Node)
-		recorded[name] = t.Rows
-		got[name], err = backup.CountFiles(ctx, in.FS, paths, p.Time.Unix())
-		return err
-	})
-	err = cmp.Or(err, got.Compare(recorded))
-	if err != nil {
+	d := &drill{Point: p, expected: repo.Rows{}}
+	if err := p.build(ctx, door, in, d.inspect); err != nil {
 		return nil, err
 	}
 	b.Progress("Reading the restored data", 0, 0)
@@ -41,26 +33,83 @@ func Rehearse(ctx context.Context, b *repo.Reader, door plan.Door, in Scratch) (
 	if err != nil {
 		return nil, err
 	}
-	if err := p.checkTotals(rows); err != nil {
+	restored := repo.Rows{}
+	for name := range d.expected {
+		restored[name] = rows[name]
+	}
+	if err := restored.Compare(d.expected); err != nil {
 		return nil, err
 	}
 	return rows, archive.AuditSince(ctx, b.Repository(), b.Source, p.cut.Started)
 }
 
-// checkTotals compares a lone node's counts with those of the tables that were restored as they are.
-func (p *Point) checkTotals(rows repo.Rows) error {
-	if len(p.cut.Snapshots) > 1 {
-		return nil
-	}
-	got, recorded := repo.Rows{}, repo.Rows{}
-	for _, files := range p.cut.Snapshots[0].Tables {
-		t := p.State.Schema.Stored(files.ID)
-		if backup.Restorable(t) && !p.State.Schema.Keyspace(t.Keyspace).Internal {
-			got[t.String()] = rows[t.String()]
-			recorded[t.String()] = files.Rows
+type drill struct {
+	*Point
+	// expected counts the rows in the backup's files, of the tables that are restored as they are.
+	expected repo.Rows
+}
+
+func (d *drill) inspect(ctx context.Context, files *download) (err error) {
+	d.Backup.Progress("Counting rows", 0, 0)
+	for _, s := range files.shares {
+		name := fmt.Sprintf("%s on node %d", d.State.Schema.Stored(s.ID), s.node)
+		if d.cut.Tallied() {
+			err = checkTallies(ctx, files, s, name)
+		} else {
+			err = d.checkRows(ctx, files, s, name)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return got.Compare(recorded)
+	for id, parts := range files.parts {
+		t := d.State.Schema.Stored(id)
+		if d.State.Schema.Keyspace(t.Keyspace).Internal {
+			continue
+		}
+		d.expected[t.String()], err = sstables.CountRows(ctx, sstables.Read(ctx, files.fs, parts), d.Time.Unix())
+		if err != nil {
+			return fmt.Errorf("read %s: %w", t, err)
+		}
+	}
+	return nil
+}
+
+// checkTallies demands every file of a node that has keys to give, with the entries that the node found in it.
+func checkTallies(ctx context.Context, files *download, s share, name string) error {
+	var size int64
+	for _, f := range s.Files {
+		size += f.Size
+		if f.Omitted && len(f.Within(s.keys)) > 0 {
+			return fmt.Errorf("%s needs the file %s, which the backup has left out", name, f.Name)
+		}
+	}
+	if s.Bytes != 0 && size != s.Bytes {
+		return fmt.Errorf("%s has %d bytes of files, and had %d when it was backed up", name, size, s.Bytes)
+	}
+	for _, f := range s.Stored() {
+		got, err := sstables.TallyFile(ctx, files.fs, files.paths[f.Name])
+		if err != nil {
+			return fmt.Errorf("read the file %s of %s: %w", f.Name, name, err)
+		}
+		if f.Tally == nil || got != *f.Tally {
+			return fmt.Errorf("the file %s of %s has %v, and had %v when it was backed up", f.Name, name, got, f.Tally)
+		}
+	}
+	return nil
+}
+
+// checkRows demands of a node's files the rows that it counted, as it does below feature level 5.
+func (d *drill) checkRows(ctx context.Context, files *download, s share, name string) error {
+	var parts []sstables.Part
+	for _, f := range s.Stored() {
+		parts = append(parts, sstables.Part{Path: files.paths[f.Name], Keys: f.Within(row.AllKeys())})
+	}
+	rows, err := sstables.CountRows(ctx, sstables.Read(ctx, files.fs, parts), d.Time.Unix())
+	if err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	return repo.Rows{name: rows}.Compare(repo.Rows{name: s.Rows})
 }
 
 // countFolder opens a data folder by its own metadata, and counts each table's rows.
@@ -87,7 +136,7 @@ func (p *Point) countFolder(ctx context.Context, in Scratch) (rows repo.Rows, er
 		if err != nil {
 			return nil, err
 		}
-		rows[t.String()], err = backup.CountRows(ctx, it, p.Time.Unix())
+		rows[t.String()], err = sstables.CountRows(ctx, it, p.Time.Unix())
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", t, err)
 		}

@@ -7,7 +7,7 @@
 // Invariants:
 //   - What is restored appears whole or not at all.
 //   - A front door's own tables are restored to a mark of the archive, so they show no half of a transaction.
-//   - What a node held of ranges that were no longer its own is left out.
+//   - Only those keys of a file come back that counted in it, and that the backup's layout takes from its node.
 package restore
 
 import (
@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/anillodb/anillo/internal/backup"
@@ -95,7 +96,7 @@ func (p *Point) Advance(ctx context.Context, r *repo.Repository, to time.Time) e
 		return fmt.Errorf("the archive ends at %s: restore --to latest, or to an earlier time", backup.FormatTime(p.Time))
 	}
 	if gap := repo.FindGap(p.pieces); gap != nil && gap.To.After(p.cut.Started) {
-		p.Warning = fmt.Sprintf("%v; it held no rows that this restore needs, but may have held a change of the schema or of roles", gap)
+		p.warn(fmt.Sprintf("%v; it held no rows that this restore needs, but may have held a change of the schema or of roles", gap))
 	}
 	return nil
 }
@@ -155,10 +156,23 @@ func (p *Point) endRound(end *archive.Piece, to time.Time) error {
 				p.dropped[t.Keyspace+"."+t.Name] = record.Time
 			}
 		}
+		p.noteUnseenDepartures(state)
 		p.State = state
 	}
 	return nil
 }
+
+// noteUnseenDepartures warns of a node that left while nobody archived. The rows that it handed on as files are in no other log.
+func (p *Point) noteUnseenDepartures(next *metadata.State) {
+	for _, n := range p.State.Nodes {
+		seen := p.State.Move != nil && p.State.Move.Leaving == n.ID
+		if n.InRing() && next.Node(n.ID) == nil && !seen && next.Speaks(metadata.Level5) {
+			p.warn(fmt.Sprintf("%s left the cluster while no log was archived: its last writes may be missing where it had the only copy", n))
+		}
+	}
+}
+
+func (p *Point) warn(text string) { p.Warning = strings.TrimPrefix(p.Warning+"; "+text, "; ") }
 
 // settle takes in a mark. A node that is cut off makes marks beside those of the others, so none takes a position back.
 func (p *Point) settle(m *archive.Mark) {

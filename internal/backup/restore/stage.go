@@ -9,6 +9,9 @@ import (
 
 	"github.com/anillodb/anillo/internal/backup"
 	"github.com/anillodb/anillo/internal/backup/plan"
+	"github.com/anillodb/anillo/internal/backup/sstables"
+	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -29,13 +32,31 @@ type stage struct {
 	tables map[row.TableID]*schema.Table
 }
 
-// An inspection is shown the SSTables that one node held of a table, before they are merged with others.
-type inspection func(snapshot *backup.NodeSnapshot, t *backup.TableFiles, paths []string) error
+// A download is the SSTables of some tables, fetched from a backup.
+type download struct {
+	fs     vfs.FS
+	paths  map[string]string // by their names in the backup
+	shares []share
+	// parts is what counts of them.
+	parts map[row.TableID][]sstables.Part
+}
+
+// A share is one node's files of a table, and the keys that a restore takes from that node.
+type share struct {
+	*backup.TableFiles
+	node ring.NodeID
+	keys row.KeyRanges
+}
+
+// An inspection is shown a download before a store takes it in.
+type inspection func(context.Context, *download) error
 
 // openStore opens a store in which time stands still at the point and nothing is compacted.
 func (p *Point) openStore(in Scratch, tables []*schema.Table) (*stage, error) {
 	cfg := storage.Config{
 		FS: in.FS, Dir: in.Dir, Memory: stageMemory, Epoch: stageEpoch,
+		// Or the release that took the backup could not open the folder.
+		NewFormats:  func() bool { return p.State.Speaks(metadata.Level5) },
 		Now:         func() time.Time { return p.Time },
 		PurgeBefore: func(*schema.Table) int64 { return 0 }, // what a tombstone covers may be replayed after it
 	}
@@ -72,36 +93,37 @@ func (p *Point) layOut(ctx context.Context, in Scratch, tables []*schema.Table, 
 	return s, nil
 }
 
+// download fetches the files of the stage's tables, and has the store take them in as they are.
 func (s *stage) download(ctx context.Context, to Scratch, inspect inspection) error {
 	if err := to.FS.MkdirAll(to.Dir); err != nil {
 		return err
 	}
-	paths := map[string]string{}
-	for _, t := range s.tableFiles() {
-		for _, f := range t.Files {
-			paths[f.Name] = to.sub(fmt.Sprint(len(paths))).Dir
+	d := &download{fs: to.FS, paths: map[string]string{}, parts: map[row.TableID][]sstables.Part{}}
+	layout := s.point.cut.Layout(s.point.taken)
+	for snapshot, t := range s.tableFiles() {
+		keys := layout[s.point.taken.Schema.Stored(t.ID).Keyspace][snapshot.Node].Keys()
+		d.shares = append(d.shares, share{node: snapshot.Node, TableFiles: t, keys: keys})
+		for _, f := range t.Stored() {
+			path := to.sub(fmt.Sprint(len(d.paths))).Dir
+			d.paths[f.Name] = path
+			d.parts[t.ID] = append(d.parts[t.ID], sstables.Part{Path: path, Keys: f.Within(keys)})
 		}
 	}
-	if err := s.point.Backup.Extract(ctx, to.FS, paths); err != nil {
+	if err := s.point.Backup.Extract(ctx, to.FS, d.paths); err != nil {
 		return err
 	}
-	orphans := map[row.TableID][]storage.Orphan{}
-	for snapshot, t := range s.tableFiles() {
-		var files []string
-		for _, f := range t.Files {
-			files = append(files, paths[f.Name])
-		}
-		if inspect != nil {
-			s.point.Backup.Progress("Counting rows", 0, 0)
-			if err := inspect(snapshot, t, files); err != nil {
-				return err
-			}
-		}
-		kept, err := s.prepare(ctx, to.FS, snapshot, t, files)
-		if err != nil {
+	if inspect != nil {
+		if err := inspect(ctx, d); err != nil {
 			return err
 		}
-		orphans[t.ID] = append(orphans[t.ID], kept...)
+	}
+	orphans := map[row.TableID][]storage.Orphan{}
+	for id, parts := range d.parts {
+		for _, part := range parts {
+			if len(part.Keys) > 0 { // to a store, no keys stand for all
+				orphans[id] = append(orphans[id], storage.Orphan{Path: part.Path, Keep: part.Keys})
+			}
+		}
 	}
 	if err := s.Store.Adopt(ctx, orphans); err != nil {
 		return err
@@ -120,25 +142,6 @@ func (s *stage) tableFiles() iter.Seq2[*backup.NodeSnapshot, *backup.TableFiles]
 			}
 		}
 	}
-}
-
-// prepare readies one node's files of a table, which are at paths, for the stage's store.
-func (s *stage) prepare(ctx context.Context, files vfs.FS, snapshot *backup.NodeSnapshot, t *backup.TableFiles, paths []string) (orphans []storage.Orphan, err error) {
-	table := s.point.taken.Schema.Stored(t.ID)
-	foreign := s.point.foreignRanges(table.Keyspace, snapshot.Node)
-	for i, f := range t.Files {
-		left := true
-		if len(foreign) > 0 {
-			left, err = trim(ctx, files, paths[i], table, foreign)
-			if err != nil {
-				return nil, fmt.Errorf("read %s: %w", f.Name, err)
-			}
-		}
-		if left {
-			orphans = append(orphans, storage.Orphan{Path: paths[i]})
-		}
-	}
-	return orphans, nil
 }
 
 func (s *stage) apply(ctx context.Context, m row.Mutation) error {

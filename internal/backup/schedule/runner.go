@@ -28,6 +28,8 @@ const (
 // Config is what a Runner needs of its node.
 type Config struct {
 	Schedule Schedule
+	// AllReplicas has backups store every replica's files.
+	AllReplicas bool
 	// Locked says that backups are meant to be under Object Lock.
 	Locked bool
 
@@ -178,7 +180,7 @@ func (r *Runner) prune(ctx context.Context, now time.Time) error {
 }
 
 func (r *Runner) backUp(ctx context.Context, kind repo.Kind) error {
-	b, err := backup.Take(ctx, r.cfg.Call, r.repository, kind)
+	b, err := backup.Take(ctx, r.cfg.Call, r.repository, backup.Options{Kind: kind, AllReplicas: r.cfg.AllReplicas})
 	if err != nil {
 		return err
 	}

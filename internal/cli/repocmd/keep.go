@@ -29,8 +29,12 @@ func (e Engine) NewCreate(cmd *cobra.Command, take func(context.Context, *Sessio
 		if b.Kind != kind {
 			s.Notify("There was no whole backup of this database to build on, so this one is full.")
 		}
-		return s.Report(b, "Created %s backup %s in %.1fs: %s stored for %s of data; a restore needs %s.",
-			b.Kind, b.ID, time.Since(started).Seconds(), kit.Size(b.Stored), kit.Size(b.Size), kit.Plural(len(b.Chain()), "piece"))
+		read := ""
+		if b.Read != nil {
+			read = kit.Size(*b.Read) + " read and "
+		}
+		return s.Report(b, "Created %s backup %s in %.1fs: %s%s stored for %s of data; a restore needs %s.",
+			b.Kind, b.ID, time.Since(started).Seconds(), read, kit.Size(b.Stored), kit.Size(b.Size), kit.Plural(len(b.Chain()), "piece"))
 	})
 	name := cmd.Flags().String("kind", string(repo.Full), "`KIND` full; differential, since the last full; or incremental, since the last backup")
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {

@@ -31,7 +31,7 @@ func TestARestoreThatEndsDuringASnapshotIsNotBackedUpInPart(t *testing.T) {
 		ctx, backups := s.T.Context(), s.door("a").backups
 		r, err := backups.Repository(ctx)
 		s.Must(err)
-		b, err := backup.Take(ctx, backups.Do, r, repo.Full)
+		b, err := backup.Take(ctx, backups.Do, r, backup.Options{Kind: repo.Full})
 		s.Must(err)
 		reader, err := r.Read(ctx, b)
 		s.Must(err)

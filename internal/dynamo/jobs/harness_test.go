@@ -104,7 +104,7 @@ func (s *site) run(t *testing.T, names []string, f func(*site)) {
 func (s *site) attach(n *simulation.Node) (detach func()) {
 	d := new(door)
 	d.backups = node.New(node.Config{
-		Cluster: n.Cluster, Coordinator: n.Coordinator, Store: n.Replica.Store(), Door: store.Rebuilder{},
+		Cluster: n.Cluster, Coordinator: n.Coordinator, Replica: n.Replica, Door: store.Rebuilder{},
 		FS: n.FS, Scratch: "scratch", Local: "backups", Bucket: s.bucket, Passphrase: passphrase, Archive: s.archive, Now: n.Now, Logger: n.Logger,
 	})
 	tables := store.Open(store.Config{Cluster: n.Cluster, Coordinator: n.Coordinator, Gate: &d.backups.Gate, Now: n.Now, Logger: n.Logger})
