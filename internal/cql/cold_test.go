@@ -104,3 +104,28 @@ func (d *doors) expectOverlap(request string, level coordinator.Consistency, key
 	close(resume)
 	d.Must(<-done)
 }
+
+func TestTheColdPartitionsOfOneQueryOverlap(t *testing.T) {
+	const readTime = 10 * time.Millisecond
+	simulate(t, 1, func(d *doors) {
+		d.define("CREATE TABLE t (k int PRIMARY KEY, v blob)")
+		var keys []string
+		for k := range coldRequests {
+			_, err := d.try("a", fmt.Sprintf("INSERT INTO t (k, v) VALUES (%d, ?)", k), make([]byte, 3000))
+			d.Must(err)
+			keys = append(keys, fmt.Sprint(k))
+		}
+		d.Must(d.Node("a").Compact())
+		d.Disk("a").Intercept(func(_ context.Context, op vfs.Op, name string) error {
+			if op == vfs.OpRead && strings.HasSuffix(name, ".sst") {
+				time.Sleep(readTime)
+			}
+			return nil
+		})
+		began := time.Now()
+		d.expect("a", "SELECT k FROM t WHERE k IN ("+strings.Join(keys, ", ")+")", strings.Join(keys, " "))
+		if took := time.Since(began); took > coldRequests/2*readTime {
+			t.Errorf("%d partitions took %v", coldRequests, took)
+		}
+	})
+}

@@ -12,6 +12,7 @@ package inline
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,6 +30,15 @@ func Leave(ctx context.Context) {
 	if handOff, ok := ctx.Value(handOffKey{}).(func()); ok {
 		handOff()
 	}
+}
+
+// Watch returns a context that also sets left when Leave is called.
+func Watch(ctx context.Context) (_ context.Context, left *atomic.Bool) {
+	left = new(atomic.Bool)
+	return With(ctx, func() {
+		left.Store(true)
+		Leave(ctx)
+	}), left
 }
 
 // idleLifetime is how long a pool keeps goroutines that have had no work.

@@ -164,3 +164,26 @@ func TestAnOldCopyIsPutBackUndamaged(t *testing.T) {
 		t.Errorf("%d bytes are used, want 6", m.Used())
 	}
 }
+
+func TestRandomAccess(t *testing.T) {
+	onEach(t, func(t *testing.T, files FS, dir string) {
+		name, contents := filepath.Join(dir, "file"), bytes.Repeat([]byte("0123456"), 10_000)
+		must(t, WriteFile(files, name, contents))
+		opened, err := files.Open(name)
+		must(t, err)
+		f := RandomAccess(opened)
+		defer f.Close()
+		f.Prefetch(0, int64(2*len(contents)))
+		got := make([]byte, 5000)
+		if f.TryReadAt(got, 1) && !bytes.Equal(got, contents[1:5001]) {
+			t.Error("TryReadAt gave other bytes")
+		}
+		if n, err := f.ReadAt(got, 9); n != len(got) || !bytes.Equal(got, contents[9:5009]) {
+			t.Errorf("ReadAt = %d, %v", n, err)
+		}
+		nearEnd := int64(len(contents) - 10)
+		if n, err := f.ReadAt(got, nearEnd); f.TryReadAt(got, nearEnd) || n != 10 || !errors.Is(err, io.EOF) {
+			t.Errorf("past the end, ReadAt = %d, %v", n, err)
+		}
+	})
+}

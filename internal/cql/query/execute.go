@@ -223,19 +223,7 @@ func (x *execution) readKeys() (err error) {
 	if len(keys) == 1 && !x.plan.virtual && x.req.MayPend {
 		return x.readOrSuspend(keys[0])
 	}
-	for _, x.query.Key = range keys {
-		if x.done {
-			break
-		}
-		before := len(x.res.Rows)
-		err := x.read()
-		x.watch(len(x.res.Rows) - before)
-		if err != nil {
-			return err
-		}
-		x.query.Resume = nil
-	}
-	return nil
+	return x.readInTurn(keys)
 }
 
 func (x *execution) readRange() error {

@@ -1,6 +1,9 @@
 package query
 
 import (
+	"sync/atomic"
+
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
 )
@@ -13,6 +16,30 @@ type pending struct {
 	query  row.Query
 	source row.Iterator
 	err    error
+}
+
+// readInTurn reads partitions of this node one by one, which is the cheapest way while they are in
+// memory. Once the request has had to wait, it reads the rest together, so that they overlap on the disk.
+func (x *execution) readInTurn(keys []row.Key) error {
+	var left *atomic.Bool
+	if outer := x.req.Context; len(keys) > 1 && !x.plan.virtual {
+		x.req.Context, left = inline.Watch(outer)
+		defer func() { x.req.Context = outer }()
+	}
+	for i := 0; i < len(keys) && !x.done; i++ {
+		if left != nil && left.Load() {
+			return x.readTogether(keys[i:])
+		}
+		x.query.Key = keys[i]
+		before := len(x.res.Rows)
+		err := x.read()
+		x.watch(len(x.res.Rows) - before)
+		if err != nil {
+			return err
+		}
+		x.query.Resume = nil
+	}
+	return nil
 }
 
 // readTogether reads partitions that may be on other nodes. It passes them on in

@@ -3,6 +3,7 @@ package sstable
 import (
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -62,4 +63,27 @@ func BenchmarkRewrite(b *testing.B) {
 		must(Write(vfs.OS, path, it, defaults))
 		it.Close()
 	}
+}
+
+// BenchmarkTinyFile writes and opens files of one row in memory, and reports what an open one holds.
+func BenchmarkTinyFile(b *testing.B) {
+	mem, cache, updates := vfs.NewMem(), NewCache(1<<20), grid(1, 1)
+	b.ReportAllocs()
+	for b.Loop() {
+		must(Write(mem, testPath, row.Partitions(updates), defaults))
+		must(0, must(Open(mem, testPath, cache)).Close())
+	}
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // which empties the pools
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	files, before := make([]*Reader, 10_000), heap()
+	for i := range files {
+		files[i] = must(Open(mem, testPath, cache))
+	}
+	b.ReportMetric((heap()-before)/float64(len(files)), "B/open-file")
+	runtime.KeepAlive(files)
 }

@@ -284,25 +284,10 @@ func TestHistogramNeverOverstates(t *testing.T) {
 	}
 }
 
-func TestWriteSplitsBetweenPartitions(t *testing.T) {
-	mem, updates := vfs.NewMem(), grid(500, 10)
-	it := row.Partitions(updates)
-	var got []row.Update
-	for {
-		m := must(Write(mem, testPath, it, Options{BlockSize: 1024, FalsePositiveChance: 0.01, MaxSize: 20_000}))
-		if m == nil {
-			break
-		}
-		file := must(Open(mem, testPath, NewCache(0)))
-		if got = append(got, must(readAll(file))...); m.Size > 23_000 || m.Size < 20_000 && len(got) < len(updates) {
-			t.Errorf("a file of %d bytes", m.Size)
-		}
-		if err := errors.Join(file.Close(), mem.Remove(testPath)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if !reflect.DeepEqual(got, updates) {
-		t.Error("the files do not add up to what was written")
+func TestNothingToWriteLeavesNoFile(t *testing.T) {
+	mem := vfs.NewMem()
+	if m := must(Write(mem, testPath, row.Partitions(nil), defaults)); m != nil {
+		t.Errorf("wrote %+v", m)
 	}
 	assertNoFile(t, mem)
 }

@@ -20,8 +20,6 @@ type Options struct {
 	BlockSize int
 	// FalsePositiveChance is that of the Bloom filter. At 1 there is no filter.
 	FalsePositiveChance float64
-	// MaxSize, if not zero, ends the file after the partition that takes it to this size.
-	MaxSize int64
 	// Now is recorded as Metadata.Created.
 	Now int64
 	// Table, if set, is stored so that tools can name columns and decode values without a node.
@@ -46,14 +44,13 @@ func OptionsFor(t *schema.Table) Options {
 }
 
 // Write writes a forward iterator's partitions to a new file and syncs it; syncing the directory
-// is left to the caller. If it stops at Options.MaxSize, another call with the same iterator
-// carries on. With nothing to write it returns nil, and like a failure that leaves no file.
+// is left to the caller. With nothing to write it returns nil, and like a failure that leaves no file.
 func Write(fs vfs.FS, path string, it row.Iterator, o Options) (*Metadata, error) {
 	w, err := newWriter(fs, path, o)
 	if err != nil {
 		return nil, err
 	}
-	for w.out.err == nil && (o.MaxSize == 0 || w.stats.Partitions == 0 || w.out.size() < o.MaxSize) {
+	for w.out.err == nil {
 		key := it.NextPartition()
 		if key == nil {
 			break
