@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/admin"
+	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/backup/node"
 	"github.com/anillodb/anillo/internal/cluster"
@@ -40,6 +41,7 @@ type Node struct {
 
 	cqlPort, dynamoPort clientPort
 	adminPort, peerPort net.Listener
+	files               *admission.Files
 
 	fs          vfs.FS
 	cluster     *cluster.Cluster

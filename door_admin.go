@@ -20,7 +20,7 @@ func (n *Node) openAdmin(context.Context) error {
 		config.ClientAuth = tls.VerifyClientCertIfGiven
 	}
 	n.admin = admin.NewServer(admin.Config{Hosts: n.hostNames(), ClientCertificates: certificates, Logger: n.config.Logger})
-	n.onClose(n.serveHTTP(n.adminPort, config, n.admin))
+	n.onClose(n.serveHTTP(n.adminPort, n.files.Operators, config, n.admin))
 	return nil
 }
 

@@ -50,7 +50,7 @@ func (n *Node) serveCQL(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.cql.Serve(l)
+	n.cql.Serve(n.files.Clients(l))
 	n.onClose(func() error {
 		n.cql.Close()
 		return nil

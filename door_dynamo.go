@@ -30,7 +30,7 @@ func (n *Node) serveDynamo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.onClose(n.serveHTTP(l, n.config.TLS, n.dynamo))
+	n.onClose(n.serveHTTP(l, n.files.Clients, n.config.TLS, n.dynamo))
 	n.onClose(func() error {
 		time.Sleep(time.Until(n.drainEnds))
 		return nil

@@ -15,10 +15,14 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/anillodb/anillo/internal/admission"
+	"github.com/anillodb/anillo/internal/vfs"
 )
 
 func (n *Node) bindPorts(ctx context.Context) (err error) {
 	c := &n.config
+	n.files = admission.NewFiles(vfs.DescriptorLimit(), vfs.OpenDescriptors, c.Logger)
 	if n.cqlPort, err = n.reserve(ctx, "--cql-port", c.CQLPort); err != nil {
 		return err
 	}
@@ -93,15 +97,17 @@ const (
 
 // serveHTTP serves handler on l with the node's limits, and with TLS unless
 // config is nil. It returns the function that drains and stops the server.
-func (n *Node) serveHTTP(l net.Listener, config *tls.Config, handler http.Handler) (stop func() error) {
+func (n *Node) serveHTTP(l net.Listener, guard func(net.Listener) net.Listener, config *tls.Config, handler http.Handler) (stop func() error) {
 	server := &http.Server{
 		Handler:        handler,
+		ConnContext:    admission.NoteRefusal,
 		ReadTimeout:    stallTimeout,
 		IdleTimeout:    n.config.IdleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog:       slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
 	}
-	if l = netutil.LimitListener(l, n.config.MaxConnections); config != nil {
+	l = guard(netutil.LimitListener(l, n.config.MaxConnections))
+	if config != nil {
 		l = tls.NewListener(l, config)
 	}
 	var serving sync.WaitGroup

@@ -36,7 +36,7 @@ type conn struct {
 	socket        net.Conn // under TLS, if any
 	stream        net.Conn // over it
 	local, remote netip.AddrPort
-	refused       bool // over the limit on connections
+	refusal       error // set if it is one connection too many
 	out           outbox
 	reader        loop // its batch has begun while batching is set
 	// ctx ends when the client has gone.
@@ -275,8 +275,8 @@ func (c *conn) peekPlainLength(h *protocol.Header) (int, error) {
 
 func (c *conn) checkHeader(h *protocol.Header) error {
 	switch {
-	case c.refused:
-		return cqlerr.New(cqlerr.CodeOverloaded, "Too many connections: this node takes at most %d", c.server.Limits.Connections)
+	case c.refusal != nil:
+		return c.refusal
 	case c.version != 0 && h.Version != c.version:
 		return cqlerr.Protocol("Invalid message version. Got %d but previous messages on this connection had version %d", h.Version, c.version)
 	case h.Response:

@@ -25,6 +25,7 @@ import (
 	"github.com/anillodb/anillo/internal/admission"
 	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/ring"
+	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/inline"
@@ -160,7 +161,11 @@ func (s *Server) admit(socket net.Conn) {
 		return
 	}
 	c := newConn(s, socket)
-	c.refused = excess >= 0
+	if refused, ok := socket.(*admission.Refused); ok {
+		c.refusal = cqlerr.New(cqlerr.CodeOverloaded, "Too many connections: %v", refused.Reason)
+	} else if excess >= 0 {
+		c.refusal = cqlerr.New(cqlerr.CodeOverloaded, "Too many connections: this node takes at most %d", s.Limits.Connections)
+	}
 	s.conns[c] = struct{}{}
 	s.running.Add(1)
 	go c.readLoop()

@@ -130,7 +130,8 @@ type call struct {
 var calls = sync.Pool{New: func() any { return new(call) }}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if s.draining.Load() {
+	refusal := admission.Refusal(r.Context())
+	if s.draining.Load() || refusal != nil {
 		w.Header().Set("Connection", "close") // the client's next connection goes to another node
 	}
 	if r.Header["Origin"] != nil && !s.admitBrowser(w, r) {
@@ -141,7 +142,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if !s.called.Load() { // a store on each request would make cores contend
 			s.called.Store(true)
 		}
-		s.servePost(w, r)
+		s.servePost(w, r, refusal)
+	case refusal != nil:
+		http.Error(w, refusal.Error(), http.StatusServiceUnavailable)
 	case r.Method == http.MethodGet && r.URL.Path == "/":
 		s.serveHealth(w, r)
 	default:
@@ -173,7 +176,7 @@ func (s *Server) admitBrowser(w http.ResponseWriter, r *http.Request) bool {
 
 var contentType = []string{"application/x-amz-json-1.0"}
 
-func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
+func (s *Server) servePost(w http.ResponseWriter, r *http.Request, refusal error) {
 	c := calls.Get().(*call)
 	c.Server, c.ctx, c.host, c.reply = s, r.Context(), r.Host, append(c.reply[:0], '{')
 	c.invocation = r.Header.Get("Amz-Sdk-Invocation-Id")
@@ -181,6 +184,9 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 	defer c.release()
 	status, start := http.StatusOK, s.Meter.Start()
 	err := panics.Run(func() error {
+		if refusal != nil {
+			return fault.New(fault.ServiceUnavailable, "Too many connections: %v", refusal)
+		}
 		out, err := c.run(w, r)
 		if err != nil {
 			return err

@@ -202,8 +202,8 @@ func (t *Transport) heardFrom(peer Identity) {
 	defer t.mu.Unlock()
 	t.heard[peer.Node] = peer.Address
 	for _, to := range t.links(peer.Node) {
-		if c := t.outbound[to]; c != nil && c.failedAt.Load() != nil {
-			delete(t.outbound, to)
+		if c := t.outbound.Load().Get(to); c != nil && c.failedAt.Load() != nil {
+			t.setOutbound(to, nil)
 		}
 	}
 }

@@ -28,6 +28,8 @@ import (
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/persistent"
+	"github.com/anillodb/anillo/internal/stripe"
 )
 
 // Verb says what a message is for. It is one of the lanes below plus a number under 62.
@@ -146,20 +148,20 @@ type Transport struct {
 	security     *security
 	handlers     [1 << 8]Handler
 	streams      chan net.Conn
-	sent         [lanes]atomic.Uint64
+	sent         [lanes]stripe.Counter
 	complaints   rate.Sometimes
 	requestConns uint64
 	started      time.Time
 	replies      inline.Batch
 	relays       atomic.Pointer[map[ring.NodeID]ring.NodeID] // written under mu
+	outbound     atomic.Pointer[persistent.Map[link, *conn]] // written under mu
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	tasks   sync.WaitGroup
 	readers inline.Pool
 
-	mu       sync.RWMutex
-	outbound map[link]*conn
+	mu sync.RWMutex
 	// heard holds the address that each peer gave when it last connected, which may be news.
 	heard map[ring.NodeID]string
 }
@@ -188,12 +190,13 @@ func New(cfg Config) (*Transport, error) {
 	}
 	t := &Transport{
 		cfg: cfg, security: security, streams: make(chan net.Conn), complaints: rate.Sometimes{Interval: complaintInterval},
-		outbound: map[link]*conn{}, heard: map[ring.NodeID]string{},
+		heard: map[ring.NodeID]string{},
 	}
 	cores := cmp.Or(cfg.Cores, runtime.GOMAXPROCS(0))
 	t.requestConns = uint64(min(max(cores/coresPerConn, 1), maxRequestConns))
 	t.started = time.Now()
 	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.outbound.Store(new(persistent.Map[link, *conn]))
 	t.relays.Store(new(map[ring.NodeID]ring.NodeID))
 	for _, lane := range []Verb{Control, Requests, Bulk} {
 		t.Handle(lane+verbRelay, t.serveRelay)
@@ -225,7 +228,7 @@ func (t *Transport) Call(ctx context.Context, m Message) ([]byte, error) {
 }
 
 // Sent returns how many requests and one-way messages this node has sent in a lane.
-func (t *Transport) Sent(lane Verb) uint64 { return t.sent[lane>>laneShift].Load() }
+func (t *Transport) Sent(lane Verb) uint64 { return uint64(t.sent[lane>>laneShift].Load()) }
 
 // Replies returns the batch that has begun while receivers are being told of several replies.
 func (t *Transport) Replies() *inline.Batch { return &t.replies }
@@ -239,20 +242,23 @@ func (t *Transport) conn(m Message) *conn {
 	if to.lane == Requests {
 		to.number = uint8(m.Spread % t.requestConns)
 	}
-	t.mu.RLock()
-	c := t.outbound[to]
-	t.mu.RUnlock()
+	c := t.outbound.Load().Get(to)
 	if c != nil && !c.expired() {
 		return c
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c = t.outbound[to]
+	c = t.outbound.Load().Get(to)
 	if c == nil || c.expired() {
 		c = t.startDial(m.To, func(ctx context.Context) (net.Conn, error) { return t.dialNode(ctx, m.To, false) })
-		t.outbound[to] = c
+		t.setOutbound(to, c)
 	}
 	return c
+}
+
+// setOutbound gives a link a connection, or none. The caller holds t.mu.
+func (t *Transport) setOutbound(to link, c *conn) {
+	t.outbound.Store(new(t.outbound.Load().With(to, c)))
 }
 
 // Disconnect drops the connections that this node dialled to a peer, and fails the calls on them.
@@ -260,8 +266,8 @@ func (t *Transport) conn(m Message) *conn {
 func (t *Transport) Disconnect(node ring.NodeID) {
 	for _, to := range t.links(node) {
 		t.mu.Lock()
-		c := t.outbound[to]
-		delete(t.outbound, to)
+		c := t.outbound.Load().Get(to)
+		t.setOutbound(to, nil)
 		t.mu.Unlock()
 		if c != nil {
 			time.AfterFunc(linger, func() { c.fail(ErrUnreachable) })
@@ -275,11 +281,11 @@ func (t *Transport) Redial(node ring.NodeID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, to := range t.links(node) {
-		c := t.outbound[to]
+		c := t.outbound.Load().Get(to)
 		switch {
 		case c == nil:
 		case c.failedAt.Load() != nil:
-			delete(t.outbound, to)
+			t.setOutbound(to, nil)
 		default:
 			c.redial()
 		}
