@@ -8,16 +8,25 @@ import (
 
 // Cursor returns a cursor over one partition, or nil if the memtable does not have it.
 func (m *Memtable) Cursor(key row.Key) row.Cursor {
-	i := position(key) >> (64 - shardBits)
-	m.locks[i].Lock()
-	defer m.locks[i].Unlock()
-	n := m.shards[i].find(key)
-	if n == nil {
+	i := shardOf(key)
+	s, lock := m.shards[i].Load(), &m.locks[i]
+	p, sure := s.lookUp(key)
+	if p == nil && sure {
 		return nil
 	}
 	c := cursors.Get().(*cursor)
-	c.enter(m.shards[i], n)
 	c.early = true
+	if p != nil && c.tryEnter(s, p, lock) {
+		return c
+	}
+	lock.mu.Lock()
+	defer lock.mu.Unlock()
+	p = s.find(key)
+	if p == nil {
+		c.Close()
+		return nil
+	}
+	c.enter(s, p)
 	return c
 }
 
@@ -37,10 +46,10 @@ type cursor struct {
 
 	// The current partition, as it was when entered.
 	chunks
-	partition       *partition
-	key             row.Key
-	entries, bounds ref
-	hasHead         bool
+	partition *partition
+	key       row.Key
+	roots
+	hasHead bool
 
 	// The nodes on the path to the gap that have yet to be visited on each side, nearest last.
 	pending [2][]*node
@@ -48,13 +57,29 @@ type cursor struct {
 	entry   row.Entry
 }
 
-// enter takes a snapshot of a partition. The caller holds the shard's lock.
-func (c *cursor) enter(s *shard, n *node) {
-	p := s.partition(n.value)
+// enter takes a snapshot of a partition. It is sound only if no writer holds the shard's lock meanwhile.
+func (c *cursor) enter(s *shard, p *partition) {
 	p.readers.Add(1)
-	p.frozen = s.trees.next
-	c.chunks, c.partition, c.entries, c.bounds, c.hasHead = s.chunks, p, p.entries, p.bounds, p.hasHead
-	c.key, _ = s.field(n.key)
+	if !p.entered.Load() {
+		p.entered.Store(true)
+	}
+	c.partition, c.roots, c.hasHead = p, p.roots(), p.hasHead.Load()
+	c.chunks = *s.published.Load()
+	c.key, _ = c.field(p.key)
+}
+
+// tryEnter is enter without the lock. It reports false if it has met a writer.
+func (c *cursor) tryEnter(s *shard, p *partition, lock *Lock) bool {
+	version := lock.version.Load()
+	if version%2 == 1 {
+		return false
+	}
+	c.enter(s, p)
+	if lock.version.Load() != version {
+		c.leave()
+		return false
+	}
+	return true
 }
 
 func (c *cursor) leave() {
@@ -84,13 +109,14 @@ func (c *cursor) advance() bool {
 	if from == nil {
 		from, excluded = c.keys.Start, false
 	}
-	for i := position(from) >> (64 - shardBits); i < shardCount; i++ {
-		m.locks[i].Lock()
-		n := m.shards[i].seek(from, excluded)
+	for i := shardOf(from); i < uint64(len(m.shards)); i++ {
+		m.locks[i].mu.Lock()
+		s := m.shards[i].Load()
+		n := s.seek(from, excluded)
 		if n != nil {
-			c.enter(m.shards[i], n)
+			c.enter(s, s.partition(n.value))
 		}
-		m.locks[i].Unlock()
+		m.locks[i].mu.Unlock()
 		if n != nil {
 			return true
 		}

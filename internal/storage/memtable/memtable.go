@@ -3,7 +3,8 @@
 // A memtable is cut into shards by token, so that cores rarely meet. Each shard
 // lives in an arena without pointers, which the garbage collector need not scan.
 // Tokens are hashes, so a shard finds a partition in a hash table whose buckets
-// are in token order. A partition's entries form a treap.
+// are in token order. A partition's entries form a treap. An index beside the
+// buckets lets the read of one partition take no lock, unless it meets a writer of its shard.
 //
 // Invariants:
 //   - A cursor sees each partition as it was when the cursor reached it, and holds
@@ -14,7 +15,6 @@ package memtable
 import (
 	"encoding/binary"
 	"math"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -23,21 +23,6 @@ import (
 
 // MaxBytes is the size up to which a memtable may be filled.
 const MaxBytes = 1 << 30
-
-const (
-	shardBits  = 5
-	shardCount = 1 << shardBits
-)
-
-// Locks guard the shards. The memtables of all tables share one set, so that a
-// single lock makes a mutation of several tables visible at once.
-type Locks [shardCount]struct {
-	sync.Mutex
-	_ [56]byte // a cache line each
-}
-
-// For returns the lock of a key's shard.
-func (l *Locks) For(key row.Key) *sync.Mutex { return &l[position(key)>>(64-shardBits)].Mutex }
 
 // position returns the first eight bytes of a key, which are its token.
 func position(key row.Key) uint64 {
@@ -52,12 +37,14 @@ func position(key row.Key) uint64 {
 // Memtable is the writes to one table since a flush. It is safe for concurrent use.
 type Memtable struct {
 	locks  *Locks
-	shards [shardCount]*shard // nil until written to
+	shards []atomic.Pointer[shard] // each is nil until written to
 	size   atomic.Int64
 }
 
 // New returns an empty memtable.
-func New(locks *Locks) *Memtable { return &Memtable{locks: locks} }
+func New(locks *Locks) *Memtable {
+	return &Memtable{locks: locks, shards: make([]atomic.Pointer[shard], 1<<shardBits)}
+}
 
 // Size returns the bytes of memory held.
 func (m *Memtable) Size() int64 { return m.size.Load() }
@@ -68,16 +55,17 @@ func (m *Memtable) Apply(key row.Key, entries []byte) (grown int64) {
 	if len(entries) == 0 {
 		return 0
 	}
-	i := position(key) >> (64 - shardBits)
-	s, before := m.shards[i], 0
+	i := shardOf(key)
+	s, before := m.shards[i].Load(), 0
 	if s == nil {
-		s = &shard{number: i, buckets: make([]ref, 1), oldest: math.MaxInt64, oldestDeletion: math.MaxInt64}
-		m.shards[i] = s
+		s = newShard(i)
+		m.shards[i].Store(s)
 	} else {
 		before = s.memory()
 	}
 	p := s.add(key)
 	s.merge(p, entries)
+	s.publishChunks()
 	s.oldest = min(s.oldest, p.oldest)
 	grown = int64(s.memory() - before)
 	if grown != 0 {
@@ -97,22 +85,26 @@ func (m *Memtable) OldestWrite() int64 {
 func (m *Memtable) least(of func(*shard) int64) int64 {
 	least := int64(math.MaxInt64)
 	for i := range m.shards {
-		m.locks[i].Lock()
-		if s := m.shards[i]; s != nil {
+		m.locks[i].mu.Lock()
+		if s := m.shards[i].Load(); s != nil {
 			least = min(least, of(s))
 		}
-		m.locks[i].Unlock()
+		m.locks[i].mu.Unlock()
 	}
 	return least
 }
 
 // OldestIn is Oldest for one partition.
 func (m *Memtable) OldestIn(key row.Key) int64 {
-	i := position(key) >> (64 - shardBits)
-	m.locks[i].Lock()
-	defer m.locks[i].Unlock()
-	if n := m.shards[i].find(key); n != nil {
-		return m.shards[i].partition(n.value).oldest
+	i := shardOf(key)
+	s := m.shards[i].Load()
+	if p, sure := s.lookUp(key); p == nil && sure {
+		return math.MaxInt64
+	}
+	m.locks[i].mu.Lock()
+	defer m.locks[i].mu.Unlock()
+	if p := s.find(key); p != nil {
+		return p.oldest
 	}
 	return math.MaxInt64
 }
@@ -129,30 +121,32 @@ type shard struct {
 	oldest         int64 // the least timestamp of a cell
 	oldestDeletion int64 // and of a deleted row, range or partition
 	scratch        []byte
+
+	// These are for readers without the lock.
+	index     atomic.Pointer[index]
+	published atomic.Pointer[chunks]
+}
+
+func newShard(number uint64) *shard {
+	s := &shard{number: number, buckets: make([]ref, 1), oldest: math.MaxInt64, oldestDeletion: math.MaxInt64}
+	s.index.Store(&index{slots: make([]atomic.Uint64, minIndexSlots)})
+	s.published.Store(new(chunks))
+	return s
 }
 
 func (s *shard) memory() int {
-	return int(unsafe.Sizeof(*s)) + s.size + len(s.buckets)*int(unsafe.Sizeof(ref(0))) + cap(s.scratch)
+	return int(unsafe.Sizeof(*s)) + s.size + len(s.buckets)*int(unsafe.Sizeof(ref(0))) + len(s.index.Load().slots)*slotBytes + cap(s.scratch)
 }
 
 func (s *shard) bucket(key row.Key) uint64 { return position(key) << shardBits >> (64 - s.bucketBits) }
 
-// find returns a partition's node, or nil. The shard may be nil.
-func (s *shard) find(key row.Key) *node {
-	if s == nil {
-		return nil
+// find returns a key's partition, or nil. The caller holds the shard's lock.
+func (s *shard) find(key row.Key) *partition {
+	if p, sure := s.lookUp(key); sure {
+		return p
 	}
-	for r := s.buckets[s.bucket(key)]; r != 0; {
-		n := s.node(r)
-		order := s.compare(key, nil, n)
-		switch {
-		case order < 0:
-			r = n.child[left]
-		case order > 0:
-			r = n.child[right]
-		default:
-			return n
-		}
+	if _, at, _ := s.around(s.buckets[s.bucket(key)], key); at != nil {
+		return s.partition(at.value)
 	}
 	return nil
 }
@@ -176,15 +170,20 @@ func (s *shard) seek(key row.Key, excluded bool) *node {
 
 // add returns a key's partition, which it creates if need be.
 func (s *shard) add(key row.Key) *partition {
-	n := editor{arena: &s.arena}.upsert(&s.buckets[s.bucket(key)], key, nil)
-	if n.value == 0 {
-		n.value = s.alloc(int(unsafe.Sizeof(partition{})))
-		s.partition(n.value).oldest = math.MaxInt64
-		if s.partitions++; s.partitions > len(s.buckets) {
-			s.grow()
-		}
+	if p := s.find(key); p != nil {
+		return p
 	}
-	return s.partition(n.value)
+	n := editor{arena: &s.arena}.upsert(&s.buckets[s.bucket(key)], key, nil)
+	n.value = s.alloc(int(unsafe.Sizeof(partition{})))
+	p := s.partition(n.value)
+	p.key = n.key
+	p.oldest = math.MaxInt64
+	s.partitions++
+	s.addToIndex(key, n.value)
+	if s.partitions > len(s.buckets) {
+		s.grow()
+	}
+	return p
 }
 
 // grow doubles the buckets by splitting each at its middle token.

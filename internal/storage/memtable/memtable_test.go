@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -186,4 +187,82 @@ func TestReadersSeeWholeWrites(t *testing.T) {
 		}
 	}
 	all.Wait()
+}
+
+func TestAReadTakesNoLock(t *testing.T) {
+	m := New(new(Locks))
+	const keys = 5000
+	for i := range keys {
+		apply(m, key(i), put(0, 1))
+	}
+	for i := range m.locks {
+		m.locks[i].mu.Lock()
+	}
+	for i := range 2 * keys {
+		c := m.Cursor(key(i))
+		if (c != nil) != (i < keys) {
+			t.Fatalf("key %d has the cursor %v", i, c)
+		}
+		if c != nil {
+			c.Close()
+		}
+	}
+}
+
+func TestKeysOfOneTokenAreAllFound(t *testing.T) {
+	m := New(new(Locks))
+	sameToken := func(i int) row.Key { return fmt.Append(row.TokenKey(7), i) }
+	const keys = 3 * maxProbes
+	for timestamp := range int64(2) {
+		for i := range keys {
+			apply(m, sameToken(i), put(0, timestamp))
+		}
+	}
+	for i := range 2 * keys {
+		if c := m.Cursor(sameToken(i)); (c != nil) != (i < keys) || (m.OldestIn(sameToken(i)) == 0) != (i < keys) {
+			t.Fatalf("key %d has the cursor %v", i, c)
+		}
+	}
+	if got := m.shards[shardOf(sameToken(0))].Load().partitions; got != keys {
+		t.Errorf("%d keys made %d partitions", keys, got)
+	}
+}
+
+// A reader that has seen a mutation in one table must find it in the next.
+func TestAMutationOfTwoTablesAppearsAtOnce(t *testing.T) {
+	defer func(bits uint) { shardBits = bits }(shardBits)
+	shardBits = maxShardBits
+	const writes, keys = 20_000, 300
+	locks := new(Locks)
+	first, second := New(locks), New(locks)
+	var latest atomic.Int64
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for i := range writes {
+			var b row.Builder
+			put(i/keys, 1)(&b)
+			k := key(i % keys)
+			latest.Store(int64(i))
+			locks.For(k).Lock()
+			first.Apply(k, b.Entries())
+			second.Apply(k, b.Entries())
+			locks.For(k).Unlock()
+		}
+	})
+	defer writing.Wait()
+	rows := func(m *Memtable, k row.Key) (n int) {
+		if c := m.Cursor(k); c != nil {
+			defer c.Close()
+			for c.NextPartition(); c.Next() != nil; {
+				n++
+			}
+		}
+		return n
+	}
+	for i := 0; i < writes-1; i = int(latest.Load()) {
+		k := key(i % keys)
+		if seen, then := rows(first, k), rows(second, k); then < seen {
+			t.Fatalf("the first table had %d rows, and then the second %d", seen, then)
+		}
+	}
 }

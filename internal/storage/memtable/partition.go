@@ -10,27 +10,44 @@ import (
 // maxScratchBytes bounds the merge buffer that a shard keeps between writes.
 const maxScratchBytes = 16 << 10
 
-// A partition lives in its shard's arena. All but readers is guarded by the shard's lock.
+// A partition lives in its shard's arena.
 type partition struct {
-	oldest  int64 // the least timestamp of a cell
-	entries ref   // the treap of all entries, by clustering and path
-	bounds  ref   // the range-tombstone boundaries again, to find the one in force at a row
-	frozen  ref   // where the arena stood when the latest reader came
+	key ref
+	// These are guarded by the shard's lock.
+	frozen ref   // nodes before it may be in a reader's snapshot
+	oldest int64 // the least timestamp of a cell
+
+	// These are written under the lock, as a write ends.
+	entries, bounds atomic.Uint32 // see roots
+	hasHead         atomic.Bool
+
 	readers atomic.Int32
-	hasHead bool
+	entered atomic.Bool // a reader has come since frozen was set
 }
+
+// roots are the treaps of a partition.
+type roots struct {
+	entries ref // all entries, by clustering and path
+	bounds  ref // the range-tombstone boundaries again, to find the one in force at a row
+}
+
+func (p *partition) roots() roots { return roots{ref(p.entries.Load()), ref(p.bounds.Load())} }
 
 // A writer changes one partition.
 type writer struct {
 	editor
-	*partition
+	roots
 }
 
 // merge reconciles encoded entries with a partition's.
 func (s *shard) merge(p *partition, entries []byte) {
-	w := writer{editor{arena: &s.arena}, p}
+	before := p.roots()
+	w := writer{editor{arena: &s.arena}, before}
 	if p.readers.Load() > 0 {
-		w.editor.frozen = p.frozen
+		if p.entered.Swap(false) {
+			p.frozen = s.trees.next
+		}
+		w.frozen = p.frozen
 	}
 	var e row.Entry
 	var start []byte
@@ -47,8 +64,10 @@ func (s *shard) merge(p *partition, entries []byte) {
 			continue
 		}
 		s.noteTimestamps(p, kind, e.Body)
-		p.hasHead = p.hasHead || row.IsHead(e.Clustering)
-		n := w.upsert(&p.entries, e.Clustering, e.Path)
+		if row.IsHead(e.Clustering) {
+			p.hasHead.Store(true)
+		}
+		n := w.upsert(&w.entries, e.Clustering, e.Path)
 		if n.value != 0 {
 			old, _ := w.field(n.value)
 			e.Body = row.MergeBodies(s.scratch[:0], kind, old, e.Body)
@@ -57,6 +76,12 @@ func (s *shard) merge(p *partition, entries []byte) {
 			}
 		}
 		w.setBody(n, e.Body)
+	}
+	if w.entries != before.entries {
+		p.entries.Store(uint32(w.entries))
+	}
+	if w.bounds != before.bounds {
+		p.bounds.Store(uint32(w.bounds))
 	}
 }
 
@@ -80,9 +105,9 @@ func (s *shard) noteDeletion(d row.Deletion) {
 }
 
 // setBody reuses the old body's memory if it can, so that overwrites do not fill the memtable.
-func (w writer) setBody(n *node, body []byte) {
+func (w *writer) setBody(n *node, body []byte) {
 	fits := false
-	if n.value != 0 && w.editor.frozen == 0 {
+	if n.value != 0 && w.frozen == 0 {
 		old, _ := w.field(n.value)
 		fits = len(body) <= len(old)
 	}
@@ -103,7 +128,7 @@ func (c chunks) boundary(n *node) (b row.Boundary) {
 // deleteRange strengthens the deletion in force from start to end with d. It visits
 // the boundaries in between and drops those that d makes redundant, so a queue that
 // deletes an ever longer prefix keeps just two.
-func (w writer) deleteRange(start, end []byte, d row.Deletion) {
+func (w *writer) deleteRange(start, end []byte, d row.Deletion) {
 	below, _, _ := w.around(w.bounds, start)
 	old := w.boundary(below).After // in force before this write
 	before := old
@@ -126,7 +151,7 @@ func (w writer) deleteRange(start, end []byte, d row.Deletion) {
 }
 
 // setBoundary makes b the boundary at a bound, in place of the one in node at, if any.
-func (w writer) setBoundary(bound []byte, at *node, b row.Boundary) {
+func (w *writer) setBoundary(bound []byte, at *node, b row.Boundary) {
 	switch {
 	case b.Before != b.After && b != w.boundary(at):
 		var buffer [40]byte
