@@ -22,7 +22,8 @@ func TestIdleConnectionsLeaveDescriptorsToStorage(t *testing.T) {
 	t.Parallel()
 	const limit, reason = 256, "limit of 256 open files"
 	var log strings.Builder
-	cmd := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf("ulimit -n %d && exec anillo serve", limit))
+	anillo, _ := exec.LookPath("anillo") // TestMain has put it there
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" serve`, limit), anillo)
 	cmd.Dir, cmd.Env, cmd.Stderr = t.TempDir(), freePorts, &log
 	node, err := startServer(cmd)
 	if err != nil {

@@ -56,7 +56,10 @@ type Pool struct {
 
 // Go runs f on another goroutine.
 func (p *Pool) Go(f func()) {
-	p.mu.Lock()
+	if !p.mu.TryLock() { // a new goroutine costs less than a queue of cores
+		go p.work(f)
+		return
+	}
 	last := len(p.idle) - 1
 	if last < 0 {
 		p.mu.Unlock()
@@ -92,7 +95,9 @@ func (p *Pool) work(f func()) {
 }
 
 func (p *Pool) park(worker chan func()) bool {
-	p.mu.Lock()
+	if !p.mu.TryLock() {
+		return false
+	}
 	defer p.mu.Unlock()
 	if p.closed {
 		return false

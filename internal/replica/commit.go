@@ -30,7 +30,7 @@ func (r *Replica) changeRound(ctx context.Context, s *Subject, change roundChang
 	}
 	next := change.pending
 	if next != nil {
-		next.slot, err = r.pending.takeSlot()
+		next.slot, err = r.pending.takeSlot(s.Key)
 		if err != nil {
 			return 0, err
 		}
@@ -39,7 +39,7 @@ func (r *Replica) changeRound(ctx context.Context, s *Subject, change roundChang
 	position, err := r.applyRecord(ctx, rec)
 	if err != nil {
 		if next != nil {
-			r.pending.returnSlot(next.slot)
+			r.pending.returnSlot(s.Key, next.slot)
 		}
 		return 0, err
 	}

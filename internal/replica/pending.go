@@ -51,10 +51,23 @@ const (
 type pendingCommits struct {
 	// unapplied counts those that concern readers, who look no further while it is zero.
 	unapplied atomic.Int64
+	lastSlot  atomic.Uint32
+	shards    [lockShards]pendingShard
+}
 
-	mu      sync.Mutex
-	byToken map[int64][]*pendingCommit
-	slots   slots
+// A pendingShard has the commits of some tokens.
+type pendingShard struct {
+	mu        sync.Mutex
+	byToken   map[int64][]*pendingCommit
+	freeSlots []*slot
+	_         [24]byte // a cache line each
+}
+
+// lock returns a key's shard, locked.
+func (p *pendingCommits) lock(key row.Key) *pendingShard {
+	shard := &p.shards[uint64(key.Token())%lockShards]
+	shard.mu.Lock()
+	return shard
 }
 
 // newPendingCommit returns the pending commit of a value, which is empty if it is not known. It keeps no reference to its arguments.
@@ -74,9 +87,9 @@ func newPendingCommit(s *Subject, ballot Ballot, value []byte, state commitState
 
 // of returns the subject's commit that is not in doubt, or nil.
 func (p *pendingCommits) of(s *Subject) *pendingCommit {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, c := range p.byToken[s.Key.Token()] {
+	shard := p.lock(s.Key)
+	defer shard.mu.Unlock()
+	for _, c := range shard.byToken[s.Key.Token()] {
 		if c.state != inDoubt && c.subject.Equal(s) {
 			return c
 		}
@@ -85,13 +98,13 @@ func (p *pendingCommits) of(s *Subject) *pendingCommit {
 }
 
 func (p *pendingCommits) add(c *pendingCommit) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.byToken == nil {
-		p.byToken = map[int64][]*pendingCommit{}
+	shard := p.lock(c.subject.Key)
+	defer shard.mu.Unlock()
+	if shard.byToken == nil {
+		shard.byToken = map[int64][]*pendingCommit{}
 	}
 	token := c.subject.Key.Token()
-	p.byToken[token] = append(p.byToken[token], c)
+	shard.byToken[token] = append(shard.byToken[token], c)
 	if c.state != applied {
 		p.unapplied.Add(1)
 	}
@@ -99,8 +112,8 @@ func (p *pendingCommits) add(c *pendingCommit) {
 
 // advance moves an accepted commit on to another state.
 func (p *pendingCommits) advance(c *pendingCommit, state commitState) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	shard := p.lock(c.subject.Key)
+	defer shard.mu.Unlock()
 	c.state = state
 	c.since = time.Now()
 	if state == applied {
@@ -119,25 +132,25 @@ func (p *pendingCommits) supersede(c *pendingCommit) {
 }
 
 func (p *pendingCommits) remove(c *pendingCommit) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.removeLocked(c)
+	shard := p.lock(c.subject.Key)
+	defer shard.mu.Unlock()
+	p.removeLocked(shard, c)
 }
 
-func (p *pendingCommits) removeLocked(c *pendingCommit) {
+func (p *pendingCommits) removeLocked(shard *pendingShard, c *pendingCommit) {
 	token := c.subject.Key.Token()
-	others := slices.DeleteFunc(p.byToken[token], func(other *pendingCommit) bool { return other == c })
+	others := slices.DeleteFunc(shard.byToken[token], func(other *pendingCommit) bool { return other == c })
 	if len(others) == 0 {
-		delete(p.byToken, token)
+		delete(shard.byToken, token)
 	} else {
-		p.byToken[token] = others
+		shard.byToken[token] = others
 	}
 	if c.state != applied {
 		p.unapplied.Add(-1)
 	}
 	c.state = applied // for the readers that hold it
 	c.wakeReaders()
-	p.slots.release(c.slot)
+	shard.freeSlots = append(shard.freeSlots, c.slot)
 }
 
 func (c *pendingCommit) wakeReaders() {
@@ -153,9 +166,9 @@ func (p *pendingCommits) selected(q *row.Query) (found []*pendingCommit) {
 	if q == nil || q.Key == nil {
 		return p.where(wanted)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, c := range p.byToken[q.Key.Token()] {
+	shard := p.lock(q.Key)
+	defer shard.mu.Unlock()
+	for _, c := range shard.byToken[q.Key.Token()] {
 		if wanted(c) {
 			found = append(found, c)
 		}
@@ -180,8 +193,8 @@ func (c *pendingCommit) concerns(q *row.Query) bool {
 
 // watch returns a commit's state and, while that is accepted, a channel that is closed when it changes.
 func (p *pendingCommits) watch(c *pendingCommit) (commitState, <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	shard := p.lock(c.subject.Key)
+	defer shard.mu.Unlock()
 	if c.state == accepted && c.changed == nil {
 		c.changed = make(chan struct{})
 	}
@@ -225,9 +238,16 @@ func (p *pendingCommits) olderThan(age time.Duration) []*pendingCommit {
 }
 
 func (p *pendingCommits) where(wanted func(*pendingCommit) bool) (found []*pendingCommit) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, commits := range p.byToken {
+	for i := range p.shards {
+		found = p.shards[i].appendWhere(found, wanted)
+	}
+	return found
+}
+
+func (s *pendingShard) appendWhere(found []*pendingCommit, wanted func(*pendingCommit) bool) []*pendingCommit {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, commits := range s.byToken {
 		for _, c := range commits {
 			if wanted(c) {
 				found = append(found, c)
@@ -239,11 +259,11 @@ func (p *pendingCommits) where(wanted func(*pendingCommit) bool) (found []*pendi
 
 // endDoubt ends the doubt, if there is any, about a commit that has now been applied.
 func (p *pendingCommits) endDoubt(s *Subject, ballot Ballot) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, c := range p.byToken[s.Key.Token()] {
+	shard := p.lock(s.Key)
+	defer shard.mu.Unlock()
+	for _, c := range shard.byToken[s.Key.Token()] {
 		if c.state == inDoubt && c.ballot == ballot && c.subject.Equal(s) {
-			p.removeLocked(c)
+			p.removeLocked(shard, c)
 			return
 		}
 	}

@@ -30,34 +30,42 @@ const (
 	slotChosen
 )
 
-type slots struct {
-	count uint32
-	free  []*slot
-}
-
-func (s *slots) release(free *slot) { s.free = append(s.free, free) }
-
-// takeSlot returns ErrBusy if none is left.
-func (p *pendingCommits) takeSlot() (*slot, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s := &p.slots
-	if last := len(s.free) - 1; last >= 0 {
-		free := s.free[last]
-		s.free = s.free[:last]
+// takeSlot returns a slot for a commit of this key, or ErrBusy if none is left.
+func (p *pendingCommits) takeSlot(key row.Key) (*slot, error) {
+	own := uint64(key.Token()) % lockShards
+	if free := p.shards[own].takeSlot(); free != nil {
 		return free, nil
 	}
-	if s.count >= maxSlots {
-		return nil, ErrBusy
+	for last := p.lastSlot.Load(); last < maxSlots; last = p.lastSlot.Load() {
+		if p.lastSlot.CompareAndSwap(last, last+1) {
+			return &slot{key: row.AppendKey(nil, binary.BigEndian.AppendUint32(nil, last+1))}, nil
+		}
 	}
-	s.count++
-	return &slot{key: row.AppendKey(nil, binary.BigEndian.AppendUint32(nil, s.count))}, nil
+	for i := range p.shards {
+		if free := p.shards[i].takeSlot(); free != nil {
+			return free, nil
+		}
+	}
+	return nil, ErrBusy
 }
 
-func (p *pendingCommits) returnSlot(s *slot) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.slots.release(s)
+func (s *pendingShard) takeSlot() *slot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := len(s.freeSlots) - 1
+	if last < 0 {
+		return nil
+	}
+	free := s.freeSlots[last]
+	s.freeSlots = s.freeSlots[:last]
+	return free
+}
+
+// returnSlot frees a slot for the commits of a key's shard.
+func (p *pendingCommits) returnSlot(key row.Key, s *slot) {
+	shard := p.lock(key)
+	defer shard.mu.Unlock()
+	shard.freeSlots = append(shard.freeSlots, s)
 }
 
 // addSlot adds the write of a commit's slot to a record.
@@ -81,7 +89,7 @@ func (r *Replica) recoverCommits(ctx context.Context) {
 		open, _ := r.OpenRounds(ctx, &row.Query{Table: table}, Position{}, maxSlots)
 		for i := range open {
 			c := newPendingCommit(&open[i], 0, nil, accepted)
-			if free, err := r.pending.takeSlot(); err == nil {
+			if free, err := r.pending.takeSlot(c.subject.Key); err == nil {
 				c.slot = free
 				r.pending.add(c)
 			}
@@ -104,13 +112,13 @@ func (r *Replica) loadSlots(ctx context.Context) error {
 		_, cells := row.DecodeBody(e.Body)
 		cells.Next(&cell)
 		s := &slot{key: append(row.Key(nil), key...), version: cell.Timestamp}
-		r.pending.slots.count = max(r.pending.slots.count, binary.BigEndian.Uint32(key.Raw()))
+		r.pending.lastSlot.Store(max(r.pending.lastSlot.Load(), binary.BigEndian.Uint32(key.Raw())))
 		c, err := r.recoverCommit(ctx, cell.Value)
 		switch {
 		case err != nil:
 			return err
 		case c == nil:
-			r.pending.slots.release(s)
+			r.pending.returnSlot(s.key, s)
 		default:
 			c.slot = s
 			r.pending.add(c)

@@ -89,7 +89,8 @@ func (e *Endpoint) servePromise(ctx context.Context, request transport.Request, 
 	}
 	var waited bool
 	if chain.TakeTurn {
-		waited, err = e.turns.take(ctx, ticket{request.From, chain.ID}, chain.Subject.Hash())
+		lock := chain.Subject.Hash()
+		waited, err = e.turns.of(lock).take(ctx, ticket{request.From, chain.ID}, lock)
 		if err != nil {
 			return Reply{}, err
 		}
@@ -172,7 +173,8 @@ func (e *Endpoint) serveWitness(ctx context.Context, request transport.Request, 
 	}
 	turn := ticket{request.From, chain.ID}
 	if chain.TakeTurn {
-		taken, queued := e.turns.tryTake(turn, chain.Subject.Hash())
+		lock := chain.Subject.Hash()
+		taken, queued := e.turns.of(lock).tryTake(turn, lock)
 		if !taken {
 			return Reply{Body: appendWitnessVote(body, &Vote{Contended: queued})}, nil
 		}

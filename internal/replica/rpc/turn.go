@@ -20,9 +20,12 @@ const (
 	// TurnLease is how long a turn lasts if its holder never ends it, give or take turnSweep.
 	TurnLease = time.Second
 	turnSweep = 50 * time.Millisecond
+	// turnShards is a prime, since ids from a coarse clock end alike.
+	turnShards = 31
 )
 
 func (e *Endpoint) handleTurns() {
+	e.turns.init()
 	e.Handle(VerbTakeTurn, e.IfServing(e.serveTakeTurn))
 	e.Handle(VerbEndTurn, e.serveEndTurn)
 }
@@ -39,7 +42,7 @@ func (e *Endpoint) serveTakeTurn(ctx context.Context, request transport.Request,
 	if r.Err() != nil {
 		return Reply{}, r.Err()
 	}
-	_, err := e.turns.take(ctx, t, lock)
+	_, err := e.turns.of(lock).take(ctx, t, lock)
 	return Reply{Body: body}, err
 }
 
@@ -54,6 +57,67 @@ func (e *Endpoint) serveEndTurn(_ context.Context, request transport.Request, bo
 // turns is where proposers queue, at a subject's first live replica, so that they do not
 // outbid each other. It is an economy only: Paxos is safe with no turn, or with two at once.
 type turns struct {
+	shards  [turnShards]turnShard // by lock
+	holders turnHolders
+}
+
+func (ts *turns) init() {
+	for i := range ts.shards {
+		ts.shards[i].holders = &ts.holders
+	}
+}
+
+func (ts *turns) of(lock uint64) *turnShard { return &ts.shards[lock%turnShards] }
+
+// end passes a turn on, if the ticket still holds it.
+func (ts *turns) end(t ticket) {
+	if lock, held := ts.holders.find(t); held {
+		ts.of(lock).end(t)
+	}
+}
+
+// close lets all who wait go ahead.
+func (ts *turns) close() {
+	for i := range ts.shards {
+		ts.shards[i].close()
+	}
+}
+
+// turnHolders finds the lock that a ticket holds, which the message that ends a turn does not name.
+type turnHolders [turnShards]struct {
+	mu    sync.Mutex
+	locks map[ticket]uint64
+}
+
+func (h *turnHolders) find(t ticket) (lock uint64, held bool) {
+	s := &h[uint64(t.id)%turnShards]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lock, held = s.locks[t]
+	return lock, held
+}
+
+func (h *turnHolders) add(t ticket, lock uint64) {
+	s := &h[uint64(t.id)%turnShards]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.locks == nil {
+		s.locks = map[ticket]uint64{}
+	}
+	s.locks[t] = lock
+}
+
+func (h *turnHolders) remove(t ticket) {
+	s := &h[uint64(t.id)%turnShards]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.locks, t)
+}
+
+// A turnShard has the turns of some locks.
+type turnShard struct {
+	holders *turnHolders
+
 	mu      sync.Mutex
 	queues  map[uint64]turnQueue // an entry for each lock that is held
 	leases  map[ticket]lease
@@ -83,7 +147,7 @@ type turnWaiter struct {
 }
 
 // tryTake takes a turn that is free. Otherwise it reports whether others are waiting for it.
-func (ts *turns) tryTake(t ticket, lock uint64) (taken, queued bool) {
+func (ts *turnShard) tryTake(t ticket, lock uint64) (taken, queued bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	queue := ts.queues[lock]
@@ -97,7 +161,7 @@ func (ts *turns) tryTake(t ticket, lock uint64) (taken, queued bool) {
 	return ts.takeIfFree(t, lock), false
 }
 
-func (ts *turns) takeIfFree(t ticket, lock uint64) bool {
+func (ts *turnShard) takeIfFree(t ticket, lock uint64) bool {
 	if _, held := ts.queues[lock]; held || ts.closed {
 		return false
 	}
@@ -109,8 +173,9 @@ func (ts *turns) takeIfFree(t ticket, lock uint64) bool {
 	return true
 }
 
-func (ts *turns) grant(t ticket, lock uint64, waiters []*turnWaiter) {
+func (ts *turnShard) grant(t ticket, lock uint64, waiters []*turnWaiter) {
 	ts.queues[lock] = turnQueue{t, waiters}
+	ts.holders.add(t, lock)
 	ts.leases[t] = lease{lock, time.Now().Add(TurnLease)}
 	if ts.sweeper == nil {
 		ts.sweeper = time.AfterFunc(turnSweep, ts.sweep)
@@ -118,7 +183,7 @@ func (ts *turns) grant(t ticket, lock uint64, waiters []*turnWaiter) {
 }
 
 // take waits for a turn, and reports whether it had to.
-func (ts *turns) take(ctx context.Context, t ticket, lock uint64) (waited bool, err error) {
+func (ts *turnShard) take(ctx context.Context, t ticket, lock uint64) (waited bool, err error) {
 	w, err := ts.enqueue(t, lock)
 	if w == nil {
 		return false, err
@@ -147,7 +212,7 @@ func (ts *turns) take(ctx context.Context, t ticket, lock uint64) (waited bool, 
 }
 
 // enqueue returns nil if the turn was free.
-func (ts *turns) enqueue(t ticket, lock uint64) (*turnWaiter, error) {
+func (ts *turnShard) enqueue(t ticket, lock uint64) (*turnWaiter, error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	_, holding := ts.leases[t]
@@ -164,19 +229,19 @@ func (ts *turns) enqueue(t ticket, lock uint64) (*turnWaiter, error) {
 	return w, nil
 }
 
-// end passes a turn on, if the ticket still holds it.
-func (ts *turns) end(t ticket) {
+func (ts *turnShard) end(t ticket) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	ts.endLocked(t)
 }
 
-func (ts *turns) endLocked(t ticket) {
+func (ts *turnShard) endLocked(t ticket) {
 	l, held := ts.leases[t]
 	if !held {
 		return
 	}
 	delete(ts.leases, t)
+	ts.holders.remove(t)
 	waiters := ts.queues[l.lock].waiters
 	if len(waiters) == 0 {
 		delete(ts.queues, l.lock)
@@ -186,7 +251,7 @@ func (ts *turns) endLocked(t ticket) {
 	close(waiters[0].granted)
 }
 
-func (ts *turns) sweep() {
+func (ts *turnShard) sweep() {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	now := time.Now()
@@ -202,8 +267,7 @@ func (ts *turns) sweep() {
 	}
 }
 
-// close lets all who wait go ahead.
-func (ts *turns) close() {
+func (ts *turnShard) close() {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	ts.closed = true
