@@ -346,6 +346,14 @@ func TestAMoveOutlivesATruncation(t *testing.T) {
 	})
 }
 
+func TestAnOpenProposalIsPendingOnTheNodeThatItMovesTo(t *testing.T) {
+	simulate(t, 2, 3, func(w *world) {
+		w.abandon("k", "chosen", "a", "b")
+		w.Grow("east", "c")
+		w.Await("the new replica has finished the round", func() bool { return w.held("c", "k") == "chosen" })
+	})
+}
+
 func TestOfSeveralSourcesOneSendsFilesAndTheOthersWhatItLacked(t *testing.T) {
 	for _, keys := range []int{20, movedKeys} {
 		t.Run(fmt.Sprint(keys, " keys"), func(t *testing.T) {

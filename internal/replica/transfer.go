@@ -56,14 +56,14 @@ func (r *Replica) Export(ctx context.Context, keys storage.Selection, send func(
 // Adopt takes in files from other nodes, in one step, and then does for the tokens that they cover
 // what Apply does for a write. If it fails, they must be copied again before they are served.
 func (r *Replica) Adopt(ctx context.Context, files map[row.TableID][]storage.Orphan, covered map[row.TableID]Spans) error {
-	if len(files) == 0 {
-		return nil
+	if len(files) > 0 {
+		if err := r.store.Adopt(ctx, files); err != nil {
+			return err
+		}
 	}
-	if err := r.store.Adopt(ctx, files); err != nil {
-		return err
-	}
-	for table := range files {
-		keys := covered[table].Keys()
+	// Even without files: an attempt that a crash cut short may have adopted another node's.
+	for table, tokens := range covered {
+		keys := tokens.Keys()
 		err := errors.Join(r.indexes.Cover(ctx, table, keys), r.showObserver(ctx, table, keys))
 		if err != nil && !errors.Is(err, storage.ErrNoTable) {
 			return err

@@ -308,3 +308,27 @@ func TestTheLagIsTrueAfterAClockHasBeenAhead(t *testing.T) {
 		}
 	})
 }
+
+func TestAMessageThatMovesToAnotherNodeIsSentFromThere(t *testing.T) {
+	var accepting, delivered atomic.Bool
+	deliver := func(context.Context, *handoff.Delivery) error {
+		if !accepting.Load() {
+			return errRefused
+		}
+		delivered.Store(true)
+		return nil
+	}
+	withRig(t, []string{"a"}, deliver, func(r *rig) {
+		r.Grow("dc", "b")
+		for i := range 8 {
+			r.post(fmt.Sprint(i), []byte("s"), []byte("p"))
+		}
+		r.Must(r.Node("a").Cluster.Decommission(r.T.Context()))
+		r.Settle()
+		if noted := r.stats("b").Outbox.Depth; noted != 8 {
+			r.T.Errorf("%d of 8 messages are noted", noted)
+		}
+		accepting.Store(true)
+		r.Await("they are delivered", func() bool { return delivered.Load() && r.stats("b").Outbox.Depth == 0 })
+	})
+}

@@ -137,3 +137,31 @@ func TestADerivedIndexIsBuiltAgainOnlyIfItMissedAWrite(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsThatComeAsFilesAreCovered(t *testing.T) {
+	for _, dormant := range []bool{false, true} {
+		n := newNode(t)
+		n.register()
+		n.derive()
+		n.settle()
+		n.close()
+		n.open()
+		if !dormant {
+			n.register()
+		}
+		const rows = 2 * stepEntries
+		for p := range rows {
+			var b row.Builder
+			b.Row(n.clustering(0, row.At))
+			b.Cell(row.Cell{Column: n.table.Column("v").ID, Timestamp: 1, Value: number(p)})
+			must(n.store.Apply(t.Context(), row.Mutation{{Table: n.table.Storage, Key: n.key(p), Entries: b.Entries()}}))
+		}
+		middle := row.TokenKey(0)
+		check(n.Cover(t.Context(), n.table.Storage, []row.KeyRange{{End: middle}, {Start: middle}}))
+		n.register()
+		n.settle()
+		if got := len(n.drain(must(n.OpenQueue(derivedID)), 0, math.MaxInt32)); got != rows {
+			t.Errorf("dormant %t: %d rows came, want %d", dormant, got, rows)
+		}
+	}
+}
