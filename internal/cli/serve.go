@@ -101,7 +101,7 @@ func (f *serveFlags) addLimits(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.WriteTimeout, "write-timeout", coordinator.DefaultWriteTimeout, "wait this `DURATION` for a replica to take a write")
 	flags.DurationVar(&f.HintWindow, "hint-window", coordinator.DefaultHintWindow, "keep writes for a replica that is down for this `DURATION`; -1s keeps none")
 	flags.DurationVar(&f.RepairInterval, "repair-interval", coordinator.DefaultRepairInterval, "repair each table once in this `DURATION`; -1s never does")
-	flags.Var(&f.repairRate, "repair-rate", "repair reads this `SIZE` a second from each replica")
+	flags.Var(&f.repairRate, "repair-rate", "repairs read this `SIZE` a second on each node")
 	flags.IntVar(&f.TombstoneWarn, "tombstone-warn", defaults.TombstoneWarn, "warn of a read that meets more than `N` tombstones")
 	flags.IntVar(&f.TombstoneFail, "tombstone-fail", defaults.TombstoneFail, "fail a read that meets more than `N` tombstones")
 	flags.BoolVar(&f.DynamoThrottle, "dynamo-throttle", false, "enforce AWS's limits on DynamoDB throughput and item collections")

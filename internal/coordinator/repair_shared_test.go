@@ -280,7 +280,7 @@ func TestTheScheduleFindsSilentLossWithinSevenIntervals(t *testing.T) {
 
 func TestAReplicaThatHasGoneBackInTimeIsRepairedInFull(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
-		w.plant(w.put("k", "v"), "a")
+		w.plant(w.put("k", "v"), "a", "b")
 		w.load(100)
 		// The copy has the repair's checkpoint, and not yet what the repair brings.
 		repaired := make(chan error)

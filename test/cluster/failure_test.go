@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,6 +45,36 @@ func TestNodeWithoutHintsCatchesUpByRepair(t *testing.T) {
 	nodes[1].kill()
 	nodes[2].kill()
 	wantAll(t, alone, keys)
+}
+
+func TestRepairSaysWhatItLeavesAndTheNextCoversIt(t *testing.T) {
+	nodes := startCluster(t, 3, "--repair-interval=-1s", "--hint-window=-1s")
+	nodes[0].createTables(`{'class': 'SimpleStrategy', 'replication_factor': 2}`)
+	nodes[0].run("repair", "ks")
+	nodes[2].kill()
+	nodes[0].awaitUp(2)
+	clients := newLoad(t)
+	clients.plain(nodes[0].connect(gocql.One))
+	clients.goOn()
+	keys := clients.stop()
+
+	_, err := nodes[0].try(t.Context(), "repair", "ks")
+	left := regexp.MustCompile(`\b[1-9][0-9](\.[0-9])?% of ks\.\w+ and of 2 more: node \d \(` + regexp.QuoteMeta(nodes[2].ip) + `.*\) is down`)
+	if err == nil || !left.MatchString(err.Error()) {
+		t.Fatalf("the repair gives %v", err)
+	}
+	if status := nodes[1].run("status"); !left.MatchString(status) {
+		t.Errorf("the status is\n%s", status)
+	}
+	nodes[2].start()
+	nodes[1].awaitUp(3)
+	nodes[1].run("repair", "ks")
+	if status := nodes[0].run("status"); strings.Contains(status, "Repair") {
+		t.Errorf("the status is\n%s", status)
+	}
+	nodes[0].kill()
+	nodes[2].awaitUp(2)
+	wantAll(t, nodes[2].connect(gocql.One), keys)
 }
 
 func TestRollingRestartFailsNoRequest(t *testing.T) {
