@@ -129,16 +129,14 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-const minMemory = 16 << 20
-
 // check names fields by their flags, which most who see its errors have used.
 func (c *Config) check() error {
 	ip := net.ParseIP(c.Listen)
 	switch {
 	case c.InMemory == (c.Dir != ""):
 		return errors.New("give either a data folder (--data) or --in-memory")
-	case c.Memory < minMemory:
-		return fmt.Errorf("--memory must be at least %dMiB", minMemory>>20)
+	case c.Memory < defaults.MinMemory:
+		return fmt.Errorf("--memory must be at least %dMiB", defaults.MinMemory>>20)
 	case ip == nil:
 		return fmt.Errorf("--listen takes an IP address such as 0.0.0.0, not %q; --advertise takes a name", c.Listen)
 	case !ip.IsLoopback() && !c.Auth && !c.Insecure:

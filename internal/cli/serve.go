@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -33,7 +31,7 @@ type serveFlags struct {
 }
 
 func newServe() *cobra.Command {
-	f := &serveFlags{memory: defaults.Memory, repairRate: coordinator.DefaultRepairRate}
+	f := &serveFlags{repairRate: coordinator.DefaultRepairRate}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a node",
@@ -60,6 +58,7 @@ func (f *serveFlags) addStorage(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.InMemory, "in-memory", false, "keep data in memory, and lose it on exit")
 	flags.StringVar(&f.sync, "sync", "group", "`MODE` group acknowledges a write after its fsync; periodic, before")
 	flags.Var(&f.memory, "memory", "the `SIZE` of memtables, caches, requests and in-memory data together")
+	flags.Lookup("memory").DefValue = "half of a container's limit, or else 1GiB"
 	flags.BoolVar(&f.AcceptDataLoss, "accept-data-loss", false, "start although the data folder is an old copy, or has lost part of itself")
 	flags.StringVar(&f.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH`")
 }
@@ -118,6 +117,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	if err := f.complete(cmd.ErrOrStderr()); err != nil {
 		return err
 	}
+	f.Memory = chooseMemory(f.memory, cgroupLimit, f.Logger)
 	limitHeap(f.Memory)
 	ctx := cmd.Context()
 	var membership *cluster.Cluster
@@ -146,21 +146,12 @@ func openNode(ctx context.Context, config anillo.Config, h hooks.Hooks) (*anillo
 	return anillo.OpenContext(hooks.With(ctx, h), config)
 }
 
-// limitHeap has the collector work harder near the budget, where it would
-// otherwise let the heap grow to twice what is in use. GOMEMLIMIT overrides it.
-func limitHeap(budget int64) {
-	const minSlack = 64 << 20 // for the runtime, connections and garbage
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(budget + max(budget/4, minSlack))
-	}
-}
-
 // complete fills in the fields of Config that no flag sets directly.
 func (f *serveFlags) complete(log io.Writer) (err error) {
 	if f.sync != "group" && f.sync != "periodic" {
 		return fmt.Errorf("--sync is group or periodic, not %q", f.sync)
 	}
-	f.PeriodicSync, f.Memory, f.RepairRate = f.sync == "periodic", int64(f.memory), int64(f.repairRate)
+	f.PeriodicSync, f.RepairRate = f.sync == "periodic", int64(f.repairRate)
 	for i, host := range f.Join {
 		f.Join[i] = withPort(host, defaultPeerPort)
 	}

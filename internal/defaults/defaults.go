@@ -26,3 +26,6 @@ const (
 	BackupsDir  = "backups" // those of the DynamoDB API, on a node with no repository
 	ScratchDir  = "scratch"
 )
+
+// MinMemory is the least that a node runs in.
+const MinMemory = 16 << 20

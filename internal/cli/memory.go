@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"runtime/debug"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/anillodb/anillo/internal/cli/kit"
+	"github.com/anillodb/anillo/internal/defaults"
+)
+
+// chooseMemory returns the node's memory, which is what --memory gives unless that is zero, and logs its source.
+func chooseMemory(flag kit.ByteSize, containerLimit func() (int64, error), logger *slog.Logger) int64 {
+	if flag != 0 {
+		logger.Info("memory", "size", flag.String(), "from", "--memory")
+		return int64(flag)
+	}
+	limit, err := containerLimit()
+	if err != nil {
+		logger.Warn("cannot read the container's memory limit", "error", err)
+	}
+	if limit == 0 {
+		logger.Info("memory", "size", kit.Size(defaults.Memory), "from", "the default, with no container limit")
+		return defaults.Memory
+	}
+	// The rest is for garbage, the program and the page cache. The first two do not shrink with a small limit.
+	const leastRest = 128 << 20
+	memory := max(min(limit/2, limit-leastRest), defaults.MinMemory)
+	logger.Info("memory", "size", kit.Size(memory), "from", "the container's limit of "+kit.Size(limit))
+	return memory
+}
+
+// cgroupLimit returns the memory limit of this process's control group, or zero if the machine itself has less.
+func cgroupLimit() (int64, error) {
+	limit, err := memlimit.FromCgroup()
+	if errors.Is(err, memlimit.ErrNoLimit) || errors.Is(err, memlimit.ErrNoCgroup) || errors.Is(err, memlimit.ErrCgroupsNotSupported) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	machine, err := memlimit.FromSystem()
+	if err == nil && machine < limit {
+		return 0, nil
+	}
+	return int64(limit), nil
+}
+
+// limitHeap has the collector work harder near the budget, where it would
+// otherwise let the heap grow to twice what is in use. GOMEMLIMIT overrides it.
+func limitHeap(memory int64) {
+	const minSlack = 64 << 20 // for the runtime, connections and garbage
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memory + max(memory/4, minSlack))
+	}
+}
