@@ -25,6 +25,8 @@ type Limits struct {
 	// Large is also the most that one request of a client may hold.
 	Small, Large         int64
 	PeerSmall, PeerLarge int64
+	// Allowance is lowered only by tests, so that their small requests draw on the pools.
+	Allowance int64
 }
 
 // minMemory is the least that is divided. Its large pool has room for the largest request that a door takes.
@@ -33,7 +35,7 @@ const minMemory = 256 << 20
 // Divide returns the requests' share of a node's memory.
 func Divide(memory int64) Limits {
 	memory = max(memory, minMemory)
-	return Limits{Small: memory / 16, Large: memory / 4, PeerSmall: memory / 64, PeerLarge: memory / 16}
+	return Limits{Small: memory / 16, Large: memory / 4, PeerSmall: memory / 64, PeerLarge: memory / 16, Allowance: Allowance}
 }
 
 // A Budget is the memory of one node's requests. It is safe for concurrent use.
@@ -47,6 +49,8 @@ type Budget struct {
 // New returns a budget of which nothing is in use.
 func New(limits Limits) *Budget {
 	b := new(Budget)
+	b.Clients.allowance = limits.Allowance
+	b.Peers.allowance = limits.Allowance
 	b.Clients.small = pool{name: "small", limit: limits.Small}
 	b.Clients.large = pool{name: "large", limit: limits.Large}
 	b.Peers.small = pool{name: "peer_small", limit: limits.PeerSmall}
@@ -55,7 +59,10 @@ func New(limits Limits) *Budget {
 }
 
 // A Share is the part of a budget that one kind of work draws on.
-type Share struct{ small, large pool }
+type Share struct {
+	small, large pool
+	allowance    int64
+}
 
 // smallRequests is how many of the largest small requests fit in their pool.
 const smallRequests = 8

@@ -15,7 +15,8 @@ func (c *Claim) Cover(bytes int) error {
 	if bytes <= c.bytes {
 		return nil
 	}
-	return c.Add(bytes - c.bytes)
+	const step = 1 << 10 // so that a buffer which grows by little seldom asks
+	return c.Add(max(bytes-c.bytes, step))
 }
 
 // Add raises the claim by bytes. It fails with ErrShort.
@@ -26,6 +27,9 @@ func (c *Claim) Add(bytes int) error {
 	c.bytes += bytes
 	return nil
 }
+
+// Bytes returns what the claim has.
+func (c *Claim) Bytes() int { return c.bytes }
 
 // Release gives back all that the claim has, which may then be used again.
 func (c *Claim) Release() {

@@ -2,8 +2,8 @@ package budget
 
 import "context"
 
-// minHold is the size up to which a Hold is not counted. Unlike a request, it may be one of many for each client.
-const minHold = 4 << 10
+// MinHold is the size up to which a Hold is not counted. Unlike a request, it may be one of many for each client.
+const MinHold = 4 << 10
 
 // A Hold counts memory that is in use already and cannot be given up, such as a write on its way to
 // the replicas. It may overdraw the budget, and then keeps out new requests. The zero Hold holds nothing.
@@ -14,7 +14,7 @@ type Hold struct {
 
 // Hold counts bytes until Release, which must not wait for any request to get memory.
 func (s *Share) Hold(bytes int) Hold {
-	if bytes <= minHold {
+	if bytes <= MinHold {
 		return Hold{}
 	}
 	h := Hold{pool: s.poolFor(int64(bytes)), bytes: int64(bytes)}

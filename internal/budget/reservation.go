@@ -15,18 +15,19 @@ const (
 	minDraw = 32 << 10
 	// usualCopies is how often a request holds a large value: as it is stored, as a row, and in a reply.
 	usualCopies = 3
-	// maxReruns bounds how often a request runs again because another was short, in work that the two shared.
-	maxReruns = 32
+	// maxReruns bounds how often a request runs again with no more memory, as it does once it is narrowed.
+	maxReruns = 4
 )
 
 // A Reservation is the memory of one request. Take and Give are safe for concurrent use, and count
 // nothing on a nil Reservation. The other methods are for the request's own goroutine, while it has no other.
 type Reservation struct {
-	share    *Share
-	patience time.Duration // what is left of it
+	share     *Share
+	allowance int64
+	patience  time.Duration // what is left of it
 
 	used atomic.Int64
-	held atomic.Int64 // of pool; it covers what is used beyond Allowance
+	held atomic.Int64 // of pool; it covers what is used beyond the allowance
 
 	mu   sync.Mutex
 	pool *pool // nil if nothing is held
@@ -34,11 +35,13 @@ type Reservation struct {
 	need, wish int64
 	since      time.Time // of its first wait
 	reruns     int
+	narrowed   bool
 }
 
 // Begin starts a request that may wait for memory for so long in all. It must end with End.
 func (r *Reservation) Begin(share *Share, patience time.Duration) {
 	r.share = share
+	r.allowance = share.allowance
 	r.patience = patience
 }
 
@@ -48,14 +51,23 @@ func (r *Reservation) End() {
 	r.need, r.wish = 0, 0
 	r.since = time.Time{}
 	r.reruns = 0
+	r.narrowed = false
 }
 
 // Used returns the bytes that have been taken and not given back.
 func (r *Reservation) Used() int { return int(r.used.Load()) }
 
+// Spare returns the bytes that can be taken without drawing on the budget.
+func (r *Reservation) Spare() int {
+	if r == nil {
+		return 0
+	}
+	return int(r.allowance + r.held.Load() - r.used.Load())
+}
+
 // Take counts bytes that are about to be allocated. It never blocks, and fails with ErrShort.
 func (r *Reservation) Take(bytes int) error {
-	if r == nil || r.used.Add(int64(bytes)) <= Allowance+r.held.Load() {
+	if r == nil || r.used.Add(int64(bytes)) <= r.allowance+r.held.Load() {
 		return nil
 	}
 	return r.draw(int64(bytes))
@@ -81,7 +93,7 @@ func (r *Reservation) Fit(bytes int) error {
 func (r *Reservation) draw(step int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	need := r.used.Load() - Allowance
+	need := r.used.Load() - r.allowance
 	if need <= r.held.Load() || r.growTo(need) {
 		return nil
 	}
@@ -136,7 +148,7 @@ func (r *Reservation) Keep(bytes int) {
 	if r.pool == nil {
 		return
 	}
-	keep := max(int64(bytes)-Allowance, 0)
+	keep := max(int64(bytes)-r.allowance, 0)
 	surplus := r.held.Load() - keep
 	if surplus <= 0 {
 		return
@@ -159,7 +171,7 @@ func (r *Reservation) Await(ctx context.Context, kept int) error {
 	}
 	if !r.awaitTurn(ctx, p) {
 		p.count(func(s *Stats) { s.Refusals++ })
-		return overloaded(r.need+Allowance, p.limit)
+		return overloaded(r.need+r.allowance, p.limit)
 	}
 	return nil
 }
@@ -210,6 +222,16 @@ func (r *Reservation) Reserve(ctx context.Context, bytes int) error {
 	})
 }
 
+// Narrow follows ErrShort in work that ran side by side, and is now to run one part at a time.
+// It forgets how much the request was short of.
+func (r *Reservation) Narrow() {
+	r.need, r.wish = 0, 0
+	r.narrowed = true
+}
+
+// Narrowed reports whether Narrow has been called.
+func (r *Reservation) Narrowed() bool { return r != nil && r.narrowed }
+
 // All is [wait.AllOn] for attempts as Retry takes them, each of which gives back what it does not
 // keep. Those that are short of memory side by side then run one at a time.
 func (r *Reservation) All(ctx context.Context, spawn func(func()), n int, attempt func(i int) error) []error {
@@ -223,7 +245,7 @@ func (r *Reservation) All(ctx context.Context, spawn func(func()), n int, attemp
 			errs[i] = refusal
 			continue
 		}
-		r.need, r.wish = 0, 0 // they were those of many
+		r.Narrow()
 		errs[i] = r.Retry(ctx, func() error { return attempt(i) })
 		if errors.Is(errs[i], ErrOverloaded) {
 			refusal = errs[i]

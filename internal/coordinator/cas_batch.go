@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator/paxos"
 	"github.com/anillodb/anillo/internal/panics"
 	"github.com/anillodb/anillo/internal/replica"
@@ -50,6 +51,9 @@ func (c *Coordinator) leadBatch(ctx context.Context, first *casRequest) {
 	l.room[0] = first
 	l.batch = l.room[:]
 	if err := panics.Run(func() error { return l.run(ctx) }); err != nil {
+		if errors.Is(err, budget.ErrShort) {
+			l.batch = l.batch[:1] // nothing was proposed, and the others have memory of their own
+		}
 		for _, request := range l.batch {
 			request.err = errorFor(request.kind, err)
 		}

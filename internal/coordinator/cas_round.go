@@ -36,6 +36,7 @@ type round struct {
 	stale     bool  // an acceptor has refused the route
 
 	current  *pager
+	proposed bool // the batch has been decided, and so can no longer be run again
 	decision rpc.Decision
 	payload  []byte // of the message in hand
 
@@ -90,6 +91,7 @@ func (r *round) run(ctx context.Context) error {
 	r.proposer.Start(plan)
 	r.expectAnswers(len(plan.Acceptors))
 	err := r.drive(ctx)
+	r.current.claim.Release()
 	if r.patience != nil {
 		r.patience.Stop()
 	}
@@ -181,6 +183,8 @@ func (r *round) receive(ctx context.Context, a *paxos.Answer) error {
 		r.stale = true
 	case a.Phase == paxos.Promise && errors.Is(a.Err, transport.ErrTimeout):
 		r.strategy.keeperSilent = true
+	case !r.proposed:
+		return r.current.claim.Add(len(a.Vote.Read))
 	}
 	return nil
 }
@@ -209,6 +213,7 @@ func (r *round) propose() error {
 		r.decision.Base = replica.Proposal{Ballot: head.Proposed, Value: head.Proposal}
 	}
 	r.tally = r.tally[:0]
+	r.proposed = true
 	r.proposer.Propose(value)
 	return nil
 }

@@ -124,7 +124,7 @@ func New(cfg Config) *Coordinator {
 	c := &Coordinator{cfg: cfg, cluster: cfg.Cluster, replica: cfg.Replica, self: cfg.Cluster.Self()}
 	c.readPace.origin = time.Now()
 	c.tasks = wait.NewTasks()
-	c.rpc = rpc.New(c.cluster, c.replica, cfg.Logger)
+	c.rpc = rpc.New(c.cluster, c.replica, &cfg.Budget.Peers, cfg.Logger)
 	c.rpc.Handle(rpc.VerbForward, c.rpc.Fenced(c.serveForward))
 	c.cluster.Watch(func(old, next *metadata.State) {
 		if old.Schema != next.Schema {

@@ -88,6 +88,7 @@ func (d *delivery) sendToPeers(ctx context.Context, m row.Mutation, targets []ri
 	for _, nodes := range abroad {
 		d.relay(nodes)
 	}
+	d.holdUntilAnswered(len(d.direct))
 	return unsent
 }
 

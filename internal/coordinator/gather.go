@@ -1,10 +1,12 @@
 package coordinator
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/panics"
@@ -30,6 +32,10 @@ type gathering struct {
 	page    replica.Page
 	decoded bool
 	ready   func(bool) // that notify was given
+
+	// These are guarded by mu. Once the read is over, its request's memory may be another's.
+	claim budget.Claim // covers the replies
+	over  bool
 }
 
 // gatheringBuffers are what a gathering keeps from one read to the next.
@@ -71,23 +77,25 @@ func (c *Coordinator) newGathering(ctx context.Context, r *route, q quorum, requ
 	g.batch = inline.BatchOf(ctx)
 	g.route = *r
 	g.request = *request
+	g.claim = request.Query.Memory.Claim()
 	return g
 }
 
 // release keeps the gathering for another read, unless something may still refer to it.
 func (g *gathering) release() {
-	if g.alarmed && !g.alarm.Stop() {
-		return
-	}
+	ringing := g.alarmed && !g.alarm.Stop()
 	g.mu.Lock()
+	g.over = true
+	g.claim.Release()
 	reusable := g.tally.complete() && cap(g.ownBody)+cap(g.peerBodies) <= maxPooledPageBytes
 	g.mu.Unlock()
-	if !reusable {
+	if ringing || !reusable {
 		return
 	}
 	c := g.c
 	*g = gathering{gatheringBuffers: g.gatheringBuffers}
 	g.peerBodies = g.peerBodies[:0]
+	clear(g.replies)
 	c.gatherings.Put(g)
 }
 
@@ -135,16 +143,37 @@ func (g *gathering) askSelf(ctx context.Context) {
 	body, err := g.c.rpc.Read(ctx, g.state.Epoch, &g.request.ReadRequest, g.ownBody[:0])
 	g.request.Digest = digest
 	g.ownBody = body
-	g.record(answer{from: g.c.self, body: body, err: err})
+	g.mu.Lock()
+	if err == nil {
+		err = g.claim.Add(len(body))
+	}
+	g.recordAndUnlock(answer{from: g.c.self, body: body, err: err})
 }
 
 // Receive implements transport.Receiver.
 func (g *gathering) Receive(from ring.NodeID, reply []byte, err error) {
 	body, err := rpc.CutStatus(reply, err)
 	g.mu.Lock()
+	if err == nil {
+		body, err = g.keep(body)
+	}
+	g.recordAndUnlock(answer{from: from, body: body, err: err})
+}
+
+// keep copies a peer's reply. The caller holds mu.
+func (g *gathering) keep(body []byte) ([]byte, error) {
+	if g.over {
+		return nil, nil
+	}
+	if err := g.claim.Add(len(body)); err != nil {
+		return nil, err
+	}
+	if len(body) > maxPooledPageBytes {
+		return bytes.Clone(body), nil
+	}
 	start := len(g.peerBodies)
 	g.peerBodies = append(g.peerBodies, body...)
-	g.recordAndUnlock(answer{from: from, body: g.peerBodies[start:], err: err})
+	return g.peerBodies[start:], nil
 }
 
 func (g *gathering) setAlarm() {
@@ -196,11 +225,14 @@ func (g *gathering) decodeShortPage() bool {
 	return g.decodePage(encoded) == nil && g.page.Next.End()
 }
 
-// decodePage copies the page out of the gathering's buffers.
+// decodePage copies the page out of the gathering's buffers, unless it is too long for those to be reused.
 func (g *gathering) decodePage(encoded []byte) (err error) {
-	buffer := g.request.emptyBuffer()
-	*buffer = append(*buffer, encoded...)
-	g.page, err = replica.DecodePage(&g.request.Query, *buffer)
+	if len(encoded) <= maxPooledPageBytes {
+		buffer := g.request.emptyBuffer()
+		*buffer = append(*buffer, encoded...)
+		encoded = *buffer
+	}
+	g.page, err = replica.DecodePage(&g.request.Query, encoded)
 	g.decoded = err == nil
 	return err
 }

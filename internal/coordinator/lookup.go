@@ -71,7 +71,7 @@ func (c *Coordinator) recheck(ctx context.Context, r *route, q *row.Query, merge
 
 // candidateQuery returns the ordinary read of what a lookup found in one partition.
 func candidateQuery(table *schema.Table, q *row.Query, found row.Update) row.Query {
-	read := row.Query{Table: q.Table, Key: found.Key, Slices: q.Slices, Reverse: q.Reverse, Limit: q.Limit, Now: q.Now}
+	read := row.Query{Table: q.Table, Key: found.Key, Slices: q.Slices, Reverse: q.Reverse, Limit: q.Limit, Now: q.Now, Memory: q.Memory}
 	if q.Resumes(found.Key) {
 		read.Resume, read.From = q.Resume, q.From
 	}

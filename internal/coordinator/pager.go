@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/row"
@@ -49,6 +50,7 @@ type pager struct {
 
 	buffer   *[]byte // for the first page: the query of a later one points into the page before
 	advanced bool
+	claim    budget.Claim // covers the longest page so far
 }
 
 // maxPooledPageBytes keeps one long read from leaving a large buffer in the pool.
@@ -57,7 +59,7 @@ const maxPooledPageBytes = 256 << 10
 var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (c *Coordinator) newPager(ctx context.Context, level Consistency, q *row.Query) *pager {
-	p := &pager{c: c, ctx: ctx, level: level, query: *q}
+	p := &pager{c: c, ctx: ctx, level: level, query: *q, claim: q.Memory.Claim()}
 	p.query.Limit = defaultPageRows
 	if q.Limit > 0 {
 		p.query.Limit = min(q.Limit, maxPageRows) + lookaheadRows
@@ -106,7 +108,20 @@ func (p *pager) read() (open []replica.Subject, err error) {
 		}
 		return err
 	})
-	return open, err
+	if err != nil {
+		return nil, err
+	}
+	return open, p.coverPage()
+}
+
+// coverPage takes over from the gathering, which has just given back as much.
+func (p *pager) coverPage() error {
+	const updateBytes = 64
+	err := p.claim.Cover(row.Mutation(p.page.Partitions).Size() + updateBytes*len(p.page.Partitions))
+	if err != nil {
+		p.page = replica.Page{}
+	}
+	return err
 }
 
 // ask asks for the page at which the query begins. If end is set, the route serves only the keys before it.
@@ -246,4 +261,6 @@ func (p *pager) Close() {
 		pageBuffers.Put(p.buffer)
 	}
 	p.buffer = nil
+	p.claim.Release()
+	p.page, p.entries, p.entry = replica.Page{}, nil, row.Entry{}
 }

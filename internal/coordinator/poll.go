@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
@@ -33,8 +34,9 @@ type poll struct {
 	trace   *tracing.Trace
 	tally   tally
 	watches []watch
-	fatal   error // the first answer that ended the request
-	overdue bool  // watches end at once, though their quorum may yet be met
+	fatal   error       // the first answer that ended the request
+	hold    budget.Hold // until no peer's answer is awaited
+	overdue bool        // watches end at once, though their quorum may yet be met
 
 	answerRoom [usualReplicas]answer
 	watchRoom  [1]watch
@@ -115,7 +117,33 @@ func (p *poll) recordAndUnlock(a answer) {
 	if a.err != nil && p.fatal == nil && endsRequest(a.err) {
 		p.fatal = a.err
 	}
+	if !p.awaitsPeer() {
+		p.hold.Release()
+	}
 	p.unlockAndNotify()
+}
+
+// holdUntilAnswered counts bytes against the budget for as long as any peer that has been asked
+// has yet to answer, which may be long after the request has ended.
+func (p *poll) holdUntilAnswered(bytes int) {
+	if bytes <= budget.MinHold {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.awaitsPeer() {
+		p.hold = p.c.cfg.Budget.Clients.Hold(bytes)
+	}
+}
+
+// awaitsPeer leaves out this node, whose disk is not asked if the others make the quorum. The caller holds p.mu.
+func (p *poll) awaitsPeer() bool {
+	for i := range p.tally {
+		if a := &p.tally[i]; a.awaited && a.from != p.c.self {
+			return true
+		}
+	}
+	return false
 }
 
 // watch calls notify once, on any goroutine and perhaps before it returns, so notify must not block.

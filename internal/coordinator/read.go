@@ -104,6 +104,7 @@ func (r PendingRead) Wait() (row.Iterator, error) {
 	}
 	r.pager.fetch()
 	if r.pager.err != nil {
+		r.pager.Close()
 		return nil, r.pager.err
 	}
 	return r.pager, nil

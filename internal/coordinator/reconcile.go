@@ -19,6 +19,7 @@ func (c *Coordinator) writeBackBytes() int { return c.cfg.PageRowBytes / 2 }
 func (g *gathering) reconcile(ctx context.Context) (replica.Page, []replica.Subject, error) {
 	c, replies := g.c, g.replies
 	if slices.ContainsFunc(replies, func(reply rpc.ReadReply) bool { return reply.Page == nil }) {
+		g.dropReplies()
 		again := g.askForData(ctx)
 		defer again.release()
 		if err := again.awaitReplies(ctx); err != nil {
@@ -26,8 +27,13 @@ func (g *gathering) reconcile(ctx context.Context) (replica.Page, []replica.Subj
 		}
 		replies = again.replies
 	}
+	if err := g.request.Query.Memory.Fit(mergeBytes(replies)); err != nil {
+		return replica.Page{}, nil, err
+	}
 	for i := range replies {
-		replies[i].Page = bytes.Clone(replies[i].Page) // the merge outlives the gathering's buffers
+		if len(replies[i].Page) <= maxPooledPageBytes {
+			replies[i].Page = bytes.Clone(replies[i].Page) // the merge outlives the buffers that are reused
+		}
 	}
 	merged, err := rpc.MergePages(&g.request.PageRequest, replies)
 	if err != nil {
@@ -39,6 +45,31 @@ func (g *gathering) reconcile(ctx context.Context) (replica.Page, []replica.Subj
 		return page, openRounds(replies), err
 	}
 	return merged.Page, openRounds(replies), c.repairRead(ctx, g.level, &merged, q.Reverse)
+}
+
+// mergeBytes is what merging pages takes: the result, and a copy of it for the replicas that differ.
+func mergeBytes(replies []rpc.ReadReply) (size int) {
+	for _, reply := range replies {
+		size = max(size, 2*len(reply.Page))
+	}
+	return size
+}
+
+// dropReplies lets go of the pages, of which a second gathering has no need.
+func (g *gathering) dropReplies() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.over = true
+	g.claim.Release()
+	for i := range g.tally {
+		g.tally[i].body = nil
+	}
+	for i := range g.replies {
+		g.replies[i].Page = nil
+	}
+	if cap(g.ownBody) > maxPooledPageBytes {
+		g.ownBody = nil
+	}
 }
 
 // askForData starts a second gathering, of whole pages. It asks first those who have just answered.

@@ -67,7 +67,7 @@ func restOfRow(q *row.Query) (rest row.Query, after replica.Position) {
 	if q.Key == nil {
 		after.Key = q.Range.Start
 	}
-	rest = row.Query{Table: q.Table, Key: after.Key, Slices: []row.Slice{}, Reverse: q.Reverse, From: q.From, Limit: q.Limit, Now: q.Now}
+	rest = row.Query{Table: q.Table, Key: after.Key, Slices: []row.Slice{}, Reverse: q.Reverse, From: q.From, Limit: q.Limit, Now: q.Now, Memory: q.Memory}
 	clustering := q.From.Clustering
 	switch {
 	case !row.IsHead(clustering):

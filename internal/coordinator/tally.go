@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/storage"
@@ -27,7 +28,7 @@ func (a *answer) failed() bool { return a.err != nil && !rpc.Silent(a.err) }
 
 // endsRequest reports whether err holds for the whole request, whatever other nodes answer.
 func endsRequest(err error) bool {
-	return errors.Is(err, rpc.ErrStale) || errors.Is(err, storage.ErrNoTable)
+	return errors.Is(err, rpc.ErrStale) || errors.Is(err, storage.ErrNoTable) || errors.Is(err, budget.ErrShort)
 }
 
 // A tally has the latest answer of each node that was asked.

@@ -9,8 +9,11 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
-// maxWritesInFlight is how many mutations of one request await their replicas at once.
-const maxWritesInFlight = 128
+// The mutations of one request that await their replicas at once end at this many, or this size.
+const (
+	maxWritesInFlight = 128
+	maxBytesInFlight  = 2 << 20
+)
 
 // Write applies a mutation on its replicas, and returns once level of them have it.
 // It keeps no reference to m.
@@ -105,7 +108,7 @@ func (c *Coordinator) writeAll(ctx context.Context, level Consistency, kind Writ
 			return err
 		}
 		// Writes begin before any is waited for, so that they share round trips and fsyncs.
-		inFlight := make([]Pending, 0, 4)
+		inFlight, size := make([]Pending, 0, 4), 0
 		for i, w := range plan {
 			pending, err := w.path.beginWrite(ctx, w, kind)
 			if err != nil && i > 0 {
@@ -116,12 +119,18 @@ func (c *Coordinator) writeAll(ctx context.Context, level Consistency, kind Writ
 			}
 			if !pending.Done() {
 				inFlight = append(inFlight, pending)
+				size += w.mutation.Size()
 			}
-			if len(inFlight) == maxWritesInFlight {
+			if i+1 < len(plan) && (len(inFlight) == maxWritesInFlight || size >= maxBytesInFlight) {
 				if err := awaitAll(ctx, kind, inFlight); err != nil {
 					return err
 				}
-				inFlight = inFlight[:0]
+				clear(inFlight)
+				inFlight, size = inFlight[:0], 0
+				// The copies for a replica that lags would otherwise pile up.
+				if err := c.cfg.Budget.Clients.AwaitSolvent(ctx); err != nil {
+					return err
+				}
 			}
 		}
 		return awaitAll(ctx, kind, inFlight)

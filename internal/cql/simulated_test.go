@@ -73,9 +73,16 @@ func simulate(t *testing.T, nodes int, test func(*doors)) {
 // simulateInFlight is simulate with a limit on each node's requests in flight.
 func simulateInFlight(t *testing.T, nodes int, inFlight int64, test func(*doors)) {
 	t.Helper()
+	simulateWith(t, nodes, inFlight, func(*simulation.Cluster) {}, test)
+}
+
+// simulateWith is simulateInFlight for a cluster that is configured before it grows.
+func simulateWith(t *testing.T, nodes int, inFlight int64, configure func(*simulation.Cluster), test func(*doors)) {
+	t.Helper()
 	simulation.Test(t, 1, func(c *simulation.Cluster) {
 		c.Coordinator.RepairInterval, c.Coordinator.HintWindow = -1, -1
 		c.Coordinator.PageRowBytes = 60 // a few elements
+		configure(c)
 		d := &doors{Cluster: c, ports: map[string]*port{}, closers: map[string]func(){}, conns: map[string]*client.Conn{}}
 		c.Attach = func(n *simulation.Node) func() {
 			env := &statement.Env{Coordinator: n.Coordinator, Cluster: n.Cluster, Now: d.clock(n), Virtual: system.New(system.Config{Cluster: n.Cluster})}

@@ -11,13 +11,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/auth"
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/panics"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
 // AWS's limits on a batch.
@@ -66,11 +66,11 @@ func (c *call) requestItems() string {
 // that each is admitted knowing what the others cost.
 func (c *call) each(n int, member func(i int) error) []error {
 	if c.throttle == nil {
-		return wait.All(c.ctx, n, member)
+		return c.memory.All(c.ctx, func(f func()) { go f() }, n, member)
 	}
 	errs := make([]error, n)
 	for i := range errs {
-		errs[i] = member(i)
+		errs[i] = c.memory.Retry(c.ctx, func() error { return member(i) })
 	}
 	return errs
 }
@@ -81,6 +81,9 @@ func wholeFailure(errs []error) error {
 	for _, err := range errs {
 		if _, bug := errors.AsType[*panics.Error](err); bug {
 			return err
+		}
+		if budget.Refused(err) {
+			continue // it may fit in a smaller batch
 		}
 		if e := exception(err); e != nil && (e.Type == fault.Validation || e.Type == fault.ResourceNotFound || e.Type == fault.ItemCollectionTooLarge) {
 			return err
@@ -207,7 +210,7 @@ func (c *call) batchGetItem(in *struct {
 	}
 	responses, unprocessed, size := map[string][]jsontext.Value{}, map[string]batchRead{}, 0
 	for i, l := range lookups {
-		projected, err := project(found[i], l.projection)
+		projected, err := c.projectRead(found[i], l.projection)
 		items := responses[l.name]
 		size += found[i].Size()
 		switch {

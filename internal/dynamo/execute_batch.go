@@ -114,5 +114,8 @@ func (s *statement) runBatched(c *call, m *meter) (jsontext.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.fitDecoded(found); err != nil {
+		return nil, err
+	}
 	return s.selected(found)
 }

@@ -55,8 +55,25 @@ func project(found item.Stored, projection expr.Projection) (jsontext.Value, err
 	if projection == nil || len(found) == 0 {
 		return found.JSON(), nil
 	}
-	it, err := found.Item()
+	part, _ := found.Split(projection.Reads)
+	it, err := part.Item()
 	return projection.Apply(it).AppendJSON(nil), err
+}
+
+// fitDecoded makes room for decoding an item that has been read.
+func (c *call) fitDecoded(found item.Stored) error {
+	return c.memory.Fit(item.DecodedBytes(found.JSON()))
+}
+
+// projectRead is project for a request that has written nothing, and so may yet wait for memory.
+func (c *call) projectRead(found item.Stored, projection expr.Projection) (jsontext.Value, error) {
+	if projection != nil {
+		found, _ = found.Split(projection.Reads)
+		if err := c.fitDecoded(found); err != nil {
+			return nil, err
+		}
+	}
+	return project(found, projection)
 }
 
 // projectSome is project for the replies that leave out an item of which nothing is kept.
@@ -137,7 +154,7 @@ func (c *call) getItem(in *struct {
 	if err != nil {
 		return nil, err
 	}
-	projected, err := project(found, projection)
+	projected, err := c.projectRead(found, projection)
 	c.add("Item", projected)
 	return in.report(l.Table), err
 }

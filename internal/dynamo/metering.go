@@ -2,9 +2,11 @@ package dynamo
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -58,7 +60,10 @@ func (m *meter) read(c *call, l store.Lookup, consistent bool) (item.Stored, err
 	if err := c.throttle.AdmitRead(l.Table, nil, partition); err != nil {
 		return nil, err
 	}
-	found, err := c.store.Get(c.ctx, l.Table, l.Key, consistent)
+	found, err := c.store.Get(c.ctx, l, consistent, &c.memory)
+	if errors.Is(err, budget.ErrShort) {
+		return nil, err
+	}
 	m.charge(c, capacity.Read(l.Table, nil, found.Size(), consistent), partition)
 	m.watchRead(c, l.Table, nil, partition, found.Size(), consistent)
 	return found, err
@@ -69,6 +74,7 @@ func (m *meter) apply(c *call, w *store.Write) (store.Outcome, error) {
 	if err := c.admitWrite(w); err != nil {
 		return store.Outcome{}, err
 	}
+	w.Memory = &c.memory
 	o, err := c.store.Write(c.ctx, w)
 	if fault.Is(err, fault.ConditionFailed) {
 		o.New = o.Old
@@ -112,22 +118,46 @@ type collectionMetrics struct {
 	SizeEstimateRangeGB [2]int64
 }
 
+// A footprint is what is accounted for of a write. Unlike its outcome, it is small.
+type footprint struct {
+	use    capacity.Use
+	bytes  int   // of the larger of the old and the new item
+	growth int64 // of its item collection
+}
+
+func footprintOf(t *catalog.Table, o store.Outcome) (f footprint, err error) {
+	f.bytes = max(o.Old.Size(), o.New.Size())
+	f.use, err = capacity.Write(t, o)
+	if err == nil && t.HasLocalIndex() {
+		f.growth, err = capacity.Growth(t, o)
+	}
+	return f, err
+}
+
 // wrote accounts for a write that has been made.
 func (m *meter) wrote(c *call, w *store.Write, o store.Outcome) error {
-	t, partition := w.Table, partitionOf(w.Table, w.Key)
-	if weight := c.tracker.Sample(); weight > 0 || c.throttle != nil || m.reports() {
-		u, err := capacity.Write(t, o)
-		if err != nil {
-			return err
-		}
-		m.watchWrite(c, u, partition, max(o.Old.Size(), o.New.Size()), weight)
-		m.charge(c, u, partition)
+	weight := c.tracker.Sample()
+	if weight == 0 && c.throttle == nil && !m.reports() && !w.Table.HasLocalIndex() {
+		return nil
 	}
+	f, err := footprintOf(w.Table, o)
+	if err != nil {
+		return err
+	}
+	return m.account(c, w, f, weight)
+}
+
+// account is wrote for a write that has been measured, with the weight of the tracker's sample.
+func (m *meter) account(c *call, w *store.Write, f footprint, weight int) error {
+	t, partition := w.Table, partitionOf(w.Table, w.Key)
+	m.watchWrite(c, f.use, partition, f.bytes, weight)
+	m.charge(c, f.use, partition)
 	if !t.HasLocalIndex() {
 		return nil
 	}
-	if err := c.collections.Note(t, partition, o); err != nil || m.ReturnItemCollectionMetrics != "SIZE" {
-		return err
+	c.collections.Note(t, partition, f.growth)
+	if m.ReturnItemCollectionMetrics != "SIZE" {
+		return nil
 	}
 	size, err := c.collections.Size(c.ctx, t, partition)
 	if err != nil { // not wrapped: "unavailable" would promise that nothing was written

@@ -2,9 +2,11 @@ package dynamo
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/dynamo/capacity"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
@@ -79,12 +81,13 @@ func (p *page) fill(c *call, m *meter) error {
 		return err
 	}
 	fetches, sizeBefore := p.fetches(), p.size
+	p.Memory = &c.memory
 	err := c.store.Each(c.ctx, &p.Selection, func(entry item.Stored) (more bool, err error) {
 		p.scanned++
 		p.size += entry.Size()
 		more = p.scanned != p.Limit && p.size < maxPageBytes
 		if !more || fetches {
-			if p.last, err = entry.Item(); err != nil {
+			if p.last, err = c.decodePart(entry, func(string) bool { return false }); err != nil {
 				return false, err
 			}
 		}
@@ -93,6 +96,7 @@ func (p *page) fill(c *call, m *meter) error {
 			if found, err = m.read(c, store.Lookup{Table: p.Table, Key: p.last}, p.Consistent); err != nil {
 				return false, err
 			}
+			defer c.memory.Give(store.ReplyCopies * len(found))
 		}
 		if more {
 			p.last = nil
@@ -101,9 +105,24 @@ func (p *page) fill(c *call, m *meter) error {
 		}
 		return more, p.offer(c, entry, found)
 	})
+	if errors.Is(err, budget.ErrShort) {
+		return err
+	}
 	m.charge(c, capacity.Read(p.Table, p.Index, p.size-sizeBefore, p.Consistent), p.Partition)
 	m.watchRead(c, p.Table, p.Index, p.Partition, p.size-sizeBefore, p.Consistent)
 	return err
+}
+
+// reads reports whether the filter or the projection looks at an attribute.
+func (p *page) reads(name string) bool { return p.filter.Reads(name) || p.projection.Reads(name) }
+
+// decodePart decodes an item that has been read, but for the long attributes that are not needed.
+func (c *call) decodePart(found item.Stored, needed func(name string) bool) (item.Item, error) {
+	part, _ := found.Split(needed)
+	if err := c.fitDecoded(part); err != nil {
+		return nil, err
+	}
+	return part.Item()
 }
 
 // offer filters and projects one item, which is the entry itself unless it was fetched.
@@ -114,19 +133,23 @@ func (p *page) offer(c *call, entry, found item.Stored) (err error) {
 		return nil // deleted since its entry was read
 	}
 	if p.filter != nil || p.projection != nil {
-		if it, err = entry.Item(); err != nil || !p.filter.Holds(it) {
+		if it, err = c.decodePart(entry, p.reads); err != nil || !p.filter.Holds(it) {
 			return err
 		}
 	}
 	if p.projection != nil && !bytes.Equal(found, entry) {
-		if it, err = found.Item(); err != nil {
+		if it, err = c.decodePart(found, p.reads); err != nil {
 			return err
 		}
 	}
 	p.matched++
-	switch {
-	case p.countOnly:
+	if p.countOnly {
 		return nil
+	}
+	if err := c.replyClaim.Cover(len(c.reply) + len(found)); err != nil {
+		return err
+	}
+	switch {
 	case p.projection != nil && p.flat:
 		c.reply = expr.Flatten(p.projection, it).AppendJSON(c.reply)
 	case p.projection != nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
+	"github.com/anillodb/anillo/internal/dynamo/item"
 )
 
 // An operation answers a call with a struct or map to encode, or nil.
@@ -17,6 +18,9 @@ type operation func(*call) (any, error)
 // decoded adapts a method that takes its request as a struct.
 func decoded[In any](serve func(*call, *In) (any, error)) operation {
 	return func(c *call) (any, error) {
+		if err := c.memory.Take(item.DecodedBytes(c.body.Bytes())); err != nil {
+			return nil, err
+		}
 		in := new(In)
 		if err := json.Unmarshal(c.body.Bytes(), in, jsontext.AllowDuplicateNames(true)); err != nil {
 			return nil, undecodable(c.body.Bytes(), err)

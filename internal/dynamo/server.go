@@ -124,7 +124,8 @@ type call struct {
 	kind    measure.Kind
 	// reply starts as "{". An operation may add members that are already JSON,
 	// each with a comma after it, ahead of those of the value that it returns.
-	reply []byte
+	reply      []byte
+	replyClaim budget.Claim // covers the items of a page
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
@@ -242,6 +243,7 @@ func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) 
 // retry runs an operation until it has had the memory that it needs. One that is short of it has changed nothing.
 func (c *call) retry(serve operation) (out any, err error) {
 	err = c.memory.Retry(c.ctx, func() error {
+		c.replyClaim = c.memory.Claim()
 		out, err = serve(c)
 		if errors.Is(err, budget.ErrShort) {
 			out = nil

@@ -276,7 +276,7 @@ func (c *call) getRecords(in *struct {
 	if err != nil {
 		return nil, err
 	}
-	records, err := c.store.Records(c.ctx, s, p.shard, p.next, last, *cmp.Or(in.Limit, new(maxRecords)), maxPageBytes)
+	records, err := c.store.Records(c.ctx, s, p.shard, p.next, last, *cmp.Or(in.Limit, new(maxRecords)), maxPageBytes, &c.memory)
 	if err != nil {
 		return nil, err
 	}

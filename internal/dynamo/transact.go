@@ -144,31 +144,49 @@ func (m *meter) transact(c *call, writes []*store.Write, returns []string, token
 	if err := c.admitTransaction(writes); err != nil {
 		return err
 	}
-	tx := &store.Transaction{Writes: writes}
+	footprints := make([]footprint, len(writes))
+	for i, w := range writes {
+		w.WithholdsItem = returns[i] != returnAllOld
+		measureOutcome(w, &footprints[i])
+	}
+	tx := &store.Transaction{Writes: writes, Memory: &c.memory}
 	if token != nil {
+		if err := c.memory.Fit(2 * c.body.Len()); err != nil {
+			return err
+		}
 		canonical := jsontext.Value(c.body.Bytes()).Clone() // SDKs may order a map anew for each attempt
 		if err := canonical.Canonicalize(); err != nil {
 			return fault.New(fault.Serialization, "%v", err)
 		}
 		tx.Token, tx.Digest = c.role+"/"+*token, sha256.Sum256(canonical)
 	}
-	outcomes, err := c.store.Transact(c.ctx, tx)
+	repeat, err := c.store.Transact(c.ctx, tx)
 	if err != nil {
-		for i, reason := range exception(err).Reasons {
-			withholdItem(reason, returns[i])
-		}
 		return err
 	}
 	m.transactional = true
-	if outcomes == nil { // a repeat is charged as a read
-		for _, w := range writes {
+	for i, w := range writes {
+		if repeat { // it is charged as a read
 			m.charge(c, capacity.Read(w.Table, nil, w.Put.Size(), true), partitionOf(w.Table, w.Key))
+		} else {
+			err = cmp.Or(err, m.account(c, w, footprints[i], c.tracker.Sample()))
 		}
 	}
-	for i, o := range outcomes {
-		err = cmp.Or(err, m.wrote(c, writes[i], o))
-	}
 	return err
+}
+
+// measureOutcome has a write leave in f the footprint of the last outcome that it was admitted with.
+func measureOutcome(w *store.Write, f *footprint) {
+	admit := w.Admit
+	w.Admit = func(t *catalog.Table, o store.Outcome) (err error) {
+		if admit != nil {
+			err = admit(t, o)
+		}
+		if err == nil {
+			*f, err = footprintOf(w.Table, o)
+		}
+		return err
+	}
 }
 
 // refusesWhole reports whether an action's error is that of the request, rather than a reason to cancel it.
@@ -262,7 +280,7 @@ func (m *meter) snapshot(c *call, lookups []store.Lookup) ([]item.Stored, error)
 	if err := refusals(errs); err != nil {
 		return nil, err
 	}
-	found, err := c.store.Snapshot(c.ctx, lookups)
+	found, err := c.store.Snapshot(c.ctx, lookups, &c.memory)
 	if err != nil {
 		return nil, err
 	}
@@ -271,6 +289,9 @@ func (m *meter) snapshot(c *call, lookups []store.Lookup) ([]item.Stored, error)
 	for i, l := range lookups {
 		m.charge(c, capacity.Read(l.Table, nil, found[i].Size(), true), partitionOf(l.Table, l.Key))
 		m.watchRead(c, l.Table, nil, partitionOf(l.Table, l.Key), found[i].Size(), true)
+		if err := c.fitDecoded(found[i]); err != nil {
+			return nil, err
+		}
 		size += found[i].Size()
 		if size > maxTransactionBytes {
 			return nil, errTransactionTooLarge

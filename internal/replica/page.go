@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
@@ -78,13 +79,15 @@ func (r *Replica) AppendPage(ctx context.Context, dst []byte, request *PageReque
 		return dst, Position{}, err
 	}
 	defer it.Close()
-	page, next := appendPartitions(ctx, dst, request, it)
-	return appendPageEnd(page, next), next, it.Err()
+	page, next, err := appendPartitions(ctx, dst, request, it)
+	return appendPageEnd(page, next), next, cmp.Or(err, it.Err())
 }
 
 // appendPartitions appends as much as fits in a page, and returns where that ends.
-func appendPartitions(ctx context.Context, dst []byte, request *PageRequest, it row.Iterator) ([]byte, Position) {
+func appendPartitions(ctx context.Context, dst []byte, request *PageRequest, it row.Iterator) ([]byte, Position, error) {
 	w := pageWriter{page: dst, maxSize: len(dst) + MaxPageBytes, maxRows: request.Query.Limit, reverse: request.Query.Reverse, maxRowBytes: request.RowBytes}
+	w.claim = request.Query.Memory.Claim()
+	defer w.claim.Release()
 	var next Position
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
 		if w.full() {
@@ -92,11 +95,14 @@ func appendPartitions(ctx context.Context, dst []byte, request *PageRequest, it 
 			break
 		}
 		next = w.addPartition(ctx, key, it)
+		if w.err != nil {
+			return dst, Position{}, w.err
+		}
 		if !next.End() {
 			break
 		}
 	}
-	return w.page, next
+	return w.page, next, nil
 }
 
 func appendPageEnd(page []byte, next Position) []byte {
@@ -113,6 +119,8 @@ type pageWriter struct {
 	maxRows, maxSize int
 	reverse          bool
 	maxRowBytes      int // zero for no limit
+	claim            budget.Claim
+	err              error // of the claim
 }
 
 func (w *pageWriter) full() bool { return w.rows >= w.maxRows || len(w.page) >= w.maxSize }
@@ -147,6 +155,10 @@ func (w *pageWriter) addPartition(ctx context.Context, key row.Key, it row.Itera
 			open = row.DecodeBoundary(e.Body).Beyond(w.reverse)
 		}
 		end := len(w.page)
+		w.err = w.claim.Cover(end + len(e.Body))
+		if w.err != nil {
+			return Position{}
+		}
 		w.page = row.AppendEntry(w.page, e)
 		last.Decode(w.page[end:])
 		if len(e.Path) > 0 {

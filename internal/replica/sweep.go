@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -49,11 +50,11 @@ func (r *Replica) AppendPageSince(ctx context.Context, dst []byte, request *Page
 		return dst, 0, err
 	}
 	defer it.Close()
-	page, next := appendPartitions(ctx, dst, request, it)
+	page, next, err := appendPartitions(ctx, dst, request, it)
 	if next.End() {
 		next.Key = it.source.Rest()
 	}
-	return appendPageEnd(page, next), it.source.BytesRead(), it.Err()
+	return appendPageEnd(page, next), it.source.BytesRead(), cmp.Or(err, it.Err())
 }
 
 // Changes bounds the timestamps of what a repair must compare of a table, as one replica sees it.

@@ -3,6 +3,8 @@ package row
 import (
 	"bytes"
 	"slices"
+
+	"github.com/anillodb/anillo/internal/budget"
 )
 
 // A Slice holds the rows between two bounds, each of which ends in Before or After.
@@ -59,6 +61,8 @@ type Query struct {
 	Point bool
 	// Lookup, if set, lets a replica leave out the rows that an index rules out.
 	Lookup *Lookup
+	// Memory, if set, counts what the read allocates on this node. The read may then fail with budget.ErrShort.
+	Memory *budget.Reservation
 }
 
 // Resumes reports whether Resume and From apply to a partition.

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+
+	"github.com/anillodb/anillo/internal/budget"
 )
 
 // ErrTooManyTombstones ends a read that has passed ReadOptions.MaxTombstones.
@@ -18,7 +20,8 @@ type Row struct {
 	Elements   []Cell // by column, then key
 
 	alive bool
-	arena []byte
+	arena []byte // the latest of the chunks that hold its bytes
+	size  int    // of all that it holds
 }
 
 // Cell returns a column's live cell, or nil.
@@ -49,14 +52,40 @@ func searchColumn(cells []Cell, column ColumnID) int {
 
 func (r *Row) reset(clustering []byte) {
 	r.Spelling, r.Cells, r.Elements, r.alive, r.arena = nil, r.Cells[:0], r.Elements[:0], false, r.arena[:0]
+	r.size = 0
 	r.Clustering = r.keep(clustering)
 }
 
 // keep copies b, since finding where a row ends moves the iterator past it.
 func (r *Row) keep(b []byte) []byte {
+	const minChunk, maxChunk = 256, 1 << 20
+	if len(b) > cap(r.arena)-len(r.arena) {
+		r.arena = make([]byte, 0, max(len(b), min(2*cap(r.arena), maxChunk), minChunk))
+	}
 	r.arena = append(r.arena, b...)
 	return r.arena[len(r.arena)-len(b) : len(r.arena) : len(r.arena)]
 }
+
+// Size returns about how many bytes a row from a Reader holds, and will once its collections are assembled.
+func (r *Row) Size() int { return r.size }
+
+// Clone returns a copy that stays valid.
+func (r *Row) Clone() *Row {
+	cloneCells := func(cells []Cell) []Cell {
+		cells = slices.Clone(cells)
+		for i := range cells {
+			cells[i].Key, cells[i].Value = bytes.Clone(cells[i].Key), bytes.Clone(cells[i].Value)
+		}
+		return cells
+	}
+	return &Row{
+		Clustering: bytes.Clone(r.Clustering), Spelling: bytes.Clone(r.Spelling),
+		Cells: cloneCells(r.Cells), Elements: cloneCells(r.Elements), size: r.size,
+	}
+}
+
+// cellBytes is the size of a Cell, with its share of the spare room in a slice.
+const cellBytes = 112
 
 // ReadOptions say how a Reader sees its source.
 type ReadOptions struct {
@@ -69,7 +98,12 @@ type ReadOptions struct {
 	Unfrozen func(ColumnID) bool
 	// Wanted, if not nil, picks the elements to return, so that a huge
 	// collection is not held in memory to read one of them or another column.
-	Wanted func(column ColumnID, key []byte) bool
+	Wanted func(column ColumnID, key []byte, valueBytes int) bool
+	// Last, if set, is a row of which no element is wanted, and after which nothing is. The read
+	// ends as soon as that row is known to be alive.
+	Last []byte
+	// Claim, if set, covers the rows in hand.
+	Claim *budget.Claim
 }
 
 // A Reader turns entries into live rows. One that is reused stops allocating.
@@ -85,19 +119,22 @@ type Reader struct {
 	shadow      shadow
 	next        *Entry // read ahead
 	static, row Row
-	sawDeath    bool // in the row being read
+	sawDeath    bool  // in the row being read
+	err         error // of the claim
 }
 
 // Reset starts the reader on a source.
 func (r *Reader) Reset(source Iterator, options ReadOptions) {
 	r.source, r.options, r.Tombstones, r.next = source, options, 0, nil
+	r.err = nil
 }
 
 // NextPartition moves to the next partition, which may have nothing alive, and
 // returns nil after the last.
 func (r *Reader) NextPartition() Key {
 	r.next, r.static.alive = nil, false
-	if r.overwhelmed() {
+	r.static.size, r.row.size = 0, 0
+	if r.overwhelmed() || r.err != nil {
 		return nil
 	}
 	key := r.source.NextPartition()
@@ -144,7 +181,7 @@ func (r *Reader) Err() error {
 	if r.overwhelmed() {
 		return ErrTooManyTombstones
 	}
-	return r.source.Err()
+	return cmp.Or(r.err, r.source.Err())
 }
 
 func (r *Reader) overwhelmed() bool {
@@ -157,15 +194,39 @@ func (r *Reader) read(row *Row) {
 	r.sawDeath = false
 	before := r.Tombstones
 	if len(r.next.Path) == 0 {
+		if !r.makeRoom(row, len(r.next.Body)) {
+			return
+		}
 		r.readCells(row, row.keep(r.next.Body))
 		r.next = r.source.Next()
 	}
-	for ; r.next != nil && len(r.next.Path) > 0 && bytes.Equal(r.next.Clustering, row.Clustering); r.next = r.source.Next() {
+	for r.next != nil && len(r.next.Path) > 0 && bytes.Equal(r.next.Clustering, row.Clustering) {
+		if row.alive && bytes.Equal(row.Clustering, r.options.Last) {
+			r.next = nil
+			return
+		}
 		r.readElement(row, r.next)
+		if r.err != nil {
+			return
+		}
+		r.next = r.source.Next()
 	}
 	if r.sawDeath && !row.alive && r.Tombstones == before {
 		r.Tombstones++
 	}
+}
+
+// makeRoom counts bytes that a row is about to hold. If they do not fit, it ends the read.
+func (r *Reader) makeRoom(row *Row, bytes int) bool {
+	row.size += bytes
+	if r.options.Claim != nil {
+		r.err = r.options.Claim.Cover(r.static.size + r.row.size)
+	}
+	if r.err != nil {
+		r.next = nil
+		row.alive = false
+	}
+	return r.err == nil
 }
 
 func (r *Reader) readCells(row *Row, body []byte) {
@@ -193,7 +254,11 @@ func (r *Reader) readElement(row *Row, e *Entry) {
 		return
 	}
 	row.alive = true
-	if key := e.Path[pathColumnSize:]; r.options.Wanted == nil || r.options.Wanted(c.Column, key) {
+	key := e.ElementKey()
+	if r.options.Wanted != nil && !r.options.Wanted(c.Column, key, len(c.Value)) {
+		return
+	}
+	if r.makeRoom(row, cellBytes+2*(len(key)+len(c.Value))) {
 		c.Key, c.Value = row.keep(key), row.keep(c.Value)
 		row.Elements = append(row.Elements, c)
 	}

@@ -21,6 +21,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/simnet"
@@ -43,6 +44,8 @@ type Cluster struct {
 	Memory      int64
 	RecordBytes int
 	Coordinator coordinator.Config
+	// Budget, if set, gives each node its own in place of the default.
+	Budget *budget.Limits
 	// LogLevel, if set, has the nodes' logs from that level up told in the story.
 	LogLevel slog.Leveler
 	// Attach, if set, starts what a front door needs on a node that is about to serve,

@@ -54,6 +54,7 @@ var faults = []*faultKind{
 
 	{"malformed", 0.15, always, (*storm).sendMalformedRow},
 	{"panic", 0.2, always, (*storm).panicInCondition},
+	{"short-memory", 0.2, always, (*storm).squeezeMemory},
 
 	{"corrupt", 0.15, hasPeers, (*storm).corrupt},
 	{"empty", 0.1, hasPeers, (*storm).emptyStorage},

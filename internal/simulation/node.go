@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/replica"
@@ -114,6 +115,9 @@ func (c *Cluster) Start(name string) (err error) {
 	settings := c.Coordinator
 	settings.Logger = cmp.Or(settings.Logger, n.Logger)
 	settings.Cluster, settings.Replica, settings.Rand = n.Cluster, n.Replica, c.int64N
+	if c.Budget != nil {
+		settings.Budget = budget.New(*c.Budget)
+	}
 	n.Coordinator = coordinator.New(settings)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	if c.Attach != nil {

@@ -126,6 +126,7 @@ func drawCluster(rng *rand.Rand) *plan {
 func (s *storm) build() {
 	p := s.plan
 	s.Memory = p.memory
+	s.Budget = &countedBudget
 	s.Coordinator = coordinator.Config{PageRows: p.pageRows, HintWindow: p.hintWindow, RepairInterval: p.repairInterval}
 	if p.wideRow {
 		s.RecordBytes = smallRecordBytes

@@ -154,6 +154,7 @@ func (s *storm) run() {
 	for _, w := range s.workloads {
 		w.check()
 	}
+	s.checkMemory()
 	s.checkBounds()
 	s.checkFloors()
 }

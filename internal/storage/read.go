@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
+	"github.com/anillodb/anillo/internal/storage/sstable"
 	"github.com/anillodb/anillo/internal/tracing"
 )
 
@@ -215,6 +216,7 @@ func overwrittenAt(def *schema.Table, body []byte) int64 {
 
 func (r *reading) openRange(ctx context.Context) {
 	q := r.query
+	ctx = sstable.WithMemory(ctx, q.Memory)
 	for _, b := range r.view.buffers {
 		r.sources = append(r.sources, row.Scan(b.RangeCursor(q.Range), q))
 	}

@@ -48,7 +48,7 @@ func TallyFile(ctx context.Context, fs vfs.FS, path string) (t Tally, err error)
 func CountRows(ctx context.Context, it row.Iterator, now int64) (n int64, err error) {
 	defer it.Close()
 	var rows row.Reader
-	rows.Reset(it, row.ReadOptions{Now: now, Wanted: func(row.ColumnID, []byte) bool { return false }})
+	rows.Reset(it, row.ReadOptions{Now: now, Wanted: func(row.ColumnID, []byte, int) bool { return false }})
 	for ctx.Err() == nil && rows.NextPartition() != nil {
 		before := n
 		for rows.Next() != nil {

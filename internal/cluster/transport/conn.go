@@ -40,6 +40,7 @@ type conn struct {
 	socket  net.Conn // nil while dialling
 	err     error
 	queue   []byte
+	onSent  []func() // to call once queue has been written or lost
 	spare   []byte
 	writing bool
 	calls
@@ -104,7 +105,9 @@ func (c *conn) flush() {
 		c.mu.Unlock()
 		return
 	}
-	batch := c.queue
+	batch, onSent := c.queue, c.onSent
+	c.onSent = nil
+	defer callAll(onSent)
 	c.queue, c.spare, c.writing = c.spare, nil, true
 	c.mu.Unlock()
 
@@ -127,6 +130,12 @@ func (c *conn) flush() {
 	}
 }
 
+func callAll(functions []func()) {
+	for _, f := range functions {
+		f()
+	}
+}
+
 // fail ends the connection and every call on it. Only the first error counts.
 func (c *conn) fail(err error) {
 	c.mu.Lock()
@@ -140,6 +149,8 @@ func (c *conn) fail(err error) {
 	now := time.Now()
 	c.failedAt.Store(&now)
 	pending := c.pending
+	defer callAll(c.onSent)
+	c.onSent = nil
 	c.err, c.queue, c.pending = err, nil, callTable{}
 	if c.sweeper != nil {
 		c.sweeper.Stop()

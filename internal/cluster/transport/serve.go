@@ -154,6 +154,34 @@ func (r Responder) Answer(reply []byte, err error) {
 	}
 }
 
+// AnswerLong is Answer for a reply that the caller accounts for, and that no limit on the queue
+// therefore drops. It calls sent, which must not block, once the reply has been written or lost.
+func (r Responder) AnswerLong(reply []byte, sent func()) {
+	if r.server == nil || len(reply) > MaxPayload {
+		r.Answer(reply, nil)
+		sent()
+		return
+	}
+	s := r.server
+	f := frame{kind: kindReply, id: r.id, epoch: s.t.cfg.Directory.Epoch(), payload: reply}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		sent()
+		return
+	}
+	s.queue = f.appendTo(s.queue)
+	s.onSent = append(s.onSent, sent)
+	s.writer.Wake()
+}
+
+// Flush writes the replies that are queued, unless another goroutine is doing so.
+func (r Responder) Flush() {
+	if r.server != nil {
+		r.server.flush()
+	}
+}
+
 // queueReply reports whether the batch is full.
 func (s *server) queueReply(id uint64, payload []byte, err error) (full bool) {
 	if err == nil && len(payload) > MaxPayload {

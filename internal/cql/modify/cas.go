@@ -2,9 +2,11 @@ package modify
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -16,6 +18,10 @@ import (
 
 // ticksPerMicrosecond converts a write timestamp to the time of a list position.
 const ticksPerMicrosecond = 10
+
+// spareElementBytes is how much of the collections that no condition needs is loaded all the same, so
+// that a write which is not applied can show them without reading again.
+const spareElementBytes = 64 << 10
 
 // transaction is a request with conditions: a compare-and-set on one partition.
 type transaction struct {
@@ -31,8 +37,9 @@ type transaction struct {
 	wide, firstRowOnly bool
 
 	// The outcome of the last decision.
-	seen    *partition
-	applied bool
+	seen      *partition
+	seenClaim budget.Claim
+	applied   bool
 }
 
 // writeIf writes the request's parts if all their conditions hold.
@@ -53,18 +60,61 @@ func (x *execution) writeIf(res *statement.Result, inBatch bool) error {
 	t.read.query.Slices = row.Coalesce(t.read.query.Slices)
 	t.written = footprintOf(x.parts)
 	t.wide = x.env.BallotsAhead.Load()
+	t.seenClaim = x.req.Memory.Claim()
 	err := t.run()
-	if errors.Is(err, errNarrowRead) {
-		t.wide = true
+	if err == nil && t.widenForReport(inBatch) {
 		err = t.run()
 	}
-	if x.watch(first, len(x.entries)); err == nil {
-		t.report(res, inBatch)
+	x.watch(first, len(x.entries))
+	if err != nil {
+		return err
+	}
+	return t.report(res, inBatch)
+}
+
+func (t *transaction) run() error {
+	err := t.runOnce()
+	if errors.Is(err, errNarrowRead) {
+		t.wide = true
+		err = t.runOnce()
 	}
 	return err
 }
 
-func (t *transaction) run() error {
+// widenForReport reports whether the write was not applied, and must show a collection that has
+// not been loaded whole. It then asks for all that is shown.
+func (t *transaction) widenForReport(inBatch bool) bool {
+	if t.applied || len(t.read.skipped) == 0 {
+		return false
+	}
+	columns := t.reportedColumns(inBatch)
+	if !slices.ContainsFunc(columns, func(c *schema.Column) bool { return t.read.skipped[c.ID] }) {
+		return false
+	}
+	for _, column := range columns {
+		if t.read.columns[column.ID] {
+			t.read.addElements(column, nil)
+		}
+	}
+	return true
+}
+
+// lastRow returns the one row that is read, if none of its elements is tested, shown or written after.
+func (t *transaction) lastRow() []byte {
+	if len(t.guarded) != 1 || len(t.read.query.Slices) != 1 || len(t.read.elements) > 0 || t.wide || len(t.written.extended) > 0 {
+		return nil
+	}
+	for clustering, kind := range t.guarded {
+		if kind != ifNotExists && !row.IsHead([]byte(clustering)) {
+			return []byte(clustering)
+		}
+	}
+	return nil
+}
+
+func (t *transaction) runOnce() error {
+	t.read.spare = spareElementBytes
+	t.read.last = t.lastRow()
 	query := t.read.query
 	if t.wide {
 		query.Slices = row.Coalesce(slices.Concat(query.Slices, t.written.slices))
@@ -123,7 +173,7 @@ func (t *transaction) add(p *part) error {
 			return err
 		}
 		t.tests = append(t.tests, bound)
-		t.read.addColumns(bound.column)
+		t.read.addElements(bound.column, bound.path())
 		if err := t.guard(bound.clustering, ifColumns); err != nil {
 			return err
 		}
@@ -164,7 +214,8 @@ func (t *transaction) decide(current row.Iterator, ballot int64) (m row.Mutation
 		t.env.BallotsAhead.Store(ahead)
 	}
 	before := t.written.observe(current)
-	if t.seen, err = t.read.load(before, t.firstRowOnly); err != nil {
+	t.seenClaim.Release()
+	if t.seen, err = t.read.load(before, t.firstRowOnly, &t.seenClaim); err != nil {
 		return nil, err
 	}
 	if t.applied = t.holds(); !t.applied {
@@ -195,7 +246,7 @@ func (t *transaction) decide(current row.Iterator, ballot int64) (m row.Mutation
 }
 
 // report says whether the write was applied and, if not, shows the rows in its way.
-func (t *transaction) report(res *statement.Result, inBatch bool) {
+func (t *transaction) report(res *statement.Result, inBatch bool) error {
 	res.Columns = []statement.Column{term.For(t.table, &schema.Column{Name: "[applied]", Type: schema.Boolean})}
 	rows := t.seen.rows
 	if len(rows) == 0 && t.seen.static != nil {
@@ -203,7 +254,7 @@ func (t *transaction) report(res *statement.Result, inBatch bool) {
 	}
 	if t.applied || len(rows) == 0 {
 		res.AddRow(value.Bool(t.applied))
-		return
+		return nil
 	}
 	columns := t.reportedColumns(inBatch)
 	for _, column := range columns {
@@ -211,6 +262,9 @@ func (t *transaction) report(res *statement.Result, inBatch bool) {
 	}
 	keyValues := t.table.PartitionValues(nil, t.read.query.Key)
 	for _, r := range rows {
+		if err := t.req.Memory.Take(r.Size() + cmp.Or(t.seen.static, &row.Row{}).Size()); err != nil {
+			return err
+		}
 		clusteringValues, _ := t.table.ClusteringValues(nil, nil, r.Clustering, r.Spelling)
 		res.Add(value.Bool(false))
 		for _, column := range columns {
@@ -227,6 +281,7 @@ func (t *transaction) report(res *statement.Result, inBatch bool) {
 		}
 		res.EndRow()
 	}
+	return nil
 }
 
 // reportedColumns are the tested ones, or all if a row's existence is in question.

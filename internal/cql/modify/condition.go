@@ -213,6 +213,14 @@ func (c *condition) evalKey(req *statement.Request) ([]byte, error) {
 	}
 }
 
+// path returns that of the one element which the test needs of its column, or nil if it needs all.
+func (t *test) path() []byte {
+	if t.key == nil || t.column.Type.Kind != schema.KindMap {
+		return nil
+	}
+	return t.column.Type.AppendElementPath([]byte{}, t.keyValue)
+}
+
 func (t *test) passes(req *statement.Request, stored *partition) bool {
 	have := term.ColumnValue(req, t.column, stored.row(t.clustering))
 	if t.key != nil {

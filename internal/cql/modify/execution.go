@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -21,6 +22,9 @@ const maxRowWrites = 1 << 20
 // maxPooledBytes keeps a huge request's buffers from living on in the pool.
 const maxPooledBytes = 1 << 20
 
+// partBytes is what a request holds for each partition of each statement, up to its replicas.
+const partBytes = 512
+
 // execution is the state of one request. Its buffers are reused.
 type execution struct {
 	env *statement.Env
@@ -28,9 +32,11 @@ type execution struct {
 
 	parts     []part
 	rowWrites int
-	keys      []row.Key
-	rows      []where.Row
-	slices    []row.Slice
+	// kept covers the parts, and the entries of the updates so far.
+	kept   budget.Claim
+	keys   []row.Key
+	rows   []where.Row
+	slices []row.Slice
 
 	entries   []byte
 	updates   []row.Update
@@ -52,11 +58,12 @@ var executions = sync.Pool{New: func() any { return new(execution) }}
 func newExecution(env *statement.Env, req *statement.Request) *execution {
 	x := executions.Get().(*execution)
 	x.env, x.req, x.positions = env, req, listPositions{env: env}
+	x.kept, x.building = req.Memory.Claim(), req.Memory.Claim()
 	return x
 }
 
 func (x *execution) release() {
-	if cap(x.entries) > maxPooledBytes {
+	if x.kept.Bytes()+x.building.Bytes() > maxPooledBytes {
 		return
 	}
 	x.Reset()
@@ -91,6 +98,9 @@ func (x *execution) bind(w *write, timestamp int64) (err error) {
 	}
 	if x.rowWrites += len(x.keys) * max(len(p.rows)+len(p.slices), 1); x.rowWrites > maxRowWrites {
 		return cqlerr.Invalid("The request writes more than %d rows; split it", maxRowWrites)
+	}
+	if err := x.kept.Add(partBytes * len(x.keys)); err != nil {
+		return err
 	}
 	for _, p.key = range x.keys {
 		x.parts = append(x.parts, p)
@@ -142,16 +152,17 @@ func (x *execution) buildAll() error {
 		}
 		parts := rest[:n]
 		rest = rest[n:]
-		stored, err := x.readLists(parts)
-		if err != nil {
-			return err
-		}
-		update, err := x.build(parts, stored)
+		update, err := x.readAndBuild(parts)
 		if err != nil {
 			return err
 		}
 		if len(update.Entries) == 0 {
 			continue
+		}
+		if len(rest) > 0 {
+			if err := x.keep(&update); err != nil {
+				return err
+			}
 		}
 		x.watch(&parts[0], len(update.Entries))
 		x.updates = append(x.updates, update)
@@ -165,10 +176,36 @@ func (x *execution) buildAll() error {
 	return nil
 }
 
-// build makes the update of one partition.
+func (x *execution) readAndBuild(parts []part) (row.Update, error) {
+	claim := x.req.Memory.Claim()
+	defer claim.Release()
+	stored, err := x.readLists(parts, &claim)
+	if err != nil {
+		return row.Update{}, err
+	}
+	return x.build(parts, stored)
+}
+
+// keep makes an update outlast the building of the next. The partitions of an IN list
+// usually get the same entries, and share one copy of them.
+func (x *execution) keep(update *row.Update) error {
+	if last := len(x.updates) - 1; last >= 0 && bytes.Equal(x.updates[last].Entries, update.Entries) {
+		update.Entries = x.updates[last].Entries
+		return nil
+	}
+	if err := x.kept.Add(len(update.Entries)); err != nil {
+		return err
+	}
+	update.Entries = bytes.Clone(update.Entries)
+	return nil
+}
+
+// build makes the update of one partition, which is valid until the next is built.
 func (x *execution) build(parts []part, stored *partition) (update row.Update, err error) {
 	x.Reset()
 	x.wroteNull = false
+	x.buildBytes = 0
+	x.positions.nextPartition()
 	defer x.use(x.req.Values)
 	for i := range parts {
 		x.use(parts[i].values)
@@ -176,9 +213,8 @@ func (x *execution) build(parts []part, stored *partition) (update row.Update, e
 			return update, err
 		}
 	}
-	start := len(x.entries)
-	x.entries = x.AppendEntries(x.entries)
-	update = row.Update{Table: parts[0].table.Storage, Key: parts[0].key, Entries: slices.Clip(x.entries[start:])}
+	x.entries = x.AppendEntries(x.entries[:0])
+	update = row.Update{Table: parts[0].table.Storage, Key: parts[0].key, Entries: slices.Clip(x.entries)}
 	return update, checkIndexedValues(parts[0].table, update.Entries)
 }
 
@@ -190,6 +226,9 @@ func (e *editor) apply(p *part, stored *partition) (err error) {
 		e.DeletePartition(e.deletion())
 	case rowSlices:
 		for _, s := range p.slices {
+			if err := e.makeRoom(1, len(s.Start)+len(s.End)); err != nil {
+				return err
+			}
 			e.DeleteRange(s, e.deletion())
 		}
 	case staticRow:
@@ -204,6 +243,9 @@ func (e *editor) apply(p *part, stored *partition) (err error) {
 
 // applyRow also applies the static operations, which Cassandra repeats for each row.
 func (e *editor) applyRow(p *part, r where.Row, stored *partition) error {
+	if err := e.makeRoom(1, len(r.Clustering)+len(r.Spelling)); err != nil {
+		return err
+	}
 	e.Row(r.Clustering)
 	if p.deletesRows {
 		e.DeleteRow(e.deletion())
@@ -215,7 +257,7 @@ func (e *editor) applyRow(p *part, r where.Row, stored *partition) error {
 	if p.marksRows {
 		e.Marker(e.timestamp, e.ttl, e.req.Now)
 	}
-	if err := e.edit(p.regular, stored.row(r.Clustering)); err != nil || len(p.static) == 0 {
+	if err := e.edit(p.regular, r.Clustering, stored); err != nil || len(p.static) == 0 {
 		return err
 	}
 	return e.applyStatic(p, stored)
@@ -223,7 +265,7 @@ func (e *editor) applyRow(p *part, r where.Row, stored *partition) error {
 
 func (e *editor) applyStatic(p *part, stored *partition) error {
 	e.Row(row.Static)
-	return e.edit(p.static, stored.row(row.Static))
+	return e.edit(p.static, row.Static, stored)
 }
 
 // send hands the mutations to the coordinator.

@@ -114,12 +114,15 @@ type listPositions struct {
 	salt  uint32 // keeps apart the requests of different nodes at one tick
 }
 
+// nextPartition gives the next partition's elements the same positions, so that its entries may be the same.
+func (p *listPositions) nextPartition() { p.count = 0 }
+
 func (p *listPositions) appendNext(dst []byte, front bool) []byte {
 	if p.tick == 0 {
 		p.tick = p.env.Tick()
 	}
-	if p.count == 0 {
-		p.salt = rand.Uint32()
+	if p.salt == 0 {
+		p.salt = rand.Uint32() | 1
 	}
 	p.count++
 	tick, count := uint64(p.tick)|1<<63, p.count

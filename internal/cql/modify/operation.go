@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"slices"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/term"
@@ -36,12 +38,32 @@ type editor struct {
 	incremented    bool
 	wroteNull      bool
 	path           []byte
+	// building covers the largest partition so far. The one in hand has come to buildBytes.
+	building   budget.Claim
+	buildBytes int
+}
+
+// makeRoom counts cells, and bytes in them, that are about to be written. Each is held as the builder has
+// it, in the update, and as that is logged or sent.
+func (e *editor) makeRoom(cells, bytes int) error {
+	const cellBytes = 224
+	e.buildBytes += cells*cellBytes + 2*bytes
+	return e.building.Cover(e.buildBytes)
+}
+
+// cellsOf returns how many cells an operation makes of a value. Each element repeats its row's clustering.
+func (op *operation) cellsOf(v []byte) int {
+	if t := op.column.Type; op.key == nil && t.IsCollection() && t.MultiCell() {
+		return 1 + value.Len(v)
+	}
+	return 1
 }
 
 // edit applies operations to the row last named to the builder.
-func (e *editor) edit(ops []operation, stored *row.Row) (err error) {
-	if e.lists = nil; anyReads(ops) {
-		e.lists = cloneRow(cmp.Or(stored, &row.Row{}))
+func (e *editor) edit(ops []operation, clustering []byte, stored *partition) (err error) {
+	e.lists = nil
+	if anyReads(ops) {
+		e.lists = &row.Row{Elements: slices.Clone(cmp.Or(stored.row(clustering), &row.Row{}).Elements)}
 	}
 	for i := range ops {
 		op := &ops[i]
@@ -52,10 +74,17 @@ func (e *editor) edit(ops []operation, stored *row.Row) (err error) {
 		if op.value != nil && err == nil {
 			v, err = op.value.Eval(e.req)
 		}
-		if err == nil && !value.IsUnset(v) {
-			err = op.apply(e, op, key, v)
-		}
 		if err != nil {
+			return err
+		}
+		if value.IsUnset(v) {
+			continue
+		}
+		cells := op.cellsOf(v)
+		if err := e.makeRoom(cells, len(key)+len(v)+cells*len(clustering)); err != nil {
+			return err
+		}
+		if err := op.apply(e, op, key, v); err != nil {
 			return err
 		}
 	}

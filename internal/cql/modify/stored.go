@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -33,11 +34,24 @@ func (p *partition) row(clustering []byte) *row.Row {
 type reading struct {
 	query   row.Query
 	columns map[row.ColumnID]bool
+	// elements has the unfrozen columns that are needed: whole, or else the elements at some paths.
+	elements map[row.ColumnID]neededElements
+	// spare is how many bytes of other elements are loaded in case they are to be shown, and
+	// skipped has the columns for which that has not been enough.
+	spare   int
+	skipped map[row.ColumnID]bool
+	// last is row.ReadOptions.Last.
+	last []byte
+}
+
+type neededElements struct {
+	all   bool
+	paths [][]byte
 }
 
 func (x *execution) newReading(p *part) *reading {
 	return &reading{
-		query:   row.Query{Table: p.table.Storage, Key: p.key, Slices: []row.Slice{}, Now: x.req.Now},
+		query:   row.Query{Table: p.table.Storage, Key: p.key, Slices: []row.Slice{}, Now: x.req.Now, Memory: x.req.Memory},
 		columns: map[row.ColumnID]bool{},
 	}
 }
@@ -48,6 +62,24 @@ func (r *reading) addColumns(columns ...*schema.Column) {
 	}
 }
 
+// addElements asks for the element of an unfrozen column at a path, or with nil for all.
+func (r *reading) addElements(column *schema.Column, path []byte) {
+	r.addColumns(column)
+	if !column.Type.MultiCell() {
+		return
+	}
+	if r.elements == nil {
+		r.elements = map[row.ColumnID]neededElements{}
+	}
+	needed := r.elements[column.ID]
+	if path == nil {
+		needed.all = true
+	} else {
+		needed.paths = append(needed.paths, path)
+	}
+	r.elements[column.ID] = needed
+}
+
 func (r *reading) addRow(clustering []byte) {
 	r.query.Slices = append(r.query.Slices, row.RowSlice(clustering))
 }
@@ -56,7 +88,7 @@ func (r *reading) addRow(clustering []byte) {
 func (r *reading) addLists(p *part) {
 	for _, op := range slices.Concat(p.static, p.regular) {
 		if op.reads {
-			r.addColumns(op.column)
+			r.addElements(op.column, nil)
 		}
 	}
 	if anyReads(p.regular) {
@@ -83,44 +115,73 @@ func (r *reading) wants(clustering []byte) bool {
 }
 
 // load copies the wanted columns of the rows that were asked for, or of the first row if none
-// was. It reads the partition to its end unless firstRowOnly is set.
-func (r *reading) load(it row.Iterator, firstRowOnly bool) (*partition, error) {
+// was, and adds them to claim. It reads the partition to its end unless firstRowOnly or last is set.
+func (r *reading) load(it row.Iterator, firstRowOnly bool, claim *budget.Claim) (_ *partition, err error) {
+	inHand := r.query.Memory.Claim()
+	defer inHand.Release()
 	var reader row.Reader
-	reader.Reset(it, row.ReadOptions{Now: r.query.Now, Dropped: func(id row.ColumnID) bool { return !r.columns[id] }})
+	reader.Reset(it, r.options(&inHand))
 	var p partition
-	if reader.NextPartition() != nil {
-		p.static = cloneRow(reader.Static())
-		for next := reader.Next(); next != nil; next = reader.Next() {
-			if r.wants(next.Clustering) || len(r.query.Slices) == 0 && len(p.rows) == 0 {
-				p.rows = append(p.rows, cloneRow(next))
+	if reader.NextPartition() == nil {
+		return &p, reader.Err()
+	}
+	if p.static, err = cloneRow(reader.Static(), claim); err != nil {
+		return nil, err
+	}
+	for next := reader.Next(); next != nil; next = reader.Next() {
+		if r.wants(next.Clustering) || len(r.query.Slices) == 0 && len(p.rows) == 0 {
+			clone, err := cloneRow(next, claim)
+			if err != nil {
+				return nil, err
 			}
-			if firstRowOnly {
-				break
-			}
+			p.rows = append(p.rows, clone)
+		}
+		if firstRowOnly {
+			break
 		}
 	}
 	return &p, reader.Err()
 }
 
-func cloneRow(r *row.Row) *row.Row {
-	if r == nil {
-		return nil
-	}
-	cloneCells := func(cells []row.Cell) []row.Cell {
-		cells = slices.Clone(cells)
-		for i := range cells {
-			cells[i].Key, cells[i].Value = bytes.Clone(cells[i].Key), bytes.Clone(cells[i].Value)
-		}
-		return cells
-	}
-	return &row.Row{
-		Clustering: bytes.Clone(r.Clustering), Spelling: bytes.Clone(r.Spelling),
-		Cells: cloneCells(r.Cells), Elements: cloneCells(r.Elements),
+func (r *reading) options(inHand *budget.Claim) row.ReadOptions {
+	spare := r.spare
+	r.skipped = nil
+	return row.ReadOptions{
+		Now: r.query.Now, Claim: inHand, Last: r.last,
+		Dropped: func(id row.ColumnID) bool { return !r.columns[id] },
+		Wanted: func(id row.ColumnID, path []byte, valueBytes int) bool {
+			needed := r.elements[id]
+			if needed.all || slices.ContainsFunc(needed.paths, func(p []byte) bool { return bytes.Equal(p, path) }) {
+				return true
+			}
+			spare -= 1 + len(path) + valueBytes
+			if spare < 0 {
+				r.skip(id)
+			}
+			return spare >= 0
+		},
 	}
 }
 
+func (r *reading) skip(id row.ColumnID) {
+	if r.skipped == nil {
+		r.skipped = map[row.ColumnID]bool{}
+	}
+	r.skipped[id] = true
+}
+
+func cloneRow(r *row.Row, claim *budget.Claim) (*row.Row, error) {
+	if r == nil {
+		return nil, nil
+	}
+	if err := claim.Add(r.Size()); err != nil {
+		return nil, err
+	}
+	return r.Clone(), nil
+}
+
 // readLists reads what the list operations on one partition need, if anything.
-func (x *execution) readLists(parts []part) (*partition, error) {
+func (x *execution) readLists(parts []part, claim *budget.Claim) (*partition, error) {
 	var r *reading
 	for i := range parts {
 		if p := &parts[i]; anyReads(p.static) || anyReads(p.regular) {
@@ -139,5 +200,5 @@ func (x *execution) readLists(parts []part) (*partition, error) {
 		return nil, err
 	}
 	defer it.Close()
-	return r.load(it, false)
+	return r.load(it, false, claim)
 }

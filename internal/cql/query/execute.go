@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -32,6 +33,9 @@ type progress struct {
 	group                 *group  // if the plan aggregates
 	sorter                *sorter // if it sorts
 
+	// What the rows in hand, the result so far, and a group hold.
+	rowClaim, resultClaim, groupClaim budget.Claim
+
 	static, row *row.Row // of the partition being read; either may be nil
 	returned    int      // result rows, counting earlier pages
 	inPartition int      // how many of them came from this partition
@@ -52,8 +56,14 @@ type buffers struct {
 	keyValues        [][]byte
 	clusteringValues [][]byte
 	inputs           [][]byte
-	wanted           func(row.ColumnID, []byte) bool // execution.wants, made once
+	wanted           func(row.ColumnID, []byte, int) bool // execution.wants, made once
 }
+
+// An execution whose buffers have grown beyond these is not reused.
+const (
+	maxPooledRowBytes = 64 << 10
+	maxPooledKeys     = 1024
+)
 
 var executions = sync.Pool{New: func() any {
 	x := new(execution)
@@ -65,6 +75,7 @@ var executions = sync.Pool{New: func() any {
 func (p *plan) Execute(req *statement.Request, res *statement.Result) error {
 	x := executions.Get().(*execution)
 	x.plan, x.req, x.res = p, req, res
+	x.rowClaim, x.resultClaim, x.groupClaim = req.Memory.Claim(), req.Memory.Claim(), req.Memory.Claim()
 	err := x.run()
 	if res.Rest == nil {
 		x.release()
@@ -74,6 +85,9 @@ func (p *plan) Execute(req *statement.Request, res *statement.Result) error {
 
 func (x *execution) release() {
 	x.req.Inputs = nil
+	if x.rowClaim.Bytes() > maxPooledRowBytes || cap(x.keys)+cap(x.slices) > maxPooledKeys {
+		return
+	}
 	x.progress = progress{}
 	executions.Put(x)
 }
@@ -113,7 +127,7 @@ func (x *execution) endPage() error {
 		}
 	}
 	if x.sorter != nil {
-		x.sorter.writeTo(x.res)
+		return x.sorter.writeTo(x.res, &x.resultClaim)
 	}
 	return nil
 }
@@ -131,7 +145,7 @@ func (x *execution) bindLimits() (err error) {
 	}
 	x.pageEnd = unlimited
 	if p.sorting != nil {
-		x.sorter, x.limit = &sorter{limit: x.limit}, unlimited
+		x.sorter, x.limit = &sorter{limit: x.limit, claim: req.Memory.Claim()}, unlimited
 		if p.sorting.nearest != nil {
 			return p.sorting.checkNearest(req, x.sorter.limit)
 		}
@@ -153,7 +167,7 @@ func (x *execution) bindLimits() (err error) {
 // bindRows works out what to read of each partition.
 func (x *execution) bindRows() (err error) {
 	p, req := x.plan, x.req
-	x.query = row.Query{Table: p.table.Storage, Reverse: p.reverse, Now: req.Now, Point: !p.Scans}
+	x.query = row.Query{Table: p.table.Storage, Reverse: p.reverse, Now: req.Now, Point: !p.Scans, Memory: req.Memory}
 	if p.where.HasClustering() {
 		if x.slices, err = p.where.Slices(req, x.slices[:0]); err != nil {
 			return err
@@ -263,9 +277,9 @@ func (x *execution) emit(after []byte) error {
 	x.returned++
 	x.inPartition++
 	if x.sorter != nil {
-		return x.sorter.take(x.plan, x.req)
+		return x.sorter.take(x.plan, x.req, &x.resultClaim)
 	}
-	if err := x.plan.selection.write(x.req, x.res); err != nil {
+	if err := x.plan.selection.write(x.req, x.res, &x.resultClaim); err != nil {
 		return err
 	}
 	switch {

@@ -146,7 +146,14 @@ func (x *execution) groupRow() error {
 			return err
 		}
 	}
+	kept := 0 // at most, by the first row and the accumulators
+	for _, v := range x.req.Inputs {
+		kept += len(v)
+	}
 	if !g.open {
+		if err := x.groupClaim.Cover(kept); err != nil {
+			return err
+		}
 		g.open, g.key = true, append(g.key[:0], key...)
 		for i, v := range x.req.Inputs {
 			g.first[i] = bytes.Clone(v)
@@ -159,6 +166,10 @@ func (x *execution) groupRow() error {
 			if v, err = a.argument.Eval(x.req); err != nil {
 				return err
 			}
+		}
+		kept += len(v)
+		if err := x.groupClaim.Cover(kept); err != nil {
+			return err
 		}
 		if v != nil {
 			g.accumulators[i].Add(v)

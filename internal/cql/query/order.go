@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
@@ -211,46 +212,55 @@ func (s *sorting) key(req *statement.Request) (key []byte, placed bool, err erro
 type sorter struct {
 	limit int
 	rows  []sortedRow
-	size  int    // of the rows, in bytes
+	size  int // of the rows, in bytes
+	claim budget.Claim
 	last  []byte // once rows have been cut off: the greatest key that was kept
 }
 
 type sortedRow struct{ key, values []byte }
 
-// take offers the current row.
-func (s *sorter) take(p *plan, req *statement.Request) error {
+// sortedRowBytes is what a sortedRow holds besides its key and values.
+const sortedRowBytes = 80
+
+// take offers the current row, which rowClaim covers while it is made.
+func (s *sorter) take(p *plan, req *statement.Request, rowClaim *budget.Claim) error {
 	key, placed, err := p.sorting.key(req)
 	if !placed || s.last != nil && bytes.Compare(key, s.last) >= 0 {
 		return err
 	}
 	var one statement.Result
-	if err := p.selection.write(req, &one); err != nil {
+	if err := p.selection.write(req, &one, rowClaim); err != nil {
 		return err
 	}
-	s.rows, s.size = append(s.rows, sortedRow{key: key, values: one.Rows}), s.size+len(one.Rows)
+	s.rows, s.size = append(s.rows, sortedRow{key: key, values: one.Rows}), s.size+len(key)+len(one.Rows)
 	if len(s.rows)/2 >= s.limit {
 		s.sort()
 	}
 	if s.size > maxResultBytes {
 		return errResultSize()
 	}
-	return nil
+	return s.claim.Cover(s.size + sortedRowBytes*len(s.rows))
 }
 
 func (s *sorter) sort() {
 	slices.SortStableFunc(s.rows, func(a, b sortedRow) int { return bytes.Compare(a.key, b.key) })
 	if len(s.rows) > s.limit {
 		for _, r := range s.rows[s.limit:] {
-			s.size -= len(r.values)
+			s.size -= len(r.key) + len(r.values)
 		}
 		s.rows, s.last = slices.Delete(s.rows, s.limit, len(s.rows)), s.rows[s.limit-1].key
 	}
 }
 
-func (s *sorter) writeTo(res *statement.Result) {
+func (s *sorter) writeTo(res *statement.Result, claim *budget.Claim) error {
 	s.sort()
+	if err := claim.Cover(s.size); err != nil {
+		return err
+	}
+	res.Rows = slices.Grow(res.Rows, s.size)
 	for _, r := range s.rows {
 		res.Rows = append(res.Rows, r.values...)
 		res.EndRow()
 	}
+	return nil
 }

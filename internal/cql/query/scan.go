@@ -46,7 +46,7 @@ func (x *execution) readFrom(source row.Iterator) error {
 	x.liveRows = 0
 	x.reader.Reset(source, row.ReadOptions{
 		Reverse: p.reverse, Now: x.req.Now, MaxTombstones: p.env.TombstoneFail,
-		Dropped: p.dropped, Unfrozen: p.unfrozen, Wanted: x.wanted,
+		Dropped: p.dropped, Unfrozen: p.unfrozen, Wanted: x.wanted, Claim: &x.rowClaim,
 	})
 	for scratch := len(x.req.Scratch); !x.done; x.req.Scratch = x.req.Scratch[:scratch] {
 		key := x.reader.NextPartition()
@@ -210,7 +210,7 @@ func (x *execution) value(c *schema.Column) []byte {
 }
 
 // wants reports whether the plan reads an element of an unfrozen column.
-func (x *execution) wants(column row.ColumnID, path []byte) bool {
+func (x *execution) wants(column row.ColumnID, path []byte, _ int) bool {
 	for i := range x.paths {
 		if x.paths[i].contains(column, path) {
 			return true

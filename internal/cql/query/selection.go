@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/syntax"
@@ -16,6 +17,9 @@ import (
 
 // maxSelectors is how many terms that read a row, other than columns, a selection may have.
 const maxSelectors = 4096
+
+// jsonGrowth is about how many times as long a value is in JSON, as a blob is.
+const jsonGrowth = 2
 
 // A selection turns a row into a result row in two steps: its inputs are read
 // into Request.Inputs, and its outputs are terms over them.
@@ -174,8 +178,8 @@ func (s *selection) asJSON() {
 	s.result = []statement.Column{s.receiver("[json]", schema.Text)}
 }
 
-// write adds the row whose inputs are in req to the result.
-func (s *selection) write(req *statement.Request, res *statement.Result) error {
+// write adds the row whose inputs are in req to the result, which claim covers.
+func (s *selection) write(req *statement.Request, res *statement.Result, claim *budget.Claim) error {
 	var object []byte
 	for i, output := range s.outputs {
 		v, err := output.Eval(req)
@@ -186,6 +190,15 @@ func (s *selection) write(req *statement.Request, res *statement.Result) error {
 			return cqlerr.Invalid("Invalid unset value for a term in the selection")
 		case len(res.Rows)+len(object)+len(v) > maxResultBytes:
 			return errResultSize()
+		}
+		if s.jsonKeys == nil {
+			err = claim.Cover(len(res.Rows) + len(v))
+		} else {
+			err = claim.Cover(len(res.Rows) + 2*(len(object)+jsonGrowth*len(v))) // the object is then copied
+		}
+		switch {
+		case err != nil:
+			return err
 		case s.jsonKeys == nil:
 			res.Add(v)
 		default:

@@ -1,8 +1,10 @@
 package query
 
 import (
+	"errors"
 	"sync/atomic"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/wait"
@@ -48,7 +50,14 @@ func (x *execution) readTogether(keys []row.Key) error {
 	for len(keys) > 0 && !x.done {
 		// Most partitions that are asked for have a row, so a nearly full page needs few.
 		n := min(len(keys), maxOpenPartitions, max(min(x.limit, x.pageEnd)-x.returned, 1))
-		if err := x.readPending(x.openAll(keys[:n])); err != nil {
+		if x.req.Memory.Narrowed() {
+			n = 1
+		}
+		err := x.readPending(x.openAll(keys[:n]))
+		if n > 1 && errors.Is(err, budget.ErrShort) {
+			x.req.Memory.Narrow()
+		}
+		if err != nil {
 			return err
 		}
 		keys = keys[n:]

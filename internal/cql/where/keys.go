@@ -100,6 +100,9 @@ func (rs restrictions) combinations(req *statement.Request, buf [][]byte) (value
 		if count*len(choices) > maxCombinations {
 			return nil, 0, cqlerr.Invalid("The IN restrictions multiply to more than %d combinations; split the statement", maxCombinations)
 		}
+		if err := req.Memory.Take(combinedBytes(values, count, choices)); err != nil {
+			return nil, 0, err
+		}
 		values, count = extend(values, count, choices), count*len(choices)
 	}
 	return values, count, nil
@@ -121,6 +124,26 @@ func (r *restriction) choices(req *statement.Request) ([][][]byte, error) {
 	}
 	choices := slices.SortedStableFunc(slices.Chunk(values, len(r.columns)), compare)
 	return slices.CompactFunc(choices, func(a, b [][]byte) bool { return compare(a, b) == 0 }), nil
+}
+
+// combinedBytes estimates what the keys, rows or slices that come of extend will hold, with its own result.
+func combinedBytes(values [][]byte, count int, choices [][][]byte) int {
+	const (
+		valueBytes = 32 // a value's place in a combination
+		itemBytes  = 64 // a key's or a row's place in its list
+		copies     = 3  // a slice has a prefix and two bounds
+	)
+	var earlier, added int
+	for _, v := range values {
+		earlier += valueBytes + copies*len(v)
+	}
+	for _, choice := range choices {
+		added += itemBytes
+		for _, v := range choice {
+			added += valueBytes + copies*len(v)
+		}
+	}
+	return earlier*len(choices) + added*count
 }
 
 // extend follows each of count combinations with each of the choices.

@@ -68,15 +68,15 @@ func (c *Collections) Size(ctx context.Context, t *catalog.Table, key item.Value
 	return size, nil
 }
 
-// Note counts a write under a partition key.
-func (c *Collections) Note(t *catalog.Table, key item.Value, o store.Outcome) error {
-	m := meter{table: t.ID, key: key.Text}
-	if _, known := c.adjust(m, 0); !known {
-		return nil
-	}
+// Growth returns what a write adds to its item collection.
+func Growth(t *catalog.Table, o store.Outcome) (int64, error) {
 	change, err := store.NewChange(t, o)
-	c.adjust(m, collectionShare(t, change.New)-collectionShare(t, change.Old))
-	return err
+	return collectionShare(t, change.New) - collectionShare(t, change.Old), err
+}
+
+// Note counts the Growth of a write under a partition key.
+func (c *Collections) Note(t *catalog.Table, key item.Value, growth int64) {
+	c.adjust(meter{table: t.ID, key: key.Text}, growth)
 }
 
 func (c *Collections) adjust(m meter, by int64) (size int64, known bool) {

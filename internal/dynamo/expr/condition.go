@@ -191,3 +191,26 @@ func (c *Condition) Attributes() (names []string) {
 	}
 	return names
 }
+
+// Reads reports whether the condition may look at an attribute.
+func (c *Condition) Reads(name string) bool {
+	if c == nil {
+		return false
+	}
+	return slices.ContainsFunc(c.Operands, func(o Operand) bool { return reads(o, name) }) ||
+		slices.ContainsFunc(c.Terms, func(term *Condition) bool { return term.Reads(name) })
+}
+
+func reads(operand Operand, name string) bool {
+	switch o := operand.(type) {
+	case nil, Literal:
+		return false
+	case Path:
+		return o[0].Name == name
+	case Size:
+		return reads(o.Of, name)
+	case Call:
+		return reads(o.Left, name) || reads(o.Right, name)
+	}
+	return true
+}

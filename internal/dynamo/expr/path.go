@@ -131,6 +131,11 @@ func clashOf(a, b Path) string {
 	return "overlap"
 }
 
+// Reads reports whether any path leads into an attribute.
+func (p Projection) Reads(name string) bool {
+	return slices.ContainsFunc(p, func(path Path) bool { return path[0].Name == name })
+}
+
 // Apply returns the parts of an item that the paths lead to, in their nesting.
 func (p Projection) Apply(it item.Item) item.Item {
 	if projected := p.project(item.Value{Type: item.Map, Map: it}, 0); projected.Exists() {

@@ -226,6 +226,11 @@ func (a Action) assigns() bool {
 	return a.Value != nil && call.Function != Discard
 }
 
+// Touches reports whether the update may look at an attribute, or change it.
+func (u Update) Touches(name string) bool {
+	return slices.ContainsFunc(u.actions, func(a Action) bool { return a.Path[0].Name == name || reads(a.Value, name) })
+}
+
 // OnlyRemoves reports whether the update has actions and all of them take
 // something away. Such an update does not create a missing item.
 func (u Update) OnlyRemoves() bool {

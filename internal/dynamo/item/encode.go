@@ -2,10 +2,8 @@ package item
 
 import (
 	"encoding/base64"
-	"encoding/binary"
 	"fmt"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -16,9 +14,13 @@ func (it Item) AppendJSON(dst []byte) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = it[i].Value.AppendJSON(append(appendString(dst, it[i].Name), ':'))
+		dst = it[i].appendJSON(dst)
 	}
 	return append(dst, '}')
+}
+
+func (a *Attribute) appendJSON(dst []byte) []byte {
+	return a.Value.AppendJSON(append(appendString(dst, a.Name), ':'))
 }
 
 // AppendJSON appends the value as the API spells it.
@@ -72,45 +74,4 @@ func (v Value) spelling() string {
 		return base64.StdEncoding.EncodeToString([]byte(v.Text))
 	}
 	return v.Text
-}
-
-// Stored is an item at rest: its size as AWS counts it, and then its JSON, so
-// that a read which neither filters nor projects only copies. Empty stands for
-// a missing item.
-type Stored []byte
-
-const storedSizeBytes = 4
-
-// Store encodes an item.
-func Store(it Item) Stored {
-	if it == nil {
-		return nil
-	}
-	const typicalOverhead = 20 // of JSON, for an attribute
-	size := it.Size()
-	return it.AppendJSON(binary.BigEndian.AppendUint32(make([]byte, 0, size+typicalOverhead*len(it)), uint32(size)))
-}
-
-// Size returns the bytes that AWS counts for the item.
-func (s Stored) Size() int {
-	if len(s) == 0 {
-		return 0
-	}
-	return int(binary.BigEndian.Uint32(s))
-}
-
-// JSON returns the item as the API spells it, or nil.
-func (s Stored) JSON() jsontext.Value {
-	if len(s) == 0 {
-		return nil
-	}
-	return jsontext.Value(s[storedSizeBytes:])
-}
-
-// Item decodes the item.
-func (s Stored) Item() (it Item, err error) {
-	if len(s) > 0 {
-		err = json.Unmarshal(s.JSON(), &it, jsontext.AllowDuplicateNames(true))
-	}
-	return it, err
 }

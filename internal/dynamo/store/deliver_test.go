@@ -93,7 +93,7 @@ func (r *rig) replayStream() (items map[string]string, count uint64) {
 	for shard := range r.table.Stream.ShardCount() {
 		last, err := s.LastRecord(r.ctx, r.table.Stream, shard)
 		r.Must(err)
-		records, err := s.Records(r.ctx, r.table.Stream, shard, 1, last, int(last), 1<<30)
+		records, err := s.Records(r.ctx, r.table.Stream, shard, 1, last, int(last), 1<<30, nil)
 		r.Must(err)
 		for _, record := range records {
 			if key := string(record.Keys); items[key] != string(record.Old) {
@@ -254,7 +254,7 @@ func (r *rig) replaceWithoutDelivery(key item.Item, next item.Stored) {
 	s, p := r.stores["a"], placeOf(r.table, nil, key)
 	r.Must(s.agree(r.ctx, p.query(), p.clustering, untilApplied, func(current row.Iterator, timestamp int64) (_ row.Mutation, err error) {
 		e := edit{store: s, table: r.table, place: p, timestamp: timestamp}
-		if e.state, err = readState(current); err != nil {
+		if e.state, err = readState(current, &e.claim); err != nil {
 			return nil, err
 		}
 		err = e.replace(next, false)
@@ -317,9 +317,9 @@ func TestACommitIsForgottenOnceItsTokenHasExpired(t *testing.T) {
 			repeat bool
 		}{{0, false}, {verdictLifetime - time.Minute, true}, {2 * time.Minute, false}} {
 			time.Sleep(step.after)
-			outcomes, err := r.stores["b"].Transact(r.ctx, tx)
-			if repeat := outcomes == nil; err != nil || repeat != step.repeat {
-				r.T.Errorf("%s later: outcomes %v, error %v", step.after, outcomes, err)
+			repeat, err := r.stores["b"].Transact(r.ctx, tx)
+			if err != nil || repeat != step.repeat {
+				r.T.Errorf("%s later: repeat is %t, error %v", step.after, repeat, err)
 			}
 		}
 	})

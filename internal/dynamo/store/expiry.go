@@ -68,7 +68,7 @@ func (x expired) holds(seconds int64, ok bool) bool {
 
 // expire deletes an item if the table's TTL attribute, as both now are, says that it has expired.
 func (s *Store) expire(ctx context.Context, t *catalog.Table, p place, due expired) error {
-	return s.editFree(ctx, t, p, untilChosen, func(e *edit) error {
+	return s.editFree(ctx, t, p, untilChosen, nil, func(e *edit) error {
 		if e.table.TTL == "" || !due.holds(expiryTime(e.table.TTL)(e.item)) {
 			return nil
 		}

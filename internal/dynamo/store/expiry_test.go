@@ -187,7 +187,7 @@ func TestAnItemThatATransactionHeldExpiresAfterIt(t *testing.T) {
 		r.setTTL("until")
 		r.putMortal("", 1, "until", 2*time.Second)
 		check := []*Write{{Table: r.table, Key: keyOf("0")}}
-		_, _, errs := r.stores["a"].hold(r.ctx, attempt{token: []byte("t"), deadline: time.Now().Add(8 * time.Second)}, check)
+		_, errs := r.stores["a"].hold(r.ctx, attempt{token: []byte("t"), deadline: time.Now().Add(8 * time.Second)}, &Transaction{Writes: check})
 		r.Must(cancellation(errs))
 		r.expectAfter(5*time.Second, 1)
 		r.expectAfter(belatedly, 0)

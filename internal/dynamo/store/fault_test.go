@@ -66,7 +66,7 @@ func TestAMessageThatIsDatedAheadIsDelivered(t *testing.T) {
 
 func TestAnIntentThatIsDatedAheadDoesNotHoldItsItem(t *testing.T) {
 	withRig(t, func(r *rig) {
-		_, _, errs := r.stores["a"].hold(r.ctx, attempt{token: []byte("t"), deadline: time.Now().Add(2 * day)}, r.setBoth(2))
+		_, errs := r.stores["a"].hold(r.ctx, attempt{token: []byte("t"), deadline: time.Now().Add(2 * day)}, &Transaction{Writes: r.setBoth(2)})
 		r.Must(cancellation(errs))
 		r.Must(r.put("b", "x", "v", 3))
 	})

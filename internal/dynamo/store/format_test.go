@@ -32,7 +32,7 @@ func TestFormatsAreFrozen(t *testing.T) {
 		"verdicts":        {[]byte{byte(committed), byte(aborted)}, "0102"},
 		"effects":         {encodeEffects(updates, follows.stream, follows.record), "01010200000000000000000000000000000001690165030000000000000000000000000000000172"},
 		"compact effects": {follows.encodeCompact(), "0302017600" + "03" + entry + "00" + entry + "01" + entry + "00" + "03000000000000000000000000000000" + "0172"},
-		"finish":          {encodeFinish(a, []member{{"tab", p}}), "020174070000000000000000000000000000000a010374616201000000000000000000000000000000016b0138"},
+		"finish":          {encodeFinish(a, []member{{table: "tab", place: p}}), "020174070000000000000000000000000000000a010374616201000000000000000000000000000000016b0138"},
 		"outbox row":      {p.message(6, []byte("m")).Post(row.TableID{}).Entries, "1b400100000000000000000000000000000038000000000000000638000d0001000000000000000006016d"},
 		"stream rows":     {append(recordClustering(8, row.At), countClustering...), "410000000000000008384038"},
 	} {

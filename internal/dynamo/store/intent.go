@@ -77,7 +77,7 @@ func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attemp
 		s.gate.Enter()
 		defer s.gate.Exit()
 	}
-	return s.edit(ctx, t, p, until, func(e *edit) error {
+	return s.edit(ctx, t, p, until, nil, func(e *edit) error {
 		if e.intent == nil {
 			return nil
 		}
@@ -97,7 +97,12 @@ func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attemp
 type member struct {
 	table string
 	place place
+	// wave numbers the runs of members that are released side by side, so that they fit in memory.
+	wave int
 }
+
+// recoveryWave is how many members of unknown size are released side by side.
+const recoveryWave = 8
 
 func encodeFinish(a attempt, members []member) []byte {
 	b := binary.AppendUvarint(a.append([]byte{finishMessage}), uint64(len(members)))
@@ -114,7 +119,7 @@ func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
 	a := readAttempt(r)
 	members := make([]member, r.Count())
 	for i := range members {
-		members[i] = member{table: r.String(), place: place{table: r.ID(), key: row.Key(r.Bytes()), clustering: r.Bytes()}}
+		members[i] = member{table: r.String(), place: place{table: r.ID(), key: row.Key(r.Bytes()), clustering: r.Bytes()}, wave: i / recoveryWave}
 	}
 	if r.Err() != nil {
 		return r.Err()
@@ -129,7 +134,19 @@ func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
 	return err
 }
 
-func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) error {
+func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) (err error) {
+	for len(members) > 0 {
+		n := 1
+		for n < len(members) && members[n].wave == members[0].wave {
+			n++
+		}
+		err = errors.Join(err, s.releaseWave(ctx, a, members[:n], v))
+		members = members[n:]
+	}
+	return err
+}
+
+func (s *Store) releaseWave(ctx context.Context, a attempt, members []member, v verdict) error {
 	return errors.Join(wait.AllOn(ctx, s.members.Go, len(members), func(i int) error {
 		t, err := s.Catalog.Current(members[i].table, members[i].place.table)
 		if err == nil {

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
@@ -48,6 +49,12 @@ func (p place) query() *row.Query {
 	return &row.Query{Table: p.table, Key: p.key, Slices: []row.Slice{row.RowSlice(p.clustering)}, Limit: 1, Point: true}
 }
 
+func (p place) queryWithin(memory *budget.Reservation) *row.Query {
+	q := p.query()
+	q.Memory = memory
+	return q
+}
+
 func (p place) update(cells ...row.Cell) row.Update {
 	return cellUpdate(p.table, p.key, p.clustering, cells...)
 }
@@ -72,10 +79,13 @@ func stateOf(e *row.Entry) (s state) {
 	return s
 }
 
-// readState returns a copy of the one row that the iterator may have.
-func readState(it row.Iterator) (s state, err error) {
+// readState returns a copy of the one row that the iterator may have, which claim then covers.
+func readState(it row.Iterator, claim *budget.Claim) (s state, err error) {
 	if it.NextPartition() != nil {
 		if e := it.Next(); e != nil {
+			if err := claim.Cover(len(e.Body)); err != nil {
+				return s, err
+			}
 			s = stateOf(&row.Entry{Body: bytes.Clone(e.Body)})
 		}
 	}

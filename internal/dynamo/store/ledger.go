@@ -16,8 +16,10 @@ import (
 const attemptMarker = 0x40
 
 const (
-	// transactionLifetime is how long a transaction has to commit, after which anyone may abort it.
+	// transactionLifetime is how long a transaction has before anyone may abort it.
 	transactionLifetime = 10 * time.Second
+	// commitGrace is how much longer it may commit, if nobody has. It must end long before an abort's verdict expires.
+	commitGrace = time.Minute
 	// verdictLifetime is how long the ledger remembers a transaction that has
 	// ended. It is AWS's lifetime of a ClientRequestToken.
 	verdictLifetime = 10 * time.Minute
@@ -108,7 +110,7 @@ func (s *Store) commit(ctx context.Context, a attempt, digest, finish []byte) (s
 	var message *handoff.Message
 	r, err := s.updateLedger(ctx, a, func(r *status, p place, timestamp int64) row.Mutation {
 		message = nil
-		if r.verdict != undecided || r.digest != nil || s.now().After(a.deadline) {
+		if r.verdict != undecided || r.digest != nil || s.now().After(a.deadline.Add(commitGrace)) {
 			return nil
 		}
 		r.verdict = committed
@@ -119,7 +121,7 @@ func (s *Store) commit(ctx context.Context, a attempt, digest, finish []byte) (s
 }
 
 // abort decides against the attempt unless it is decided. The verdict may
-// expire, because by then the deadline forbids a commit.
+// expire, because by then the deadline and its grace forbid a commit.
 func (s *Store) abort(ctx context.Context, a attempt) (status, error) {
 	return s.updateLedger(ctx, a, func(r *status, p place, timestamp int64) row.Mutation {
 		if r.verdict != undecided {

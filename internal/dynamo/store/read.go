@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/expr"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -13,23 +14,36 @@ import (
 	"github.com/anillodb/anillo/internal/row"
 )
 
-// Get returns the item with this key, which may be missing.
-func (s *Store) Get(ctx context.Context, t *catalog.Table, key item.Item, consistent bool) (item.Stored, error) {
-	p := placeOf(t, nil, key)
-	current, err := s.stateAt(ctx, p, consistent)
-	if err != nil || !consistent || current.intent == nil {
-		return current.item, err
+// ReplyCopies is how often an item that has been read is held: by itself, and twice as a reply is encoded.
+const ReplyCopies = 3
+
+// Get returns an item, which may be missing. It takes ReplyCopies times its length from memory, for good.
+func (s *Store) Get(ctx context.Context, l Lookup, consistent bool, memory *budget.Reservation) (item.Stored, error) {
+	p := placeOf(l.Table, nil, l.Key)
+	current, err := s.stateAt(ctx, p, consistent, memory)
+	found := current.item
+	if err == nil && consistent && current.intent != nil {
+		found, err = s.committedItem(ctx, l.Table, p, current)
 	}
-	return s.committedItem(ctx, t, p, current)
+	if err == nil {
+		err = memory.Take(ReplyCopies * len(found))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return found, nil
 }
 
-func (s *Store) stateAt(ctx context.Context, p place, consistent bool) (state, error) {
-	it, err := s.read(ctx, p.query(), consistent)
+// stateAt leaves it to its caller to count what that keeps.
+func (s *Store) stateAt(ctx context.Context, p place, consistent bool, memory *budget.Reservation) (state, error) {
+	it, err := s.read(ctx, p.queryWithin(memory), consistent)
 	if err != nil {
 		return state{}, err
 	}
 	defer it.Close()
-	return readState(it)
+	claim := memory.Claim()
+	defer claim.Release()
+	return readState(it, &claim)
 }
 
 // A SortCondition limits a query by the sort key. The zero value does not.
@@ -90,11 +104,12 @@ type Selection struct {
 
 	After      item.Item // the keys of the entry to continue after
 	Consistent bool
-	Limit      int // how many the reader expects to want; zero if unknown
+	Limit      int                 // how many the reader expects to want; zero if unknown
+	Memory     *budget.Reservation // as in row.Query
 }
 
 func (sel *Selection) query() (*row.Query, error) {
-	q := &row.Query{Table: storageOf(sel.Table, sel.Index), Reverse: sel.Reverse, Limit: sel.Limit}
+	q := &row.Query{Table: storageOf(sel.Table, sel.Index), Reverse: sel.Reverse, Limit: sel.Limit, Memory: sel.Memory}
 	slice := sel.Sort.slice()
 	if sel.Partition.Exists() {
 		q.Key, q.Slices = partitionKey(sel.Partition), row.Coalesce([]row.Slice{slice})

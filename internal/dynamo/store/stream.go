@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -107,22 +108,26 @@ func (s *Store) LastRecord(ctx context.Context, stream *catalog.Stream, shard in
 // Records returns a shard's unexpired records that are numbered from first to
 // last, up to a count and about a size. Last must come from LastRecord: all up
 // to it are then on a quorum, so the read can pass over none.
-func (s *Store) Records(ctx context.Context, stream *catalog.Stream, shard int, first, last uint64, maxCount, maxBytes int) ([]Record, error) {
+func (s *Store) Records(ctx context.Context, stream *catalog.Stream, shard int, first, last uint64, maxCount, maxBytes int, memory *budget.Reservation) ([]Record, error) {
 	wanted := row.Slice{Start: recordClustering(first, row.Before), End: recordClustering(last, row.After)}
 	if wanted.Empty() {
 		return nil, nil
 	}
 	var records []Record
-	var malformed error
-	q := &row.Query{Table: stream.ID, Key: shardKey(shard), Slices: []row.Slice{wanted}, Limit: maxCount}
+	var failure error
+	q := &row.Query{Table: stream.ID, Key: shardKey(shard), Slices: []row.Slice{wanted}, Limit: maxCount, Memory: memory}
 	err := s.readValues(ctx, q, func(clustering, value []byte) bool {
+		failure = memory.Take(ReplyCopies * len(value))
+		if failure != nil {
+			return false
+		}
 		r := Record{Number: binary.BigEndian.Uint64(clustering[1:])}
-		malformed = json.Unmarshal(value, &r)
+		failure = json.Unmarshal(value, &r)
 		records = append(records, r)
 		maxBytes -= r.Size
-		return malformed == nil && len(records) < maxCount && maxBytes > 0
+		return failure == nil && len(records) < maxCount && maxBytes > 0
 	})
-	return records, cmp.Or(err, malformed)
+	return records, cmp.Or(err, failure)
 }
 
 // appendMargin is the most by which a record's time can lie after the time at which a later one was
@@ -148,7 +153,7 @@ func (s *Store) FirstRecordAt(ctx context.Context, stream *catalog.Stream, shard
 		}
 	}
 	for {
-		records, err := s.Records(ctx, stream, shard, first, last, pageRecords, pageBytes)
+		records, err := s.Records(ctx, stream, shard, first, last, pageRecords, pageBytes, nil)
 		if err != nil || len(records) == 0 {
 			return last + 1, err
 		}

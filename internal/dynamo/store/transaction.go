@@ -10,16 +10,18 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
 // maxSnapshotReads is how often a transactional read looks for a moment at
 // which none of its items changes.
 const maxSnapshotReads = 5
+
+var errTooSlow = fault.New(fault.Throttling, "The transaction was rolled back: it could not hold its items within %s", transactionLifetime+commitGrace)
 
 // A Transaction is writes, each to another item, that all take effect or none does.
 type Transaction struct {
@@ -28,11 +30,13 @@ type Transaction struct {
 	// repeat from another request with that token.
 	Token  string
 	Digest [32]byte
+	// Memory, if set, counts what the writes hold. Those that do not fit side by side run in turn.
+	Memory *budget.Reservation
 }
 
-// Transact runs a transaction whose writes have passed Check. It returns their
-// outcomes, or none for a repeat.
-func (s *Store) Transact(ctx context.Context, tx *Transaction) ([]Outcome, error) {
+// Transact runs a transaction whose writes have passed Check. It keeps no
+// outcome, since all together may be large: each write's Admit is shown its own.
+func (s *Store) Transact(ctx context.Context, tx *Transaction) (repeat bool, err error) {
 	ctx = context.WithoutCancel(ctx) // a client that hangs up must not leave items held
 	a := attempt{token: []byte(tx.Token), id: uuid.New(), deadline: s.now().Add(transactionLifetime)}
 	if tx.Token == "" {
@@ -40,19 +44,19 @@ func (s *Store) Transact(ctx context.Context, tx *Transaction) ([]Outcome, error
 	} else {
 		found, err := s.lookUp(ctx, a)
 		if err != nil {
-			return nil, err
+			return false, err
 		}
 		if found.digest != nil {
-			return nil, tx.checkRepeat(found)
+			return true, tx.checkRepeat(found)
 		}
 	}
-	members, outcomes, errs := s.hold(ctx, a, tx.Writes)
+	members, errs := s.hold(ctx, a, tx)
 	if refusal := cancellation(errs); refusal != nil {
 		if tx.Token != "" {
 			refusal = s.unlessRepeat(ctx, tx, a, errs)
 		}
 		s.rollBack(ctx, a, members)
-		return nil, refusal
+		return refusal == nil, refusal
 	}
 	decided, finish, err := s.commit(ctx, a, tx.Digest[:], encodeFinish(a, members))
 	if err != nil { // the outcome is unknown: force one
@@ -60,17 +64,20 @@ func (s *Store) Transact(ctx context.Context, tx *Transaction) ([]Outcome, error
 	}
 	if err != nil {
 		// The cause is not wrapped: "unavailable" or "throttled" would promise that nothing was written.
-		return nil, fault.New(fault.Internal, "The transaction may or may not have committed: %v", err)
+		return false, fault.New(fault.Internal, "The transaction may or may not have committed: %v", err)
 	}
 	if decided.verdict == committed {
 		s.finish(ctx, a, members, tx.Digest[:], finish)
-		return outcomes, nil
+		return false, nil
 	}
 	s.rollBack(ctx, a, members)
 	if decided.digest != nil {
-		return nil, tx.checkRepeat(decided)
+		return true, tx.checkRepeat(decided)
 	}
-	return nil, cancellation(slices.Repeat([]error{errConflict}, len(members)))
+	if decided.verdict == undecided {
+		return false, errTooSlow
+	}
+	return false, cancellation(slices.Repeat([]error{errConflict}, len(members)))
 }
 
 // finish applies a committed transaction to its items now, so that its client reads it.
@@ -124,18 +131,44 @@ func (tx *Transaction) checkRepeat(r status) error {
 }
 
 // hold puts an intent on each item whose condition holds.
-func (s *Store) hold(ctx context.Context, a attempt, writes []*Write) ([]member, []Outcome, []error) {
-	members, outcomes := make([]member, len(writes)), make([]Outcome, len(writes))
-	return members, outcomes, wait.AllOn(ctx, s.members.Go, len(writes), func(i int) error {
-		w, o := writes[i], &outcomes[i]
+func (s *Store) hold(ctx context.Context, a attempt, tx *Transaction) ([]member, []error) {
+	members, sizes := make([]member, len(tx.Writes)), make([]int, len(tx.Writes))
+	for i, w := range tx.Writes {
 		members[i] = member{table: w.Table.Name, place: placeOf(w.Table, nil, w.Key)}
-		return s.editFree(ctx, w.Table, members[i].place, untilApplied, func(e *edit) (err error) {
-			if *o, err = w.apply(e.table, e.item); err == nil {
+	}
+	errs := tx.Memory.All(ctx, s.members.Go, len(members), func(i int) error {
+		w := tx.Writes[i]
+		err := s.editFree(ctx, w.Table, members[i].place, untilApplied, tx.Memory, func(e *edit) error {
+			o, err := w.apply(e)
+			sizes[i] = e.claim.Bytes()
+			if err == nil {
 				e.cells = append(e.cells, s.cell(intentColumn, intent{attempt: a, next: o.New}.encode(), e.timestamp))
 			}
 			return err
 		})
+		if failure, ok := errors.AsType[*fault.Error](err); ok {
+			return cmp.Or(tx.Memory.Take(ReplyCopies*len(failure.Item)), err)
+		}
+		return err
 	})
+	planWaves(members, sizes, tx.Memory.Spare())
+	return members, errs
+}
+
+// minWaveBytes is what a wave may always hold, so that small members are released all at once.
+const minWaveBytes = 1 << 20
+
+// planWaves keeps the release of the members, which must not fail for want of memory, within what the request has.
+func planWaves(members []member, sizes []int, spare int) {
+	var wave, size int
+	for i := range members {
+		if size > 0 && size+sizes[i] > max(spare, minWaveBytes) {
+			wave++
+			size = 0
+		}
+		size += sizes[i]
+		members[i].wave = wave
+	}
 }
 
 // cancellation turns the errors of a transaction's actions into its own, or nil if they have none.
@@ -175,18 +208,23 @@ type Lookup struct {
 // Snapshot returns items as they all stood at one moment. It reads them until
 // two passes agree and meet no intent: a transaction that committed before the
 // second pass would have left it an intent or a new version on every item.
-func (s *Store) Snapshot(ctx context.Context, lookups []Lookup) ([]item.Stored, error) {
+func (s *Store) Snapshot(ctx context.Context, lookups []Lookup, memory *budget.Reservation) ([]item.Stored, error) {
 	items, versions := make([]item.Stored, len(lookups)), slices.Repeat([]int64{-1}, len(lookups))
+	claims := slices.Repeat([]budget.Claim{memory.Claim()}, len(lookups))
 	var err error
 	for range maxSnapshotReads {
-		err = cancellation(wait.AllOn(ctx, s.members.Go, len(lookups), func(i int) error {
+		err = cancellation(memory.All(ctx, s.members.Go, len(lookups), func(i int) error {
 			p := placeOf(lookups[i].Table, nil, lookups[i].Key)
-			current, err := s.stateAt(ctx, p, true)
+			current, err := s.stateAt(ctx, p, true, memory)
+			if err == nil {
+				err = claims[i].Cover(ReplyCopies * len(current.item))
+			}
+			if err != nil {
+				return err
+			}
 			previous := versions[i]
 			items[i], versions[i] = current.item, current.version
 			switch {
-			case err != nil:
-				return err
 			case current.intent != nil:
 				versions[i] = -1
 				return cmp.Or[error](s.clear(ctx, lookups[i].Table, p, current.intent), errConflict)

@@ -71,7 +71,7 @@ func (r *rig) setBoth(value int) (writes []*Write) {
 // expect checks what consistent reads through node b find.
 func (r *rig) expect(when string, value int) {
 	for _, w := range r.setBoth(value) {
-		got, err := r.stores["b"].Get(r.ctx, r.table, w.Key, true)
+		got, err := r.stores["b"].Get(r.ctx, Lookup{Table: r.table, Key: w.Key}, true, nil)
 		if want := item.Store(w.Put); err != nil || !slices.Equal(got, want) {
 			r.T.Errorf("%s: got %s, %v; want %s", when, got.JSON(), err, want.JSON())
 		}
@@ -103,7 +103,7 @@ func (r *rig) runUntil(phase int, tx *Transaction) {
 	if phase == heldOne {
 		writes = writes[:1]
 	}
-	members, _, errs := s.hold(r.ctx, a, writes)
+	members, errs := s.hold(r.ctx, a, &Transaction{Writes: writes})
 	r.Must(cancellation(errs))
 	if phase >= decided {
 		_, _, err := s.commit(r.ctx, a, tx.Digest[:], encodeFinish(a, members))
@@ -130,9 +130,9 @@ func TestATransactionOutlivesItsCoordinator(t *testing.T) {
 				}
 				r.expect("after the deadline", value)
 
-				outcomes, err := r.stores["c"].Transact(r.ctx, tx)
-				if repeat := outcomes == nil; err != nil || repeat != (phase >= decided) {
-					r.T.Errorf("the client's retry: outcomes %v, error %v", outcomes, err)
+				repeat, err := r.stores["c"].Transact(r.ctx, tx)
+				if err != nil || repeat != (phase >= decided) {
+					r.T.Errorf("the client's retry: repeat is %t, error %v", repeat, err)
 				}
 				r.expect("after the retry", 2)
 				r.awaitDelivery()
@@ -170,4 +170,26 @@ func TestARetryThatOvertakesItsTransactionIsNotCancelled(t *testing.T) {
 			r.T.Errorf("a single write: %v", err)
 		}
 	})
+}
+
+func TestASlowTransactionIsNotCancelledByNobody(t *testing.T) {
+	for _, slow := range []time.Duration{2 * transactionLifetime, transactionLifetime + 2*commitGrace} {
+		withRig(t, func(r *rig) {
+			writes := r.setBoth(2)
+			writes[0].Admit = func(*catalog.Table, Outcome) error {
+				time.Sleep(slow)
+				return nil
+			}
+			_, err := r.stores["a"].Transact(r.ctx, &Transaction{Writes: writes})
+			if slow < commitGrace {
+				r.Must(err)
+				r.expect("after a late commit", 2)
+				return
+			}
+			if !fault.Is(err, fault.Throttling) {
+				r.T.Errorf("after its grace: %v", err)
+			}
+			r.expect("after its grace", 1)
+		})
+	}
 }

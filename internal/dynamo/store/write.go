@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -29,6 +30,10 @@ type Write struct {
 	Delete    bool
 	// Admit, if set, may refuse the write once its outcome is known. It may be called more than once.
 	Admit func(*catalog.Table, Outcome) error
+	// WithholdsItem leaves the item out of the error of a failed condition.
+	WithholdsItem bool
+	// Memory, if set, counts what the write holds. It may then fail with budget.ErrShort, and has changed nothing.
+	Memory *budget.Reservation
 }
 
 // Check refuses a write that no state of the item would allow.
@@ -55,9 +60,10 @@ func Identity(t *catalog.Table, key item.Item) string {
 
 // apply works out what the write makes of an item. A failed condition's error
 // carries the item that failed it.
-func (w *Write) apply(t *catalog.Table, stored item.Stored) (Outcome, error) {
+func (w *Write) apply(e *edit) (Outcome, error) {
+	t, stored := e.table, e.item
 	o := Outcome{Old: stored}
-	err := w.evaluate(t, &o)
+	err := w.evaluate(t, &o, &e.claim)
 	if err == nil && w.Admit != nil {
 		err = w.Admit(t, o)
 	}
@@ -67,18 +73,50 @@ func (w *Write) apply(t *catalog.Table, stored item.Stored) (Outcome, error) {
 	return o, nil
 }
 
-// evaluate fills in the new item of an outcome.
-func (w *Write) evaluate(t *catalog.Table, o *Outcome) error {
-	var old item.Item
-	if w.Condition != nil || w.Update != nil {
-		var err error
-		if old, err = o.oldItem(); err != nil {
-			return err
-		}
+// itemCopies is how often a write holds an item: as it was, as it will be, and in a cell and a proposal.
+const itemCopies = 4
+
+// derives reports whether a change of an item makes index entries or records, and so is decoded whole.
+func derives(t *catalog.Table) bool { return len(t.Indexes) > 0 || t.Streaming() }
+
+// decodeOld decodes as much of the old item as the write needs, once claim covers all that will come of it.
+func (w *Write) decodeOld(t *catalog.Table, o *Outcome, claim *budget.Claim) (old item.Item, rest item.Rest, err error) {
+	part, size := o.Old, len(o.Old)+w.Put.Size()
+	if w.Update != nil {
+		size += w.Update.Size()
 	}
 	switch {
+	case derives(t):
+	case w.Condition == nil && w.Update == nil:
+		part = nil
+	default:
+		part, rest = o.Old.Split(func(name string) bool { return w.Condition.Reads(name) || w.Update != nil && w.Update.Touches(name) })
+	}
+	if err := claim.Cover(itemCopies*size + 2*item.DecodedBytes(part.JSON())); err != nil {
+		return nil, nil, err
+	}
+	if w.Condition == nil && w.Update == nil {
+		return nil, nil, nil
+	}
+	old, err = part.Item()
+	if rest == nil {
+		o.decodedOld = old
+	}
+	return old, rest, err
+}
+
+// evaluate fills in the new item of an outcome.
+func (w *Write) evaluate(t *catalog.Table, o *Outcome, claim *budget.Claim) error {
+	old, rest, err := w.decodeOld(t, o, claim)
+	switch {
+	case err != nil:
+		return err
 	case !w.Condition.Holds(old):
-		return &fault.Error{Type: fault.ConditionFailed, Message: "The conditional request failed", Item: o.Old.JSON()}
+		failure := &fault.Error{Type: fault.ConditionFailed, Message: "The conditional request failed"}
+		if !w.WithholdsItem {
+			failure.Item = o.Old.JSON()
+		}
+		return failure
 	case w.Put != nil:
 		o.setNew(w.Put)
 		return nil
@@ -102,7 +140,14 @@ func (w *Write) evaluate(t *catalog.Table, o *Outcome) error {
 	case updated.Depth() > item.MaxDepth:
 		return expr.ErrUpdateTooDeep
 	}
-	o.setNew(updated)
+	if rest == nil {
+		o.setNew(updated)
+		return nil
+	}
+	o.New = rest.Join(updated, o.Old.Size()-old.Size())
+	if o.New.Size() > item.MaxSize {
+		return expr.ErrUpdateTooLarge
+	}
 	return nil
 }
 
@@ -110,8 +155,8 @@ func (w *Write) evaluate(t *catalog.Table, o *Outcome) error {
 // outcome still has the old item.
 func (s *Store) Write(ctx context.Context, w *Write) (o Outcome, err error) {
 	p := placeOf(w.Table, nil, w.Key)
-	err = s.editFree(ctx, w.Table, p, untilChosen, func(e *edit) (err error) {
-		if o, err = w.apply(e.table, e.item); err != nil {
+	err = s.editFree(ctx, w.Table, p, untilChosen, w.Memory, func(e *edit) (err error) {
+		if o, err = w.apply(e); err != nil {
 			return err
 		}
 		return e.carryOut(&o, false)
@@ -126,6 +171,7 @@ type edit struct {
 	place place
 	state
 	timestamp int64
+	claim     budget.Claim // lasts until the edit has been written
 
 	cells   []row.Cell       // of the item's row, in column order
 	local   row.Mutation     // the other rows of the proposal
@@ -134,10 +180,12 @@ type edit struct {
 }
 
 // edit runs decide in a compare-and-set, and then delivers what must follow.
-func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, until commitWait, decide func(*edit) error) error {
+func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, until commitWait, memory *budget.Reservation, decide func(*edit) error) error {
 	var e edit
-	err := s.agree(ctx, p.query(), p.clustering, until, func(current row.Iterator, timestamp int64) (m row.Mutation, err error) {
-		e = edit{store: s, place: p, timestamp: timestamp}
+	defer e.claim.Release()
+	err := s.agree(ctx, p.queryWithin(memory), p.clustering, until, func(current row.Iterator, timestamp int64) (m row.Mutation, err error) {
+		e.claim.Release()
+		e = edit{store: s, place: p, timestamp: timestamp, claim: memory.Claim()}
 		// A node that has missed a new index would leave in it the entry of the item that it replaces.
 		if err = s.coordinator.CheckSchema(); err != nil {
 			return nil, err
@@ -146,7 +194,7 @@ func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, until commi
 		if e.table, err = s.Catalog.Current(t.Name, t.ID); err != nil {
 			return nil, err
 		}
-		if e.state, err = readState(current); err != nil {
+		if e.state, err = readState(current, &e.claim); err != nil {
 			return nil, err
 		}
 		if err = decide(&e); err != nil || len(e.cells) == 0 {
@@ -169,10 +217,10 @@ var (
 )
 
 // editFree is edit for an item that no running transaction may hold.
-func (s *Store) editFree(ctx context.Context, t *catalog.Table, p place, until commitWait, decide func(*edit) error) error {
+func (s *Store) editFree(ctx context.Context, t *catalog.Table, p place, until commitWait, memory *budget.Reservation, decide func(*edit) error) error {
 	for range maxIntentsMet {
 		var met []byte
-		err := s.edit(ctx, t, p, until, func(e *edit) error {
+		err := s.edit(ctx, t, p, until, memory, func(e *edit) error {
 			met = e.intent
 			if met != nil {
 				return errHeld

@@ -95,7 +95,7 @@ func (l *lookup) openRows(group []candidate) bool {
 	if !slices.ContainsFunc(group, func(c candidate) bool { return c.matches }) {
 		return false
 	}
-	l.read = row.Query{Table: q.Table, Key: l.key, Slices: q.Slices, Limit: q.Limit, Now: q.Now}
+	l.read = row.Query{Table: q.Table, Key: l.key, Slices: q.Slices, Limit: q.Limit, Now: q.Now, Memory: q.Memory}
 	if !l.checker.index.column.OfPartition() {
 		l.read.Slices = rowSlices(group, func(c *candidate) bool { return c.matches })
 	} else if q.Resumes(l.key) {

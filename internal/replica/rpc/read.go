@@ -1,13 +1,16 @@
 package rpc
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
@@ -26,6 +29,8 @@ const (
 	UsualPageBytes = 512
 	// maxOpenRounds is how many open rounds a replica reports with one page.
 	maxOpenRounds = 256
+	// memoryPatience is how long a peer's request waits for memory.
+	memoryPatience = 1500 * time.Millisecond
 )
 
 // The flags in the first byte of a read request.
@@ -43,7 +48,7 @@ func (e *Endpoint) handleReads() {
 
 // serveFetch answers only with what is synced, so that a round is not copied as settled by a commit that a power cut can undo.
 func (e *Endpoint) serveFetch(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
-	reply, err := e.serveRead(ctx, request, body)
+	reply, err := e.readWithin(ctx, BulkTimeout/2, request.Payload, body)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -125,20 +130,38 @@ type ReadReply struct {
 	Open   []replica.Subject
 }
 
-var readRequests = sync.Pool{New: func() any { return new(ReadRequest) }}
+// A peerRead is a request that is being answered, and its memory.
+type peerRead struct {
+	ReadRequest
+	memory budget.Reservation
+}
 
-func (r *ReadRequest) release() {
-	*r = ReadRequest{}
-	readRequests.Put(r)
+var peerReads = sync.Pool{New: func() any { return new(peerRead) }}
+
+func (r *peerRead) release() {
+	r.ReadRequest = ReadRequest{}
+	r.memory.End()
+	peerReads.Put(r)
 }
 
 func (e *Endpoint) serveRead(ctx context.Context, message transport.Request, body []byte) (Reply, error) {
-	request := readRequests.Get().(*ReadRequest)
+	return e.readWithin(ctx, memoryPatience, message.Payload, body)
+}
+
+// readWithin answers an encoded read request, which may wait for memory for as long as patience.
+func (e *Endpoint) readWithin(ctx context.Context, patience time.Duration, payload, body []byte) (reply Reply, err error) {
+	request := peerReads.Get().(*peerRead)
 	defer request.release()
-	if err := request.decode(message.Payload); err != nil {
+	if err := request.decode(payload); err != nil {
 		return Reply{}, err
 	}
-	return e.answerRead(ctx, request, body)
+	request.memory.Begin(e.memory, patience)
+	request.Query.Memory = &request.memory
+	err = request.memory.Retry(ctx, func() error {
+		reply, err = e.answerRead(ctx, &request.ReadRequest, body)
+		return err
+	})
+	return reply, err
 }
 
 // Read is VerbRead on this node's own replica, for a request that is in hand. It appends the reply's body.
@@ -172,6 +195,9 @@ func (e *Endpoint) answerRead(ctx context.Context, request *ReadRequest, body []
 	binary.BigEndian.PutUint64(body[start-header:], xxhash.Sum64(body[start:]))
 	if request.Digest && len(body)-start > maxUndigestedBytes {
 		body = body[:start]
+		if cap(body) > maxCopiedReply {
+			body = bytes.Clone(body)
+		}
 	}
 	binary.BigEndian.PutUint32(body[start-4:], uint32(len(body)-start))
 	for _, s := range page.Open {

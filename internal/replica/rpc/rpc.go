@@ -14,6 +14,7 @@ package rpc
 import (
 	"log/slog"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
@@ -70,6 +71,7 @@ const (
 type Endpoint struct {
 	cluster *cluster.Cluster
 	replica *replica.Replica
+	memory  *budget.Share
 	logger  *slog.Logger
 	self    ring.NodeID
 
@@ -82,8 +84,8 @@ type Endpoint struct {
 }
 
 // New returns an endpoint that answers the cluster's peers. It must be called before the cluster is started.
-func New(member *cluster.Cluster, r *replica.Replica, logger *slog.Logger) *Endpoint {
-	e := &Endpoint{cluster: member, replica: r, logger: logger, self: member.Self()}
+func New(member *cluster.Cluster, r *replica.Replica, memory *budget.Share, logger *slog.Logger) *Endpoint {
+	e := &Endpoint{cluster: member, replica: r, memory: memory, logger: logger, self: member.Self()}
 	e.handleWrites()
 	e.handleReads()
 	e.handleCounters()

@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/storage"
 )
+
+// maxCopiedReply is the longest reply that is not counted while it waits for its connection.
+const maxCopiedReply = 64 << 10
 
 // A Reply is a handler's answer.
 type Reply struct {
@@ -28,24 +32,44 @@ func (e *Endpoint) Handle(verb transport.Verb, h Handler) {
 		switch {
 		case err != nil:
 			return e.appendFailure(buffer, err)
-		case reply.After <= e.replica.Store().Synced():
+		case reply.After > e.replica.Store().Synced():
+			e.answerOnceSynced(ctx, request.Responder, reply)
+		case len(reply.Body) > maxCopiedReply && verb < transport.Bulk:
+			hold := e.memory.Hold(len(reply.Body))
+			request.Responder.AnswerLong(reply.Body, hold.Release)
+			request.Responder.Flush()
+		default:
 			return reply.Body, nil
 		}
-		e.answerOnceSynced(ctx, request.Responder, reply)
 		return buffer, transport.ErrAnswerLater
 	})
 }
 
-// answerOnceSynced holds a reply, which needs no limit of its own: the peer's calls are limited, and
-// the log gives up on an fsync after about as long as the peer gives up on a write.
+// answerOnceSynced holds a reply. The peer's calls bound how many there are, and the budget their bytes.
 func (e *Endpoint) answerOnceSynced(ctx context.Context, to transport.Responder, reply Reply) {
 	body := bytes.Clone(reply.Body)
+	if len(body) > budget.MinHold {
+		e.answerLongOnceSynced(ctx, to, body, reply.After)
+		return
+	}
 	e.replica.Store().Notify(inline.BatchOf(ctx), reply.After, func(synced bool) {
 		if synced {
 			to.Answer(body, nil)
 		} else {
 			to.Answer(nil, ErrNotSynced)
 		}
+	})
+}
+
+func (e *Endpoint) answerLongOnceSynced(ctx context.Context, to transport.Responder, body []byte, after storage.Position) {
+	hold := e.memory.Hold(len(body))
+	e.replica.Store().Notify(inline.BatchOf(ctx), after, func(synced bool) {
+		if synced {
+			to.AnswerLong(body, hold.Release)
+			return
+		}
+		hold.Release()
+		to.Answer(nil, ErrNotSynced)
 	})
 }
 

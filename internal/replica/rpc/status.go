@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
@@ -38,7 +39,7 @@ func (r refusal) Error() string { return string(r) }
 func Refused(err error) bool {
 	_, remote := errors.AsType[refusal](err)
 	return remote || errors.Is(err, errOut) || errors.Is(err, replica.ErrIncomplete) || errors.Is(err, replica.ErrBusy) ||
-		errors.Is(err, storage.ErrOverloaded) || errors.Is(err, storage.ErrDiskFull)
+		errors.Is(err, storage.ErrOverloaded) || errors.Is(err, storage.ErrDiskFull) || errors.Is(err, budget.ErrOverloaded)
 }
 
 // Silent reports whether err means that a node gave no answer, as opposed to an error of its own.

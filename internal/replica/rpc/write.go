@@ -4,8 +4,10 @@ import (
 	"context"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
+	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 )
@@ -66,6 +68,15 @@ func (e *Endpoint) serveWrite(ctx context.Context, request transport.Request, bo
 	d, m, err := decodeWrite(room[:0], request.Payload)
 	if err != nil {
 		return Reply{}, err
+	}
+	if len(request.Payload) > budget.Allowance {
+		// Writes that storage delays would otherwise pile up. The connection is not read meanwhile.
+		var memory budget.Reservation
+		memory.Begin(e.memory, memoryPatience)
+		defer memory.End()
+		if err := memory.Reserve(inline.With(ctx, func() {}), len(request.Payload)); err != nil {
+			return Reply{}, err
+		}
 	}
 	position, err := e.replica.ApplyShared(ctx, m)
 	return Reply{Body: body, After: e.SyncTo(d, position)}, err

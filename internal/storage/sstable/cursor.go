@@ -18,6 +18,7 @@ const rangeFills = 8
 func (r *Reader) Cursor(ctx context.Context, q *row.Query) row.Cursor {
 	c := r.newCursor(ctx, row.KeyRange{Start: q.Key}, math.MaxInt)
 	c.only = selectionOf(q)
+	c.charges = newCharges(q.Memory)
 	switch {
 	case !row.IsHead(q.Resume):
 		c.near = q.Resume
@@ -31,7 +32,9 @@ func (r *Reader) Cursor(ctx context.Context, q *row.Query) row.Cursor {
 
 // RangeCursor returns a cursor over the partitions of a range.
 func (r *Reader) RangeCursor(ctx context.Context, keys row.KeyRange) row.Cursor {
-	return r.newCursor(ctx, keys, rangeFills)
+	c := r.newCursor(ctx, keys, rangeFills)
+	c.charges = newCharges(memoryIn(ctx))
+	return c
 }
 
 // Stream is RangeCursor for background work that reads data once, as compaction does. It adds next

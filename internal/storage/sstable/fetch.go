@@ -30,6 +30,7 @@ type fetcher struct {
 	private    *block // holds the blocks that are not cached, one at a time
 	held       child  // which one
 	dictionary []byte
+	charges    charges
 
 	window     window
 	missed     child // the leaf that was last taken from the window
@@ -92,7 +93,11 @@ func (f *fetcher) fetch(leaf child) (*block, error) {
 func (f *fetcher) unpack(b *block, leaf child, only selection) error {
 	frames, h := &f.reader.frames, leaf.handle()
 	if !f.window.holds(h) {
-		if err := f.window.fill(f.ctx, frames, f.stretch(leaf)); err != nil {
+		stretch := f.stretch(leaf)
+		if err := f.charges.coverWindow(stretch); err != nil {
+			return err
+		}
+		if err := f.window.fill(f.ctx, frames, stretch); err != nil {
 			return err
 		}
 	}
@@ -100,6 +105,10 @@ func (f *fetcher) unpack(b *block, leaf child, only selection) error {
 	if !f.window.holds(h) {
 		return frames.corrupt(h.offset, errMalformed) // the index lists its children out of order
 	}
+	if err := f.charges.coverBlock(f.window.bytes(h), h.offset); err != nil {
+		return err
+	}
+	defer f.dropScratch()
 	s := scratches.Get().(*scratch)
 	defer s.release()
 	contents, err := frames.decode(s, f.window.bytes(h), h, dataBlock, f.loadDictionary)
@@ -107,6 +116,15 @@ func (f *fetcher) unpack(b *block, leaf child, only selection) error {
 		return frames.corrupt(h.offset, errMalformed)
 	}
 	return err
+}
+
+// dropScratch lets go of what a large block has passed through.
+func (f *fetcher) dropScratch() {
+	f.charges.scratch.Release()
+	if cap(f.window.buf) > 2*maxWindowBytes {
+		f.window = window{}
+		f.charges.window.Release()
+	}
 }
 
 func (f *fetcher) loadDictionary() ([]byte, error) {
@@ -195,6 +213,7 @@ func span(leaf child, to int, limit int64) handle {
 // reset lets go of all but the memory that the next cursor can use.
 func (f *fetcher) reset() {
 	private, buf := f.private, f.window.buf
+	f.charges.release()
 	*f = fetcher{}
 	if private != nil && private.memory() <= maxPooledBytes {
 		f.private = private
