@@ -13,7 +13,7 @@ import (
 // from another replica, where they may have been. It passes over any other update.
 func (r *Replica) AdoptRounds(ctx context.Context, u *row.Update) error {
 	table := RoundsTable(u.Table)
-	if r.catalog.Load().rounds[table] == nil {
+	if !r.catalog.Load().hasRounds(table) {
 		return nil
 	}
 	if err := u.Validate(false); err != nil {

@@ -61,10 +61,12 @@ type Replica struct {
 	gapsVersion int64 // the timestamp of the saved gaps; guarded by gapsLock
 }
 
-// A catalog is the tables of one schema version.
-type catalog struct {
-	schema *schema.Snapshot
-	rounds map[row.TableID]*schema.Table // for each replicated table, that of its Paxos state
+// A catalog is the tables of one schema version. Each replicated table has another for its Paxos state.
+type catalog struct{ schema *schema.Snapshot }
+
+func (c *catalog) hasRounds(table row.TableID) bool {
+	t := c.schema.Stored(table)
+	return t != nil && !t.Local
 }
 
 // Open opens the store that config describes, with the tables of snapshot in
@@ -81,10 +83,9 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 	if r.now == nil {
 		r.now = time.Now
 	}
-	r.catalog.Store(&catalog{})
-	next, tables := r.nextCatalog(snapshot)
-	r.catalog.Store(next)
-	config.Tables = tables
+	r.catalog.Store(&catalog{snapshot})
+	_, tables := storedChanges(new(schema.Snapshot), snapshot)
+	config.Tables = append(tables, r.state, r.hints, r.batches, r.slots)
 	var err error
 	if r.store, err = storage.Open(config); err != nil {
 		return nil, err
@@ -102,31 +103,28 @@ func Open(ctx context.Context, config storage.Config, snapshot *schema.Snapshot)
 // SetSchema creates, alters and drops tables to match the schema of an epoch.
 // Calls must not overlap.
 func (r *Replica) SetSchema(epoch uint64, snapshot *schema.Snapshot) {
-	next, tables := r.nextCatalog(snapshot)
-	r.store.SetTables(epoch, tables)
+	remove, put := storedChanges(r.catalog.Load().schema, snapshot)
+	r.store.ChangeTables(epoch, remove, put)
 	r.indexes.SetSchema(snapshot)
-	r.catalog.Store(next)
+	r.catalog.Store(&catalog{snapshot})
 }
 
-// nextCatalog returns the catalog of a schema and every table that it stores.
-func (r *Replica) nextCatalog(snapshot *schema.Snapshot) (*catalog, []*schema.Table) {
-	old, stored := r.catalog.Load(), snapshot.StoredTables()
-	next := &catalog{schema: snapshot, rounds: make(map[row.TableID]*schema.Table, len(stored))}
-	tables := append(make([]*schema.Table, 0, 2*len(stored)+4), r.state, r.hints, r.batches, r.slots)
-	for _, t := range stored {
-		tables = append(tables, t)
-		if t.Local {
+// storedChanges returns the tables that the store must lose and gain from one schema to another.
+func storedChanges(old, next *schema.Snapshot) (remove []row.TableID, put []*schema.Table) {
+	for was, is := range next.StoredSince(old) {
+		if is == nil {
+			remove = append(remove, was.Storage, RoundsTable(was.Storage))
 			continue
 		}
-		rounds := old.rounds[t.Storage]
-		if rounds == nil {
-			rounds = schema.LocalTable("paxos_" + t.Keyspace + "_" + t.Name)
-			rounds.ID = RoundsTable(t.Storage)
+		put = append(put, is)
+		if was == nil && !is.Local {
+			rounds := schema.LocalTable("paxos_" + is.Keyspace + "_" + is.Name)
+			rounds.ID = RoundsTable(is.Storage)
 			rounds.Storage = rounds.ID
+			put = append(put, rounds)
 		}
-		next.rounds[t.Storage], tables = rounds, append(tables, rounds)
 	}
-	return next, tables
+	return remove, put
 }
 
 // Store returns the store, for flushes, compactions, snapshots and statistics.

@@ -84,9 +84,9 @@ func (r *Replica) recoverCommits(ctx context.Context) {
 	if r.loadSlots(ctx) == nil {
 		return
 	}
-	for table := range r.catalog.Load().rounds {
+	for _, table := range r.catalog.Load().schema.Tables() {
 		// Where the rounds are damaged too, the replica fails reads and votes until it is scrubbed.
-		open, _ := r.OpenRounds(ctx, &row.Query{Table: table}, Position{}, maxSlots)
+		open, _ := r.OpenRounds(ctx, &row.Query{Table: table.Storage}, Position{}, maxSlots)
 		for i := range open {
 			c := newPendingCommit(&open[i], 0, nil, accepted)
 			if free, err := r.pending.takeSlot(c.subject.Key); err == nil {

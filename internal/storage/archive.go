@@ -48,7 +48,10 @@ func (s *Store) ReadLog(ctx context.Context, from, to Position, visit func(Logge
 			if r.mutation.Validate() != nil { // as replay skips it
 				return true
 			}
-			m := slices.DeleteFunc(r.mutation, func(u row.Update) bool { return tables[u.Table] != nil && tables[u.Table].schema.Load().Local })
+			m := slices.DeleteFunc(r.mutation, func(u row.Update) bool {
+				t := tables.Get(u.Table)
+				return t != nil && t.schema.Load().Local
+			})
 			return len(m) == 0 || visit(Logged{end, r.arrival, m})
 		})
 		return errors.Join(err, malformed)

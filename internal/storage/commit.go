@@ -158,7 +158,7 @@ func (s *Store) install(edits []*edit, states map[*table]tableState) {
 	})
 	for i, e := range edits {
 		s.updateBacklog(e.table)
-		s.releaseView(old[i])
+		s.retireView(old[i])
 	}
 }
 
@@ -241,7 +241,7 @@ func (s *Store) replayStart(flushed map[*buffer]bool) Position {
 // listTables lists every table that has something to remember, as it is after a change.
 func (s *Store) listTables(change manifestChange, list func(*table, tableState) manifestTable) []manifestTable {
 	tables := []manifestTable{}
-	for _, t := range s.catalog.Load().tables {
+	for t := range s.catalog.Load().tables.Values() {
 		state, changed := change.states[t]
 		if !changed {
 			state = t.state()

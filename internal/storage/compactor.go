@@ -78,7 +78,7 @@ func (s *Store) sweep(space space) {
 		return
 	}
 	s.compactor.swept = time.Now()
-	for _, t := range s.catalog.Load().tables {
+	for t := range s.catalog.Load().tables.Values() {
 		if t.waiting || space.short() {
 			s.enqueue(t)
 		}

@@ -64,7 +64,7 @@ func (s *Store) recover() error {
 		return err
 	}
 	s.replayed = s.log.End()
-	for _, t := range s.catalog.Load().tables {
+	for t := range s.catalog.Load().tables.Values() {
 		t.arrivals = t.arrivals.endingBy(s.Tail())
 	}
 	return s.forgetMissingLog()
@@ -74,7 +74,7 @@ func (s *Store) recover() error {
 // will take the removed positions, and must not pass for flushed ones.
 func (s *Store) forgetMissingLog() error {
 	missing := false
-	for _, t := range s.catalog.Load().tables {
+	for t := range s.catalog.Load().tables.Values() {
 		if t.flushed > s.Tail() {
 			t.flushed = s.Tail()
 			missing = true

@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/anillodb/anillo/internal/row"
@@ -14,7 +13,7 @@ import (
 const damagedDir = "damaged"
 
 // Tables returns the storage id of every table, the node's own included.
-func (s *Store) Tables() []row.TableID { return slices.Collect(maps.Keys(s.catalog.Load().tables)) }
+func (s *Store) Tables() []row.TableID { return slices.Collect(s.catalog.Load().tables.Keys()) }
 
 // Inspection is what [Store.Verify] or [Store.Scrub] found in a table's SSTables.
 type Inspection struct {

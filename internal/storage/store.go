@@ -29,6 +29,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/persistent"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/commitlog"
@@ -125,10 +126,11 @@ type Store struct {
 	journaled  atomic.Bool // the manifest was found to be of the new format
 
 	mu        sync.Mutex
-	changed   wait.Broadcast // notified when a waiter may be able to go on
-	dropped   []*table       // whose memory and files have yet to be freed
-	trash     []string       // obsolete SSTables that nobody reads any more
-	buffers   list.List      // every memtable, by its start in the log
+	changed   wait.Broadcast                      // notified when a waiter may be able to go on
+	unlisted  persistent.Map[row.TableID, *table] // in the catalog, and of a later schema than it
+	dropped   []*table                            // whose memory and files have yet to be freed
+	trash     []string                            // obsolete SSTables that nobody reads any more
+	buffers   list.List                           // every memtable, by its start in the log
 	compactor compactor
 	flushErr  error     // why the latest flush failed
 	paceTo    time.Time // when the writes admitted so far have served their delay
@@ -155,7 +157,7 @@ func Open(cfg Config) (*Store, error) {
 		wakeCompactor: inline.NewSignal(),
 	}
 	s.cache = sstable.NewCache(s.budget.cache + s.budget.memtables)
-	s.catalog.Store(&catalog{tables: map[row.TableID]*table{}})
+	s.catalog.Store(new(catalog))
 	err := cfg.FS.MkdirAll(s.path(tablesDir))
 	if err == nil {
 		s.lock, err = cfg.FS.Lock(s.path(lockName))
@@ -228,7 +230,7 @@ func (s *Store) release() (err error) {
 	tables := append(s.catalog.Swap(new(catalog)).list(), s.dropped...)
 	s.mu.Unlock()
 	for _, t := range tables {
-		s.releaseView(t.view.Swap(nil))
+		s.retireView(t.view.Swap(nil))
 	}
 	s.emptyTrash()
 	s.journal.close()

@@ -2,11 +2,11 @@ package storage
 
 import (
 	"container/list"
-	"maps"
 	"math"
 	"slices"
 	"sync/atomic"
 
+	"github.com/anillodb/anillo/internal/persistent"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/memtable"
@@ -16,13 +16,14 @@ import (
 // A catalog is the tables of one schema epoch. It never changes.
 type catalog struct {
 	epoch  uint64
-	tables map[row.TableID]*table
+	tables persistent.Map[row.TableID, *table]
 }
 
-func (c *catalog) list() []*table { return slices.Collect(maps.Values(c.tables)) }
+func (c *catalog) list() []*table { return slices.Collect(c.tables.Values()) }
 
 // A table is the data under one storage id. Until it is written to, it has no memtable and no file.
 type table struct {
+	store   *Store
 	id      row.TableID
 	since   uint64 // an epoch at which the table existed
 	schema  atomic.Pointer[schema.Table]
@@ -39,11 +40,10 @@ type table struct {
 	arrivals arrivals // of what is in SSTables
 
 	// Guarded by Store.mu.
-	listedIn     *catalog // the latest one whose schema has the table
-	jobs         int      // background compactions running
-	queued       bool     // in the compactor's queue
-	waiting      bool     // time or free space may give it a job
-	paused       bool     // an operator's command waits for its jobs to end
+	jobs         int  // background compactions running
+	queued       bool // in the compactor's queue
+	waiting      bool // time or free space may give it a job
+	paused       bool // an operator's command waits for its jobs to end
 	retry        backoff
 	lastFlush    int64 // in seconds; an adoption counts too
 	reclaimAfter int64 // it is not merged for space until it has flushed so many bytes
@@ -85,49 +85,59 @@ func (s *Store) eachBuffer(yield func(*buffer) bool) {
 	}
 }
 
-func newTable(def *schema.Table, since uint64) *table {
-	t := &table{id: def.Storage, since: since}
+func (s *Store) newTable(def *schema.Table, since uint64) *table {
+	t := &table{store: s, id: def.Storage, since: since}
 	t.schema.Store(def)
 	t.view.Store(newView(nil, newVersion(nil)))
 	return t
 }
 
-// SetTables creates, alters and drops tables, by storage id, so that the store has
-// those of a schema epoch. It does no I/O. A table first seen at a later epoch is
-// kept: after a crash the caller's schema may be older than the data.
+// SetTables is [Store.ChangeTables] to exactly these tables.
 func (s *Store) SetTables(epoch uint64, defs []*schema.Table) {
+	s.ChangeTables(epoch, s.Tables(), defs)
+}
+
+// ChangeTables takes some tables off the store's list and then puts others on it, by storage id, so that it
+// has those of a schema epoch. What is not listed is dropped, unless it was first seen at a later epoch:
+// after a crash the caller's schema may be older than the data. It does no I/O, and its cost follows the change.
+func (s *Store) ChangeTables(epoch uint64, remove []row.TableID, put []*schema.Table) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
 		return
 	}
-	next := &catalog{epoch, maps.Clone(s.catalog.Load().tables)}
-	for _, def := range defs {
-		t := next.tables[def.Storage]
+	tables := s.catalog.Load().tables
+	for _, id := range remove {
+		if t := tables.Get(id); t != nil {
+			s.unlisted = s.unlisted.With(id, t)
+		}
+	}
+	for _, def := range put {
+		s.unlisted = s.unlisted.Without(def.Storage)
+		t := tables.Get(def.Storage)
 		if t == nil {
-			t = newTable(def, epoch)
-			next.tables[t.id] = t
+			tables = tables.With(def.Storage, s.newTable(def, epoch))
 		} else if t.schema.Load() != def {
 			t.schema.Store(def)
 			s.updateBacklog(t)
 			s.consider(t)
 		}
-		t.listedIn = next
 	}
-	for id, t := range next.tables {
-		if t.listedIn != next && t.since <= epoch {
-			delete(next.tables, id)
+	for id, t := range s.unlisted.All() {
+		if t.since <= epoch {
+			tables = tables.Without(id)
+			s.unlisted = s.unlisted.Without(id)
 			t.dropped.Store(true)
 			s.dropped = append(s.dropped, t)
 			s.wakeFlusher.Wake()
 		}
 	}
-	s.catalog.Store(next)
+	s.catalog.Store(&catalog{epoch, tables})
 }
 
 // table looks a table up.
 func (s *Store) table(id row.TableID) (*table, error) {
-	if t := s.catalog.Load().tables[id]; t != nil {
+	if t := s.catalog.Load().tables.Get(id); t != nil {
 		return t, nil
 	}
 	return nil, s.gone()
@@ -145,13 +155,15 @@ func (s *Store) gone() error {
 // dropped. A table newer than the schema is kept untouched until the schema arrives.
 func (s *Store) recoverTable(id row.TableID, epoch uint64) *table {
 	c := s.catalog.Load()
-	if c.tables[id] == nil && epoch > c.epoch {
+	if c.tables.Get(id) == nil && epoch > c.epoch {
 		def := schema.NewTable(id, "unknown", id.String())
 		def.Options.GCGraceSeconds = math.MaxInt32
 		def.Options.Compaction.Disabled = true
-		c.tables[id] = newTable(def, epoch) // the catalog is not shared before Open returns
+		t := s.newTable(def, epoch)
+		c.tables = c.tables.With(id, t) // the catalog is not shared before Open returns
+		s.unlisted = s.unlisted.With(id, t)
 	}
-	return c.tables[id]
+	return c.tables.Get(id)
 }
 
 // retireDropped frees the memory and the files of dropped tables. The caller holds flushMu.
@@ -184,7 +196,7 @@ func (s *Store) retireDropped() error {
 		for _, f := range v.files {
 			f.obsolete.Store(true)
 		}
-		s.releaseView(v)
+		s.retireView(v)
 	}
 	return nil
 }

@@ -8,18 +8,19 @@ import (
 	"sync/atomic"
 
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/stripe"
 )
 
 // A view is the memtables and SSTables of a table at one moment. It never changes.
 type view struct {
 	buffers []*buffer // oldest first
 	*version
-	refs atomic.Int64
+	readers stripe.Holders // barred once the table has another view
+	freed   atomic.Bool
 }
 
 func newView(buffers []*buffer, files *version) *view {
 	v := &view{buffers: buffers, version: files}
-	v.refs.Store(1)
 	files.views.Add(1)
 	return v
 }
@@ -44,15 +45,32 @@ func (t *table) acquireView() *view {
 		if v == nil {
 			return nil
 		}
-		if refs := v.refs.Load(); refs > 0 && v.refs.CompareAndSwap(refs, refs+1) {
+		if v.readers.Join() {
 			return v
 		}
+		t.store.freeIfUnused(v)
 	}
 }
 
+// releaseView undoes acquireView.
 func (s *Store) releaseView(v *view) {
-	if v.refs.Add(-1) == 0 && v.views.Add(-1) == 0 {
-		s.releaseFiles(v.files)
+	if v.readers.Leave() {
+		s.freeIfUnused(v)
+	}
+}
+
+// retireView is for a view that its table has no more.
+func (s *Store) retireView(v *view) {
+	v.readers.Bar()
+	s.freeIfUnused(v)
+}
+
+func (s *Store) freeIfUnused(retired *view) {
+	if !retired.readers.Empty() || retired.freed.Swap(true) {
+		return
+	}
+	if retired.views.Add(-1) == 0 {
+		s.releaseFiles(retired.files)
 	}
 }
 

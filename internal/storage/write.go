@@ -55,7 +55,7 @@ func (s *Store) Apply(ctx context.Context, m row.Mutation) (Position, error) {
 	c, tables := s.catalog.Load(), make([]*table, 0, 4)
 	var backlog float64
 	for i := range m {
-		t := c.tables[m[i].Table]
+		t := c.tables.Get(m[i].Table)
 		if t == nil {
 			return 0, s.gone()
 		}
@@ -130,7 +130,7 @@ func (s *Store) activeBuffer(t *table) *buffer {
 	}
 	b, old := s.addBuffer(t)
 	s.mu.Unlock()
-	s.releaseView(old)
+	s.retireView(old)
 	return b
 }
 
