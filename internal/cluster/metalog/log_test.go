@@ -1,6 +1,7 @@
 package metalog
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -144,5 +145,26 @@ func TestFrozenCheckpoint(t *testing.T) {
 		if got := fmt.Sprint(s.Epoch, s.Nodes, s.Nodes[0].Tokens, l.Roles(), " ", value(l)); got != want {
 			t.Errorf("%s gives %s, want %s", name, got, want)
 		}
+	}
+}
+
+func TestCheckpointsOfALargeStateCostNoMoreThanTheChanges(t *testing.T) {
+	const stateBytes = 1 << 20
+	l := mustStart(t, vfs.NewMem())
+	change := func(r metadata.Record) {
+		p := metadata.Proposal{Base: l.State().Epoch, Change: metadata.Change{Records: []metadata.Record{r}}}
+		encoded, _ := p.Encode()
+		// The second call returns once the log has done all that follows from the first.
+		if err := errors.Join(l.Propose(t.Context(), encoded), l.do(t.Context(), func() error { return nil })); err != nil {
+			t.Fatal(err)
+		}
+	}
+	change(metadata.Record{Kind: "test", Name: "large", Value: make([]byte, stateBytes)})
+	for range 4 * checkpointAfter {
+		change(metadata.Record{Kind: "test", Name: "small", Value: []byte{1}})
+	}
+	// The large change and one checkpoint, each in base 64, and the small changes.
+	if written := l.journal.file.End(); written < 2*stateBytes || written > 4*stateBytes {
+		t.Errorf("the journal took %d bytes for a state of %d", written, stateBytes)
 	}
 }
