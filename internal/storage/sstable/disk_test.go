@@ -58,7 +58,7 @@ func withIndexOnly(t *testing.T, updates []row.Update) (*countingDisk, func(q *r
 	return disk, func(q *row.Query) *cursor {
 		disk.reads.Store(0)
 		c := file.Cursor(t.Context(), q).(*cursor)
-		c.fills = 0
+		bypassCache(c)
 		return c
 	}
 }

@@ -146,14 +146,14 @@ func (f *fetcher) stretch(leaf child) handle {
 		step = leaf.lastLeaf() - f.missed.lastLeaf()
 	}
 	f.aheadBytes = min(max(f.aheadBytes*windowGrowth, minWindowBytes), maxWindowBytes)
-	switch {
-	case step == 1:
+	switch step {
+	case 1:
 		h := span(leaf, last, f.aheadBytes)
 		if f.aheadBytes == maxWindowBytes {
 			f.window.prefetch(&f.reader.frames, h.end(), f.horizon(child{leaf.parent, last}))
 		}
 		return h
-	case step == -1:
+	case -1:
 		return span(leaf, first, f.aheadBytes)
 	}
 	f.aheadBytes = 0

@@ -139,6 +139,9 @@ func drain(it row.Iterator, limit int) (updates []row.Update, err error) {
 
 func readAll(r *Reader) ([]row.Update, error) { return drain(r.Stream(row.KeyRange{}), math.MaxInt) }
 
+// bypassCache has a cursor add no data block to the cache, and so unpack only its selection.
+func bypassCache(c row.Cursor) { c.(*cursor).fills = 0 }
+
 // checkQuery compares a random query of a file with the same query of what was written.
 func checkQuery(t *testing.T, r *rand.Rand, file *Reader, updates []row.Update) {
 	q := &row.Query{Reverse: r.IntN(2) == 0}
@@ -165,6 +168,9 @@ func checkQuery(t *testing.T, r *rand.Rand, file *Reader, updates []row.Update) 
 		}
 		q.Key, keys.End = keys.Start, keys.Start.Next()
 		cursor = file.Cursor(t.Context(), q)
+		if r.IntN(2) == 0 {
+			bypassCache(cursor)
+		}
 	}
 	selected := slices.DeleteFunc(slices.Clone(updates), func(u row.Update) bool { return !keys.Contains(u.Key) })
 	limit := [...]int{0, 3, math.MaxInt, math.MaxInt}[r.IntN(4)]
@@ -182,7 +188,6 @@ func TestReadsMatchWhatWasWritten(t *testing.T) {
 		if round%20 == 1 {
 			updates = randomPartitions(r, 400) // enough for a dictionary
 		}
-		// A small cache leaves most blocks to be unpacked in part.
 		_, file := build(t, updates, o, NewCache(r.Int64N(1<<r.IntN(22))))
 		for i := 0; i < 150 && !t.Failed(); i++ {
 			checkQuery(t, r, file, updates)
