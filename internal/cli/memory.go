@@ -52,8 +52,11 @@ func cgroupLimit() (int64, error) {
 // limitHeap has the collector work harder near the budget, where it would
 // otherwise let the heap grow to twice what is in use. GOMEMLIMIT overrides it.
 func limitHeap(memory int64) {
-	const minSlack = 64 << 20 // for the runtime, connections and garbage
+	const (
+		minSlack = 64 << 20 // for the runtime, connections and garbage
+		overrun  = 24 << 20 // by which a few large allocations pass the limit during a collection
+	)
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(memory + max(memory/4, minSlack))
+		debug.SetMemoryLimit(memory + max(memory/4, minSlack) - overrun)
 	}
 }

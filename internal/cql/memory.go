@@ -9,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/protocol"
+	"github.com/anillodb/anillo/internal/cql/value"
 )
 
 const (
@@ -95,25 +96,31 @@ func (w *worker) countPlan(text string) error {
 	if len(text) <= shortStatement {
 		return nil
 	}
-	return w.memory.Take(len(text) + termBytes*countTerms(text))
+	return w.memory.Take(planBytes(text))
 }
 
-// countTerms estimates the terms of a statement by the separators outside its strings.
-func countTerms(text string) (terms int) {
+// planBytes estimates a statement's terms by the separators outside its strings. A string that looks
+// like JSON may be parsed as such.
+func planBytes(text string) int {
+	size := len(text)
 	for {
 		i := strings.IndexAny(text, "',:=$")
 		if i < 0 {
-			return terms
+			return size
 		}
 		text = text[i:]
+		var content string
 		switch {
 		case text[0] == '\'':
-			_, text, _ = strings.Cut(text[1:], "'")
+			content, text, _ = strings.Cut(text[1:], "'")
 		case strings.HasPrefix(text, "$$"):
-			_, text, _ = strings.Cut(text[2:], "$$")
+			content, text, _ = strings.Cut(text[2:], "$$")
 		default:
-			terms++
+			size += termBytes
 			text = text[1:]
+		}
+		if strings.HasPrefix(content, "[") || strings.HasPrefix(content, "{") {
+			size += value.ParsedBytes(content)
 		}
 	}
 }

@@ -88,6 +88,8 @@ func TestAWriteThatCannotFitIsRefusedWhole(t *testing.T) {
 		d.expectTooLarge("UPDATE t SET x = 1 WHERE p IN (" + numbers(10) + ") AND c IN (" + numbers(5000) + ")")
 		d.expectTooLarge("BEGIN BATCH UPDATE t SET x = 1 WHERE p = 0 AND c = 0 IF x = null; "+
 			"UPDATE t SET v = ? WHERE p = 0 AND c IN ("+numbers(20)+") APPLY BATCH", blob)
+		longList := "[" + strings.Repeat(`"0x",`, 10_000) + `"0x"]`
+		d.expectTooLarge("UPDATE t SET l = fromJson(?) WHERE p = 0 AND c = 0", []byte(longList))
 		d.expect("a", "SELECT count(*) FROM t", "0")
 	})
 }

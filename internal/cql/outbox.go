@@ -207,6 +207,7 @@ func (o *outbox) writeAll() {
 			o.changed.Broadcast()
 		}
 	}
+	o.segments = reuseSmall(o.segments)
 	if o.watch != nil {
 		o.watch.Stop()
 		o.watch = nil

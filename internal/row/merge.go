@@ -163,8 +163,18 @@ func (m *merge) Close() {
 		m.sources[i].Close()
 	}
 	clear(m.sources)
-	*m = merge{sources: m.sources[:0], current: m.current[:0], least: m.least[:0], bodies: m.bodies}
+	*m = merge{sources: m.sources[:0], current: m.current[:0], least: m.least[:0], bodies: [2][]byte{pooled(m.bodies[0]), pooled(m.bodies[1])}}
 	merges.Put(m)
+}
+
+// maxPooledBody is the largest buffer that an iterator keeps for its next use.
+const maxPooledBody = 64 << 10
+
+func pooled(body []byte) []byte {
+	if cap(body) > maxPooledBody {
+		return nil
+	}
+	return body
 }
 
 // MergeEntries appends the reconciliation of two encoded versions of a partition.

@@ -142,6 +142,9 @@ func (p *purge) purgeBoundary(e *Entry) *Entry {
 func (p *purge) purgeRow(e *Entry) *Entry {
 	header, cells := DecodeBody(e.Body)
 	over := p.shadow.enterRow(e.Clustering, header.Deletion)
+	if len(e.Body) > maxPooledBody && !header.Deletion.Exists() && p.keepsAll(cells, over) {
+		return e // not worth a copy
+	}
 	header.Deletion = p.needed(header.Deletion, p.shadow.overRow())
 	w := NewBody(p.body[:0], header)
 	for c := (Cell{}); cells.Next(&c); {
@@ -179,6 +182,16 @@ func (p *purge) purgeElement(e *Entry) *Entry {
 	return &held
 }
 
+// keepsAll reports whether there are cells, and all are alive and stay as they are.
+func (p *purge) keepsAll(cells Cells, over Deletion) (all bool) {
+	for c := (Cell{}); cells.Next(&c); all = true {
+		if c.Dead(p.Now) || !p.purgeCell(&c, over) {
+			return false
+		}
+	}
+	return all
+}
+
 // purgeCell reports whether c is kept, and turns an expired one into a tombstone.
 func (p *purge) purgeCell(c *Cell, over Deletion) bool {
 	if !survives(c, over) || p.Dropped != nil && c.Column != Marker && p.Dropped(c.Column) {
@@ -193,7 +206,7 @@ func (p *purge) purgeCell(c *Cell, over Deletion) bool {
 
 func (p *purge) Close() {
 	p.Iterator.Close()
-	*p = purge{shadow: p.shadow, ready: p.ready[:0], body: p.body}
+	*p = purge{shadow: p.shadow, ready: p.ready[:0], body: pooled(p.body)}
 	purges.Put(p)
 }
 

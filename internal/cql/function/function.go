@@ -13,6 +13,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
+	"github.com/anillodb/anillo/internal/cql/value"
 	"github.com/anillodb/anillo/internal/schema"
 )
 
@@ -32,12 +33,22 @@ type Function struct {
 	// generate reads the clock or makes random bits.
 	compute  computation
 	generate func(env *statement.Env) []byte
+	// parsesJSON marks one that takes far more memory than its argument and its result.
+	parsesJSON bool
 }
 
 type computation func(args [][]byte) ([]byte, error)
 
 // Pure reports whether equal arguments always give equal results.
 func (f *Function) Pure() bool { return f.generate == nil }
+
+// WorkBytes estimates the memory that a call takes while it runs.
+func (f *Function) WorkBytes(args [][]byte) int {
+	if f.parsesJSON {
+		return value.ParsedBytes(args[0])
+	}
+	return 0
+}
 
 // Call applies f. Its errors are for the client.
 func (f *Function) Call(env *statement.Env, args [][]byte) ([]byte, error) {

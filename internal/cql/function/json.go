@@ -34,11 +34,13 @@ func fromJSON(c *Call) (*Function, error) {
 	if t == nil {
 		return nil, cqlerr.Invalid("%s() cannot be used in the selection clause of a SELECT statement", name)
 	}
-	return mayFail(name, schema.Text, t, func(text []byte) ([]byte, error) {
+	f := mayFail(name, schema.Text, t, func(text []byte) ([]byte, error) {
 		document, err := value.ParseJSON(text)
 		if err != nil {
 			return nil, fmt.Errorf("Could not decode JSON string '%s': %w", text, err)
 		}
 		return document.Value(t)
-	}), nil
+	})
+	f.parsesJSON = true
+	return f, nil
 }

@@ -48,6 +48,9 @@ func (j *jsonRow) values(req *statement.Request, table *schema.Table) ([][]byte,
 	if text == nil || value.IsUnset(text) {
 		return nil, errNullDocument
 	}
+	if err := req.Memory.Fit(value.ParsedBytes(text)); err != nil {
+		return nil, err
+	}
 	document, err := value.ParseJSON(text)
 	switch {
 	case err != nil:

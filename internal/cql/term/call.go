@@ -29,6 +29,9 @@ func (c *call) Eval(req *statement.Request) ([]byte, error) {
 	if slices.ContainsFunc(args, value.IsUnset) {
 		return nil, cqlerr.Invalid("Invalid unset value for argument in call to function %s", c.function.Name)
 	}
+	if err := req.Memory.Fit(c.function.WorkBytes(args)); err != nil {
+		return nil, err
+	}
 	return c.function.Call(c.env, args)
 }
 

@@ -29,6 +29,23 @@ func ParseJSON(text []byte) (JSON, error) {
 	return readJSON(jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true)))
 }
 
+// ParsedBytes estimates the memory that ParseJSON takes.
+func ParsedBytes[T string | []byte](text T) int {
+	const valueBytes = 128 // a JSON, with its share of the spare room in a slice
+	values, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ',' || c == '[' || c == '{'):
+			values++
+		}
+	}
+	return len(text) + valueBytes*values
+}
+
 func readJSON(d *jsontext.Decoder) (JSON, error) {
 	token, err := d.ReadToken()
 	if err != nil {

@@ -4,13 +4,14 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"time"
 
+	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
-	"github.com/anillodb/anillo/internal/wait"
 )
 
 // An intent holds an item for an attempt, and says what the item becomes if that commits.
@@ -45,7 +46,7 @@ func (s *Store) committedItem(ctx context.Context, t *catalog.Table, p place, he
 	case v == committed:
 		return i.next, nil
 	case v == aborted:
-		err = s.release(ctx, t, p, i.attempt, aborted)
+		err = s.release(ctx, t, p, i.attempt, aborted, nil)
 	}
 	return held.item, err
 }
@@ -65,11 +66,11 @@ func (s *Store) clear(ctx context.Context, t *catalog.Table, p place, encoded []
 	case v == undecided:
 		return conflict{i.token}
 	}
-	return s.release(ctx, t, p, i.attempt, v)
+	return s.release(ctx, t, p, i.attempt, v, nil)
 }
 
 // release carries out a verdict on an item, if the attempt still holds it.
-func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attempt, v verdict) error {
+func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attempt, v verdict, memory *budget.Reservation) error {
 	until := untilChosen
 	if v == committed {
 		// The verdict may expire afterwards, so no backup must find the intent without the item.
@@ -77,7 +78,7 @@ func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attemp
 		s.gate.Enter()
 		defer s.gate.Exit()
 	}
-	return s.edit(ctx, t, p, until, nil, func(e *edit) error {
+	return s.edit(ctx, t, p, until, memory, func(e *edit) error {
 		if e.intent == nil {
 			return nil
 		}
@@ -86,11 +87,23 @@ func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attemp
 			return err
 		}
 		if v == committed {
+			if err := e.claim.Cover(replaceBytes(e, i.next)); err != nil {
+				return err
+			}
 			err = e.replace(i.next, false)
 		}
 		e.cells = append(e.cells, s.cell(intentColumn, nil, e.timestamp))
 		return err
 	})
+}
+
+// replaceBytes is what an edit holds that makes next the item.
+func replaceBytes(e *edit, next item.Stored) int {
+	size := itemCopies * len(next)
+	if derives(e.table) {
+		size += item.DecodedBytes(e.item.JSON()) + item.DecodedBytes(next.JSON())
+	}
+	return size
 }
 
 // A member is an item of a transaction.
@@ -101,8 +114,8 @@ type member struct {
 	wave int
 }
 
-// recoveryWave is how many members of unknown size are released side by side.
-const recoveryWave = 8
+// finishPatience is how long the outbox's finish of a transaction waits for memory, before it is tried again later.
+const finishPatience = 2 * time.Second
 
 func encodeFinish(a attempt, members []member) []byte {
 	b := binary.AppendUvarint(a.append([]byte{finishMessage}), uint64(len(members)))
@@ -119,12 +132,15 @@ func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
 	a := readAttempt(r)
 	members := make([]member, r.Count())
 	for i := range members {
-		members[i] = member{table: r.String(), place: place{table: r.ID(), key: row.Key(r.Bytes()), clustering: r.Bytes()}, wave: i / recoveryWave}
+		members[i] = member{table: r.String(), place: place{table: r.ID(), key: row.Key(r.Bytes()), clustering: r.Bytes()}}
 	}
 	if r.Err() != nil {
 		return r.Err()
 	}
-	if err := s.releaseAll(ctx, a, members, committed); err != nil {
+	var memory budget.Reservation
+	memory.Begin(&s.Budget().Clients, finishPatience)
+	defer memory.End()
+	if err := s.releaseWave(ctx, a, members, committed, &memory); err != nil {
 		return err
 	}
 	found, err := s.lookUp(ctx, a)
@@ -134,23 +150,24 @@ func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
 	return err
 }
 
+// releaseAll is for the attempt's own request, and never waits for memory.
 func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v verdict) (err error) {
 	for len(members) > 0 {
 		n := 1
 		for n < len(members) && members[n].wave == members[0].wave {
 			n++
 		}
-		err = errors.Join(err, s.releaseWave(ctx, a, members[:n], v))
+		err = errors.Join(err, s.releaseWave(ctx, a, members[:n], v, nil))
 		members = members[n:]
 	}
 	return err
 }
 
-func (s *Store) releaseWave(ctx context.Context, a attempt, members []member, v verdict) error {
-	return errors.Join(wait.AllOn(ctx, s.members.Go, len(members), func(i int) error {
+func (s *Store) releaseWave(ctx context.Context, a attempt, members []member, v verdict, memory *budget.Reservation) error {
+	return errors.Join(memory.All(ctx, s.members.Go, len(members), func(i int) error {
 		t, err := s.Catalog.Current(members[i].table, members[i].place.table)
 		if err == nil {
-			err = s.release(ctx, t, members[i].place, a, v)
+			err = s.release(ctx, t, members[i].place, a, v, memory)
 		}
 		return unlessDropped(err)
 	})...)

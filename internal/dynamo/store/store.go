@@ -119,10 +119,14 @@ func cellUpdate(table row.TableID, key row.Key, clustering []byte, cells ...row.
 		w.Add(&cells[i])
 	}
 	entries := row.AppendEntry(make([]byte, 0, size+len(clustering)), &row.Entry{Clustering: clustering, Body: w.Body})
-	*scratch = w.Body
-	bodies.Put(scratch)
+	if cap(w.Body) <= maxPooledBody {
+		*scratch = w.Body
+		bodies.Put(scratch)
+	}
 	return row.Update{Table: table, Key: key, Entries: entries}
 }
+
+const maxPooledBody = 64 << 10
 
 var bodies = sync.Pool{New: func() any { return new([]byte) }}
 

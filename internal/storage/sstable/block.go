@@ -53,7 +53,7 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 func (s *scratch) release() {
-	if cap(s.frame)+cap(s.contents) <= maxPooledBytes {
+	if cap(s.frame)+cap(s.contents)+cap(s.unpacker.body) <= maxPooledBytes {
 		scratches.Put(s)
 	}
 }

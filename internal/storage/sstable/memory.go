@@ -45,17 +45,18 @@ func (c *charges) coverBlock(frame []byte, offset int64) error {
 	if len(frame) < frameOverhead {
 		return nil
 	}
-	size, compressed := uint64(len(frame)), schema.Codec(frame[tagOffset]&0x0F) != schema.Uncompressed
-	if compressed {
+	size := uint64(len(frame))
+	if schema.Codec(frame[tagOffset]&0x0F) != schema.Uncompressed {
 		size, _ = binary.Uvarint(frame[frameHeadBytes:])
 	}
 	if size <= uncountedBytes || size > maxBlockBytes || !sealed(offset, frame) {
 		return nil
 	}
-	if err := c.block.Cover(int(size)); err != nil || !compressed {
+	if err := c.block.Cover(int(size)); err != nil {
 		return err
 	}
-	return c.scratch.Cover(int(size))
+	// The contents, and then each entry as it is put together. The window stands for part of that.
+	return c.scratch.Cover(2*int(size) - len(frame))
 }
 
 func (c *charges) release() {
