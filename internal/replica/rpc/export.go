@@ -218,11 +218,9 @@ func (e *Endpoint) serveChunk(ctx context.Context, request transport.Request, _ 
 	if x == nil {
 		return Reply{}, errNoExport
 	}
-	reply, err := x.await(ctx, taken, number)
-	if err != nil {
+	if err := x.answer(ctx, request.Responder, taken, number); err != nil {
 		return Reply{}, err
 	}
-	request.Responder.Answer(reply, nil) // the connection's own buffer would be one more copy
 	return Reply{}, transport.ErrAnswerLater
 }
 

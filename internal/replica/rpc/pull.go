@@ -5,8 +5,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -51,15 +51,20 @@ type request struct {
 }
 
 type answer struct {
-	body []byte
+	body *bytes.Buffer // from bodies
 	err  error
 }
+
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Receive implements transport.Receiver.
 func (r *request) Receive(_ ring.NodeID, reply []byte, err error) {
 	body, err := CutStatus(reply, err)
+	kept := bodies.Get().(*bytes.Buffer)
+	kept.Reset()
+	kept.Write(body)
 	select {
-	case r.answers <- answer{bytes.Clone(body), err}:
+	case r.answers <- answer{kept, err}:
 	default:
 	}
 }
@@ -76,7 +81,7 @@ func (s Source) send(verb transport.Verb, payload []byte) *request {
 }
 
 // await returns the answer to the first of some requests that were sent in order.
-func (s Source) await(ctx context.Context, requests ...*request) ([]byte, error) {
+func (s Source) await(ctx context.Context, requests ...*request) (*bytes.Buffer, error) {
 	for patience := resendAfter; ; patience *= 2 {
 		select {
 		case a := <-requests[0].answers:
@@ -104,23 +109,25 @@ func overdue(requests []*request) []*request {
 	return slices.DeleteFunc(slices.Clone(requests[:end]), answered)
 }
 
-func (s Source) call(ctx context.Context, verb transport.Verb, payload []byte) (body []byte, err error) {
+func (s Source) call(ctx context.Context, verb transport.Verb, payload []byte) (*codec.Reader, error) {
+	var body *bytes.Buffer
 	attempt := func() (err error) {
 		body, err = s.await(ctx, s.send(verb, payload))
 		return err
 	}
-	err = brokenBackoff.Retry(ctx, attempt, Silent)
-	return body, err
+	if err := brokenBackoff.Retry(ctx, attempt, Silent); err != nil {
+		return nil, err
+	}
+	return codec.NewReader(body.Bytes()), nil
 }
 
 // Measure returns an estimate of the bytes that the source would export of each table of some extents, in order.
 func (s Source) Measure(ctx context.Context, extents []replica.Extent) ([]int64, error) {
-	body, err := s.call(ctx, VerbMeasure, replica.AppendExtents(nil, extents...))
+	in, err := s.call(ctx, VerbMeasure, replica.AppendExtents(nil, extents...))
 	if err != nil {
 		return nil, err
 	}
 	var sizes []int64
-	in := codec.NewReader(body)
 	for _, extent := range extents {
 		for range extent.Tables {
 			sizes = append(sizes, int64(in.Uvarint()))
@@ -144,13 +151,13 @@ func (s Source) Pull(ctx context.Context, extents []replica.Extent, read func(*P
 			s.tellLease(id, true)
 		}
 	})
-	return read(&PartReader{in: bufio.NewReader(&chunkReader{Source: s, ctx: ctx, id: id})})
+	return read(&PartReader{in: bufio.NewReader(&chunkReader{Source: s, ctx: ctx, id: id, unread: new(bytes.Buffer)})})
 }
 
 func (s Source) begin(ctx context.Context, payload []byte) error {
 	for {
-		body, err := s.call(ctx, VerbExport, payload)
-		if err != nil || codec.NewReader(body).Bool() {
+		in, err := s.call(ctx, VerbExport, payload)
+		if err != nil || in.Bool() {
 			return err
 		}
 		if err := wait.Sleep(ctx, busyDelay); err != nil {
@@ -169,38 +176,35 @@ type chunkReader struct {
 	Source
 	ctx    context.Context //nolint:containedctx // lives for one pull
 	id     uuid.UUID
-	unread []byte
+	unread *bytes.Buffer
 	next   uint64     // the number of the chunk after that
 	asked  []*request // from next on
 }
 
 func (r *chunkReader) Read(p []byte) (int, error) {
-	if len(r.unread) == 0 {
+	if r.unread.Len() == 0 {
 		if err := brokenBackoff.Retry(r.ctx, r.takeNext, Silent); err != nil {
 			return 0, err
 		}
 	}
-	if len(r.unread) == 0 {
-		return 0, io.EOF
-	}
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
-	return n, nil
+	return r.unread.Read(p) // an empty chunk is the end
 }
 
-func (r *chunkReader) takeNext() (err error) {
+func (r *chunkReader) takeNext() error {
 	// The window opens by degrees, so that a short export costs few messages.
 	const growth = 4
 	for uint64(len(r.asked)) < min(1+growth*r.next, windowChunks) {
 		r.asked = append(r.asked, r.send(VerbChunk, encodeChunkRequest(r.id, r.next, r.next+uint64(len(r.asked)))))
 	}
-	r.unread, err = r.await(r.ctx, r.asked...)
+	chunk, err := r.await(r.ctx, r.asked...)
 	if err != nil {
 		r.asked = nil // the others have met the same fate
 		return err
 	}
 	r.asked = r.asked[1:]
-	if len(r.unread) > 0 {
+	bodies.Put(r.unread)
+	r.unread = chunk
+	if chunk.Len() > 0 {
 		r.next++
 	}
 	return nil

@@ -3,11 +3,12 @@ package rpc
 import (
 	"context"
 	"errors"
-	"io"
 	"sync"
 
+	"github.com/anillodb/anillo/internal/cluster/transport"
 	"github.com/anillodb/anillo/internal/codec"
 	"github.com/anillodb/anillo/internal/inline"
+	"github.com/anillodb/anillo/internal/wait"
 )
 
 var errTaken = errors.New("the chunk has been taken")
@@ -19,29 +20,34 @@ type window struct {
 	chunkBytes int
 	filling    []byte        // the writer's alone; a reply to VerbChunk
 	room       inline.Signal // woken when chunks are dropped
+	// sending lets one chunk at a time wait on the connection, so that other replies pass between them.
+	sending wait.Semaphore
 
 	mu     sync.Mutex
 	chunks map[uint64]*chunk // those that are made or asked for
 	taken  uint64            // all before it have arrived
 	made   uint64
+	spare  [][]byte      // the memory of dropped chunks
 	ended  chan struct{} // closed after the last chunk is made
 	err    error         // why that was the last
 }
 
 type chunk struct {
-	reply []byte
+	reply []byte // nil again once it is dropped
 	made  chan struct{}
 }
 
 func newWindow(ctx context.Context, chunkBytes int) *window {
-	return &window{ctx: ctx, chunkBytes: chunkBytes, room: inline.NewSignal(), chunks: map[uint64]*chunk{}, ended: make(chan struct{})}
+	return &window{
+		ctx: ctx, chunkBytes: chunkBytes, room: inline.NewSignal(), sending: wait.NewSemaphore(1),
+		chunks: map[uint64]*chunk{}, ended: make(chan struct{}),
+	}
 }
 
 func (w *window) Write(p []byte) (int, error) {
-	const statusBytes = 1
 	for rest := p; len(rest) > 0; {
 		if w.filling == nil {
-			w.filling = append(make([]byte, 0, statusBytes+w.chunkBytes), statusOK)
+			w.filling = append(w.buffer(), statusOK)
 		}
 		n := min(len(rest), cap(w.filling)-len(w.filling))
 		w.filling = append(w.filling, rest[:n]...)
@@ -54,6 +60,19 @@ func (w *window) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+func (w *window) buffer() []byte {
+	const statusBytes = 1
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := len(w.spare) - 1
+	if last < 0 {
+		return make([]byte, 0, statusBytes+w.chunkBytes)
+	}
+	buffer := w.spare[last]
+	w.spare = w.spare[:last]
+	return buffer[:0]
 }
 
 // publish makes a chunk of what has been written, once there is room for it.
@@ -109,6 +128,9 @@ func (w *window) claim(taken, number uint64) (*chunk, error) {
 		return nil, codec.ErrMalformed
 	}
 	for ; w.taken < taken; w.taken++ {
+		dropped := w.chunks[w.taken]
+		w.spare = append(w.spare, dropped.reply)
+		dropped.reply = nil
 		delete(w.chunks, w.taken)
 		w.room.Wake()
 	}
@@ -118,11 +140,11 @@ func (w *window) claim(taken, number uint64) (*chunk, error) {
 	return w.chunk(number), nil
 }
 
-// await returns the reply that carries a chunk, which must not be changed.
-func (w *window) await(ctx context.Context, taken, number uint64) ([]byte, error) {
+// answer sends a chunk once it has been made. With an error it has sent nothing.
+func (w *window) answer(ctx context.Context, to transport.Responder, taken, number uint64) error {
 	c, err := w.claim(taken, number)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if !closed(c.made) {
 		inline.Leave(ctx)
@@ -131,12 +153,29 @@ func (w *window) await(ctx context.Context, taken, number uint64) ([]byte, error
 	case <-c.made:
 	case <-w.ended:
 	case <-ctx.Done():
-		return nil, io.ErrClosedPipe
+		return ctx.Err()
 	}
 	if closed(c.made) {
-		return c.reply, nil
+		return w.send(ctx, to, c)
 	}
-	return []byte{statusOK}, w.err
+	if w.err == nil {
+		to.Answer([]byte{statusOK}, nil)
+	}
+	return w.err
+}
+
+func (w *window) send(ctx context.Context, to transport.Responder, c *chunk) error {
+	if err := w.sending.Acquire(ctx); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if c.reply == nil {
+		w.sending.Release()
+		return errTaken
+	}
+	to.AnswerLong(c.reply, w.sending.Release)
+	return nil
 }
 
 func closed(c <-chan struct{}) bool {
