@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster"
@@ -263,6 +264,7 @@ func TestATargetKeepsATombstoneUntilTheOlderRowsHaveCome(t *testing.T) {
 func TestASourceLetsGoOfItsFilesWhenTheTargetIsGone(t *testing.T) {
 	simulateOneCopy(t, func(w *world) {
 		pinned := func() int {
+			synctest.Wait() // files are deleted in the background
 			live := 0
 			for _, id := range w.Node("a").Replica.Store().Tables() {
 				stats, _ := w.Node("a").Replica.Store().Stats(id)

@@ -113,6 +113,9 @@ func TestGrowingFromOneToFiveAndBackToThreeLosesNothing(t *testing.T) {
 			t.Errorf("%s owns %.3f of the ring", n.Address, n.Owns)
 		}
 	}
+	if nodes[4].metrics()["anillo_move_received_bytes_total"] == 0 {
+		t.Error("the last node has joined without taking in a file")
+	}
 	for _, p := range nodes[1:3] {
 		clients.goOn()
 		p.leaving.Store(true)
