@@ -3,6 +3,7 @@ package row
 import (
 	"bytes"
 	"slices"
+	"sort"
 )
 
 // KeyRanges is a set of keys, as ranges that are in order and do not overlap. The nil set is empty.
@@ -44,4 +45,25 @@ func (s KeyRanges) Intersect(other KeyRanges) (both KeyRanges) {
 		}
 	}
 	return both
+}
+
+// Complement returns the keys that are not in the set.
+func (s KeyRanges) Complement() (rest KeyRanges) {
+	var start Key
+	for _, r := range s {
+		if len(r.Start) > 0 {
+			rest = append(rest, KeyRange{Start: start, End: r.Start})
+		}
+		if len(r.End) == 0 {
+			return rest
+		}
+		start = r.End
+	}
+	return append(rest, KeyRange{Start: start})
+}
+
+// Contains reports whether a key is in the set.
+func (s KeyRanges) Contains(key Key) bool {
+	i := sort.Search(len(s), func(i int) bool { return s[i].Reaches(key) })
+	return i < len(s) && s[i].Contains(key)
 }

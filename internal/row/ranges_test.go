@@ -30,6 +30,9 @@ func TestKeyRangesAreSets(t *testing.T) {
 			holding := func(ranges []row.KeyRange) int {
 				return len(slices.DeleteFunc(slices.Clone(ranges), func(r row.KeyRange) bool { return !r.Contains(row.TokenKey(token)) }))
 			}
+			if key, in := row.TokenKey(token), holding(a) > 0; union.Contains(key) != in || union.Complement().Contains(key) == in {
+				t.Fatalf("token %d: %x has the complement %x", token, union, union.Complement())
+			}
 			if holding(union) != min(holding(a), 1) || holding(both) != min(holding(a), holding(b), 1) {
 				t.Fatalf("token %d: %x and %x give %x and %x", token, a, b, union, both)
 			}

@@ -43,7 +43,7 @@ func (s *Store) moveAllIn(ctx context.Context, e *edit, orphans []Orphan) error 
 		}
 		kept := whole
 		if orphan.Keep != nil {
-			kept = whole.trim(ctx, complement(coalesce(orphan.Keep)))
+			kept = whole.trim(ctx, row.Union(orphan.Keep...).Complement())
 		}
 		if kept == whole || kept != nil && s.newFormats() {
 			e.created = append(e.created, kept)

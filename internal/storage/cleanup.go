@@ -18,7 +18,7 @@ func (s *Store) Cleanup(ctx context.Context, keep map[row.TableID][]row.KeyRange
 		var pending []*cleanup
 		for id, ranges := range keep {
 			t, err := s.table(id)
-			drop := complement(coalesce(ranges))
+			drop := row.Union(ranges...).Complement()
 			if err == nil && len(drop) > 0 {
 				pending = append(pending, &cleanup{table: t, drop: drop, trimmed: map[*file]*file{}})
 			}
@@ -43,7 +43,7 @@ func (s *Store) Cleanup(ctx context.Context, keep map[row.TableID][]row.KeyRange
 // A cleanup is one table's part of a [Store.Cleanup].
 type cleanup struct {
 	table *table
-	drop  []row.KeyRange
+	drop  row.KeyRanges
 	// trimmed remembers what becomes of each file, since a compaction may make the cleanup start again.
 	trimmed map[*file]*file
 }

@@ -24,9 +24,9 @@ const (
 type file struct {
 	reader // yields only the keys that count
 	*handle
-	depth int            // of its shard
-	keep  []row.KeyRange // in order; nil if every key counts
-	live  int64          // about how many of its bytes count
+	depth int           // of its shard
+	keep  row.KeyRanges // nil if every key counts
+	live  int64         // about how many of its bytes count
 
 	replaced atomic.Bool // the table no longer has it
 	busy     bool        // an input of a running job; guarded by Store.mu

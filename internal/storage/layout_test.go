@@ -39,7 +39,7 @@ func (n *node) load(partitions int) {
 
 func (n *node) giveUp(keys row.KeyRange) {
 	n.t.Helper()
-	must(n.t, n.Cleanup(n.t.Context(), map[row.TableID][]row.KeyRange{n.def.Storage: complement([]row.KeyRange{keys})}))
+	must(n.t, n.Cleanup(n.t.Context(), map[row.TableID][]row.KeyRange{n.def.Storage: row.Union(keys).Complement()}))
 }
 
 // expectAllBut checks what load wrote.
@@ -267,7 +267,7 @@ func TestAdoptKeepsOnlyTheGivenRanges(t *testing.T) {
 			n.held.Store(held)
 			must(t, errors.Join(n.open(), vfs.WriteFile(n.mem, "orphan", contents)))
 			mark := n.Tail()
-			orphan := Orphan{Path: "orphan", Keep: complement([]row.KeyRange{aThird})}
+			orphan := Orphan{Path: "orphan", Keep: row.Union(aThird).Complement()}
 			must(t, n.Adopt(t.Context(), map[row.TableID][]Orphan{n.def.Storage: {orphan}}))
 			for range 2 {
 				n.expectAllBut(partitions, aThird)

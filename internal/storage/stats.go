@@ -45,7 +45,7 @@ type FileStats struct {
 	Level int
 	Path  string
 	// Keep, unless nil, lists the only keys of the file that count. The others have been given up.
-	Keep    []row.KeyRange
+	Keep    row.KeyRanges
 	Damaged bool // found to be, so far
 }
 
@@ -58,7 +58,7 @@ func (f *FileStats) Kept(total int64) int64 {
 }
 
 // Counts reports whether a key is one that the file has not given up.
-func (f *FileStats) Counts(key row.Key) bool { return f.Keep == nil || containsKey(f.Keep, key) }
+func (f *FileStats) Counts(key row.Key) bool { return f.Keep == nil || f.Keep.Contains(key) }
 
 // Usage describes a store's memory and disk.
 type Usage struct {

@@ -236,8 +236,12 @@ func TestLeveledTableSettlesIntoOneRun(t *testing.T) {
 			n.expect(p, fmt.Sprint(2*partitions+p))
 		}
 		stats := n.stats()
-		if stats.FilesPerRead[1] < partitions*9/10 || len(stats.Files) < 5 || stats.Files[0].Level == 0 {
-			t.Errorf("files per read %v in %d files", stats.FilesPerRead, len(stats.Files))
+		var inRun int64
+		for _, f := range stats.Files {
+			inRun += int64(f.Level) * f.Size
+		}
+		if stats.FilesPerRead[1] < partitions*9/10 || len(stats.Files) < 5 || inRun < fileBytes(stats)*9/10 {
+			t.Errorf("files per read %v in %d files, with %d bytes in level 1", stats.FilesPerRead, len(stats.Files), inRun)
 		}
 	})
 }

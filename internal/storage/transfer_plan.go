@@ -22,20 +22,20 @@ const (
 // A share is what is wanted of one file. Sizes are estimated from tokens, which are spread evenly.
 type share struct {
 	*file
-	wanted  []row.KeyRange // not empty
-	density float64        // bytes for each token
+	wanted  row.KeyRanges // not empty
+	density float64       // bytes for each token
 }
 
 // sharesOf leaves out the files that have none of a selection.
 func sharesOf(files []*file, keys Selection) (shares []share) {
 	for _, f := range files {
-		counted := []row.KeyRange{{Start: keyAt(compaction.Position(f.meta.First)), End: keyAfter(compaction.Position(f.meta.Last))}}
+		counted := row.KeyRanges{{Start: keyAt(compaction.Position(f.meta.First)), End: keyAfter(compaction.Position(f.meta.Last))}}
 		if f.keep != nil {
-			counted = intersect(counted, f.keep)
+			counted = counted.Intersect(f.keep)
 		}
-		wanted := intersect(counted, keys.Wanted)
+		wanted := counted.Intersect(keys.Wanted)
 		if len(wanted) > 0 {
-			spread := max(width(intersect(counted, keys.Held)), width(wanted))
+			spread := max(width(counted.Intersect(keys.Held)), width(wanted))
 			shares = append(shares, share{file: f, wanted: wanted, density: float64(f.live) / spread})
 		}
 	}
@@ -135,7 +135,7 @@ func positionsOf(r row.KeyRange) (first, last uint64) {
 }
 
 // width counts the tokens of some ranges.
-func width(ranges []row.KeyRange) (tokens float64) {
+func width(ranges row.KeyRanges) (tokens float64) {
 	for _, r := range ranges {
 		first, last := positionsOf(r)
 		tokens += float64(last-first) + 1
@@ -144,10 +144,10 @@ func width(ranges []row.KeyRange) (tokens float64) {
 }
 
 // splitAfter divides ranges into the keys up to and including a position, and the others.
-func splitAfter(ranges []row.KeyRange, last uint64) (before, after []row.KeyRange) {
+func splitAfter(ranges row.KeyRanges, last uint64) (before, after row.KeyRanges) {
 	bound := keyAfter(last)
 	if bound == nil {
 		return ranges, nil
 	}
-	return intersect(ranges, []row.KeyRange{{End: bound}}), intersect(ranges, []row.KeyRange{{Start: bound}})
+	return ranges.Intersect(row.KeyRanges{{End: bound}}), ranges.Intersect(row.KeyRanges{{Start: bound}})
 }

@@ -70,7 +70,7 @@ func TestAnExportIsMostlyWholeFilesAndWritesNothing(t *testing.T) {
 		n.load(partitions)
 		n.compact()
 		size, created := fileBytes(n.stats()), n.countSSTableWrites()
-		target, files := n.exportTo(complement([]row.KeyRange{aThird}), func() {})
+		target, files := n.exportTo(row.Union(aThird).Complement(), func() {})
 		target.expectAllBut(partitions, aThird)
 		whole, cut := files.sizes()
 		if wanted := size * 2 / 3; cut > wanted/10 || whole+cut > wanted+wanted/wasteShare || created.Load() > 0 {
@@ -84,7 +84,7 @@ func TestAFileThatSpansSeveralRangesTravelsOnce(t *testing.T) {
 	withNode(t, manual("t"), func(t *testing.T, n *node) {
 		n.load(partitions)
 		aTwentieth := row.KeyRange{Start: row.TokenKey(0), End: row.TokenKey(math.MaxInt64 / 10)}
-		target, files := n.exportTo(complement([]row.KeyRange{aTwentieth}), func() {})
+		target, files := n.exportTo(row.Union(aTwentieth).Complement(), func() {})
 		target.expectAllBut(partitions, aTwentieth)
 		if whole, cut := files.sizes(); whole != fileBytes(n.stats()) || cut != 0 {
 			t.Errorf("of %d bytes, %d went whole and %d cut", fileBytes(n.stats()), whole, cut)

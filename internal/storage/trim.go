@@ -10,15 +10,15 @@ import (
 // trimmed reads only some ranges of an SSTable.
 type trimmed struct {
 	reader
-	keep []row.KeyRange
+	keep row.KeyRanges
 }
 
 func (t trimmed) MayContain(ctx context.Context, key row.Key) bool {
-	return containsKey(t.keep, key) && t.reader.MayContain(ctx, key)
+	return t.keep.Contains(key) && t.reader.MayContain(ctx, key)
 }
 
 func (t trimmed) Cursor(ctx context.Context, q *row.Query) row.Cursor {
-	if !containsKey(t.keep, q.Key) {
+	if !t.keep.Contains(q.Key) {
 		return row.Partitions(nil)
 	}
 	return t.reader.Cursor(ctx, q)
@@ -32,14 +32,14 @@ func (t trimmed) Stream(keys row.KeyRange) row.Cursor { return t.chain(keys, t.r
 
 func (t trimmed) chain(keys row.KeyRange, open func(row.KeyRange) row.Cursor) row.Cursor {
 	var parts []func() row.Cursor
-	for _, part := range intersect(t.keep, []row.KeyRange{keys}) {
+	for _, part := range t.keep.Intersect(row.KeyRanges{keys}) {
 		parts = append(parts, func() row.Cursor { return open(part) })
 	}
 	return newChain(parts)
 }
 
-// keeping returns the file with only some coalesced ranges, all of which it keeps now. It takes no reference.
-func (f *file) keeping(keep []row.KeyRange, live int64) *file {
+// keeping returns the file with only some ranges, all of which it keeps now. It takes no reference.
+func (f *file) keeping(keep row.KeyRanges, live int64) *file {
 	whole := f.reader
 	if t, ok := whole.(trimmed); ok {
 		whole = t.reader
@@ -47,13 +47,13 @@ func (f *file) keeping(keep []row.KeyRange, live int64) *file {
 	return &file{reader: trimmed{whole, keep}, handle: f.handle, depth: f.depth, keep: keep, live: live}
 }
 
-// trim returns the file as it is without some coalesced ranges: itself if it has nothing there, and nil if it has nothing else.
-func (f *file) trim(ctx context.Context, drop []row.KeyRange) *file {
+// trim returns the file as it is without some ranges: itself if it has nothing there, and nil if it has nothing else.
+func (f *file) trim(ctx context.Context, drop row.KeyRanges) *file {
 	_, lostWidth := f.occupied(ctx, drop)
 	if lostWidth == 0 {
 		return f
 	}
-	kept, keptWidth := f.occupied(ctx, complement(drop))
+	kept, keptWidth := f.occupied(ctx, drop.Complement())
 	if keptWidth == 0 {
 		return nil
 	}
@@ -62,11 +62,11 @@ func (f *file) trim(ctx context.Context, drop []row.KeyRange) *file {
 	return f.keeping(kept, max(int64(share*float64(f.live)), 1))
 }
 
-// occupied returns the parts of some coalesced ranges in which the file has a key that counts, or cannot
+// occupied returns the parts of some ranges in which the file has a key that counts, or cannot
 // show that it has none. It also says how many tokens of them lie between its first key and its last.
-func (f *file) occupied(ctx context.Context, ranges []row.KeyRange) (parts []row.KeyRange, tokens float64) {
+func (f *file) occupied(ctx context.Context, ranges row.KeyRanges) (parts row.KeyRanges, tokens float64) {
 	if f.keep != nil {
-		ranges = intersect(ranges, f.keep)
+		ranges = ranges.Intersect(f.keep)
 	}
 	bounds := row.KeyRange{Start: f.meta.First, End: f.meta.Last.Next()}
 	for _, keys := range ranges {
