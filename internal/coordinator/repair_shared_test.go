@@ -11,10 +11,12 @@ import (
 
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/cluster/metadata"
+	"github.com/anillodb/anillo/internal/cluster/ring"
 	"github.com/anillodb/anillo/internal/cluster/transport"
 	. "github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/replica"
+	"github.com/anillodb/anillo/internal/replica/rpc"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -346,4 +348,28 @@ func TestARepairThatBeginsBelowLevel5EndsAboveIt(t *testing.T) {
 		w.expectHeld("k", "v", "b", "c")
 		equal(t, "the first repair at level 5 reads all", w.readByRepair() >= all*9/10, true)
 	})
+}
+
+func TestADriverTakesSoManyRangesAndDropsThoseThatNobodyAsksAfter(t *testing.T) {
+	simulate(t, 2, 2, func(w *world) {
+		w.load(100)
+		assign := func(id replica.RepairID) error {
+			a := rpc.Assignment{
+				RepairStart: rpc.RepairStart{Repair: id, Tables: []row.TableID{w.table.Storage}},
+				Epoch:       w.State().Epoch, Span: repair.WholeRing, Nodes: []ring.NodeID{1, 2},
+			}
+			_, err := w.Node("a").Cluster.Transport().Call(w.ctx(), transport.Message{To: 2, Verb: rpc.VerbAssignRepair, Epoch: a.Epoch, Payload: a.Encode()})
+			return err
+		}
+		const maxJobs = 32
+		for id := range replica.RepairID(maxJobs) {
+			w.Must(assign(id + 1))
+		}
+		if err := assign(maxJobs + 1); err == nil || !strings.Contains(err.Error(), "already drives") {
+			t.Errorf("one more gives %v", err)
+		}
+		w.Must(assign(1))
+		time.Sleep(time.Minute)
+		w.Must(assign(maxJobs + 1))
+	}, func(c *Config) { c.RepairRate = 1 })
 }

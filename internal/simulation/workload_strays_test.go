@@ -68,7 +68,18 @@ func (w *strays) repair(n *simulation.Node, rng *rand.Rand) {
 
 func (w *strays) observe() {}
 
+// check judges what the storm has left, and then some more strays: a later repair that reads more can hide a miss.
 func (w *strays) check() {
+	w.checkOneRepair()
+	rng := w.NewRand()
+	for range 10 {
+		w.write(oneOf(rng, w.Nodes()...), rng)
+		time.Sleep(time.Millisecond)
+	}
+	w.checkOneRepair()
+}
+
+func (w *strays) checkOneRepair() {
 	table := w.State().Schema.Table(simulation.Keyspace, straysTable)
 	w.finally("a repair of the strays", func(n *simulation.Node) error {
 		_, err := n.Repair(table)

@@ -2,10 +2,13 @@ package replica
 
 import (
 	"encoding/hex"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
@@ -88,5 +91,35 @@ func TestCheckpointFormatIsFrozen(t *testing.T) {
 	got := hex.EncodeToString(encodeCheckpoints([]checkpoint{{repair: 1, at: 300}, {repair: 2, at: 5, void: true}}))
 	if want := "0000000000000001ac0200" + "00000000000000020501"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAPageOfRecentWritesEndsOnceEnoughOldOnesAreRead(t *testing.T) {
+	n := newNode(t, storage.SyncPeriodic)
+	const valueBytes = 64 << 10
+	for i := range 3 * maxSweptPageBytes / valueBytes {
+		n.must(n.Write(t.Context(), put(fmt.Sprint("old", i), strings.Repeat("v", valueBytes), 1)))
+	}
+	for i := range 5 {
+		n.must(n.Write(t.Context(), put(fmt.Sprint("new", i), "v", 2)))
+	}
+	request := PageRequest{Query: row.Query{Table: testTable.Storage, Limit: 1000}}
+	partitions := 0
+	for {
+		encoded, read, err := n.AppendPageSince(t.Context(), nil, &request, 2)
+		n.must(err)
+		if read > maxSweptPageBytes+2*valueBytes {
+			t.Fatalf("a page has read %d bytes", read)
+		}
+		page, err := DecodePage(&request.Query, encoded)
+		n.must(err)
+		partitions += len(page.Partitions)
+		if page.Next.End() {
+			break
+		}
+		page.Next.Continue(&request.Query)
+	}
+	if partitions != 5 {
+		t.Errorf("the pages have %d partitions, want 5", partitions)
 	}
 }
