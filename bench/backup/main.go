@@ -1,10 +1,10 @@
 //go:build linux
 
-// Command backup compares Anillo's backups with restic's of the same files, and
-// then follows a week of incrementals. It prints the tables of docs/backup.md, and
-// needs restic and GNU time.
+// Command backup prints the tables of docs/backup.md. It needs GNU time, and restic for the first.
 //
-//	go run ./bench/backup
+//	go run ./bench/backup         # beside restic on the same files, and then a week of incrementals
+//	go run ./bench/backup copies  # three replicas: what is read and stored
+//	go run ./bench/backup tables  # three replicas of many small tables
 package main
 
 import (
@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,6 +34,7 @@ import (
 const (
 	rowBytes         = 1000
 	rowsPerPartition = 20
+	createKeyspace   = "CREATE KEYSPACE b WITH replication = {'class': 'SimpleStrategy', 'replication_factor': %d}"
 )
 
 func must[T any](v T, err error) T {
@@ -94,10 +96,10 @@ type loader struct {
 	next   uint64
 }
 
-func newLoader(ctx context.Context, address string) *loader {
+func newLoader(ctx context.Context, address string, factor int) *loader {
 	l := &loader{conn: must(client.Dial(ctx, address, client.Options{})), rng: rand.NewChaCha8([32]byte{})}
 	params := &protocol.Params{Consistency: uint16(coordinator.One)}
-	must(l.conn.Query(ctx, "CREATE KEYSPACE b WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}", params))
+	must(l.conn.Query(ctx, fmt.Sprintf(createKeyspace, factor), params))
 	must(l.conn.Query(ctx, "CREATE TABLE b.events (source bigint, n int, body blob, PRIMARY KEY (source, n))", params))
 	batch := "BEGIN UNLOGGED BATCH "
 	for n := range rowsPerPartition {
@@ -114,7 +116,7 @@ func (l *loader) add(ctx context.Context, bytes int) {
 		for i := range bodies {
 			bodies[i] = '0' + bodies[i]%64
 		}
-		params := &protocol.Params{Consistency: uint16(coordinator.One)}
+		params := &protocol.Params{Consistency: uint16(coordinator.All)}
 		for n := range rowsPerPartition {
 			params.Values = append(params.Values, binary.BigEndian.AppendUint64(nil, l.next), bodies[n*rowBytes:][:rowBytes])
 		}
@@ -167,6 +169,8 @@ func week(host string, full repo.Backup, grow func()) {
 func main() {
 	parent := flag.String("dir", os.TempDir(), "where to work, with room for five times the data")
 	megabytes := flag.Int("mb", 2000, "the size of the data")
+	tables := flag.Int("tables", 1000, "the smaller number of tables")
+	address := flag.String("address", "127.0.0.1", "the first of three loopback addresses for a cluster")
 	flag.Parse()
 	dir := must(filepath.Abs(must(os.MkdirTemp(*parent, "bench-backup-"))))
 	defer os.RemoveAll(dir)
@@ -175,11 +179,25 @@ func main() {
 	}
 	must(0, os.Chdir(dir))
 
-	ctx, node := context.Background(), must(anillo.Open(anillo.Config{Dir: "data", PeriodicSync: true}))
-	defer node.Close()
-	l, host := newLoader(ctx, node.CQLAddr()), node.AdminAddr()
-	l.add(ctx, *megabytes*1e6)
+	ctx, base := context.Background(), must(netip.ParseAddr(*address))
+	switch flag.Arg(0) {
+	case "":
+		measureAlone(ctx, *megabytes*1e6)
+	case "copies":
+		measureCopies(ctx, base, *megabytes*1e6)
+	case "tables":
+		measureTables(ctx, base, *tables)
+	default:
+		log.Panicf("there is no measurement %q", flag.Arg(0))
+	}
+}
+
+func measureAlone(ctx context.Context, bytes int) {
+	alone := must(anillo.Open(anillo.Config{Dir: "data", PeriodicSync: true}))
+	defer alone.Close()
+	l, host := newLoader(ctx, alone.CQLAddr(), 1), alone.AdminAddr()
+	l.add(ctx, bytes)
 	run("./anillo flush b --host %s", host)
 	settle()
-	week(host, compare(host), func() { l.add(ctx, *megabytes*1e4) })
+	week(host, compare(host), func() { l.add(ctx, bytes/100) })
 }

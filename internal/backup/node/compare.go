@@ -20,8 +20,8 @@ import (
 )
 
 type patchFile struct {
+	*backup.Patch
 	path string
-	size int64
 }
 
 // A comparer finds what the other replicas of some segments have in their snapshots, and this node has not in its own.
@@ -131,9 +131,17 @@ func (c *comparer) write(ctx context.Context, spec scanSpec) (*backup.Patch, err
 	if written == nil || err != nil {
 		return nil, err
 	}
-	p.mu.Lock()
-	p.patches[c.Table.Storage] = patchFile{path: path, size: written.Size}
-	p.mu.Unlock()
 	file := backup.File{Name: c.service.fileName(fmt.Sprint("patch-", c.Table.Storage)), Size: written.Size}
-	return &backup.Patch{File: file, Keys: lacking.Keys(), Oldest: written.MinTimestamp}, nil
+	described := &backup.Patch{File: file, Keys: lacking.Keys(), Oldest: written.MinTimestamp}
+	return p.keepPatch(c.Table.Storage, patchFile{Patch: described, path: path}), nil
+}
+
+// keepPatch returns the table's first patch. If a request comes twice, that may already be being read.
+func (p *pinned) keepPatch(table row.TableID, written patchFile) *backup.Patch {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.patches[table].Patch == nil {
+		p.patches[table] = written
+	}
+	return p.patches[table].Patch
 }

@@ -122,7 +122,7 @@ func (p *pinned) file(req backup.Request) (path string, size int64, err error) {
 	if !found || req.File != backup.PatchFile {
 		return "", 0, errNoFile
 	}
-	return patch.path, patch.size, nil
+	return patch.path, patch.File.Size, nil
 }
 
 // maxReadBytes bounds the answer to one read of a file.
