@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -45,5 +46,15 @@ func TestARowIsMeasuredAndChecked(t *testing.T) {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
 		}
+	}
+}
+
+func TestLocksAreProfiled(t *testing.T) {
+	var table strings.Builder
+	if err := run(t.Context(), []string{"-locks", "8", "-only", "counter-1", "-seconds", "0.1", "-base", claimAddresses(t)}, &table, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	if !regexp.MustCompile(`\n\| counter-1 \| [\d.,]+ \| [\d.]+ \| .* \| [\d.]+ \|\n`).MatchString(table.String()) {
+		t.Errorf("the table lacks its figures:\n%s", &table)
 	}
 }

@@ -108,7 +108,8 @@ func (s *Store) insert(buffers []*buffer, m row.Mutation) (grown int64) {
 	held.Lock()
 	defer func() { held.Unlock() }()
 	for i := range m {
-		if lock := s.shards.For(m[i].Key); lock != held { // only node-local tables mix tokens
+		lock := s.shards.For(m[i].Key)
+		if lock != held { // only node-local tables mix tokens
 			held.Unlock()
 			held = lock
 			held.Lock()
