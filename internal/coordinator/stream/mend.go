@@ -90,12 +90,8 @@ func (m *mender) mendTable(ctx context.Context, id row.TableID, gaps []replica.G
 		return err
 	}
 	failure := m.empty(ctx, table, parts)
-	for _, gap := range parts {
-		if gap.Emptied {
-			err := m.fill(ctx, table, gap)
-			failure = cmp.Or(failure, err)
-		}
-	}
+	emptied := slices.DeleteFunc(parts, func(gap replica.Gap) bool { return !gap.Emptied })
+	failure = cmp.Or(failure, m.fillAll(ctx, table, emptied))
 	if failure != nil {
 		return fmt.Errorf("%s: %w", table, failure)
 	}
@@ -184,8 +180,19 @@ func (m *mender) checkSources(ctx context.Context, table *schema.Table, gap repl
 	return m.repairer.NewSyncer(state.Epoch, t.From, nil).CheckReadable(ctx, table.Storage, gap.Span)
 }
 
-// fill copies an emptied gap from its sources, and forgets it.
-func (m *mender) fill(ctx context.Context, table *schema.Table, gap replica.Gap) error {
+// fillAll fills gaps together where that saves round trips, and otherwise one by one, so that none holds up another.
+func (m *mender) fillAll(ctx context.Context, table *schema.Table, gaps []replica.Gap) (failure error) {
+	if len(gaps) > 1 && m.cluster.State().Speaks(metadata.Level5) && m.fill(ctx, table, gaps...) == nil {
+		return nil
+	}
+	for _, gap := range gaps {
+		failure = cmp.Or(failure, m.fill(ctx, table, gap))
+	}
+	return failure
+}
+
+// fill copies emptied gaps from their sources, and forgets them.
+func (m *mender) fill(ctx context.Context, table *schema.Table, gaps ...replica.Gap) error {
 	// What this node acknowledged before is then either on another replica of its quorum, or refused there.
 	if !m.fenced {
 		if err := m.repairer.Fence(ctx); err != nil {
@@ -194,21 +201,30 @@ func (m *mender) fill(ctx context.Context, table *schema.Table, gap replica.Gap)
 		m.fenced = true
 	}
 	state := m.cluster.State()
-	t, err := m.transferOf(state, table, gap)
-	if err != nil {
+	var transfers []cluster.Transfer
+	for _, gap := range gaps {
+		t, err := m.transferOf(state, table, gap)
+		if err != nil {
+			return err
+		}
+		transfers = append(transfers, t)
+	}
+	if err := m.copyGaps(replica.Mending(ctx), state, table, transfers); err != nil {
 		return err
 	}
-	if err := m.copyGap(replica.Mending(ctx), state, t, table); err != nil {
-		return err
-	}
-	return m.replica.ReplaceGaps(ctx, []replica.Gap{gap})
+	return m.replica.ReplaceGaps(ctx, gaps)
 }
 
-func (m *mender) copyGap(ctx context.Context, state *metadata.State, t cluster.Transfer, table *schema.Table) error {
-	if !state.Speaks(metadata.Level5) {
-		return m.copyRows(ctx, state, t, table)
+func (m *mender) copyGaps(ctx context.Context, state *metadata.State, table *schema.Table, transfers []cluster.Transfer) error {
+	if state.Speaks(metadata.Level5) {
+		only := newPlan(state, m.self, []*schema.Table{table}, transfers)
+		c := &copier{Streamer: m.Streamer, state: state, plans: map[string]*plan{table.Keyspace: only}, journal: newJournal()}
+		return c.run(ctx)
 	}
-	only := newPlan(state, m.self, []*schema.Table{table}, []cluster.Transfer{t})
-	c := &copier{Streamer: m.Streamer, state: state, plans: map[string]*plan{table.Keyspace: only}, journal: newJournal()}
-	return c.run(ctx)
+	for _, t := range transfers {
+		if err := m.copyRows(ctx, state, t, table); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -193,7 +193,7 @@ func (r *chunkReader) Read(p []byte) (int, error) {
 func (r *chunkReader) takeNext() error {
 	// The window opens by degrees, so that a short export costs few messages.
 	const growth = 4
-	for uint64(len(r.asked)) < min(1+growth*r.next, windowChunks) {
+	for uint64(len(r.asked)) < min(growth*(1+r.next), windowChunks) {
 		r.asked = append(r.asked, r.send(VerbChunk, encodeChunkRequest(r.id, r.next, r.next+uint64(len(r.asked)))))
 	}
 	chunk, err := r.await(r.ctx, r.asked...)
