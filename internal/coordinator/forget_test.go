@@ -38,14 +38,19 @@ func (w *world) sstables(node string, table row.TableID) (paths []string) {
 	return paths
 }
 
-// scrub damages the first block of a file, and has the node salvage the rest.
-func (w *world) scrub(node string, table row.TableID, path string) {
-	w.T.Helper()
+// damageFirstBlock flips a bit of a file's data. A second call undoes that.
+func (w *world) damageFirstBlock(node, path string) {
 	const headerBytes = 12
 	w.Must(w.Disk(node).Files().Damage(path, func(data []byte) []byte {
 		data[headerBytes] ^= 1
 		return data
 	}))
+}
+
+// scrub damages the first block of a file, and has the node salvage the rest.
+func (w *world) scrub(node string, table row.TableID, path string) {
+	w.T.Helper()
+	w.damageFirstBlock(node, path)
 	found, err := w.Node(node).Replica.Scrub(w.ctx(), table)
 	if err != nil || len(found.Damaged) != 1 || len(found.Damaged[0].Losses) == 0 {
 		w.T.Fatalf("the scrub found %+v, %v", found, err)
@@ -298,9 +303,11 @@ func TestAGapIsEmptiedOnlyWhereTheOthersCanFillIt(t *testing.T) {
 		for k := range keys {
 			w.plant(w.put(fmt.Sprint(k), "v"), "a", "b", "c")
 		}
-		// One block of b's is damaged, and nobody knows. A whole file of c's is.
-		w.Must(w.Disk("b").FlipBit(w.sstables("b", w.table.Storage)[0], 0.5))
-		w.Must(w.Disk("c").Files().Damage(w.sstables("c", w.table.Storage)[0], func(data []byte) []byte { return data[:20] }))
+		// One block of b's is damaged, and nobody knows. All the files of c's are.
+		w.damageFirstBlock("b", w.sstables("b", w.table.Storage)[0])
+		for _, path := range w.sstables("c", w.table.Storage) {
+			w.Must(w.Disk("c").Files().Damage(path, func(data []byte) []byte { return data[:20] }))
+		}
 		for k := range keys {
 			w.plant(w.put(fmt.Sprint(k), "only on c"), "c")
 		}

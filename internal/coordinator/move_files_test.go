@@ -294,16 +294,27 @@ func TestADamagedFileIsNamedAndNotTakenIn(t *testing.T) {
 		stats, err := w.Node("a").Replica.Store().Stats(w.table.Storage)
 		w.Must(err)
 		damaged := stats.Files[len(stats.Files)/2].Path
-		w.Must(w.Disk("a").FlipBit(damaged, 0.3))
+		w.damageFirstBlock("a", damaged)
 		w.Must(w.Replicate(eastAndWest))
 		w.awaitTrouble("b", filepath.Base(damaged)+" is damaged")
 		found, err := w.Node("b").Replica.Store().Verify(w.ctx(), w.table.Storage)
 		w.Must(err)
 		equal(w.T, "damaged files on the target", len(found.Damaged), 0)
 
-		w.Must(w.Disk("a").FlipBit(damaged, 0.3))
+		w.damageFirstBlock("a", damaged)
 		w.expectPlacement(movedKeys)
-		equal(w.T, "bytes taken in", w.received("b"), w.fileBytes("a"))
+	})
+}
+
+func TestDamageThatSparesTheRowsDoesNotStopAMove(t *testing.T) {
+	simulateOneCopy(t, func(w *world) {
+		// The footer was read when the file was opened.
+		w.Must(w.Disk("a").FlipBit(w.sstables("a", w.table.Storage)[0], 0.9999))
+		w.Must(w.Replicate(eastAndWest))
+		w.expectPlacement(movedKeys)
+		found, err := w.Node("b").Replica.Store().Verify(w.ctx(), w.table.Storage)
+		w.Must(err)
+		equal(w.T, "damaged files on the target", len(found.Damaged), 0)
 	})
 }
 

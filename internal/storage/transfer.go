@@ -2,9 +2,9 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math"
-	"sync"
 
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -23,8 +23,6 @@ const (
 	// A table is flushed first if it has more than one part in pinnedMemtableShare of the memtables'
 	// budget. Less is read from memory, which a part keeps for as long as it is being sent.
 	pinnedMemtableShare = 64
-	// sendBytes is how much of a file is read at a time.
-	sendBytes = 256 << 10
 )
 
 // Memory returns the store's budget in bytes.
@@ -215,10 +213,11 @@ func chainOver(ranges []row.KeyRange, open func(row.KeyRange) row.Cursor) row.It
 	return newChain(parts)
 }
 
-var sendBuffers = sync.Pool{New: func() any { return new([sendBytes]byte) }}
-
+// sendWhole sets a file aside if it proves damaged. The next export then reads only the blocks that it needs of it.
 func (p *Part) sendWhole(f share, out FileWriter) error {
-	in, err := p.store.cfg.FS.Open(p.store.path(tablesDir, f.name))
+	s := p.store
+	path := s.path(tablesDir, f.name)
+	in, err := s.cfg.FS.Open(path)
 	if err != nil {
 		return err
 	}
@@ -226,9 +225,11 @@ func (p *Part) sendWhole(f share, out FileWriter) error {
 	if err := out.BeginFile(f.name, f.wanted); err != nil {
 		return err
 	}
-	buffer := sendBuffers.Get().(*[sendBytes]byte)
-	defer sendBuffers.Put(buffer)
-	_, err = io.CopyBuffer(out, io.NewSectionReader(in, 0, f.meta.Size), buffer[:])
+	err = sstable.Copy(out, io.NewSectionReader(in, 0, f.meta.Size), path)
+	if _, corrupt := errors.AsType[*sstable.CorruptError](err); corrupt {
+		f.damaged.Store(true)
+		s.cfg.Logger.Error("a file is left out of compaction until it is scrubbed", "table", p.def.String(), "error", err)
+	}
 	return err
 }
 
