@@ -197,9 +197,10 @@ func (s *Store) save(change manifestChange) (mayBeStored bool, err error) {
 		mayBeStored, err = s.writeManifest(m)
 	}
 	if err != nil {
-		s.journal.close()
+		s.journal.abandon(mayBeStored)
 		return mayBeStored, err
 	}
+	s.journal.unnamed = false
 	s.replayFrom = m.ReplayFrom
 	err = s.journal.removeOthers()
 	if s.log != nil {

@@ -80,6 +80,31 @@ func TestFullDisk(t *testing.T) {
 	}
 }
 
+func TestFailingCommitsLeaveNoJournals(t *testing.T) {
+	withNode(t, manual("t"), func(t *testing.T, n *node) {
+		n.load(1)
+		n.put(1, 0, "unflushed", 1)
+		before, _ := n.mem.List(dataDir)
+		n.intercept(func(op vfs.Op, name string) error {
+			if op == vfs.OpCreate && name == n.path(manifestName+vfs.TempSuffix) {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		for range 3 {
+			expectError(t, n.Flush(t.Context()), ErrDiskFull)
+		}
+		synctest.Wait()
+		if after, _ := n.mem.List(dataDir); len(after) != len(before) {
+			t.Errorf("the folder held %v, and now holds %v", before, after)
+		}
+		n.intercept(nil)
+		n.cutPower()
+		n.expect(0, noise(0, 1<<10))
+		n.expect(1, "unflushed")
+	})
+}
+
 func TestFailedSyncStopsWritesButNotReads(t *testing.T) {
 	withNode(t, manual("t"), func(t *testing.T, n *node) {
 		n.put(1, 0, "acknowledged", 1)

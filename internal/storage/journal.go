@@ -40,6 +40,7 @@ type journal struct {
 	file       vfs.File // nil if the next commit must start a new journal
 	firstBytes int64
 	hasOthers  bool // earlier journals may be left
+	unnamed    bool // no manifest has named this one yet
 }
 
 // read returns the tables in the journal's extent.
@@ -73,6 +74,7 @@ func (j *journal) canAppend() bool { return j.file != nil && j.Bytes <= journalG
 func (j *journal) start(tables []manifestTable) (err error) {
 	j.close()
 	j.hasOthers = true
+	j.unnamed = true
 	j.journalExtent = journalExtent{Number: j.Number + 1}
 	j.file, err = j.fs.Create(filepath.Join(j.dir, j.name()))
 	if err != nil {
@@ -107,6 +109,15 @@ func (j *journal) close() {
 		_ = j.file.Close() // all that counts of it has been synced
 	}
 	j.file = nil
+}
+
+// abandon closes the journal after a failed commit. It deletes a new one that the manifest
+// cannot have named, or each attempt would take more of a full disk.
+func (j *journal) abandon(mayBeNamed bool) {
+	j.close()
+	if j.unnamed && !mayBeNamed {
+		_ = j.fs.Remove(filepath.Join(j.dir, j.name())) // if it is left, the next commit deletes it
+	}
 }
 
 // removeOthers deletes the journals but this one, which a durable manifest must name.
