@@ -152,7 +152,8 @@ func (s *Store) survey(t *table, v *view, space space) (free []*file, limits com
 	defer s.mu.Unlock()
 	limits.LastFlush = t.lastFlush
 	limits.Room = space.room(s.compactor.running)
-	limits.Reclaim = space.short() && s.newFormats() && t.counts.flushedBytes.Load() >= t.reclaimAfter
+	limits.Short = space.short() && s.newFormats()
+	limits.Reclaim = limits.Short && t.counts.flushedBytes.Load() >= t.reclaimAfter
 	retrying := time.Now().Before(t.retry.until)
 	t.waiting = retrying || v.bytes > limits.Room || changesWithTime(def, v.files)
 	if t.paused || retrying {

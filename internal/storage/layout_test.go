@@ -113,6 +113,23 @@ func TestNewRowsAreNotRewrittenOverAndOverOnANearlyFullDisk(t *testing.T) {
 	})
 }
 
+func TestWhatWasGivenUpIsFreedOnANearlyFullDiskOfNewRows(t *testing.T) {
+	const partitions = 2500
+	withSmallFiles(t, plainTable("t"), func(t *testing.T, n *node) {
+		n.load(partitions)
+		sliver := row.KeyRange{Start: row.TokenKey(0), End: row.TokenKey(math.MaxInt64 / 100)}
+		n.giveUp(sliver)
+		n.mem.SetCapacity(n.mem.Used() + n.reserve() + fileBytes(n.stats())/25)
+		n.settle()
+		for _, f := range n.stats().Files {
+			if kept := f.Kept(f.Size); kept < f.Size*9/10 {
+				t.Errorf("only %d of the %d bytes of file %d count", kept, f.Size, f.ID)
+			}
+		}
+		n.expectAllBut(partitions, sliver)
+	})
+}
+
 func TestSmallRunsHaveTighterFilters(t *testing.T) {
 	withNode(t, manual("t"), func(t *testing.T, n *node) {
 		n.load(2000)

@@ -64,7 +64,9 @@ type Limits struct {
 	OldestElsewhere int64
 	// Room is the most that a merge may read.
 	Room int64
-	// Reclaim says that the disk is short of space, so that merges which free little are worth their cost.
+	// Short says that the disk is short of space, so that ranges which were given up are worth a rewrite.
+	Short bool
+	// Reclaim says that overlap is too, though nobody knows how much of it is overwritten.
 	Reclaim bool
 }
 
@@ -92,6 +94,9 @@ func Pick(o schema.Compaction, files []File, limits Limits) (Job, bool) {
 		if job := p.pickIn(root, closed); len(job.Inputs) > 0 {
 			return job, true
 		}
+	}
+	if job := p.pickTrimmed(files); len(job.Inputs) > 0 {
+		return job, true
 	}
 	job := p.pickGarbage(files)
 	return job, len(job.Inputs) > 0

@@ -58,6 +58,7 @@ func parseOptions(t *testing.T, d *datadriven.TestData) (schema.Compaction, Limi
 	}
 	d.MaybeScanArgs(t, "max", &o.MaxThreshold)
 	limits := Limits{OldestElsewhere: math.MaxInt64, Room: math.MaxInt64, Reclaim: d.HasArg("reclaim")}
+	limits.Short = limits.Reclaim || d.HasArg("short")
 	if d.MaybeScanArgs(t, "cut", &limits.FileBytes) {
 		limits.FileBytes *= megabyte
 	}

@@ -55,3 +55,19 @@ func (p *planner) pickGarbage(files []File) Job {
 	}
 	return job
 }
+
+// pickTrimmed returns a job that rewrites, alone, the file of which the largest share was given up, if space is short.
+func (p *planner) pickTrimmed(files []File) (job Job) {
+	if !p.Short {
+		return job
+	}
+	highest := 1.0 / reclaimShare
+	for _, f := range files {
+		share := float64(f.Size-f.Live) / float64(f.Size)
+		if share > highest && f.Size <= p.Room {
+			job = p.merge(ShardAt(f.First, f.Depth), []File{f})
+			highest = share
+		}
+	}
+	return job
+}
