@@ -99,11 +99,11 @@ func (s *Store) release(ctx context.Context, t *catalog.Table, p place, a attemp
 
 // replaceBytes is what an edit holds that makes next the item.
 func replaceBytes(e *edit, next item.Stored) int {
-	size := itemCopies * len(next)
+	var decoded int
 	if derives(e.table) {
-		size += item.DecodedBytes(e.item.JSON()) + item.DecodedBytes(next.JSON())
+		decoded = item.DecodedBytes(e.item.JSON()) + item.DecodedBytes(next.JSON())
 	}
-	return size
+	return editBytes(len(next), decoded)
 }
 
 // A member is an item of a transaction.
@@ -140,6 +140,9 @@ func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
 	var memory budget.Reservation
 	memory.Begin(&s.Budget().Clients, finishPatience)
 	defer memory.End()
+	if s.mayBeFinishing(ctx, a, members, &memory) {
+		return errFinishing
+	}
 	if err := s.releaseWave(ctx, a, members, committed, &memory); err != nil {
 		return err
 	}
@@ -148,6 +151,28 @@ func (s *Store) deliverFinish(ctx context.Context, d *handoff.Delivery) error {
 		s.expireCommit(ctx, d, a, found.digest)
 	}
 	return err
+}
+
+// A transaction whose items come to largeFinishBytes is left to its own request until largeFinishTime after its deadline.
+const (
+	largeFinishBytes = 16 << 20
+	largeFinishTime  = 30 * time.Second
+)
+
+var errFinishing = errors.New("a large transaction may still be finishing")
+
+// mayBeFinishing reports whether an attempt is so large that its own request may still be at work, which
+// others would only repeat and slow down. It judges by the first item.
+func (s *Store) mayBeFinishing(ctx context.Context, a attempt, members []member, memory *budget.Reservation) bool {
+	if len(members) == 0 || s.now().Sub(a.deadline).Abs() > largeFinishTime {
+		return false
+	}
+	var first state
+	err := memory.Retry(ctx, func() (err error) {
+		first, err = s.stateAt(ctx, members[0].place, false, memory)
+		return err
+	})
+	return err == nil && max(len(first.item), len(first.intent))*len(members) >= largeFinishBytes
 }
 
 // releaseAll is for the attempt's own request, and never waits for memory.

@@ -140,7 +140,7 @@ func (s *Store) hold(ctx context.Context, a attempt, tx *Transaction) ([]member,
 		w := tx.Writes[i]
 		err := s.editFree(ctx, w.Table, members[i].place, untilApplied, tx.Memory, func(e *edit) error {
 			o, err := w.apply(e)
-			sizes[i] = e.claim.Bytes()
+			sizes[i] = e.claim.Bytes() + 2*(len(o.Old)+len(o.New)) // its release reads both, and copies them
 			if err == nil {
 				e.cells = append(e.cells, s.cell(intentColumn, intent{attempt: a, next: o.New}.encode(), e.timestamp))
 			}

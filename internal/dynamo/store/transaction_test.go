@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -192,4 +193,22 @@ func TestASlowTransactionIsNotCancelledByNobody(t *testing.T) {
 			r.expect("after its grace", 1)
 		})
 	}
+}
+
+func TestALargeTransactionIsLeftToItsRequestForAWhile(t *testing.T) {
+	withRig(t, func(r *rig) {
+		key := keyOf("x")
+		_, err := r.stores["a"].Write(r.ctx, &Write{Table: r.table, Key: key, Put: key.With("v", item.Value{Type: item.String, Text: strings.Repeat("v", 200<<10)})})
+		r.Must(err)
+		r.awaitDelivery()
+		members := slices.Repeat([]member{{table: r.table.Name, place: placeOf(r.table, nil, key)}}, 100)
+		a, s := attempt{deadline: time.Now().Add(transactionLifetime)}, r.stores["b"]
+		if !s.mayBeFinishing(r.ctx, a, members, nil) || s.mayBeFinishing(r.ctx, a, members[:10], nil) {
+			r.T.Error("at once, only the large one should be left alone")
+		}
+		time.Sleep(transactionLifetime + largeFinishTime + time.Second)
+		if s.mayBeFinishing(r.ctx, a, members, nil) {
+			r.T.Error("it is left alone for good")
+		}
+	})
 }

@@ -73,8 +73,14 @@ func (w *Write) apply(e *edit) (Outcome, error) {
 	return o, nil
 }
 
-// itemCopies is how often a write holds an item: as it was, as it will be, and in a cell and a proposal.
-const itemCopies = 4
+// How often a write holds an item: while it decides, beside the old and the new one decoded, and
+// later in its cell, its proposal and the messages that carry that.
+const (
+	decidingCopies = 3
+	proposalCopies = 8
+)
+
+func editBytes(size, decoded int) int { return max(decidingCopies*size+decoded, proposalCopies*size) }
 
 // derives reports whether a change of an item makes index entries or records, and so is decoded whole.
 func derives(t *catalog.Table) bool { return len(t.Indexes) > 0 || t.Streaming() }
@@ -92,7 +98,7 @@ func (w *Write) decodeOld(t *catalog.Table, o *Outcome, claim *budget.Claim) (ol
 	default:
 		part, rest = o.Old.Split(func(name string) bool { return w.Condition.Reads(name) || w.Update != nil && w.Update.Touches(name) })
 	}
-	if err := claim.Cover(itemCopies*size + 2*item.DecodedBytes(part.JSON())); err != nil {
+	if err := claim.Cover(editBytes(size, 2*item.DecodedBytes(part.JSON()))); err != nil {
 		return nil, nil, err
 	}
 	if w.Condition == nil && w.Update == nil {
