@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"log/slog"
 	"os"
 	"runtime/debug"
 
@@ -12,25 +11,21 @@ import (
 	"github.com/anillodb/anillo/internal/defaults"
 )
 
-// chooseMemory returns the node's memory, which is what --memory gives unless that is zero, and logs its source.
-func chooseMemory(flag kit.ByteSize, containerLimit func() (int64, error), logger *slog.Logger) int64 {
+// chooseMemory returns the node's memory, which is what --memory gives unless that is zero, and its source for the log.
+func chooseMemory(flag kit.ByteSize, containerLimit func() (int64, error)) (memory int64, source string) {
 	if flag != 0 {
-		logger.Info("memory", "size", flag.String(), "from", "--memory")
-		return int64(flag)
+		return int64(flag), "--memory"
 	}
 	limit, err := containerLimit()
-	if err != nil {
-		logger.Warn("cannot read the container's memory limit", "error", err)
-	}
-	if limit == 0 {
-		logger.Info("memory", "size", kit.Size(defaults.Memory), "from", "the default, with no container limit")
-		return defaults.Memory
+	switch {
+	case err != nil:
+		return defaults.Memory, "the default, since the container's limit cannot be read: " + err.Error()
+	case limit == 0:
+		return defaults.Memory, "the default, with no container limit"
 	}
 	// The rest is for garbage, the program and the page cache. The first two do not shrink with a small limit.
 	const leastRest = 128 << 20
-	memory := max(min(limit/2, limit-leastRest), defaults.MinMemory)
-	logger.Info("memory", "size", kit.Size(memory), "from", "the container's limit of "+kit.Size(limit))
-	return memory
+	return max(min(limit/2, limit-leastRest), defaults.MinMemory), "the container's limit of " + kit.Size(limit)
 }
 
 // cgroupLimit returns the memory limit of this process's control group, or zero if the machine itself has less.

@@ -117,7 +117,8 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	if err := f.complete(cmd.ErrOrStderr()); err != nil {
 		return err
 	}
-	f.Memory = chooseMemory(f.memory, cgroupLimit, f.Logger)
+	var memorySource string
+	f.Memory, memorySource = chooseMemory(f.memory, cgroupLimit)
 	limitHeap(f.Memory)
 	ctx := cmd.Context()
 	var membership *cluster.Cluster
@@ -129,6 +130,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		}
 		return err
 	}
+	f.Logger.Info("memory", "size", kit.Size(f.Memory), "from", memorySource)
 	f.printAddresses(cmd.OutOrStdout(), node)
 	select {
 	case <-ctx.Done():

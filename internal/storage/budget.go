@@ -24,6 +24,8 @@ type budget struct {
 const (
 	minSegmentBytes = 4 << 10
 	maxSegmentBytes = 16 << 20
+	// cacheMargin is left for the large values that requests and compactions hold, which do not shrink with the memory.
+	cacheMargin = 16 << 20
 	// maxReplayBytes keeps the start after a crash short, however large the memtables may be.
 	maxReplayBytes = 8 << 30
 )
@@ -34,7 +36,7 @@ func divideMemory(memory int64) budget {
 		memtables: memtables,
 		slowAt:    memtables * 3 / 4,
 		flushAt:   memtables / 2,
-		cache:     memory*3/4 - memtables,
+		cache:     memory*3/4 - memtables - min(memory/16, cacheMargin),
 		log:       min(memtables, maxReplayBytes),
 		delayed:   memtables / 32,
 		segment:   min(max(memtables/16, minSegmentBytes), maxSegmentBytes),
