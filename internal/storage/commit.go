@@ -277,25 +277,22 @@ func (t *table) list(state tableState) manifestTable {
 	return entry
 }
 
+// maxListedLevels keeps level 0 small for the first release, which stops writers if it finds many files there.
+const maxListedLevels = 8
+
 func (t *table) listForLevel1(state tableState) manifestTable {
 	entry := manifestTable{ID: uuid.UUID(t.id), Epoch: t.since, Flushed: state.flushed}
-	for i, level := range t.levels(state.files) {
-		entry.Files = append(entry.Files, manifestFile{ID: state.files[i].id, Name: state.files[i].name, Level: level})
+	levels := t.levels(state.files, maxListedLevels)
+	for _, f := range state.files {
+		entry.Files = append(entry.Files, manifestFile{ID: f.id, Name: f.name, Level: levels[f.id]})
 	}
 	return entry
 }
 
-// levels returns 1 for each file in the largest run of a leveled table, and 0 for all others.
-func (t *table) levels(files []*file) []int {
-	levels := make([]int, len(files))
+// levels is [compaction.Levels] for a leveled table. All files of another are in level 0.
+func (t *table) levels(files []*file, most int) map[uint64]int {
 	if t.schema.Load().Options.Compaction.Strategy != schema.Leveled {
-		return levels
+		return nil
 	}
-	run := compaction.LargestRun(planned(files))
-	for i, f := range files {
-		if run[f.id] {
-			levels[i] = 1
-		}
-	}
-	return levels
+	return compaction.Levels(planned(files), most)
 }

@@ -102,10 +102,10 @@ func (s *Store) Stats(id row.TableID) (TableStats, error) {
 }
 
 func (s *Store) describeFiles(t *table, files []*file) (stats []FileStats) {
-	levels := t.levels(files)
+	levels := t.levels(files, 1)
 	for i, described := range planned(files) {
 		f := files[i]
-		stats = append(stats, FileStats{File: described, Level: levels[i], Path: s.path(tablesDir, f.name), Keep: f.keep, Damaged: f.damaged.Load()})
+		stats = append(stats, FileStats{File: described, Level: levels[f.id], Path: s.path(tablesDir, f.name), Keep: f.keep, Damaged: f.damaged.Load()})
 	}
 	return stats
 }

@@ -73,23 +73,3 @@ func (t *tree) deepest(count func([]File) int) int {
 	}
 	return count(t.files) + below
 }
-
-// markRun adds the files of the largest run to a set.
-func (t *tree) markRun(run map[uint64]bool) {
-	for _, f := range t.files {
-		if f.Live == t.run {
-			run[f.ID] = true
-			return
-		}
-	}
-	for child := range t.eachChild {
-		child.markRun(run)
-	}
-}
-
-// LargestRun returns the ids of the files that make a leveled table's level 1. No two of them overlap.
-func LargestRun(files []File) map[uint64]bool {
-	run := map[uint64]bool{}
-	Layout{FileBytes: 1}.arrange(files).markRun(run)
-	return run
-}
