@@ -51,6 +51,7 @@ var faults = []*faultKind{
 	{"full-disk", 0.15, always, (*storm).fillDisk},
 	{"failing-disk", 0.15, always, (*storm).failDisk},
 	{"upkeep", 0.6, always, (*storm).upkeep},
+	{"long-outage", 0.15, hasPeers, (*storm).longOutage},
 
 	{"malformed", 0.15, always, (*storm).sendMalformedRow},
 	{"panic", 0.2, always, (*storm).panicInCondition},
