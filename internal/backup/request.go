@@ -29,7 +29,7 @@ type Request struct {
 	Data []byte `json:"data,omitzero"`
 }
 
-// PatchFile, as the File of a request, stands for the table's patch.
+// PatchFile is the File of a request for a table's patch.
 const PatchFile = -1
 
 // A Comparison asks a node for its patch of a table.
