@@ -1,4 +1,5 @@
 // Package admission decides which requests an overloaded front door refuses or holds back.
+// It judges by time and by count; package budget does so by memory.
 //
 // A refused request has not begun, so a client may always send it again. A
 // request that is let in pays for one reading of the clock and a few atomic operations.
