@@ -25,20 +25,20 @@ linters:
       # Imports point down only: see docs/architecture.md. Tests may wire any layers.
       rules:
         vocabulary:
-          files: ["**/internal/{row,schema,vfs,codec,inline,wait}/**", "!$test"]
+          files: ["**/internal/{row,schema,vfs,codec,inline,wait,budget,persistent,stripe}/**", "!$test"]
           deny:
             - pkg: github.com/anillodb/anillo/internal/storage
         below-replica:
-          files: ["**/internal/{row,schema,vfs,codec,inline,wait,storage}/**", "!$test"]
+          files: ["**/internal/{row,schema,vfs,codec,inline,wait,budget,persistent,stripe,storage}/**", "!$test"]
           deny:
             - pkg: github.com/anillodb/anillo/internal/replica
             - pkg: github.com/anillodb/anillo/internal/cluster
         below-coordinator:
-          files: ["**/internal/{row,schema,vfs,codec,inline,wait,storage,replica,cluster}/**", "!$test"]
+          files: ["**/internal/{row,schema,vfs,codec,inline,wait,budget,persistent,stripe,storage,replica,cluster}/**", "!$test"]
           deny:
             - pkg: github.com/anillodb/anillo/internal/coordinator
         below-services:
-          files: ["**/internal/{row,schema,vfs,codec,inline,wait,storage,replica,cluster,coordinator}/**", "!$test"]
+          files: ["**/internal/{row,schema,vfs,codec,inline,wait,budget,persistent,stripe,storage,replica,cluster,coordinator}/**", "!$test"]
           deny:
             - pkg: github.com/anillodb/anillo/internal/auth
             - pkg: github.com/anillodb/anillo/internal/insight
