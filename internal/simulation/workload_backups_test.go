@@ -109,6 +109,9 @@ func (w *backups) restoreTables(ctx context.Context, n *simulation.Node, b *repo
 	if err != nil {
 		return err
 	}
+	if _, err := restore.Rehearse(ctx, reader, store.Rebuilder{}, restore.Scratch{FS: vfs.NewMem(), Dir: "drill"}); err != nil {
+		return fmt.Errorf("its drill: %w", err)
+	}
 	point, err := restore.At(reader)
 	if err != nil {
 		return err
