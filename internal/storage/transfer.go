@@ -31,6 +31,14 @@ func (s *Store) Memory() int64 { return s.cfg.Memory }
 // PartBytes returns the size that the parts of an export aim for.
 func (s *Store) PartBytes() int64 { return filesPerPart * s.minFileBytes() }
 
+// partBytesOf is larger for a time-window table, whose runs each give a part files of their own. Those must not be tiny.
+func (s *Store) partBytesOf(def *schema.Table, v *view) int64 {
+	if def.Options.Compaction.Strategy != schema.TimeWindow {
+		return s.PartBytes()
+	}
+	return max(s.PartBytes(), int64(len(v.runs))*s.minFileBytes())
+}
+
 // A Selection is the keys of a table that are to be exported. Its ranges ascend, and end between tokens.
 type Selection struct {
 	Table  row.TableID
@@ -115,12 +123,13 @@ func (x *Exporter) Next() (*Part, error) {
 		return nil, err
 	}
 	defer s.releaseView(v)
-	last := partEnd(sharesOf(v.files, x.left), s.PartBytes())
+	def := x.table.schema.Load()
+	last := partEnd(sharesOf(v.files, x.left), s.partBytesOf(def, v))
 	now, later := x.left, x.left
 	now.Wanted, later.Wanted = splitAfter(x.left.Wanted, last)
 	x.left = later
 
-	p := &Part{Last: tokenAt(last), store: s, def: x.table.schema.Load(), layout: s.layout(x.table, v.bytes), keys: now.Wanted}
+	p := &Part{Last: tokenAt(last), store: s, def: def, layout: s.layout(x.table, v.bytes), keys: now.Wanted}
 	var cut []share
 	p.whole, cut = x.chooseWhole(sharesOf(v.files, now))
 	p.cut = filesOf(cut)

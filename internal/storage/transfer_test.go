@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -121,6 +122,24 @@ func TestAnExportKeepsTimeWindowsApart(t *testing.T) {
 			if len(files) != windows || f.MinTimestamp != f.MaxTimestamp {
 				t.Errorf("one of %d files has the times %d to %d", len(files), f.MinTimestamp, f.MaxTimestamp)
 			}
+		}
+	})
+}
+
+func TestAnExportOfManyTimeWindowsIsNotCutIntoCrumbs(t *testing.T) {
+	const windows, partitions = 30, 20
+	def := plainTable("t")
+	def.Options.Compaction.Strategy = schema.TimeWindow
+	def.Options.Compaction.Window = time.Hour
+	withSmallFiles(t, def, func(t *testing.T, n *node) {
+		for window := range int64(windows) {
+			for p := range partitions {
+				n.put(p, int(window), noise(p, 700), window*time.Hour.Microseconds())
+			}
+			n.flush()
+		}
+		if _, files := n.exportTo(row.AllKeys(), func() {}); len(files) > windows {
+			t.Errorf("%d files have travelled as %d", len(n.stats().Files), len(files))
 		}
 	})
 }
