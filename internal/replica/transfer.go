@@ -29,12 +29,12 @@ func (r *Replica) Export(ctx context.Context, keys storage.Selection, send func(
 			return err
 		}
 	}
-	exporter, err := r.store.NewExporter(ctx, keys)
+	exporter, err := r.store.NewExporter(keys)
 	if err != nil {
 		return err
 	}
 	sendNext := func() error {
-		part, err := exporter.Next()
+		part, err := exporter.Next(ctx)
 		if err != nil {
 			return err
 		}

@@ -57,36 +57,38 @@ type Exporter struct {
 }
 
 // NewExporter begins an export, which writes nothing to this disk but a flush, and works without that too.
-func (s *Store) NewExporter(ctx context.Context, keys Selection) (*Exporter, error) {
-	t, v, err := s.viewOf(keys.Table)
+func (s *Store) NewExporter(keys Selection) (*Exporter, error) {
+	t, err := s.table(keys.Table)
 	if err != nil {
 		return nil, err
 	}
-	unflushed := sizeOf(v.buffers)
-	s.releaseView(v)
-	x := &Exporter{store: s, table: t, left: keys, memtables: true}
-	if unflushed > s.budget.memtables/pinnedMemtableShare && s.Flush(ctx, t.id) == nil {
-		x.memtables = false
-	}
-	return x, nil
+	return &Exporter{store: s, table: t, left: keys, memtables: true}, nil
 }
 
-// viewOf returns a table and its view, which is to be released.
-func (s *Store) viewOf(id row.TableID) (*table, *view, error) {
+// flushIfLarge comes before each part, since the memtables grow while a table is exported.
+func (x *Exporter) flushIfLarge(ctx context.Context) {
+	s, v := x.store, x.table.view.Load()
+	if x.memtables && v != nil && sizeOf(v.buffers) > s.budget.memtables/pinnedMemtableShare {
+		x.memtables = s.Flush(ctx, x.table.id) != nil
+	}
+}
+
+// viewOf returns a table's view, which is to be released.
+func (s *Store) viewOf(id row.TableID) (*view, error) {
 	t, err := s.table(id)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	v := t.acquireView()
 	if v == nil {
-		return nil, nil, s.gone()
+		return nil, s.gone()
 	}
-	return t, v, nil
+	return v, nil
 }
 
 // ExportBytes estimates the size of an export.
 func (s *Store) ExportBytes(keys Selection) (int64, error) {
-	_, v, err := s.viewOf(keys.Table)
+	v, err := s.viewOf(keys.Table)
 	if err != nil {
 		return 0, err
 	}
@@ -116,9 +118,10 @@ type Part struct {
 func (x *Exporter) Done() bool { return len(x.left.Wanted) == 0 }
 
 // Next returns the next part.
-func (x *Exporter) Next() (*Part, error) {
+func (x *Exporter) Next(ctx context.Context) (*Part, error) {
+	x.flushIfLarge(ctx)
 	s := x.store
-	_, v, err := s.viewOf(x.table.id)
+	v, err := s.viewOf(x.table.id)
 	if err != nil {
 		return nil, err
 	}

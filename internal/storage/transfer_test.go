@@ -30,10 +30,10 @@ func (p *parcel) Write(b []byte) (int, error) { return (*p)[len(*p)-1].Write(b) 
 func (n *node) exportTo(wanted []row.KeyRange, meanwhile func()) (target *node, all parcel) {
 	target = newNode(n.t, n.def)
 	must(n.t, target.open())
-	x, err := n.NewExporter(n.t.Context(), Selection{Table: n.def.Storage, Wanted: wanted, Held: []row.KeyRange{{}}})
+	x, err := n.NewExporter(Selection{Table: n.def.Storage, Wanted: wanted, Held: []row.KeyRange{{}}})
 	must(n.t, err)
 	for !x.Done() {
-		part, err := x.Next()
+		part, err := x.Next(n.t.Context())
 		must(n.t, err)
 		meanwhile()
 		var files parcel
@@ -140,6 +140,22 @@ func TestAnExportOfManyTimeWindowsIsNotCutIntoCrumbs(t *testing.T) {
 		}
 		if _, files := n.exportTo(row.AllKeys(), func() {}); len(files) > windows {
 			t.Errorf("%d files have travelled as %d", len(n.stats().Files), len(files))
+		}
+	})
+}
+
+func TestAPartKeepsNoLargeMemtable(t *testing.T) {
+	withMemory(t, manual("t"), 4<<20, func(t *testing.T, n *node) {
+		x, err := n.NewExporter(Selection{Table: n.def.Storage, Wanted: row.AllKeys(), Held: row.AllKeys()})
+		must(t, err)
+		for p := range 200 {
+			n.put(p, 0, noise(p, 1<<10), 1)
+		}
+		part, err := x.Next(t.Context())
+		must(t, err)
+		defer part.Close()
+		if kept := sizeOf(part.buffers); kept > n.budget.memtables/pinnedMemtableShare {
+			t.Errorf("the part keeps %d bytes of memtables", kept)
 		}
 	})
 }
