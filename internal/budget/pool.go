@@ -47,8 +47,8 @@ func (p *pool) grow(held, need, wish int64) int64 {
 // grant is grow for a request whose turn it is. The caller holds mu.
 func (p *pool) grant(held, need, wish int64) int64 {
 	room := p.limit - p.used + held
-	alone := p.used == held
-	if need > room && !(p.elastic && alone) {
+	unlimited := p.elastic && p.used == held
+	if need > room && !unlimited {
 		return 0
 	}
 	granted := max(need, min(wish, room))

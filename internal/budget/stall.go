@@ -15,12 +15,13 @@ type StallWatch struct {
 
 	mu    sync.Mutex
 	timer *time.Timer // nil once it has been stopped
+	last  time.Time   // of the latest progress
 }
 
 // WatchStall calls abort, which must not block, if a transfer has made no progress for MaxStall and
 // others wait for memory. The watch must be stopped.
 func (s *Share) WatchStall(abort func()) *StallWatch {
-	w := &StallWatch{share: s, abort: abort}
+	w := &StallWatch{share: s, abort: abort, last: time.Now()}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = time.AfterFunc(MaxStall, w.check)
@@ -31,8 +32,11 @@ func (w *StallWatch) check() {
 	const interval = time.Second
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	stalled := time.Since(w.last)
 	switch {
 	case w.timer == nil:
+	case stalled < MaxStall:
+		w.timer.Reset(MaxStall - stalled)
 	case w.share.Contended():
 		w.abort()
 	default:
@@ -44,7 +48,7 @@ func (w *StallWatch) check() {
 func (w *StallWatch) Progress() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer.Reset(MaxStall)
+	w.last = time.Now()
 }
 
 // Stop ends the watch. Abort is not called afterwards.

@@ -123,6 +123,20 @@ func TestAReadThatCannotFitIsRefusedByName(t *testing.T) {
 	})
 }
 
+func TestALargeBlockIsCountedBeforeItIsUnpacked(t *testing.T) {
+	withTightBudget(t, func(d *doors) {
+		// No row is kept, so only the blocks that the three SSTables have of it can be too large.
+		for range 3 {
+			_, err := d.try("a", "UPDATE t SET m[0] = ? WHERE p = 0 AND c = 0", bytes.Repeat(blob, 3))
+			d.Must(err)
+			time.Sleep(time.Second)
+			d.Must(d.Node("a").Replica.Store().Flush(d.T.Context(), d.State().Schema.Table(simulation.Keyspace, "t").Storage))
+		}
+		d.expectTooLarge("SELECT x FROM t WHERE p = 0")
+		d.expectTooLarge("SELECT x FROM t")
+	})
+}
+
 func TestLargeReadsTakeTurns(t *testing.T) {
 	withTightBudget(t, func(d *doors) {
 		d.write("UPDATE t SET v = ? WHERE p = 0 AND c = 0")

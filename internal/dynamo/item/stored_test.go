@@ -19,20 +19,20 @@ var texts = rapid.Custom(func(t *rapid.T) string {
 
 func drawValue(t *rapid.T, depth int) Value {
 	v := Value{Type: rapid.SampledFrom(Types).Draw(t, "type")}
-	switch {
-	case v.Type == String || v.Type == Binary:
+	switch v.Type {
+	case String, Binary:
 		v.Text = texts.Draw(t, "text")
-	case v.Type == Number:
+	case Number:
 		v = Int(rapid.Int().Draw(t, "number"))
-	case v.Type == Bool || v.Type == Null:
+	case Bool, Null:
 		v.Text = "true"
-	case v.Type == Map:
+	case Map:
 		v.Map = drawItem(t, depth-1)
-	case v.Type == List:
+	case List:
 		for range rapid.IntRange(0, max(depth, 0)).Draw(t, "length") {
 			v.List = append(v.List, drawValue(t, depth-1))
 		}
-	case v.Type == NumberSet:
+	case NumberSet:
 		v.List = []Value{Int(1), Int(20)}
 	default:
 		v.List = []Value{{Type: v.Type.Member(), Text: texts.Draw(t, "member")}}
