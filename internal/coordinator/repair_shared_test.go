@@ -113,6 +113,30 @@ func TestReplicasThatHaveCompactedDifferentlyStillAgree(t *testing.T) {
 	})
 }
 
+// A counter's cell has the timestamp of its latest shard, which says nothing of the one that a replica lacks.
+func TestAnIncrementThatOneReplicaHasIsRepairedBehindALaterOne(t *testing.T) {
+	for _, flushed := range []bool{false, true} {
+		simulate(t, 3, 3, func(w *world) {
+			w.useCounters()
+			w.repair("a")
+			earlier := row.AppendShard(nil, row.Shard{ID: [16]byte{1}, Clock: 10, Total: 1})
+			later := row.AppendShard(nil, row.Shard{ID: [16]byte{2}, Clock: 20, Total: 2})
+			counter := func(shards ...[]byte) row.Mutation {
+				return w.mutation("k", func(b *row.Builder) { b.Cell(row.NewCounter(valueColumn, slices.Concat(shards...))) })
+			}
+			w.plant(counter(later), "a", "b", "c")
+			if flushed {
+				w.plant(counter(earlier), "a")
+				w.sstables("a", w.table.Storage)
+			} else {
+				w.plant(counter(earlier, later), "a") // as a read repair writes it
+			}
+			w.repair("a")
+			w.expectHeld("k", "3", "a", "b", "c")
+		})
+	}
+}
+
 func TestABackdatedDeleteIsRepaired(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
 		w.load(100)

@@ -50,6 +50,17 @@ func CounterTotal(value []byte) (total int64) {
 	return total
 }
 
+// Oldest returns the timestamp of the oldest write in a cell. A counter holds one for each shard, and its own is the latest.
+func (c *Cell) Oldest() int64 {
+	oldest := c.Timestamp
+	if c.Kind == Counter {
+		for s := range Shards(c.Value) {
+			oldest = min(oldest, s.Clock)
+		}
+	}
+	return oldest
+}
+
 // NewCounter returns the cell that holds these shards.
 func NewCounter(column ColumnID, shards []byte) Cell {
 	c := Cell{Column: column, Kind: Counter, Timestamp: math.MinInt64, Value: shards}

@@ -94,7 +94,7 @@ func (s *shard) noteTimestamps(p *partition, kind row.EntryKind, body []byte) {
 	header, cells := row.DecodeBody(body)
 	s.noteDeletion(header.Deletion)
 	for c := (row.Cell{}); cells.Next(&c); {
-		p.oldest = min(p.oldest, c.Timestamp)
+		p.oldest = min(p.oldest, c.Oldest())
 	}
 }
 

@@ -41,6 +41,7 @@ func (s *collector) addEntry(e *row.Entry, size int, newClustering bool) {
 		s.addDeletion(header.Deletion)
 		for c := (row.Cell{}); cells.Next(&c); {
 			s.addCell(c.Kind, c.Timestamp, c.Expiry)
+			s.MinTimestamp = min(s.MinTimestamp, c.Oldest())
 		}
 	}
 }
