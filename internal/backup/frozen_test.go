@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -44,7 +43,7 @@ const (
 
 func writeFrozen(t *testing.T) {
 	frozenFolder, frozenRepository := frozenPaths(metadata.MaxLevel)
-	check(t, errors.Join(os.RemoveAll(filepath.Dir(frozenFolder)), os.MkdirAll(frozenRepository, 0o700)))
+	check(t, errors.Join(os.RemoveAll(frozenRepository), os.MkdirAll(frozenRepository, 0o700)))
 	dir := t.TempDir()
 	n := start(t, anillo.Config{Dir: dir, ClusterName: frozenName, Auth: true, Superuser: "admin", SuperuserPassword: "root"})
 	n.createShop(1)
