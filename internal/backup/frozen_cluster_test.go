@@ -70,5 +70,6 @@ func TestFrozenCluster(t *testing.T) {
 	}
 	n := revive(t, v.at(all[1]))
 	n.expect(keys, selectKeys)
-	n.expect([]string{"everywhere", "on one"}, "SELECT k FROM both.t")
+	check(t, n.restore(v.at(all[1]), "both.t", "shop.copy"))
+	n.expect([]string{"everywhere", "on one"}, "SELECT k FROM shop.copy")
 }

@@ -102,7 +102,7 @@ func (s *Store) salvage(ctx context.Context, t *table, f *file, report *DamagedF
 		}
 		saved.depth = f.depth
 		if f.keep != nil {
-			saved = saved.keeping(f.keep, saved.live)
+			saved = saved.keeping(f.keep, max(saved.live-(f.meta.Size-f.live), 1))
 		}
 		e.created = []*file{saved}
 	}

@@ -20,6 +20,7 @@ func (p *planner) pickTier(root *tree, least int) (best Job) {
 			}
 			files := slices.Concat(tier, stranded(t.files, tier))
 			files = p.oneJobOf(files[:min(len(files), p.MaxThreshold)], p.MinThreshold)
+			files = slices.Concat(files, p.littleBelow(t, totalSize(files)))
 			if totalSize(files) <= p.Room && isBetterTier(files, best.Inputs) {
 				best = p.merge(t.shard, files)
 			}
@@ -33,6 +34,19 @@ func (p *planner) pickTier(root *tree, least int) (best Job) {
 func stranded(shard, tier []File) []File {
 	oldest := slices.MinFunc(tier, func(a, b File) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.DeleteFunc(slices.Clone(shard), func(f File) bool { return f.Live >= tier[0].Live || f.ID >= oldest.ID })
+}
+
+// littleBelow returns the files under a shard if they add little to a merge of so many bytes in it.
+// Nothing else might ever bring them together with the deletions that cover them.
+func (p *planner) littleBelow(t *tree, merging int64) (files []File) {
+	below := t.size - totalSize(t.files)
+	if below > max(merging/2, min(p.MinSSTableBytes, p.FileBytes)) || merging+below > p.JobBytes() {
+		return nil
+	}
+	for child := range t.eachChild {
+		files = append(files, child.allFiles()...)
+	}
+	return files
 }
 
 func isBetterTier(files, than []File) bool {
