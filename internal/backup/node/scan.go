@@ -51,7 +51,8 @@ func (s *Service) read(ctx context.Context, p *pinned, table row.TableID, spec s
 		}
 		parts = append(parts, sstables.Part{Path: f.Path, Keys: keysOf(f).Intersect(spec.Keys)})
 	}
-	return patch.Since(sstables.Read(ctx, p.fs, parts), spec.Oldest, row.PurgeOptions{Now: spec.Now, Before: spec.PurgeBefore})
+	options := row.PurgeOptions{Now: spec.Now, Before: spec.PurgeBefore, Floor: row.Below(spec.Oldest)}
+	return row.Purge(sstables.Read(ctx, p.fs, parts), options)
 }
 
 // A scan is a read of a snapshot that another node takes a page at a time.

@@ -3,7 +3,6 @@
 //
 // Invariants:
 //   - Merged with the base, [Subtract] of other replicas is as good as all of them.
-//   - [Since] never keeps a write without the deletion that covers it, since that is no older.
 package patch
 
 import (
