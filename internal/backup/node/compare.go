@@ -64,9 +64,7 @@ func (s *Service) compare(ctx context.Context, p *pinned, req backup.Request) (*
 // narrow confines a spec to what may differ. It compares only the files that are new, and that finds too much: this node
 // may have in an older file what it seems to lack, and the others may have deleted it in one.
 func (c *comparer) narrow(ctx context.Context, spec *scanSpec) error {
-	if !c.Table.IsCounter() {
-		spec.Oldest = math.MaxInt64
-	}
+	spec.Oldest = math.MaxInt64
 	recent := *spec
 	recent.NewFiles = true
 	suspects, err := c.difference(ctx, recent)

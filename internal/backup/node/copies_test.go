@@ -41,10 +41,7 @@ func diverge(c *cluster) {
 	c.Grow("east", "a", "b", "c", "d")
 	c.Must(c.Replicate(schema.Replication{Factor: 3}))
 	d := &divergence{cluster: c, rng: c.NewRand(), rows: c.CreateTable("rows", time.Second), repaired: time.Now().UnixMicro()}
-	d.counters = schema.NewTable(schema.FixedID(simulation.Keyspace, "counters"), simulation.Keyspace, "counters",
-		schema.Column{Name: "value", Type: schema.Counter, Kind: schema.RegularColumn},
-		schema.Column{Name: "key", Type: schema.Blob, Kind: schema.PartitionKeyColumn})
-	c.Must(c.Alter(schema.Change{Tables: []*schema.Table{d.counters}}))
+	d.counters = createCounters(c)
 	var b *repo.Backup
 	for range rounds {
 		for range d.rng.IntN(4) {
@@ -63,6 +60,22 @@ func diverge(c *cluster) {
 	c.drill(b)
 }
 
+func createCounters(c *cluster) *schema.Table {
+	table := schema.NewTable(schema.FixedID(simulation.Keyspace, "counters"), simulation.Keyspace, "counters",
+		schema.Column{Name: "value", Type: schema.Counter, Kind: schema.RegularColumn},
+		schema.Column{Name: "key", Type: schema.Blob, Kind: schema.PartitionKeyColumn})
+	c.Must(c.Alter(schema.Change{Tables: []*schema.Table{table}}))
+	return table
+}
+
+// count returns the write of one shard of a counter.
+func count(shard byte, clock int64) *row.Builder {
+	b := new(row.Builder)
+	b.Row([]byte{row.At})
+	b.Cell(row.NewCounter(1, row.AppendShard(nil, row.Shard{ID: [16]byte{shard}, Clock: clock, Total: clock})))
+	return b
+}
+
 func (d *divergence) write() {
 	const keys = 40
 	late := d.rng.IntN(5) == 0
@@ -78,11 +91,7 @@ func (d *divergence) write() {
 		}
 		key := fmt.Sprint(d.rng.IntN(keys))
 		d.apply(d.rows, key, d.change(timestamp), takes)
-
-		var count row.Builder
-		count.Row([]byte{row.At})
-		count.Cell(row.NewCounter(1, row.AppendShard(nil, row.Shard{ID: [16]byte{byte(d.rng.IntN(3))}, Clock: timestamp, Total: timestamp})))
-		d.apply(d.counters, key, &count, takes)
+		d.apply(d.counters, key, count(byte(d.rng.IntN(3)), timestamp), takes)
 	}
 }
 
@@ -131,8 +140,11 @@ func (d *divergence) disturb() {
 		d.Note("%s repairs", n.Name)
 		time.Sleep(15 * time.Second) // for the repair to cover the last tombstones
 		d.repaired = time.Now().UnixMicro()
-		_, err := n.Repair(d.rows)
-		d.Must(err)
+		for _, table := range []*schema.Table{d.rows, d.counters} {
+			_, err := n.Repair(table)
+			d.Must(err)
+			d.Must(d.Divergence(table))
+		}
 	case choice == 8:
 		d.stopped = n.Name
 		d.Stop(n.Name)
@@ -200,6 +212,24 @@ func TestAnIncrementalBackupReadsWhatIsNew(t *testing.T) {
 		expect("the former base is back", incremental, unbounded, 0.002)
 		expect("every replica", backup.Options{Kind: repo.Incremental, AllReplicas: true}, unbounded, 2.2)
 		expect("every replica again", backup.Options{Kind: repo.Incremental, AllReplicas: true}, 0, 0)
+	})
+}
+
+func TestCountersAreComparedFromTheOldestNewShard(t *testing.T) {
+	simulate(t, 1, func(c *cluster) {
+		threeReplicas(c)
+		table := createCounters(c)
+		for key := range 1000 {
+			c.apply(table, fmt.Sprint(key), count(1, 1), everyNode)
+		}
+		c.take(incremental)
+		c.Must(c.Node("b").Compact())
+		if b := c.take(incremental); *b.Read != 0 {
+			c.T.Errorf("after another replica's compaction the nodes read %v bytes", b.ReadByNode)
+		}
+		c.apply(table, "0", count(2, 10), only("b"))
+		c.apply(table, "0", count(3, 20), everyNode)
+		c.expectAllCopies(c.take(incremental), table)
 	})
 }
 
