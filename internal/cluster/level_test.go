@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -65,7 +66,7 @@ func TestLoneNodeRaisesItsLevelBeforeItServes(t *testing.T) {
 func TestBinaryThatIsTooOldIsRefused(t *testing.T) {
 	simulate(t, 1, func(w *world) {
 		w.grow("a", "b")
-		const want = "the cluster is at feature level 4"
+		want := fmt.Sprint("the cluster is at feature level ", metadata.MaxLevel)
 		if _, err := w.open("c", firstRelease); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("joining gave %v", err)
 		}

@@ -79,7 +79,8 @@ var (
 
 func TestEveryStrategyRunsInLittleSpareSpace(t *testing.T) {
 	const partitions = 8000
-	for _, strategy := range []schema.Strategy{schema.SizeTiered, schema.Leveled, schema.TimeWindow} {
+	strategies := []schema.Strategy{schema.SizeTiered, schema.Leveled, schema.TimeWindow}
+	for _, strategy := range strategies[:shortUnderRace(len(strategies))] {
 		def := plainTable("t")
 		def.Options.Compaction.Strategy = strategy
 		withSmallFiles(t, def, func(t *testing.T, n *node) {
