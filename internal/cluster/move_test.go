@@ -70,7 +70,8 @@ func TestShrinkingToOneNode(t *testing.T) {
 			if n.mover.handovers != 1 {
 				w.t.Errorf("it handed over %d times", n.mover.handovers)
 			}
-			w.stop(leader)
+			w.cutPower(leader)
+			w.awaitDown("c", n) // or calls to it would wait out their timeouts
 			if _, err := w.open(leader); !errors.Is(err, metalog.ErrRemoved) {
 				w.t.Errorf("starting it again gave %v", err)
 			}

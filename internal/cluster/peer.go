@@ -25,6 +25,7 @@ func (s standing) takesClients() bool { return s.up && !s.condition.Has(opening)
 type peer struct {
 	standing
 	gossipUp  bool
+	removed   bool     // from the cluster, after which nothing would notice it stop
 	announced standing // what the log and the watchers were last told
 	answered  bool     // the latest probe was
 	// introduced means that the peer's present run has checked what this node has witnessed of it.
@@ -68,7 +69,7 @@ func (p *peer) judge(heartbeats, clockChecked bool) {
 	}
 }
 
-func (p *peer) lost() bool { return !p.gossipUp && !p.answered }
+func (p *peer) lost() bool { return p.removed || !p.gossipUp && !p.answered }
 
 // peer returns what is known of a node. The caller holds mu.
 func (c *Cluster) peer(id ring.NodeID) *peer {
@@ -151,7 +152,7 @@ func (c *Cluster) announceLiveness(id ring.NodeID) {
 
 // dropPeer forgets a node that is no longer a member.
 func (c *Cluster) dropPeer(id ring.NodeID) {
-	c.updatePeer(id, func(p *peer) { p.answered = false })
+	c.updatePeer(id, func(p *peer) { p.removed = true })
 	c.transport.SetRelay(id, 0)
 }
 
