@@ -81,9 +81,8 @@ func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Ha
 	}
 	defer it.Close()
 	var (
-		digest  xxhash.Digest
-		encoded []byte
-		total   uint64
+		digest partitionDigest
+		total  uint64
 	)
 	key := it.NextPartition()
 	for key != nil && total < MaxHashBytes && ctx.Err() == nil {
@@ -91,19 +90,31 @@ func (r *Replica) Hashes(ctx context.Context, request *HashRequest) (hashes []Ha
 		h := Hash{First: child.First}
 		digest.Reset()
 		for ; key != nil && key.Token() <= child.Last; key = it.NextPartition() {
-			encoded = row.AppendEntry(encoded[:0], &row.Entry{Path: key})
-			for e := it.Next(); e != nil; e = it.Next() {
-				encoded = row.AppendEntry(encoded, e)
-				_, _ = digest.Write(encoded) // a digest takes anything
-				h.Bytes += uint64(len(encoded))
-				encoded = encoded[:0]
-			}
+			h.Bytes += digest.addPartition(key, it)
 		}
 		h.Sum = digest.Sum64()
 		hashes = append(hashes, h)
 		total += h.Bytes
 	}
 	return hashes, key != nil, cmp.Or(it.Err(), ctx.Err())
+}
+
+// A partitionDigest hashes partitions in their one encoding.
+type partitionDigest struct {
+	xxhash.Digest
+	encoded []byte
+}
+
+// addPartition hashes the partition that an iterator is at, and returns its size. One without entries adds nothing.
+func (d *partitionDigest) addPartition(key row.Key, it row.Iterator) (size uint64) {
+	d.encoded = row.AppendEntry(d.encoded[:0], &row.Entry{Path: key})
+	for e := it.Next(); e != nil; e = it.Next() {
+		d.encoded = row.AppendEntry(d.encoded, e)
+		_, _ = d.Write(d.encoded) // a digest takes anything
+		size += uint64(len(d.encoded))
+		d.encoded = d.encoded[:0]
+	}
+	return size
 }
 
 // HashedPart is the hashes of the children of a span that are not empty, as far as a replica has come.
@@ -123,18 +134,11 @@ func (r *Replica) HashSince(ctx context.Context, request *HashRequest, limit int
 		return part, 0, err
 	}
 	defer it.Close()
-	var digest xxhash.Digest
-	var encoded []byte
+	var digest partitionDigest
 	for key := it.NextPartition(); key != nil && ctx.Err() == nil; key = it.NextPartition() {
 		h := Hash{First: request.Span.Child(key.Token()).First}
 		digest.Reset()
-		encoded = row.AppendEntry(encoded[:0], &row.Entry{Path: key})
-		for e := it.Next(); e != nil; e = it.Next() {
-			encoded = row.AppendEntry(encoded, e)
-			_, _ = digest.Write(encoded) // a digest takes anything
-			h.Bytes += uint64(len(encoded))
-			encoded = encoded[:0]
-		}
+		h.Bytes = digest.addPartition(key, it)
 		h.Sum = digest.Sum64()
 		part.Hashes = AddHash(part.Hashes, h)
 	}

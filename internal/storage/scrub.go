@@ -33,13 +33,9 @@ type DamagedFile struct {
 // Verify checks every checksum of a table's SSTables, and changes nothing.
 func (s *Store) Verify(ctx context.Context, id row.TableID) (found Inspection, err error) {
 	err = s.operate(ctx, func(ctx context.Context) error {
-		t, err := s.table(id)
+		v, err := s.viewOf(id)
 		if err != nil {
 			return err
-		}
-		v := t.acquireView()
-		if v == nil {
-			return s.gone()
 		}
 		defer s.releaseView(v)
 		for _, f := range v.files {

@@ -90,13 +90,9 @@ type Sweep struct {
 // Sweep reads a range forwards, without the SSTables that are wholly older than the timestamp since.
 // Once it has read limit bytes it ends before the next token. It keeps q and must be closed.
 func (s *Store) Sweep(q *row.Query, since, limit int64) (*Sweep, error) {
-	t, err := s.table(q.Table)
+	v, err := s.viewOf(q.Table)
 	if err != nil {
 		return nil, err
-	}
-	v := t.acquireView()
-	if v == nil {
-		return nil, s.gone()
 	}
 	w := &Sweep{store: s, view: v, limit: limit}
 	var sources []row.Iterator

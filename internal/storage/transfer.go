@@ -217,7 +217,7 @@ func (p *Part) depthOf(files []*file) (depth int) {
 }
 
 // chainOver reads ascending ranges one after another.
-func chainOver(ranges []row.KeyRange, open func(row.KeyRange) row.Cursor) row.Iterator {
+func chainOver(ranges []row.KeyRange, open func(row.KeyRange) row.Cursor) row.Cursor {
 	parts := make([]func() row.Cursor, len(ranges))
 	for i, keys := range ranges {
 		parts[i] = func() row.Cursor { return open(keys) }

@@ -31,11 +31,7 @@ func (t trimmed) RangeCursor(ctx context.Context, keys row.KeyRange) row.Cursor 
 func (t trimmed) Stream(keys row.KeyRange) row.Cursor { return t.chain(keys, t.reader.Stream) }
 
 func (t trimmed) chain(keys row.KeyRange, open func(row.KeyRange) row.Cursor) row.Cursor {
-	var parts []func() row.Cursor
-	for _, part := range t.keep.Intersect(row.KeyRanges{keys}) {
-		parts = append(parts, func() row.Cursor { return open(part) })
-	}
-	return newChain(parts)
+	return chainOver(t.keep.Intersect(row.KeyRanges{keys}), open)
 }
 
 // keeping returns the file with only some ranges, all of which it keeps now. It takes no reference.
