@@ -102,25 +102,6 @@ func (s *State) Applied(p *Proposal) (bool, error) {
 	return s.Recent[uint64(len(s.Recent))-age] == p.ID, nil
 }
 
-func (s *State) putRecords(records []Record) {
-	if len(records) == 0 {
-		return
-	}
-	s.records = cloneMap(s.records)
-	copied := map[string]bool{}
-	for _, r := range records {
-		if !copied[r.Kind] {
-			s.records[r.Kind] = cloneMap(s.records[r.Kind])
-			copied[r.Kind] = true
-		}
-		if r.Value == nil {
-			delete(s.records[r.Kind], r.Name)
-		} else {
-			s.records[r.Kind][r.Name] = r.Value
-		}
-	}
-}
-
 // cloneMap is maps.Clone that never returns nil.
 func cloneMap[V any](m map[string]V) map[string]V {
 	if m == nil {

@@ -11,11 +11,11 @@ import (
 
 type savedState struct {
 	*State
-	Records map[string]map[string][]byte `json:"records"`
+	Records savedRecords `json:"records"`
 }
 
 // Encode returns the state as it is stored and sent. Equal states give equal bytes.
-func (s *State) Encode() ([]byte, error) { return encode(s.Level(), savedState{s, s.records}) }
+func (s *State) Encode() ([]byte, error) { return encode(s.Level(), savedState{s, s.savedRecords()}) }
 
 // DecodeState reads what [State.Encode] wrote.
 func DecodeState(data []byte) (*State, error) {
@@ -27,7 +27,7 @@ func DecodeState(data []byte) (*State, error) {
 	if s.Schema == nil {
 		return nil, errors.New("read the cluster's metadata: it has no schema")
 	}
-	s.records = saved.Records
+	s.loadRecords(saved.Records)
 	s.placeAll()
 	return s, nil
 }

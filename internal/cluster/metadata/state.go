@@ -8,8 +8,6 @@ package metadata
 import (
 	"cmp"
 	"fmt"
-	"iter"
-	"maps"
 	"slices"
 
 	"github.com/google/uuid"
@@ -86,7 +84,7 @@ type State struct {
 	// Ring is the nodes that own tokens. A move changes it on reaching [WriteNew].
 	Ring *ring.Ring `json:"-"`
 
-	records    map[string]map[string][]byte
+	records    map[string]recordSet // by kind
 	placements map[string]*ring.Placement
 }
 
@@ -139,21 +137,6 @@ func (s *State) PlacesAsAt(epoch uint64) bool {
 	return s.Settled <= epoch
 }
 
-// Record returns the value of a record, or nil. The caller must not change it.
-func (s *State) Record(kind, name string) []byte { return s.records[kind][name] }
-
-// Records yields the records of one kind, in order of name.
-func (s *State) Records(kind string) iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
-		records := s.records[kind]
-		for _, name := range slices.Sorted(maps.Keys(records)) {
-			if !yield(name, records[name]) {
-				return
-			}
-		}
-	}
-}
-
 // generationShift splits an epoch: the bits above it count recoveries.
 const generationShift = 32
 
@@ -168,14 +151,4 @@ func (s *State) Recovered() *State {
 	next.Recent = nil
 	next.Fence = next.Epoch
 	return &next
-}
-
-// AllRecords returns the records of every kind, in no order.
-func (s *State) AllRecords() (all []Record) {
-	for kind, records := range s.records {
-		for name, value := range records {
-			all = append(all, Record{Kind: kind, Name: name, Value: value})
-		}
-	}
-	return all
 }
