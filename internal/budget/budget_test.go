@@ -151,6 +151,20 @@ func TestAHoldMayOverdrawAndThenPacesItsRequest(t *testing.T) {
 	})
 }
 
+func TestManySmallHoldsKeepOutRequests(t *testing.T) {
+	withBudget(t, func(t *testing.T, b *Budget) {
+		for range 16 + 64 + 1 {
+			hold := b.Clients.Hold(mib)
+			defer hold.Release()
+		}
+		for _, bytes := range []int{mib, 10 * mib} {
+			r := begin(&b.Clients)
+			wantRefusal(t, r.Reserve(t.Context(), bytes), ErrOverloaded)
+			r.End()
+		}
+	})
+}
+
 func TestPartsThatDoNotFitTogetherRunInTurn(t *testing.T) {
 	withBudget(t, func(t *testing.T, b *Budget) {
 		r := begin(&b.Clients)

@@ -18,6 +18,9 @@ func (s *Share) Hold(bytes int) Hold {
 		return Hold{}
 	}
 	h := Hold{pool: s.poolFor(int64(bytes)), bytes: int64(bytes)}
+	if s.small.overdrawn() {
+		h.pool = &s.large // where requests now go, so they are kept out of that one too
+	}
 	h.pool.force(h.bytes)
 	return h
 }

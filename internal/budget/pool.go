@@ -156,11 +156,13 @@ func (p *pool) withdraw(w *waiter) (granted int64) {
 	return 0
 }
 
+func (p *pool) overdrawn() bool { return p.stats().Used > p.limit }
+
 // awaitSolvent waits until the pool is not overdrawn.
 func (p *pool) awaitSolvent(ctx context.Context) error {
-	for p.stats().Used > p.limit {
+	for p.overdrawn() {
 		changed := p.solvent.Next()
-		if p.stats().Used <= p.limit {
+		if !p.overdrawn() {
 			break
 		}
 		inline.Leave(ctx)
