@@ -175,6 +175,13 @@ func (r Responder) AnswerLong(reply []byte, sent func()) {
 	s.writer.Wake()
 }
 
+// Drop ends the connection, and loses the replies that wait for it. It does not block.
+func (r Responder) Drop() {
+	if r.server != nil {
+		r.server.cancel()
+	}
+}
+
 // Flush writes the replies that are queued, unless another goroutine is doing so.
 func (r Responder) Flush() {
 	if r.server != nil {

@@ -27,6 +27,7 @@ const (
 	verbEcho = Requests + iota
 	verbBlock
 	verbFail
+	verbLater
 )
 
 // peer is a transport on a loopback port, and its directory.
@@ -35,6 +36,7 @@ type peer struct {
 	other   string
 	epoch   atomic.Uint64
 	release chan struct{}
+	later   chan Responder
 }
 
 func (p *peer) Address(ring.NodeID) string { return p.other }
@@ -55,7 +57,7 @@ func listen(t testing.TB) net.Listener {
 }
 
 func newPeer(t testing.TB, id ring.NodeID, options ...func(*Config)) *peer {
-	l, p := listen(t), &peer{release: make(chan struct{})}
+	l, p := listen(t), &peer{release: make(chan struct{}), later: make(chan Responder, 2)}
 	cfg := Config{
 		Self: Identity{Cluster: uuid.UUID{1}, Node: id, Address: l.Addr().String()}, Directory: p, Secret: secret, Logger: slog.New(slog.DiscardHandler),
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
@@ -80,6 +82,10 @@ func newPeer(t testing.TB, id ring.NodeID, options ...func(*Config)) *peer {
 		case <-ctx.Done():
 		}
 		return append(reply, req.Payload...), nil
+	})
+	p.Handle(verbLater, func(_ context.Context, req Request, reply []byte) ([]byte, error) {
+		p.later <- req.Responder
+		return reply, ErrAnswerLater
 	})
 	p.Serve(l)
 	t.Cleanup(p.Close)
@@ -176,6 +182,27 @@ func TestQueuesToASilentPeerAreBounded(t *testing.T) {
 	}
 	if err := <-outcome(caller, Message{To: 2, Verb: verbEcho}, time.Hour); !errors.Is(err, ErrOverloaded) {
 		t.Errorf("one call too many gave %v", err)
+	}
+}
+
+func TestDropLetsGoOfRepliesThatAPeerDoesNotRead(t *testing.T) {
+	caller, callee := pair(t)
+	frozen, thaw := make(chan struct{}), make(chan struct{})
+	caller.Go(Message{To: 2, Verb: verbLater}, time.Hour, ReceiverFunc(func(ring.NodeID, []byte, error) {
+		close(frozen)
+		<-thaw
+	}))
+	second := outcome(caller, Message{To: 2, Verb: verbLater}, time.Hour)
+	(<-callee.later).Answer(nil, nil)
+	<-frozen
+
+	responder, gone := <-callee.later, make(chan struct{})
+	responder.AnswerLong(make([]byte, maxQueuedBytes), func() { close(gone) })
+	responder.Drop()
+	<-gone
+	close(thaw)
+	if err := <-second; !errors.Is(err, ErrUnreachable) {
+		t.Errorf("the call ended with %v", err)
 	}
 }
 

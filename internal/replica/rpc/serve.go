@@ -35,13 +35,26 @@ func (e *Endpoint) Handle(verb transport.Verb, h Handler) {
 		case reply.After > e.replica.Store().Synced():
 			e.answerOnceSynced(ctx, request.Responder, reply)
 		case len(reply.Body) > maxCopiedReply && verb < transport.Bulk:
-			hold := e.memory.Hold(len(reply.Body))
-			request.Responder.AnswerLong(reply.Body, hold.Release)
+			e.answerLong(request.Responder, reply.Body, e.memory.Hold(len(reply.Body)))
 			request.Responder.Flush()
 		default:
 			return reply.Body, nil
 		}
 		return buffer, transport.ErrAnswerLater
+	})
+}
+
+// answerLong ends the hold once the reply has gone. A peer that does not read loses its connection
+// if others wait for that memory, so that one frozen node does not stop the work for the rest.
+func (e *Endpoint) answerLong(to transport.Responder, body []byte, hold budget.Hold) {
+	if len(body) <= maxCopiedReply {
+		to.AnswerLong(body, hold.Release)
+		return
+	}
+	watch := e.memory.WatchStall(to.Drop)
+	to.AnswerLong(body, func() {
+		watch.Stop()
+		hold.Release()
 	})
 }
 
@@ -65,7 +78,7 @@ func (e *Endpoint) answerLongOnceSynced(ctx context.Context, to transport.Respon
 	hold := e.memory.Hold(len(body))
 	e.replica.Store().Notify(inline.BatchOf(ctx), after, func(synced bool) {
 		if synced {
-			to.AnswerLong(body, hold.Release)
+			e.answerLong(to, body, hold)
 			return
 		}
 		hold.Release()

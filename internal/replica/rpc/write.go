@@ -62,6 +62,9 @@ func (room *mutationRoom) release() {
 	mutationRooms.Put(room)
 }
 
+// writeCopies is how often a replica holds a write: in its message, as a record, and framed for the log.
+const writeCopies = 3
+
 func (e *Endpoint) serveWrite(ctx context.Context, request transport.Request, body []byte) (Reply, error) {
 	room := mutationRooms.Get().(*mutationRoom)
 	defer room.release()
@@ -74,7 +77,7 @@ func (e *Endpoint) serveWrite(ctx context.Context, request transport.Request, bo
 		var memory budget.Reservation
 		memory.Begin(e.memory, memoryPatience)
 		defer memory.End()
-		if err := memory.Reserve(inline.With(ctx, func() {}), len(request.Payload)); err != nil {
+		if err := memory.Reserve(inline.With(ctx, func() {}), writeCopies*len(request.Payload)); err != nil {
 			return Reply{}, err
 		}
 	}
