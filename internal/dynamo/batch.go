@@ -208,20 +208,20 @@ func (c *call) batchGetItem(in *struct {
 	if err := wholeFailure(errs); err != nil {
 		return nil, err
 	}
-	responses, unprocessed, size := map[string][]jsontext.Value{}, map[string]batchRead{}, 0
+	projected, err := c.projectBatch(lookups, found)
+	if err != nil {
+		return nil, err
+	}
+	responses, unprocessed := map[string][]jsontext.Value{}, map[string]batchRead{}
 	for i, l := range lookups {
-		projected, err := c.projectRead(found[i], l.projection)
 		items := responses[l.name]
-		size += found[i].Size()
 		switch {
-		case err != nil:
-			return nil, err
-		case errs[i] != nil || size > maxBatchReplyBytes:
+		case errs[i] != nil || i >= len(projected):
 			rest := in.RequestItems[l.name]
 			rest.Keys = append(unprocessed[l.name].Keys, l.request)
 			unprocessed[l.name] = rest
-		case projected != nil:
-			items = append(items, projected)
+		case projected[i] != nil:
+			items = append(items, projected[i])
 		}
 		responses[l.name] = items
 	}
@@ -230,6 +230,32 @@ func (c *call) batchGetItem(in *struct {
 		UnprocessedKeys  map[string]batchRead
 		ConsumedCapacity []*consumedCapacity
 	}{responses, unprocessed, in.consumed()}, nil
+}
+
+// projectBatch projects as many of the first items as fit in one reply, and in memory.
+// The last ones make way if there is no room to decode an earlier one.
+func (c *call) projectBatch(lookups []batchLookup, found []item.Stored) (projected []jsontext.Value, err error) {
+	size := 0
+	for len(projected) < len(found) {
+		i, last := len(projected), len(found)-1
+		if size+found[i].Size() > maxBatchReplyBytes {
+			break
+		}
+		value, err := c.projectRead(found[i], lookups[i].projection)
+		switch {
+		case err == nil:
+			projected = append(projected, value)
+			size += found[i].Size()
+		case errors.Is(err, budget.ErrShort) && (last > i || size > 0):
+			c.memory.Give(store.ReplyCopies * len(found[last]))
+			c.memory.Narrow()
+			found[last] = nil
+			found = found[:last]
+		default:
+			return nil, err
+		}
+	}
+	return projected, nil
 }
 
 type batchWrite struct {

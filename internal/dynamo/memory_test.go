@@ -86,13 +86,15 @@ func TestAWriteThatFindsNoRoomIsThrottledAndAppliesNothing(t *testing.T) {
 
 func TestABatchLeavesUnprocessedWhatDoesNotFit(t *testing.T) {
 	withLongLists(t, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
-		var out struct {
-			Responses       map[string][]struct{}
-			UnprocessedKeys map[string]struct{ Keys []struct{} }
-		}
-		c.Must(d.do(n, "BatchGetItem", &out, `{'RequestItems':{'tab':{'Keys':[%s]}}}`, repeated(listItems, `{'p':{'S':'%d'}}`)))
-		if got, left := len(out.Responses["tab"]), len(out.UnprocessedKeys["tab"].Keys); got == 0 || left == 0 || got+left != listItems {
-			c.T.Errorf("%d items came, and %d were left", got, left)
+		for _, projection := range []string{"", `'ProjectionExpression':'l',`} {
+			var out struct {
+				Responses       map[string][]struct{}
+				UnprocessedKeys map[string]struct{ Keys []struct{} }
+			}
+			c.Must(d.do(n, "BatchGetItem", &out, `{'RequestItems':{'tab':{`+projection+`'Keys':[%s]}}}`, repeated(listItems, `{'p':{'S':'%d'}}`)))
+			if got, left := len(out.Responses["tab"]), len(out.UnprocessedKeys["tab"].Keys); got == 0 || left == 0 || got+left != listItems {
+				c.T.Errorf("%s %d items came, and %d were left", projection, got, left)
+			}
 		}
 	})
 }
