@@ -15,9 +15,11 @@ type budget struct {
 	memtables int64 // writers stop at this
 	slowAt    int64 // writers are slowed beyond this
 	flushAt   int64 // the largest memtable is flushed beyond this
+	flushTo   int64 // and then more until they hold this, so that many small ones go in one round
 	cache     int64 // what the cache keeps when the memtables are full
 	log       int64 // a memtable whose first write is further back is flushed, which bounds replay
 	delayed   int64 // the store is backlogged when it delays writes of more than this
+	merges    int64 // what the rows in running compactions should take together
 	segment   int64 // of the commit log
 }
 
@@ -26,6 +28,10 @@ const (
 	maxSegmentBytes = 16 << 20
 	// cacheMargin is left for the large values that requests and compactions hold, which do not shrink with the memory.
 	cacheMargin = 16 << 20
+	// minMergeBytes lets compactions of ordinary rows run side by side in any memory.
+	minMergeBytes = 4 << 20
+	// cacheSteps is how many times the cache shrinks while the memtables fill.
+	cacheSteps = 512
 	// maxReplayBytes keeps the start after a crash short, however large the memtables may be.
 	maxReplayBytes = 8 << 30
 )
@@ -36,19 +42,47 @@ func divideMemory(memory int64) budget {
 		memtables: memtables,
 		slowAt:    memtables * 3 / 4,
 		flushAt:   memtables / 2,
+		flushTo:   memtables / 2 * 7 / 8,
 		cache:     memory*3/4 - memtables - min(memory/16, cacheMargin),
 		log:       min(memtables, maxReplayBytes),
 		delayed:   memtables / 32,
+		merges:    max(memory/8, minMergeBytes),
 		segment:   min(max(memtables/16, minSegmentBytes), maxSegmentBytes),
 	}
 }
 
-// charge counts a change in the memtables' size, and returns the new size. The cache has
-// the use of whatever they leave.
+// charge counts a change in the memtables' size, and returns the new size.
 func (s *Store) charge(bytes int64) (used int64) {
 	used = s.memtableBytes.Add(bytes)
-	s.cache.Resize(s.budget.cache + max(s.budget.memtables-used, 0))
+	// Resizing takes the cache's one lock, so it is done only now and then as they grow.
+	step := max(s.budget.memtables/cacheSteps, 1)
+	if bytes < 0 || used/step != (used-bytes)/step {
+		s.resizeCache()
+	}
 	return used
+}
+
+// chargeMerge counts a change in what compactions hold.
+func (s *Store) chargeMerge(bytes int64) {
+	s.mergeBytes.Add(bytes)
+	s.resizeCache()
+}
+
+// resizeCache gives the cache the use of whatever memtables and compactions leave.
+func (s *Store) resizeCache() {
+	unused := max(s.budget.memtables-s.memtableBytes.Load(), 0)
+	s.cache.Resize(max(s.budget.cache+unused-s.mergeBytes.Load(), s.budget.cache/2))
+}
+
+// allowsMerge reports whether a job's rows fit beside those of others. One that is too large for the share
+// runs without another such, but leaves room for ordinary ones.
+func (b budget) allowsMerge(running []*job, next *job) bool {
+	most := b.merges * 3 / 4
+	held := min(next.memory, most)
+	for _, j := range running {
+		held += min(j.memory, most)
+	}
+	return held <= b.merges
 }
 
 const (

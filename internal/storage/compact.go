@@ -20,7 +20,8 @@ type job struct {
 	output
 	table    *table
 	inputs   []*file
-	reclaims bool // it was picked because the disk is short of space
+	memory   int64 // that its rows take
+	reclaims bool  // it was picked because the disk is short of space
 }
 
 // newJob finds a plan's inputs among some files.
@@ -33,6 +34,9 @@ func newJob(t *table, plan compaction.Job, files []*file) *job {
 	j := &job{kind: plan.Kind, consolidates: plan.Consolidates, table: t, inputs: inputs}
 	widest := slices.MinFunc(inputs, func(a, b *file) int { return cmp.Compare(a.depth, b.depth) })
 	j.depth = plan.Depth
+	if plan.Kind == compaction.Merge {
+		j.memory = compaction.Memory(plan.Inputs)
+	}
 	j.minor = !plan.Consolidates && t.isMinor(bytesOf(inputs), widest.depth)
 	return j
 }
@@ -67,6 +71,8 @@ func (s *Store) unclaim(files []*file, err error) {
 func (s *Store) merge(ctx context.Context, j *job) (e *edit, err error) {
 	e = &edit{table: j.table, removed: j.inputs}
 	if j.kind == compaction.Merge {
+		s.chargeMerge(j.memory)
+		defer s.chargeMerge(-j.memory)
 		e.created, err = s.rewrite(ctx, e, stream(j.inputs, row.KeyRange{}), &j.output)
 	}
 	return e, err

@@ -117,7 +117,7 @@ func (s *Store) startJob(t *table, space space) (goOn bool) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !space.allows(s.compactor.running, j) {
+	if !space.allows(s.compactor.running, j) || !s.budget.allowsMerge(s.compactor.running, j) {
 		// The table keeps its turn, or smaller jobs could shut this one out for ever.
 		s.compactor.queue = slices.Insert(s.compactor.queue, 0, t)
 		t.queued = true
@@ -140,6 +140,7 @@ func (s *Store) survey(t *table, v *view, space space) (free []*file, limits com
 		Now:             s.ExpiryTime(),
 		GCBefore:        s.purgeBefore(def),
 		OldestElsewhere: math.MaxInt64,
+		Memory:          s.budget.merges,
 	}
 	for _, b := range v.buffers {
 		limits.OldestElsewhere = min(limits.OldestElsewhere, b.Oldest())

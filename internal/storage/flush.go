@@ -81,7 +81,7 @@ func (s *Store) flushAsNeeded() {
 }
 
 // dueForFlush returns the tables that hold back old log, those whose last flush
-// failed, and as many of the largest as bring the memtables under their threshold.
+// failed, and as many of the largest as bring the memtables well under their threshold.
 // On a full disk it returns all, since SSTables are smaller than the log they free.
 func (s *Store) dueForFlush(diskFull bool) (due []*table) {
 	type candidate struct {
@@ -89,7 +89,11 @@ func (s *Store) dueForFlush(diskFull bool) (due []*table) {
 		size  int64
 	}
 	var rest []candidate
-	excess, end := s.memtableBytes.Load()-s.budget.flushAt, s.Tail()
+	end := s.Tail()
+	var excess int64
+	if used := s.memtableBytes.Load(); used > s.budget.flushAt {
+		excess = used - s.budget.flushTo
+	}
 	s.mu.Lock()
 	for b := range s.eachBuffer {
 		t := b.table

@@ -111,6 +111,7 @@ type Store struct {
 	gate          wait.Gate               // a write is inside from the log to its memtable
 	shards        memtable.Locks
 	memtableBytes atomic.Int64
+	mergeBytes    atomic.Int64 // of the rows that compactions hold
 	delayedBytes  atomic.Int64 // of the writes that wait in admit
 	diskFull      atomic.Bool
 	freeBytes     atomic.Int64

@@ -64,6 +64,8 @@ type Limits struct {
 	OldestElsewhere int64
 	// Room is the most that a merge may read.
 	Room int64
+	// Memory is what a merge should hold at most, by [Memory]. Zero is no limit.
+	Memory int64
 	// Short says that the disk is short of space, so that ranges which were given up are worth a rewrite.
 	Short bool
 	// Reclaim says that overlap is too, though nobody knows how much of it is overwritten.
@@ -161,6 +163,19 @@ func Backlog(o schema.Compaction, files []File, l Layout) float64 {
 		waiting += l.arrange(group).deepest(func(shard []File) int { return crowded(o, shard) })
 	}
 	return min(1, max(0, float64(waiting-slowAtFiles)/(stopAtFiles-slowAtFiles)))
+}
+
+// rowCopies is how often a merge holds a row while it reads one block and writes another.
+const rowCopies = 6
+
+// Memory estimates what a merge of some files holds: a row of each, and the copies of one.
+func Memory(files []File) int64 {
+	var sum, largest int64
+	for _, f := range files {
+		sum += f.LargestRow()
+		largest = max(largest, f.LargestRow())
+	}
+	return sum + rowCopies*largest
 }
 
 func totalSize(files []File) (size int64) {

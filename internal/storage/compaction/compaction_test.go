@@ -65,6 +65,9 @@ func parseOptions(t *testing.T, d *datadriven.TestData) (schema.Compaction, Limi
 	if d.MaybeScanArgs(t, "room", &limits.Room) {
 		limits.Room *= megabyte
 	}
+	if d.MaybeScanArgs(t, "memory", &limits.Memory) {
+		limits.Memory *= megabyte
+	}
 	d.MaybeScanArgs(t, "now", &limits.Now)
 	d.MaybeScanArgs(t, "last-flush", &limits.LastFlush)
 	d.MaybeScanArgs(t, "gc-before", &limits.GCBefore)
@@ -101,6 +104,8 @@ func parseFiles(t *testing.T, input string) []File {
 				f.Size, f.Live = a*megabyte, a*megabyte
 			case "live":
 				f.Live = a * megabyte
+			case "row":
+				f.Largest = []sstable.Partition{{Size: 2 * a * megabyte, Rows: 2}}
 			case "keys":
 				f.First, f.Last = keyAt(uint64(a)*(math.MaxUint64/1000)), keyAt(uint64(b)*(math.MaxUint64/1000))
 			case "written":

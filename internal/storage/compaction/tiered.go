@@ -20,6 +20,7 @@ func (p *planner) pickTier(root *tree, least int) (best Job) {
 			}
 			files := slices.Concat(tier, stranded(t.files, tier))
 			files = p.oneJobOf(files[:min(len(files), p.MaxThreshold)], p.MinThreshold)
+			files = p.withinMemory(files)
 			files = slices.Concat(files, p.littleBelow(t, totalSize(files)))
 			if totalSize(files) <= p.Room && isBetterTier(files, best.Inputs) {
 				best = p.merge(t.shard, files)
@@ -27,6 +28,14 @@ func (p *planner) pickTier(root *tree, least int) (best Job) {
 		}
 	})
 	return best
+}
+
+// withinMemory narrows a merge of files that have huge rows, but not below the threshold.
+func (p *planner) withinMemory(files []File) []File {
+	for p.Memory > 0 && len(files) > p.MinThreshold && Memory(files) > p.Memory {
+		files = files[:len(files)-1]
+	}
+	return files
 }
 
 // stranded returns the files of a shard that are smaller and older than all of a tier. As a table grows

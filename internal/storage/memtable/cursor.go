@@ -110,19 +110,29 @@ func (c *cursor) advance() bool {
 		from, excluded = c.keys.Start, false
 	}
 	for i := shardOf(from); i < uint64(len(m.shards)); i++ {
-		m.locks[i].mu.Lock()
-		s := m.shards[i].Load()
-		n := s.seek(from, excluded)
-		if n != nil {
-			c.enter(s, s.partition(n.value))
-		}
-		m.locks[i].mu.Unlock()
-		if n != nil {
+		if c.advanceIn(i, from, excluded) {
 			return true
 		}
 		from, excluded = nil, false
 	}
 	return false
+}
+
+// advanceIn enters a shard's first partition from a key on. All tables share the locks,
+// so it takes none for a shard that is empty.
+func (c *cursor) advanceIn(i uint64, from row.Key, excluded bool) bool {
+	m := c.memtable
+	s := m.shards[i].Load()
+	if s == nil {
+		return false
+	}
+	m.locks[i].mu.Lock()
+	defer m.locks[i].mu.Unlock()
+	n := s.seek(from, excluded)
+	if n != nil {
+		c.enter(s, s.partition(n.value))
+	}
+	return n != nil
 }
 
 func (c *cursor) HasHead() bool { return c.hasHead }

@@ -152,11 +152,8 @@ func (s *shard) find(key row.Key) *partition {
 }
 
 // seek returns the node of the first partition from key on, or after it if the
-// key is excluded. A nil key is the shard's start. The shard may be nil.
+// key is excluded. A nil key is the shard's start.
 func (s *shard) seek(key row.Key, excluded bool) *node {
-	if s == nil {
-		return nil
-	}
 	i := s.bucket(key)
 	_, at, n := s.around(s.buckets[i], key)
 	if at != nil && !excluded {

@@ -44,6 +44,14 @@ type Partition struct {
 	Rows int64
 }
 
+// LargestRow estimates the size of the file's largest row from its largest partitions.
+func (m *Metadata) LargestRow() (size int64) {
+	for _, p := range m.Largest {
+		size = max(size, p.Size/max(p.Rows, 1))
+	}
+	return size
+}
+
 // Intersects reports whether the file can matter to a query with these slices. Nil selects every row.
 func (m *Metadata) Intersects(selected []row.Slice) bool {
 	return m.HasHead || selected == nil || slices.ContainsFunc(selected, func(s row.Slice) bool {
