@@ -11,12 +11,9 @@ import (
 const (
 	// paceBytes is how much a rewrite reads between looks at the world: about a millisecond's work.
 	paceBytes = 256 << 10
-	pacePause = time.Millisecond
+	pacePause = 2 * time.Millisecond
 	// entryCostBytes stands for the work that an entry takes whatever its size.
 	entryCostBytes = 32
-	// paceLead is how many times faster than clients write a compaction must be reading
-	// to afford a pause, since each byte that they write is compacted several times.
-	paceLead = 8
 )
 
 // A pacer passes a rewrite's input through. It ends the rewrite when that is no
@@ -26,7 +23,6 @@ type pacer struct {
 	ctx      context.Context //nolint:containedctx // lives for one rewrite
 	store    *Store
 	edit     *edit
-	logStart Position
 	read     int64 // bytes in all
 	pausedAt int64 // bytes read at the last pause
 	activity uint64
@@ -34,7 +30,7 @@ type pacer struct {
 }
 
 func (s *Store) paced(ctx context.Context, e *edit, it row.Iterator) *pacer {
-	return &pacer{Iterator: it, ctx: ctx, store: s, edit: e, logStart: s.Tail()}
+	return &pacer{Iterator: it, ctx: ctx, store: s, edit: e}
 }
 
 func (p *pacer) NextPartition() row.Key {
@@ -61,6 +57,7 @@ func (p *pacer) Next() *row.Entry {
 
 // pause makes a compaction sleep if clients have been active and it is keeping up.
 // Merely yielding would not do: the scheduler polls the network only when idle.
+// Under heavy writes it so falls behind until its merges are wide, which rewrites each byte less often.
 func (p *pacer) pause() error {
 	t := p.edit.table
 	if t.dropped.Load() {
@@ -69,9 +66,9 @@ func (p *pacer) pause() error {
 	if p.edit.isOvertaken() {
 		return errOvertaken
 	}
-	before, tail := p.activity, p.store.Tail()
-	p.activity = uint64(tail) + uint64(t.counts.reads())
-	keepingUp := t.loadBacklog() == 0 && p.store.loadDiskPressure() == 0 && p.read > paceLead*int64(tail-p.logStart)
+	before := p.activity
+	p.activity = uint64(p.store.Tail()) + uint64(t.counts.reads())
+	keepingUp := t.loadBacklog() == 0 && p.store.loadDiskPressure() == 0
 	if isFlush := len(p.edit.buffers) > 0; !isFlush && keepingUp && p.activity != before {
 		return wait.Sleep(p.ctx, pacePause)
 	}
