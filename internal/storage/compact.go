@@ -41,6 +41,13 @@ func newJob(t *table, plan compaction.Job, files []*file) *job {
 	return j
 }
 
+// wideMergeFiles is how many files a merge must read to do much for a backlog.
+const wideMergeFiles = 8
+
+// isNarrow reports whether a merge can take its time. The shards of a table fill evenly, so hundreds
+// of narrow merges come due together, and would halve the rate of writes if they all hurried.
+func isNarrow(inputs []*file) bool { return len(inputs) < wideMergeFiles }
+
 // claim marks files busy and keeps them open, unless one is taken or gone. The caller holds mu and a view that has them.
 func claim(files []*file) bool {
 	if slices.ContainsFunc(files, func(f *file) bool { return f.busy || f.replaced.Load() }) {

@@ -117,6 +117,9 @@ func (s *Store) startJob(t *table, space space) (goOn bool) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if takesWrites := len(v.buffers) > 0; takesWrites && s.compactor.hasEnoughLike(j) {
+		return true // the end of one of them brings the table back
+	}
 	if !space.allows(s.compactor.running, j) || !s.budget.allowsMerge(s.compactor.running, j) {
 		// The table keeps its turn, or smaller jobs could shut this one out for ever.
 		s.compactor.queue = slices.Insert(s.compactor.queue, 0, t)
@@ -130,6 +133,21 @@ func (s *Store) startJob(t *table, space space) (goOn bool) {
 		s.workers.Go(func() { s.compactInBackground(j) })
 	}
 	return true
+}
+
+// hasEnoughLike reports whether a job is a narrow merge, and those of its table have half the slots.
+// The rest are left for the wide merges that writers wait for.
+func (c *compactor) hasEnoughLike(next *job) bool {
+	if next.reclaims || next.kind != compaction.Merge || !isNarrow(next.inputs) {
+		return false
+	}
+	narrow := 0
+	for _, j := range c.running {
+		if j.table == next.table && isNarrow(j.inputs) {
+			narrow++
+		}
+	}
+	return narrow >= max(c.limit/2, 1)
 }
 
 // survey returns the files of a table that a job may take now, and the limits on it.

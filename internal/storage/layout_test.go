@@ -274,6 +274,30 @@ func TestFlushesAndCompactionsRunSideBySide(t *testing.T) {
 	})
 }
 
+func TestNarrowMergesLeaveHalfTheSlotsWhileATableIsWritten(t *testing.T) {
+	withSmallFiles(t, manual("t"), func(t *testing.T, n *node) {
+		n.cfg.Memory = 0
+		n.restart()
+		for range 4 {
+			n.load(150)
+		}
+		n.put(0, 0, noise(0, 1<<10), 1)
+		n.change(func() { n.compactor.limit = 4 })
+		stalled := make(chan struct{})
+		var waiting atomic.Int64
+		n.onSSTables(vfs.OpSync, func() error { waiting.Add(1); <-stalled; return nil })
+		n.setTables(plainTable("t"))
+		if synctest.Wait(); waiting.Load() != 2 {
+			t.Errorf("%d merges run at once, want 2", waiting.Load())
+		}
+		close(stalled)
+		n.settle()
+		if waiting.Load() < 4 {
+			t.Errorf("only %d merges ran in all", waiting.Load())
+		}
+	})
+}
+
 func TestAdoptKeepsOnlyTheGivenRanges(t *testing.T) {
 	const partitions = 100
 	for _, held := range []bool{false, true} {

@@ -14,6 +14,8 @@ const (
 	pacePause = 2 * time.Millisecond
 	// entryCostBytes stands for the work that an entry takes whatever its size.
 	entryCostBytes = 32
+	// deepBacklog is the backlog at which even a narrow merge hurries.
+	deepBacklog = 0.25
 )
 
 // A pacer passes a rewrite's input through. It ends the rewrite when that is no
@@ -55,7 +57,7 @@ func (p *pacer) Next() *row.Entry {
 	return e
 }
 
-// pause makes a compaction sleep if clients have been active and it is keeping up.
+// pause makes a compaction sleep if clients have been active and it is not urgent.
 // Merely yielding would not do: the scheduler polls the network only when idle.
 // Under heavy writes it so falls behind until its merges are wide, which rewrites each byte less often.
 func (p *pacer) pause() error {
@@ -68,11 +70,22 @@ func (p *pacer) pause() error {
 	}
 	before := p.activity
 	p.activity = uint64(p.store.Tail()) + uint64(t.counts.reads())
-	keepingUp := t.loadBacklog() == 0 && p.store.loadDiskPressure() == 0
-	if isFlush := len(p.edit.buffers) > 0; !isFlush && keepingUp && p.activity != before {
+	if !p.isUrgent() && p.activity != before {
 		return wait.Sleep(p.ctx, pacePause)
 	}
 	return context.Cause(p.ctx)
+}
+
+// isUrgent reports whether writers are waiting for this rewrite, or soon will be.
+func (p *pacer) isUrgent() bool {
+	if isFlush := len(p.edit.buffers) > 0; isFlush || p.store.loadDiskPressure() > 0 {
+		return true
+	}
+	backlog := p.edit.table.loadBacklog()
+	if isNarrow(p.edit.removed) {
+		return backlog >= deepBacklog
+	}
+	return backlog > 0
 }
 
 func (p *pacer) Err() error {
