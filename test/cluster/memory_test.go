@@ -44,8 +44,8 @@ var demands = []struct {
 	{"condition beside a map", onHugeMap(`UPDATE ks.t SET x = 1 WHERE p = 0 IF x = null`), []string{served}, residentMiB},
 	{"select of a map", onHugeMap(`SELECT m FROM ks.t WHERE p = 0`), []string{tooLarge}, residentMiB},
 	{"reads of blobs", readBlobs, []string{served, overloaded}, residentMiB},
-	// Each flush and compaction holds several copies of a blob, which no budget counts.
-	{"writes of blobs", writeBlobs, []string{served, overloaded, inDoubt}, 2 * overloadMiB},
+	// The log, the queues to peers and each flush hold copies of a blob, which no budget counts.
+	{"writes of blobs", writeBlobs, []string{served, overloaded, inDoubt}, overloadMiB * 7 / 4},
 	{"clients that do not read", neverRead, []string{served}, residentMiB},
 	{"transaction beside lists", transactOnLists(`SET n = :v`), []string{served}, residentMiB},
 	{"transaction on lists", transactOnLists(`SET l = list_append(l, :v)`), []string{served}, residentMiB},
@@ -145,7 +145,8 @@ func writeBlobs(d *demanded) func() []error {
 	}
 }
 
-// neverRead has 10 connections each ask for 100 blobs and read none. Another client then asks for one.
+// neverRead has 10 connections each ask for 100 blobs and read none. Another client then asks for one,
+// and once more if it is refused: it waits about as long as a request may.
 func neverRead(d *demanded) func() []error {
 	d.loadBlobs()
 	frame := func(op protocol.Opcode, stream int, body []byte) []byte {
@@ -169,7 +170,11 @@ func neverRead(d *demanded) func() []error {
 			must(d.t, err)
 		}
 		time.Sleep(5 * time.Second)
-		return []error{d.exec(`SELECT v FROM ks.t WHERE p = 0`)}
+		err := d.exec(`SELECT v FROM ks.t WHERE p = 0`)
+		if isOverload(err) {
+			err = d.exec(`SELECT v FROM ks.t WHERE p = 0`)
+		}
+		return []error{err}
 	}
 }
 
