@@ -171,7 +171,7 @@ func neverRead(d *demanded) func() []error {
 		}
 		time.Sleep(5 * time.Second)
 		err := d.exec(`SELECT v FROM ks.t WHERE p = 0`)
-		if isOverload(err) {
+		if fateOf(err) == overloaded {
 			err = d.exec(`SELECT v FROM ks.t WHERE p = 0`)
 		}
 		return []error{err}
