@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -52,6 +53,18 @@ func (n *node) onSSTables(kind vfs.Op, hook func() error) {
 		}
 		return nil
 	})
+}
+
+// stallSSTables holds every call of one kind on an SSTable until resume is called, and counts those calls.
+func (n *node) stallSSTables(kind vfs.Op) (calls *atomic.Int64, resume func()) {
+	calls = new(atomic.Int64)
+	stalled := make(chan struct{})
+	n.onSSTables(kind, func() error {
+		calls.Add(1)
+		<-stalled
+		return nil
+	})
+	return calls, func() { close(stalled) }
 }
 
 func TestFullDisk(t *testing.T) {
@@ -124,8 +137,7 @@ func TestFailedSyncStopsWritesButNotReads(t *testing.T) {
 
 func TestWritersWaitThenAreRefusedWhenFlushesStall(t *testing.T) {
 	withMemory(t, manual("t"), 2<<20, func(t *testing.T, n *node) {
-		stalled := make(chan struct{})
-		n.onSSTables(vfs.OpCreate, func() error { <-stalled; return nil })
+		_, resume := n.stallSSTables(vfs.OpCreate)
 		started := time.Now()
 		written, err := n.fill()
 		if used := n.Usage().MemtableBytes; !errors.Is(err, ErrOverloaded) || used > n.budget.memtables*11/10 || time.Since(started) < maxStall {
@@ -136,7 +148,7 @@ func TestWritersWaitThenAreRefusedWhenFlushesStall(t *testing.T) {
 		if time.Sleep(maxStall / 2); !n.Backlogged() {
 			t.Error("a write is waiting, and the store is not backlogged")
 		}
-		close(stalled)
+		resume()
 		if err := <-waiting; err != nil || n.Backlogged() {
 			t.Errorf("after the stall: %v, and backlogged is %t", err, n.Backlogged())
 		}

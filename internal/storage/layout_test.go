@@ -208,12 +208,11 @@ func TestCleanupOvertakesARunningCompaction(t *testing.T) {
 			for range 4 {
 				n.load(partitions)
 			}
-			stalled := make(chan struct{})
-			n.onSSTables(vfs.OpSync, func() error { <-stalled; return nil })
+			_, resume := n.stallSSTables(vfs.OpSync)
 			start(n)
 			synctest.Wait()
 			n.giveUp(aThird)
-			close(stalled)
+			resume()
 			n.settle()
 			n.expectAllBut(partitions, aThird)
 			if files := n.filesOnDisk(); len(files) != 1 {
@@ -261,14 +260,12 @@ func TestFlushesAndCompactionsRunSideBySide(t *testing.T) {
 			start func()
 			want  int64
 		}{{func() { go n.flush() }, minFlushWorkers}, {func() { n.setTables(plainTable("t")) }, minJobs}} {
-			stalled := make(chan struct{})
-			var waiting atomic.Int64
-			n.onSSTables(vfs.OpSync, func() error { waiting.Add(1); <-stalled; return nil })
+			waiting, resume := n.stallSSTables(vfs.OpSync)
 			work.start()
 			if synctest.Wait(); waiting.Load() < work.want {
 				t.Errorf("%d files of one table are written at once, want %d", waiting.Load(), work.want)
 			}
-			close(stalled)
+			resume()
 			n.settle()
 		}
 	})
@@ -283,14 +280,12 @@ func TestNarrowMergesLeaveHalfTheSlotsWhileATableIsWritten(t *testing.T) {
 		}
 		n.put(0, 0, noise(0, 1<<10), 1)
 		n.change(func() { n.compactor.limit = 4 })
-		stalled := make(chan struct{})
-		var waiting atomic.Int64
-		n.onSSTables(vfs.OpSync, func() error { waiting.Add(1); <-stalled; return nil })
+		waiting, resume := n.stallSSTables(vfs.OpSync)
 		n.setTables(plainTable("t"))
 		if synctest.Wait(); waiting.Load() != 2 {
 			t.Errorf("%d merges run at once, want 2", waiting.Load())
 		}
-		close(stalled)
+		resume()
 		n.settle()
 		if waiting.Load() < 4 {
 			t.Errorf("only %d merges ran in all", waiting.Load())
