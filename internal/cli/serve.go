@@ -64,12 +64,6 @@ func (f *serveFlags) addStorage(flags *pflag.FlagSet) {
 	addInitFlags(flags, &f.Config)
 }
 
-func addInitFlags(flags *pflag.FlagSet, config *anillo.Config) {
-	flags.StringVar(&config.Init, "init", "", "on first start, run the CQL file, or folder of *.cql files, at `PATH`")
-	flags.StringVar(&config.InitKeyspace, "init-keyspace", "", "run --init in the keyspace `NAME`, and create that unless the scripts do")
-	flags.BoolVar(&config.InitKeepGoing, "init-keep-going", false, "log a statement of --init that fails, and go on with the next, as cqlsh does")
-}
-
 func (f *serveFlags) addNetwork(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Listen, "listen", defaults.Listen, "the `IP` address of every port")
 	flags.IntVar(&f.CQLPort, "cql-port", defaultCQLPort, "the CQL `PORT`; 0 picks a free one")

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/anillodb/anillo/internal/auth"
-	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/testcontrol"
@@ -17,7 +16,7 @@ func (c *call) touch(table string, p auth.Permission) error {
 	if c.touched, c.kind = table, measure.Read; p == auth.Modify {
 		c.kind = measure.Write
 	}
-	switch c.controls.Strike(c.kind, catalog.Keyspace, table) {
+	switch c.controls.Strike(c.kind, c.catalog.Keyspace(), table) {
 	case testcontrol.Throttle:
 		return fault.New(fault.ThroughputExceeded, "The level of configured provisioned throughput for the table was exceeded: a test control refused the request")
 	case testcontrol.Timeout:

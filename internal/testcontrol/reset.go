@@ -13,7 +13,7 @@ import (
 
 // Reset forgets the faults, and truncates every table of the cluster in one change.
 func (c *Controls) Reset(ctx context.Context, cl *cluster.Cluster) error {
-	c.clearFaults()
+	c.ClearFaults(Scope{})
 	return cl.Update(ctx, func(state *metadata.State) (metadata.Change, error) {
 		var change schema.Change
 		for _, t := range state.Schema.Tables() {

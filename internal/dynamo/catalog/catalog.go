@@ -51,6 +51,9 @@ type Catalog struct {
 // New returns the catalog of a cluster.
 func New(c *cluster.Cluster, now func() time.Time) *Catalog { return &Catalog{cluster: c, now: now} }
 
+// Keyspace returns the keyspace of the schema that holds the catalog's tables.
+func (c *Catalog) Keyspace() string { return Keyspace }
+
 // A view decodes the definitions of one schema as they are asked for.
 type view struct {
 	schema  *schema.Snapshot

@@ -12,10 +12,14 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 )
 
 // A Table is one version of a table's definition.
 type Table struct {
+	// Namespace is the access key that the table belongs to, or empty.
+	Namespace string `json:"-"`
+
 	Name    string      `json:"name"`
 	ID      row.TableID `json:"-"`
 	Created time.Time   `json:"created"`
@@ -37,6 +41,9 @@ type Table struct {
 	// Stream is the latest stream, which may have been disabled.
 	Stream *Stream `json:"-"`
 }
+
+// Keyspace returns the keyspace of the schema that holds the table.
+func (t *Table) Keyspace() string { return schema.NamespaceKeyspace(t.Namespace) }
 
 // Index returns the index with this name, or nil.
 func (t *Table) Index(name string) *Index {
