@@ -1,5 +1,5 @@
-// Package cli is the anillo command: a file for each subcommand. All but serve
-// and demo are clients of a running node.
+// Package cli is the anillo command: a file for each subcommand. All but serve,
+// demo and test-node are clients of a running node.
 //
 // Results go to standard output and everything else to standard error. A
 // failure is one line that names the cause and, where there is one, the next step.
@@ -29,6 +29,7 @@ Every flag can also be set in the environment: --cql-port is ANILLO_CQL_PORT.`,
 	root.AddCommand(
 		newServe(),
 		newDemo(),
+		newTestNode(),
 		newShell(),
 		newImport(),
 		newExport(),

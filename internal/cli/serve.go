@@ -41,7 +41,9 @@ func newServe() *cobra.Command {
   anillo serve --data node2 --listen 127.0.0.2 --join 127.0.0.1
   ANILLO_SUPERUSER_PASSWORD=... anillo serve --listen 0.0.0.0 --auth`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return f.serve(cmd, func(node *anillo.Node) { f.printAddresses(cmd.OutOrStdout(), node) })
+		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -111,7 +113,8 @@ func (f *serveFlags) addLimits(flags *pflag.FlagSet) {
 	flags.StringVar(&f.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")
 }
 
-func (f *serveFlags) serve(cmd *cobra.Command) error {
+// serve runs the node, and calls ready once it accepts requests.
+func (f *serveFlags) serve(cmd *cobra.Command, ready func(*anillo.Node)) error {
 	if f.InMemory && !cmd.Flags().Changed("data") {
 		f.Dir = ""
 	}
@@ -132,7 +135,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		return err
 	}
 	f.Logger.Info("memory", "size", kit.Size(f.Memory), "from", memorySource)
-	f.printAddresses(cmd.OutOrStdout(), node)
+	ready(node)
 	select {
 	case <-ctx.Done():
 		f.Logger.Info("stopping")
