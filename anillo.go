@@ -55,6 +55,7 @@ type Node struct {
 	admin       *admin.Server
 	cql         *cql.Server
 	dynamo      *dynamo.Server
+	source      testcontrol.Source
 
 	// drainEnds is when a node that is closing stops taking DynamoDB requests.
 	drainEnds time.Time

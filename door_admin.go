@@ -35,6 +35,7 @@ func (n *Node) attachAdmin() {
 	if n.config.TestControls {
 		n.config.Logger.Warn("test controls are on: the admin port can erase all data")
 		parts.Controls = n.hooks.Controls
+		parts.Source = n.source
 	}
 	n.admin.Attach(parts)
 }

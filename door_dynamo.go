@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/jobs"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // openDynamo comes before the cluster starts, because its store watches the metadata.
@@ -17,6 +19,10 @@ func (n *Node) openDynamo(context.Context) error {
 		items.Close()
 		return nil
 	})
+	n.source = testcontrol.Source{Cluster: n.cluster, Coordinator: n.coordinator, ItemStorage: catalog.Storage, Deliver: items.DeliverPosted}
+	if n.hooks.Opened != nil {
+		n.hooks.Opened(n.source)
+	}
 	n.jobs = jobs.New(jobs.Config{Cluster: n.cluster, Catalog: items.Catalog, Backups: n.backups, Store: items, Buckets: n.hooks.Buckets, Logger: c.Logger})
 	n.dynamo = dynamo.New(dynamo.Config{
 		Store: items, Backups: n.backups, Jobs: n.jobs, Auth: n.auth, Tracker: n.tracker, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS,

@@ -33,8 +33,9 @@ type member struct {
 	files  *vfs.Mem
 	link   link
 
-	node *anillo.Node
-	view *cluster.Cluster
+	node   *anillo.Node
+	view   *cluster.Cluster
+	source testcontrol.Source
 }
 
 // members maps each *anillo.Node of a running test to its *member.
@@ -78,6 +79,7 @@ func (m *member) start(t testing.TB) {
 	node, err := anillo.OpenContext(hooks.With(t.Context(), hooks.Hooks{
 		Controls: &m.group.controls, Files: m.files, Peers: m.link.attach,
 		Joined: func(view *cluster.Cluster) { m.view = view },
+		Opened: func(source testcontrol.Source) { m.source = source },
 	}), m.config)
 	check(t, err)
 	m.node = node

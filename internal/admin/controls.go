@@ -3,8 +3,6 @@ package admin
 import (
 	"net/http"
 	"time"
-
-	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // testControl is answer for the routes that exist only with --test-controls.
@@ -39,15 +37,4 @@ func (s *Server) advanceClock(r *http.Request) (any, error) {
 		return nil, refuse(http.StatusBadRequest, "%v", err)
 	}
 	return map[string]time.Time{"now": s.Controls.Now().UTC()}, nil
-}
-
-func (s *Server) injectFault(r *http.Request) (any, error) {
-	fault, err := decode[testcontrol.Fault](r)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.Controls.Inject(fault); err != nil {
-		return nil, refuse(http.StatusBadRequest, "%v", err)
-	}
-	return struct{}{}, nil
 }

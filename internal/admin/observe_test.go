@@ -127,7 +127,6 @@ func TestConsoleFollowsLogins(t *testing.T) {
 }
 
 func TestControlsOverHTTP(t *testing.T) {
-	type object = map[string]any
 	off := admin.NewClient(anillotest.New(t).AdminAddr(), nil)
 	defer off.Close()
 	if err := off.Post(t.Context(), "/api/test/reset", nil, nil); statusOf(err) != http.StatusForbidden {

@@ -36,6 +36,7 @@ type Parts struct {
 	Languages map[string]Runner         // of the console's query page
 	Exporter  measure.Exporter          // nil in a program that embeds the node
 	Controls  *testcontrol.Controls     // nil without --test-controls
+	Source    testcontrol.Source
 }
 
 // routes lists the whole API, with who may call what.
@@ -67,6 +68,7 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("POST /api/test/reset", s.superuser(s.testControl(s.reset)))
 	mux.Handle("POST /api/test/clock", s.superuser(s.testControl(s.advanceClock)))
 	mux.Handle("POST /api/test/fail", s.superuser(s.testControl(s.injectFault)))
+	mux.Handle("POST /api/test/failures", s.superuser(s.testControl(s.listFaults)))
 	mux.Handle("GET "+metricsPath, s.loggedIn(s.metrics()))
 	mux.Handle("GET /{$}", s.loggedIn(console()))
 	mux.Handle("GET /console/", s.loggedIn(console()))

@@ -5,11 +5,8 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/budget"
-	"github.com/anillodb/anillo/internal/coordinator"
-	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/schema"
-	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // access returns what p does to rows, and in which tables.
@@ -44,39 +41,6 @@ func (w *worker) countRefusal(err error) {
 	if w.parked.plan != nil {
 		w.count(w.parked.start, w.parked.plan, err)
 	}
-}
-
-// strike returns the error that a test has asked for in place of the result, if
-// it has. What drivers read from system tables is spared.
-func (w *worker) strike(plans ...*plan) error {
-	if w.server.Controls.Waiting() {
-		for _, p := range plans {
-			if err := w.strikeTables(p); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (w *worker) strikeTables(p *plan) error {
-	kind, tables := p.access()
-	for _, t := range tables {
-		if w.server.Env.Virtual.Table(t.Keyspace, t.Name) != nil {
-			continue
-		}
-		switch w.server.Controls.Strike(kind, t.Keyspace, t.Name) {
-		case testcontrol.Throttle:
-			return cqlerr.New(cqlerr.CodeOverloaded, "Server is in overloaded state: a test control refused the request")
-		case testcontrol.Timeout:
-			timeout := &coordinator.Timeout{Consistency: w.req.Consistency, Required: 1}
-			if kind == measure.Write {
-				timeout.Write = coordinator.WriteSimple
-			}
-			return timeout
-		}
-	}
-	return nil
 }
 
 // timestamp returns a write's timestamp, which does not follow a test's clock.

@@ -101,10 +101,7 @@ func (w *worker) batch(r *protocol.Reader, who *session) error {
 		plans[i], values[i] = p, entry.Values
 	}
 	w.conn.noteWriting(true)
-	err := w.strike(plans...)
-	if err == nil {
-		err = w.server.runBatch(syntax.BatchKind(kind), plans, values, &w.req, &w.res)
-	}
+	err := w.withFailures(func() error { return w.server.runBatch(syntax.BatchKind(kind), plans, values, &w.req, &w.res) }, plans...)
 	if len(plans) > 0 {
 		w.count(start, plans[0], err)
 	}
@@ -160,10 +157,7 @@ func (w *worker) run(start measure.Start, p *plan, who *session) error {
 		w.endWithClient()
 	}
 	w.conn.noteWriting(len(p.Writes) > 0)
-	err := w.strike(p)
-	if err == nil {
-		err = w.server.run(p, &w.req, &w.res)
-	}
+	err := w.withFailures(func() error { return w.server.run(p, &w.req, &w.res) }, p)
 	if w.res.Waits() {
 		w.parked = parked{plan: p, start: start} // counted once it has ended
 		return nil

@@ -92,7 +92,8 @@ type Server struct {
 	backlogged func() bool // whether the storage is
 	members    members
 	draining   atomic.Bool
-	graceEnds  time.Time // set before draining
+	closing    chan struct{} // closed once draining is set
+	graceEnds  time.Time     // set before draining
 
 	mu        sync.Mutex
 	listener  net.Listener
@@ -106,6 +107,7 @@ type Server struct {
 func NewServer(config Config) *Server {
 	s := &Server{Config: config, Meter: measure.New(config.SlowQuery), conns: map[*conn]struct{}{}, nodeEvents: make(chan nodeEvent, maxNodeEvents)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.closing = make(chan struct{})
 	s.Addresses = system.NewAddresses(config.Resolve)
 	s.gate = admission.NewShedder()
 	s.memory = &config.Env.Coordinator.Budget().Clients
@@ -200,7 +202,9 @@ func (s *Server) Close() {
 	if len(s.Env.Cluster.State().Nodes) > 1 {
 		s.graceEnds = time.Now().Add(min(closingGrace, s.Limits.DrainTimeout/2))
 	}
-	s.draining.Store(true)
+	if !s.draining.Swap(true) {
+		close(s.closing)
+	}
 	s.mu.Lock()
 	if s.listener != nil {
 		_ = s.listener.Close()

@@ -36,6 +36,7 @@ type worker struct {
 	res       statement.Result
 	trace     *trace
 	parked    parked
+	injection injection
 
 	reply, spare []byte
 }
@@ -164,6 +165,9 @@ func (w *worker) decompress() error {
 func (w *worker) release() {
 	w.body, w.reply, w.spare = reuseSmall(w.body), reuseSmall(w.reply), reuseSmall(w.spare)
 	w.trace, w.parked = nil, parked{}
+	if w.injection.drawn {
+		w.injection = injection{}
+	}
 	w.clearStatement()
 	if w.bodyBytes > 0 {
 		w.bodyBytes = 0

@@ -18,6 +18,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/panics"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // AWS's limits on a batch.
@@ -200,8 +201,15 @@ func (c *call) batchGetItem(in *struct {
 	if err != nil {
 		return nil, err
 	}
+	err = c.strikeBatch(batchFailures, len(lookups), func(i int) testcontrol.Access { return c.readAccess(lookups[i].Table, nil, lookups[i].consistent) })
+	if err != nil {
+		return nil, err
+	}
 	found := make([]item.Stored, len(lookups))
 	errs := c.each(len(lookups), func(i int) (err error) {
+		if err := c.injection.leftOut(i); err != nil {
+			return err
+		}
 		found[i], err = in.read(c, lookups[i].Lookup, lookups[i].consistent)
 		return err
 	})
@@ -355,11 +363,20 @@ func (c *call) batchWriteItem(in *struct {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.strikeBatch(batchFailures, len(members), func(i int) testcontrol.Access { return c.writeAccess(members[i].Write) }); err != nil {
+		return nil, err
+	}
 	errs := c.each(len(members), func(i int) error {
+		if err := c.injection.leftOut(i); err != nil {
+			return err
+		}
 		_, err := in.apply(c, members[i].Write)
 		return err
 	})
 	if err := cmp.Or(firstInDoubt(errs), wholeFailure(errs)); err != nil {
+		return nil, err
+	}
+	if err := c.applied(); err != nil {
 		return nil, err
 	}
 	unprocessed := map[string][]batchWrite{}

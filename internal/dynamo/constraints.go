@@ -184,7 +184,8 @@ func (c *call) table(name string, p auth.Permission) (*catalog.Table, error) {
 		return nil, err
 	}
 	if t := c.catalog.Table(name); t != nil && !t.Restoring() {
-		return t, c.touch(name, p)
+		c.touch(name, p)
+		return t, nil
 	}
 	return nil, catalog.ErrNoTable
 }

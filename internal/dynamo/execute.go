@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/partiql"
+	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
 const maxNextTokenLength = 32768
@@ -77,7 +78,7 @@ func (c *call) executeWrite(in *executeRequest, s *statement) error {
 	if err := s.findKey(); err != nil {
 		return err
 	}
-	attributes, err := s.runWrite(c, &in.meter)
+	attributes, err := s.runWrite(func(w *store.Write) (store.Outcome, error) { return c.writeAlone(&in.meter, w) })
 	c.reply = append(c.reply, attributes...)
 	return err
 }
@@ -91,6 +92,7 @@ func (s *Server) ExecuteStatement(ctx context.Context, role, text string, consis
 	out, err := c.retry(func(c *call) (any, error) {
 		return c.executeStatement(&executeRequest{statementRequest: statementRequest{Statement: &text, ConsistentRead: consistent}, Limit: new(statementLimit(limit))})
 	})
+	c.awaitDelay()
 	if err == nil {
 		err = c.finish(out)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/partiql"
+	"github.com/anillodb/anillo/internal/dynamo/store"
 )
 
 func constrainStatements(v *constraints, field string, all []statementRequest, limit int) {
@@ -52,6 +53,9 @@ func (c *call) batchExecuteStatement(in *struct {
 	if err := checkBatched(statements); err != nil {
 		return nil, err
 	}
+	if err := c.strikeStatements(statements, refused); err != nil {
+		return nil, err
+	}
 	responses := make([]statementResponse, len(statements))
 	errs := c.each(len(statements), func(i int) (err error) {
 		if refused[i] != nil {
@@ -61,6 +65,11 @@ func (c *call) batchExecuteStatement(in *struct {
 		responses[i].Item, err = statements[i].runBatched(c, &in.meter)
 		return err
 	})
+	if slices.Contains(errs, nil) {
+		if err := c.applied(); err != nil {
+			return nil, err
+		}
+	}
 	for i, err := range errs {
 		if err != nil {
 			responses[i].Error = reasonOf(exception(err))
@@ -105,7 +114,7 @@ func checkBatched(statements []*statement) error {
 
 func (s *statement) runBatched(c *call, m *meter) (jsontext.Value, error) {
 	if s.Kind != partiql.Select {
-		return s.runWrite(c, m)
+		return s.runWrite(func(w *store.Write) (store.Outcome, error) { return m.apply(c, w) })
 	}
 	if err := s.table.Keys.CheckKey(s.key); err != nil {
 		return nil, err

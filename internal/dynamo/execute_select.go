@@ -90,7 +90,7 @@ func (c *call) readEnded(p *page, read partiql.Read) (bool, error) {
 	rest.After = p.last
 	rest.Limit = 1
 	ended := true
-	err := c.store.Each(c.ctx, &rest, func(item.Stored) (more bool, err error) {
+	err := c.eachItem(&rest, func(item.Stored) (more bool, err error) {
 		ended = false
 		return false, nil
 	})

@@ -150,6 +150,9 @@ func (c *call) getItem(in *struct {
 	if err := l.Table.Keys.CheckKey(l.Key); err != nil {
 		return nil, err
 	}
+	if err := c.strikeRead(l.Table, nil, in.ConsistentRead); err != nil {
+		return nil, err
+	}
 	found, err := in.read(c, l, in.ConsistentRead)
 	if err != nil {
 		return nil, err

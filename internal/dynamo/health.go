@@ -5,7 +5,9 @@ import "net/http"
 // Drain has the server tell load balancers and clients to go elsewhere, while it goes on
 // serving them. It reports whether any client has called the API.
 func (s *Server) Drain() (called bool) {
-	s.draining.Store(true)
+	if !s.draining.Swap(true) {
+		close(s.stopping)
+	}
 	return s.called.Load()
 }
 

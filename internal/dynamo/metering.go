@@ -60,7 +60,7 @@ func (m *meter) read(c *call, l store.Lookup, consistent bool) (item.Stored, err
 	if err := c.throttle.AdmitRead(l.Table, nil, partition); err != nil {
 		return nil, err
 	}
-	found, err := c.store.Get(c.ctx, l, consistent, &c.memory)
+	found, err := c.lookUp(l, consistent)
 	if errors.Is(err, budget.ErrShort) {
 		return nil, err
 	}

@@ -77,12 +77,15 @@ func (p *page) fetches() bool {
 
 // fill reads the page, and appends its items to the reply, each with a comma after it.
 func (p *page) fill(c *call, m *meter) error {
+	if err := c.strikeRead(p.Table, p.Index, p.Consistent); err != nil {
+		return err
+	}
 	if err := c.throttle.AdmitRead(p.Table, p.Index, p.Partition); err != nil {
 		return err
 	}
 	fetches, sizeBefore := p.fetches(), p.size
 	p.Memory = &c.memory
-	err := c.store.Each(c.ctx, &p.Selection, func(entry item.Stored) (more bool, err error) {
+	err := c.eachItem(&p.Selection, func(entry item.Stored) (more bool, err error) {
 		p.scanned++
 		p.size += entry.Size()
 		more = p.scanned != p.Limit && p.size < maxPageBytes

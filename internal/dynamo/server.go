@@ -83,7 +83,8 @@ type Server struct {
 	health      func() error
 	called      atomic.Bool
 	draining    atomic.Bool
-	warned      sync.Map // by topic
+	stopping    chan struct{} // closed once draining is set
+	warned      sync.Map      // by topic
 	now         func() time.Time
 	logger      *slog.Logger
 }
@@ -96,6 +97,7 @@ func New(c Config) *Server {
 		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, jobs: c.Jobs, auth: c.Auth, cors: c.CORS || c.Auth != nil,
 		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
 	}
+	s.stopping = make(chan struct{})
 	if c.Throttle {
 		s.throttle = capacity.NewThrottle(c.Now)
 	}
@@ -122,6 +124,8 @@ type call struct {
 	// touched is the last table whose items were asked for, and kind says how.
 	touched string
 	kind    measure.Kind
+	// injection is empty outside an application's tests.
+	injection injection
 	// reply starts as "{". An operation may add members that are already JSON,
 	// each with a comma after it, ahead of those of the value that it returns.
 	reply      []byte
@@ -197,6 +201,7 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, refusal error
 	if err != nil {
 		status = c.fail(err)
 	}
+	c.awaitDelay()
 	c.count(r, start, err)
 	h := w.Header()
 	h["Content-Type"] = contentType
@@ -214,6 +219,7 @@ func (c *call) release() {
 	c.memory.End()
 	if c.body.Cap()+cap(c.reply) <= maxPooledBytes {
 		c.Server, c.ctx, c.role, c.touched, c.kind = nil, nil, "", "", measure.Other
+		c.injection = injection{}
 		c.body.Reset()
 		calls.Put(c)
 	}

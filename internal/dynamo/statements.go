@@ -12,6 +12,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/partiql"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // A statementRequest is PartiQL with its parameters, alone or in a batch or transaction.
@@ -131,15 +132,24 @@ func (s *statement) write() *store.Write {
 	return w
 }
 
+// access is for a statement that names one item.
+func (s *statement) access(c *call) testcontrol.Access {
+	if s.Kind == partiql.Select {
+		return c.readAccess(s.table, nil, s.request.ConsistentRead)
+	}
+	return c.writeAccess(s.write())
+}
+
 var errDuplicateItem = fault.New(fault.DuplicateItem, "Duplicate primary key exists in table")
 
 // runWrite returns what the statement's RETURNING clause asks for, or nil if there is nothing to show.
-func (s *statement) runWrite(c *call, m *meter) (jsontext.Value, error) {
+// Apply makes the write.
+func (s *statement) runWrite(apply func(*store.Write) (store.Outcome, error)) (jsontext.Value, error) {
 	w := s.write()
 	if err := checkWrite(w); err != nil {
 		return nil, err
 	}
-	o, err := m.apply(c, w)
+	o, err := apply(w)
 	if s.Kind == partiql.Insert && fault.Is(err, fault.ConditionFailed) {
 		return nil, errDuplicateItem
 	}

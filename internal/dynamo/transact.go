@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // AWS's limits on a transaction.
@@ -144,6 +145,9 @@ func (m *meter) transact(c *call, writes []*store.Write, returns []string, token
 	if err := c.admitTransaction(writes); err != nil {
 		return err
 	}
+	if err := c.strikeTransaction(len(writes), func(i int) testcontrol.Access { return c.writeAccess(writes[i]) }); err != nil {
+		return err
+	}
 	footprints := make([]footprint, len(writes))
 	for i, w := range writes {
 		w.WithholdsItem = returns[i] != returnAllOld
@@ -172,7 +176,7 @@ func (m *meter) transact(c *call, writes []*store.Write, returns []string, token
 			err = cmp.Or(err, m.account(c, w, footprints[i], c.tracker.Sample()))
 		}
 	}
-	return err
+	return cmp.Or(err, c.applied())
 }
 
 // measureOutcome has a write leave in f the footprint of the last outcome that it was admitted with.
@@ -278,6 +282,9 @@ func (m *meter) snapshot(c *call, lookups []store.Lookup) ([]item.Stored, error)
 		errs[i] = c.throttle.AdmitRead(l.Table, nil, partitionOf(l.Table, l.Key))
 	}
 	if err := refusals(errs); err != nil {
+		return nil, err
+	}
+	if err := c.strikeTransaction(len(lookups), func(i int) testcontrol.Access { return c.readAccess(lookups[i].Table, nil, true) }); err != nil {
 		return nil, err
 	}
 	found, err := c.store.Snapshot(c.ctx, lookups, &c.memory)

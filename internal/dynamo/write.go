@@ -234,7 +234,7 @@ func (c *call) writeItem(in *writeRequest, kind writeKind) (any, error) {
 	if err := cmp.Or(checkWrite(w), c.authoriseReturn(w, returns)); err != nil {
 		return nil, err
 	}
-	o, err := in.apply(c, w)
+	o, err := c.writeAlone(&in.meter, w)
 	if err != nil {
 		withholdItem(err, in.ReturnValuesOnConditionCheckFailure)
 		return nil, err

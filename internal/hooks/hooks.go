@@ -30,6 +30,8 @@ type Hooks struct {
 
 	// Controls may be shared by the nodes of a cluster.
 	Controls *testcontrol.Controls
+	// Opened is given the node as the controls copy tables from it.
+	Opened func(testcontrol.Source)
 	// Files holds an in-memory node's data, which can then outlive it.
 	Files *vfs.Mem
 	// Peers stands between the node's peer port and the network.

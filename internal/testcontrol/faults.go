@@ -1,95 +1,142 @@
 package testcontrol
 
 import (
-	"errors"
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/schema"
 )
 
-// maxFaults bounds the faults that wait for their requests.
-const maxFaults = 1000
+// maxDelay is longer than any client's default timeout.
+const maxDelay = Duration(2 * time.Minute)
 
-// A faultQueue holds the faults that wait for their requests, oldest first.
-type faultQueue struct {
-	waiting atomic.Bool // whether there are any
-
-	mu   sync.Mutex
-	list []Fault
-}
-
-// A Failure is how a request is made to fail.
+// A Failure is what is made to go wrong with a request.
 type Failure string
 
-// The failures. Each door answers with its protocol's own error.
+// The failures. Each door answers with its protocol's own error: see docs/failures.md.
 const (
-	Timeout  Failure = "timeout"
-	Throttle Failure = "throttle"
+	Timeout        Failure = "timeout"
+	Throttle       Failure = "throttle"
+	Unavailable    Failure = "unavailable"
+	TimeoutApplied Failure = "timeout-applied"
+	PartialBatch   Failure = "partial-batch"
+	Conflict       Failure = "conflict"
+	StaleRead      Failure = "stale-read"
+	IndexLag       Failure = "index-lag"
+	Latency        Failure = "latency"
 )
 
-// A Fault fails the next Count reads and writes of a table, before they take effect.
+var failures = []Failure{Timeout, Throttle, Unavailable, TimeoutApplied, PartialBatch, Conflict, StaleRead, IndexLag, Latency}
+
+// readsCopy reports whether the failure answers reads from a copy that was made when it was injected.
+func (f Failure) readsCopy() bool { return f == StaleRead || f == IndexLag }
+
+// A Duration is written as "200ms" in JSON.
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil {
+		return fmt.Errorf(`delay is a duration such as "200ms", not %q`, text)
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+// A Fault asks for a failure of the next Count requests that it matches and can affect.
 type Fault struct {
 	Failure Failure `json:"failure"`
 	Count   int     `json:"count"`
 	// Table is keyspace.table, or a table's name in any keyspace, or empty for any table.
 	Table string `json:"table"`
 	// Only is "read", "write", or empty for both.
-	Only string `json:"only"`
+	Only  string   `json:"only"`
+	Delay Duration `json:"delay,omitzero"` // of Latency
 	Scope
 }
 
-func (f *Fault) matches(kind measure.Kind, keyspace, table string) bool {
-	return f.Covers(keyspace) && (f.Only == "" || f.Only == kind.String()) && (f.Table == "" || f.Table == table || f.Table == keyspace+"."+table)
+// A Refusal says why a fault could never strike as it was asked for.
+type Refusal struct{ error }
+
+func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// Inject adds a fault, which the nodes that share the controls then act on. Node is any of them.
+func (c *Controls) Inject(ctx context.Context, node Source, f Fault) (err error) {
+	tables := node.Cluster.State().Schema
+	if err := cmp.Or(f.check(), f.checkAPI(tables)); err != nil {
+		return err
+	}
+	waiting := &waitingFault{Fault: f}
+	if f.Failure.readsCopy() {
+		if waiting.copy, err = node.copyFor(ctx, &f); err != nil {
+			return err
+		}
+	}
+	return c.faults.add(waiting)
 }
 
-// Inject adds a fault. A request meets the oldest that matches it.
-func (c *Controls) Inject(f Fault) error {
-	c.faults.mu.Lock()
-	defer c.faults.mu.Unlock()
+func (f *Fault) check() error {
+	reads, writes := f.Only == measure.Read.String(), f.Only == measure.Write.String()
 	switch {
-	case f.Failure != Timeout && f.Failure != Throttle:
-		return fmt.Errorf("failure is %q or %q, not %q", Timeout, Throttle, f.Failure)
-	case f.Only != "" && f.Only != measure.Read.String() && f.Only != measure.Write.String():
-		return fmt.Errorf("only is %q, %q or left out, not %q", measure.Read, measure.Write, f.Only)
+	case !slices.Contains(failures, f.Failure):
+		return refuse("failure is one of %q, not %q", failures, f.Failure)
+	case f.Only != "" && !reads && !writes:
+		return refuse("only is %q, %q or left out, not %q", measure.Read, measure.Write, f.Only)
 	case f.Count < 1:
-		return errors.New("count must be at least 1")
-	case len(c.faults.list) == maxFaults:
-		return fmt.Errorf("%d faults are already waiting for requests", maxFaults)
+		return refuse("count must be at least 1")
+	case f.Failure.readsCopy() && writes, f.Failure == TimeoutApplied && reads:
+		return refuse("%s cannot happen to a %s: leave out only", f.Failure, f.Only)
+	case f.Failure != Latency && f.Delay != 0:
+		return refuse("%s takes no delay, and lasts for count requests; only %s does", f.Failure, Latency)
+	case f.Failure == Latency && (f.Delay <= 0 || f.Delay > maxDelay):
+		return refuse(`%s needs a delay such as "200ms", above zero and at most %v`, Latency, time.Duration(maxDelay))
 	}
-	c.faults.list = append(c.faults.list, f)
-	c.faults.waiting.Store(true)
 	return nil
 }
 
-// Waiting reports whether any fault waits for a request.
-func (c *Controls) Waiting() bool { return c != nil && c.faults.waiting.Load() }
-
-// Strike returns how a request must fail, or "" if it may run.
-func (c *Controls) Strike(kind measure.Kind, keyspace, table string) Failure {
-	if !c.Waiting() {
-		return ""
+// checkAPI refuses what only the DynamoDB API has, if it is asked of CQL.
+func (f *Fault) checkAPI(tables *schema.Snapshot) error {
+	what := string(f.Failure)
+	switch {
+	case f.Failure == Conflict && f.Only == measure.Read.String():
+		what = "the conflict of a read"
+	case f.Failure != PartialBatch && f.Failure != IndexLag:
+		return nil
 	}
-	c.faults.mu.Lock()
-	defer c.faults.mu.Unlock()
-	i := slices.IndexFunc(c.faults.list, func(f Fault) bool { return f.matches(kind, keyspace, table) })
-	if i < 0 {
-		return ""
+	if f.Keyspace != "" && f.Namespace == "" && !isDynamo(f.Keyspace) {
+		return refuse("%s is a failure of the DynamoDB API, and %s is a CQL keyspace", what, f.Keyspace)
 	}
-	failure := c.faults.list[i].Failure
-	if c.faults.list[i].Count--; c.faults.list[i].Count == 0 {
-		c.faults.list = slices.Delete(c.faults.list, i, i+1)
-		c.faults.waiting.Store(len(c.faults.list) > 0)
+	named := f.tables(tables)
+	if f.Table != "" && len(named) > 0 && !slices.ContainsFunc(named, func(t *schema.Table) bool { return isDynamo(t.Keyspace) }) {
+		return refuse("%s is a failure of the DynamoDB API, and %s is a CQL table", what, named[0])
 	}
-	return failure
+	return nil
 }
 
-// ClearFaults cancels the faults that were injected for a scope, or all of them for the zero scope.
-func (c *Controls) ClearFaults(scope Scope) {
-	c.faults.mu.Lock()
-	defer c.faults.mu.Unlock()
-	c.faults.list = slices.DeleteFunc(c.faults.list, func(f Fault) bool { return scope.Includes(f.Scope) })
-	c.faults.waiting.Store(len(c.faults.list) > 0)
+func isDynamo(keyspace string) bool {
+	_, ok := schema.NamespaceOf(keyspace)
+	return ok
+}
+
+// tables returns those of a schema that the fault names.
+func (f *Fault) tables(s *schema.Snapshot) []*schema.Table {
+	return slices.DeleteFunc(s.Tables(), func(t *schema.Table) bool { return !f.names(t.Keyspace, t.Name) })
+}
+
+func (f *Fault) names(keyspace, table string) bool {
+	if !f.Covers(keyspace) {
+		return false
+	}
+	if isDynamo(keyspace) {
+		keyspace = schema.DynamoKeyspace // whatever its namespace
+	}
+	return f.Table == "" || f.Table == table || f.Table == keyspace+"."+table
 }

@@ -69,6 +69,9 @@ func (x *execution) writeIf(res *statement.Result, inBatch bool) error {
 	if err != nil {
 		return err
 	}
+	if t.applied {
+		x.req.Wrote = coordinator.WriteCAS
+	}
 	return t.report(res, inBatch)
 }
 

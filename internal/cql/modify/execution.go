@@ -275,12 +275,17 @@ func (x *execution) send(logged bool) error {
 	case len(x.mutations) == 0:
 		return nil
 	case x.incremented:
+		x.req.Wrote = coordinator.WriteCounter
 		return x.increment()
 	case len(x.mutations) == 1:
+		x.req.Wrote = coordinator.WriteSimple
 		return c.Write(ctx, level, x.mutations[0])
+	case logged:
+		x.req.Wrote = coordinator.WriteBatch
 	default:
-		return c.Batch(ctx, level, x.mutations, logged)
+		x.req.Wrote = coordinator.WriteUnloggedBatch
 	}
+	return c.Batch(ctx, level, x.mutations, logged)
 }
 
 // increment updates counters a partition at a time.

@@ -75,11 +75,15 @@ func appendBool(dst []byte, b bool) []byte {
 	return append(dst, 0)
 }
 
-// ErrorMessage reads the code and the text of an ERROR message, and what Unavailable adds to them.
+// ErrorMessage reads the code and the text of an ERROR message, and what Unavailable and WriteTimeout add to them.
 func (r *Reader) ErrorMessage() *cqlerr.Error {
 	e := &cqlerr.Error{Code: cqlerr.Code(r.Int()), Message: r.Text()}
-	if e.Code == cqlerr.CodeUnavailable {
+	switch e.Code {
+	case cqlerr.CodeUnavailable:
 		e.Consistency, e.Required, e.Received = uint16(r.Short()), r.Int(), r.Int()
+	case cqlerr.CodeWriteTimeout:
+		e.Consistency, e.Received, e.Required = uint16(r.Short()), r.Int(), r.Int()
+		e.WriteType = r.Text()
 	}
 	return e
 }

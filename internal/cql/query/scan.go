@@ -66,6 +66,9 @@ func (x *execution) open() (row.Iterator, error) {
 	if p.virtual {
 		return p.env.Virtual.Read(x.req, p.table, q)
 	}
+	if x.req.Stale != nil {
+		return x.req.Stale(q), nil
+	}
 	x.hintLimit(q)
 	return p.env.Coordinator.Read(x.req.Context, x.req.Consistency, q)
 }

@@ -74,6 +74,10 @@ func (x *execution) openAll(keys []row.Key) []pending {
 		x.hintLimit(&r.query)
 	}
 	errs := wait.All(x.req.Context, len(reads), func(i int) (err error) {
+		if x.req.Stale != nil {
+			reads[i].source = x.req.Stale(&reads[i].query)
+			return nil
+		}
 		reads[i].source, err = x.plan.env.Coordinator.Read(x.req.Context, x.req.Consistency, &reads[i].query)
 		return err
 	})

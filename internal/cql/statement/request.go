@@ -7,6 +7,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
+	"github.com/anillodb/anillo/internal/row"
 )
 
 // Request is one execution of a statement. The server reuses it: neither it nor
@@ -42,6 +43,12 @@ type Request struct {
 	// MayPend lets a statement return before the replicas have answered: see Result.Waits.
 	// The request is then kept until Result.Finish.
 	MayPend bool
+
+	// Stale, if set, answers a SELECT in the coordinator's place, from a copy that a test has asked for.
+	// MayPend is then false.
+	Stale func(*row.Query) row.Iterator
+	// Wrote is the kind of write that a statement has made, if it has made one and MayPend is false.
+	Wrote coordinator.WriteType
 
 	Warnings []string
 }

@@ -65,6 +65,11 @@ func (s *Store) deliverEffects(ctx context.Context, d *handoff.Delivery, e *effe
 	})
 }
 
+// DeliverPosted returns once all that follows from the writes acknowledged so far, anywhere, has been delivered.
+func (s *Store) DeliverPosted(ctx context.Context) error {
+	return unlessDropped(s.outbox.Flush(ctx, func(*handoff.Message) bool { return true }))
+}
+
 // BeforeDelete keeps the records of a table's acknowledged writes for its stream, which outlives it.
 // If replicas are out of reach it gives up, so that the table can still be deleted.
 func (s *Store) BeforeDelete(ctx context.Context, t *catalog.Table) {

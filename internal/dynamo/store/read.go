@@ -171,9 +171,13 @@ func (s *Store) eachState(ctx context.Context, q *row.Query, consistent bool, vi
 		return err
 	}
 	defer it.Close()
+	return visitStates(ctx, q.Table, it, visit)
+}
+
+func visitStates(ctx context.Context, table row.TableID, it row.Iterator, visit func(place, state) (more bool, err error)) error {
 	for key := it.NextPartition(); key != nil; key = it.NextPartition() {
 		for e := it.Next(); e != nil; e = it.Next() {
-			if more, err := visit(place{q.Table, key, e.Clustering}, stateOf(e)); err != nil || !more {
+			if more, err := visit(place{table, key, e.Clustering}, stateOf(e)); err != nil || !more {
 				return err
 			}
 		}
