@@ -26,13 +26,18 @@ type Config struct {
 	// Memory is the budget in bytes for memtables, caches, requests and in-memory
 	// data; 1 GiB by default. Unlike the command, Open sets no limit on Go's heap.
 	Memory int64
-	// Init is a CQL file, or a folder of *.cql files, to run once in the life of
-	// the cluster, before Open returns. Scripts may use cqlsh's commands, such as COPY.
+	// Init is a file or a folder to load once in the life of the cluster, before Open returns:
+	// CQL scripts, which may use cqlsh's commands such as COPY, or DynamoDB tables and their
+	// items, from CreateTable JSON, CloudFormation, SAM, serverless.yml or NoSQL Workbench.
 	Init string
+	// InitPaths are more files and folders like Init, which follow it.
+	InitPaths []string
+	// InitParameters has values for the parameters and variables of those templates, by name.
+	InitParameters map[string]string
 	// InitKeyspace is the keyspace in which each script starts. Unless a script creates it, it
 	// gets a replica on each node that has joined by then, up to three in a datacenter.
 	InitKeyspace string
-	// InitKeepGoing logs a statement of Init that fails and goes on, as cqlsh does.
+	// InitKeepGoing logs a statement, table or item of Init that fails and goes on, as cqlsh does.
 	InitKeepGoing bool
 
 	// Listen is the IP address of every port; 127.0.0.1 by default. An address

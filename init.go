@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
@@ -20,34 +19,18 @@ const (
 	initDone   = "done"
 )
 
-// findScripts returns a file, or a folder's *.cql files in order of name.
-func findScripts(path string) (paths []string, err error) {
-	if path == "" {
-		return nil, nil
-	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		_, err = os.Stat(path)
-		return []string{path}, err
-	}
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), ".cql") {
-			paths = append(paths, filepath.Join(path, entry.Name()))
-		}
-	}
-	if len(paths) == 0 {
-		return nil, fmt.Errorf("%s holds no *.cql file", path)
-	}
-	return paths, nil
+// initPaths returns Init and InitPaths, but for those that are empty.
+func (c *Config) initPaths() []string {
+	return slices.DeleteFunc(append([]string{c.Init}, c.InitPaths...), func(path string) bool { return path == "" })
 }
 
-// initialize runs the scripts unless that has been done. Of several nodes that
+// initialize loads the tables and runs the scripts unless that has been done. Of several nodes that
 // start together, one runs them and the others wait for it.
 func (n *Node) initialize(ctx context.Context) error {
-	if n.config.Init == "" && n.config.InitKeyspace == "" || initProgress(n.cluster.State()) == initDone {
+	if len(n.config.initPaths()) == 0 && n.config.InitKeyspace == "" || initProgress(n.cluster.State()) == initDone {
 		return nil
 	}
-	scripts, err := findScripts(n.config.Init)
+	set, err := n.readInit()
 	if err != nil {
 		return err
 	}
@@ -62,7 +45,11 @@ func (n *Node) initialize(ctx context.Context) error {
 		return err
 	}
 	defer n.tracker.Forget() // Advice is about the application's requests.
-	if err := n.runScripts(ctx, scripts, resumed); err != nil {
+	// Tables come first, so that a script can grant access to them.
+	if err := n.loadTables(ctx, set.Tables, resumed); err != nil {
+		return err
+	}
+	if err := n.runScripts(ctx, set.Scripts, resumed); err != nil {
 		n.cql.Close() // for the requests that it may still be running
 		return err
 	}

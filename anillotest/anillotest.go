@@ -11,6 +11,7 @@ package anillotest
 import (
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -22,9 +23,25 @@ import (
 // An Option changes a node's configuration before it starts.
 type Option func(testing.TB, *anillo.Config)
 
-// Init runs a CQL file, or a folder of *.cql files, before the node is returned.
+// Init loads a file or a folder before the node is returned: CQL scripts, or DynamoDB
+// tables and their items, as [anillo.Config.Init] does. It replaces an earlier Init or CQL.
 func Init(path string) Option {
 	return Configure(func(c *anillo.Config) { c.Init = path })
+}
+
+// InitPaths adds files and folders to that of Init or CQL, such as a template and its seed data.
+func InitPaths(paths ...string) Option {
+	return Configure(func(c *anillo.Config) { c.InitPaths = append(c.InitPaths, paths...) })
+}
+
+// InitParameter gives a value to a parameter of a template, or a variable of a serverless.yml.
+func InitParameter(name, value string) Option {
+	return Configure(func(c *anillo.Config) {
+		parameters := map[string]string{}
+		maps.Copy(parameters, c.InitParameters) // tests may share the map that was there
+		parameters[name] = value
+		c.InitParameters = parameters
+	})
 }
 
 // InitKeyspace creates a keyspace, unless Init or CQL does, and starts their scripts in it.
@@ -72,7 +89,7 @@ func NewCluster(t testing.TB, size int, options ...Option) []*anillo.Node {
 			config.Found, config.Join = false, []string{nodes[0].PeerAddr()}
 		}
 		if i < size-1 {
-			config.Init, config.InitKeyspace = "", ""
+			config.Init, config.InitPaths, config.InitKeyspace = "", nil, ""
 		}
 		nodes[i] = g.add(t, config)
 	}

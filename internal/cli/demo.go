@@ -173,7 +173,7 @@ func (d *demo) start(ctx context.Context, i int) error {
 		}
 	}
 	if config.Rack = fmt.Sprint("rack", i+1); i > 0 {
-		config.Init, config.InitKeyspace, config.InitKeepGoing = "", "", false
+		config.Init, config.InitPaths, config.InitKeyspace, config.InitKeepGoing = "", nil, "", false
 		config.Backup = anillo.BackupConfig{}
 	}
 	node, err := openNode(ctx, config, hooks.Hooks{})

@@ -11,7 +11,7 @@ import (
 // The pseudo parameters are those of the node's ARNs.
 const (
 	Region  = "us-east-1"
-	Account = "000000000000"
+	Account = "123456789012"
 	// StackName is what `sam local` calls a stack.
 	StackName = "local"
 )
