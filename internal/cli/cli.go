@@ -6,14 +6,21 @@
 package cli
 
 import (
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/buildinfo"
 	"github.com/anillodb/anillo/internal/cli/kit"
 )
 
-// Main runs the command line in os.Args and returns the exit status.
-func Main() int { return kit.Main(newRoot()) }
+// Main runs the command line in os.Args and returns the exit status. Under the name cqlsh, the command line is cqlsh's.
+func Main() int {
+	if isCqlsh(os.Args[0]) {
+		return kit.Main(newCqlsh())
+	}
+	return kit.Main(newRoot())
+}
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{

@@ -15,9 +15,10 @@ import (
 	"github.com/anillodb/anillo/internal/testcert"
 )
 
-// TestMain puts this binary on the path as anillo, so tests run real processes.
+// TestMain puts this binary on the path as anillo and as cqlsh, so tests run real processes.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"anillo": func() { os.Exit(Main()) }})
+	run := func() { os.Exit(Main()) }
+	testscript.Main(m, map[string]func(){"anillo": run, "cqlsh": run})
 }
 
 // freePorts makes serve pick its own ports.
@@ -59,10 +60,11 @@ func (s *server) stop(sig os.Signal) error {
 
 // TestScripts runs testdata/*.txtar. Besides testscript's own commands there are:
 //
-//	serve [FLAG...]  starts a node, and sets $CQL, $ADMIN and $PEERS to its addresses
+//	serve [FLAG...]  starts a node, and sets $CQL, $ADMIN, $PEERS and $CQLSH_PORT to its addresses
 //	sigterm          stops the latest node, which must exit cleanly
 //	sstable PATTERN  sets $SSTABLE to the path of the one SSTable whose name matches
 //	damage FILE      changes a byte of an SSTable's first block
+//	status N CMD...  runs a command, which must exit with N
 //	certificate      writes cert.pem and key.pem
 func TestScripts(t *testing.T) {
 	type serversKey struct{}
@@ -87,11 +89,17 @@ func TestScripts(t *testing.T) {
 				for label, address := range s.addresses {
 					ts.Setenv(label, address)
 				}
+				ts.Setenv("CQLSH_PORT", s.addresses["CQL"][strings.LastIndex(s.addresses["CQL"], ":")+1:])
 			},
 			"sigterm": func(ts *testscript.TestScript, _ bool, _ []string) {
 				running := *servers(ts)
 				*servers(ts) = running[:len(running)-1]
 				ts.Check(running[len(running)-1].stop(syscall.SIGTERM))
+			},
+			"status": func(ts *testscript.TestScript, _ bool, args []string) {
+				if err := ts.Exec(args[1], args[2:]...); err == nil || err.Error() != "exit status "+args[0] {
+					ts.Fatalf("got %v, want exit status %s", err, args[0])
+				}
 			},
 			"sstable": findSSTable,
 			"damage":  damage,

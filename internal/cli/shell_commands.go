@@ -55,6 +55,7 @@ type shell struct {
 	language     language
 	out, notices io.Writer
 	prompt       *prompt // nil in a script
+	forgetful    bool    // whether the prompt keeps no history
 
 	format     bulk.Format // empty for a table
 	expanded   bool

@@ -40,7 +40,9 @@ func (sh *shell) runPrompt(ctx context.Context, runner *script.Runner) error {
 		head = strings.TrimRightFunc(before, isNameRune)
 		return head, p.complete(ctx, p.typed+line, before[len(head):]), line[len(before):]
 	})
-	defer keepHistory(p.editor)()
+	if !sh.forgetful {
+		defer keepHistory(p.editor)()
+	}
 	sh.prompt, sh.pauseAfter = p, promptPageSize
 
 	fmt.Fprintln(sh.notices, "End a statement with a semicolon. Tab completes; HELP lists the shell's commands.")

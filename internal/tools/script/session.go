@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
@@ -31,6 +32,8 @@ type Output interface {
 	Password() (string, error)
 }
 
+var errTimedOut = errors.New("OperationTimedOut: no reply came within the request timeout, and a write may still take effect")
+
 // A Login is what LOGIN was given.
 type Login struct{ User, Password string }
 
@@ -47,6 +50,8 @@ type CQL struct {
 	Serial      coordinator.Consistency // zero for the server's default
 	// ScopedSource brings back the keyspace and the levels after a SOURCE, as cqlsh does.
 	ScopedSource bool
+	// Timeout, if set, is how long each request but those of COPY may take.
+	Timeout time.Duration
 
 	tracing bool
 	login   *Login
@@ -100,9 +105,17 @@ func (c *CQL) query(ctx context.Context, text string, params *protocol.Params, t
 }
 
 func (c *CQL) send(ctx context.Context, text string, params *protocol.Params) (*client.Result, error) {
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.Timeout, errTimedOut)
+		defer cancel()
+	}
 	res, err := c.conn.Query(ctx, text, params)
 	if _, refused := errors.AsType[*cqlerr.Error](err); err != nil && !refused {
 		c.Close()
+		if errors.Is(context.Cause(ctx), errTimedOut) {
+			err = errTimedOut
+		}
 	}
 	if err == nil && res.Keyspace != "" {
 		c.Keyspace, c.used = res.Keyspace, res.Keyspace
