@@ -78,7 +78,7 @@ func (s *Set) Err() error {
 //
 // It fails only for a path that is missing, or a folder with nothing to read. Other faults are the set's Errors.
 func Read(paths []string, parameters map[string]string) (*Set, error) {
-	r := &reader{given: tree.NewParameters(parameters), seen: map[string]bool{}, byName: map[string]*Table{}}
+	r := newReader(tree.NewParameters(parameters))
 	for _, path := range paths {
 		if err := r.readPath(path); err != nil {
 			return nil, err
@@ -95,8 +95,10 @@ func Read(paths []string, parameters map[string]string) (*Set, error) {
 type reader struct {
 	Set
 	given *tree.Parameters
-	// seen has the absolute paths of the files that have been read.
-	seen   map[string]bool
+	// found counts the tables, seeds and errors so far, with those that repeat others.
+	found int
+	// opened has the absolute paths of the files that have been parsed.
+	opened map[string]bool
 	byName map[string]*Table
 	// seeds wait until all tables are known.
 	seeds []seed
@@ -104,7 +106,14 @@ type reader struct {
 	nesting, stacks int
 }
 
-func (r *reader) fail(err error) { r.Errors = append(r.Errors, err) }
+func newReader(given *tree.Parameters) *reader {
+	return &reader{given: given, opened: map[string]bool{}, byName: map[string]*Table{}}
+}
+
+func (r *reader) fail(err error) {
+	r.found++
+	r.Errors = append(r.Errors, err)
+}
 
 func (r *reader) inform(at Position, format string, args ...any) {
 	r.Notes = append(r.Notes, Note{Position: at, Text: fmt.Sprintf(format, args...)})

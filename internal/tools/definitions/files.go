@@ -34,8 +34,6 @@ var (
 		".tf": "apply it to a running node, or give the output of `aws dynamodb describe-table`",
 	}
 	definitionStart = regexp.MustCompile(`\A\s*[{\[]|(?m)^(AWSTemplateFormatVersion|Resources|KeySchema):`)
-	// A file in a folder is parsed only if it has one of these, or the name of a table.
-	markers = []string{"AWS::DynamoDB::", "AWS::Serverless::SimpleTable", "KeySchema", "KeyAttributes", `"PutRequest"`, `"TableName"`}
 )
 
 const runProgram = "give the JSON or YAML that it makes, as `serverless print` and `cdk synth` do"
@@ -53,11 +51,16 @@ func IsDefinition(path string) bool {
 	case slices.Contains(jsonExtensions, ext), slices.Contains(yamlExtensions, ext), programs[ext] != "":
 		return true
 	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+	if !isRegular(path) {
 		return false // a pipe can be read only once
 	}
 	start, _ := readText(path, sampleBytes) // whoever runs the script reports that it cannot be read
 	return definitionStart.Match(start)
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // readText returns a file in UTF-8, cut off at a limit.
@@ -77,7 +80,7 @@ func readText(path string, limit int64) ([]byte, error) {
 
 // parseFile returns the documents of a file.
 func (r *reader) parseFile(path string) ([]*tree.Node, error) {
-	r.seen[absolute(path)] = true
+	r.opened[absolute(path)] = true
 	if remedy := programs[extension(path)]; remedy != "" {
 		return nil, fmt.Errorf("%s: it is a program, which is not run: %s", path, remedy)
 	}
@@ -132,103 +135,40 @@ func (r *reader) readPath(path string) error {
 	case info.IsDir():
 		return r.readFolder(path)
 	case IsDefinition(path):
-		r.readFile(path, true)
+		r.readFile(path)
 	default:
 		r.Scripts = append(r.Scripts, path)
 	}
 	return nil
 }
 
-// readFolder passes over the files that have nothing to do with a database.
-func (r *reader) readFolder(folder string) error {
-	paths, err := listFolder(folder)
-	if err != nil {
-		return err
-	}
-	useful := false
-	var others []string
-	for _, path := range paths {
-		switch ext := extension(path); {
-		case strings.HasSuffix(path, ".cql"):
-			r.Scripts = append(r.Scripts, path)
-			useful = true
-		case strings.HasPrefix(filepath.Base(path), "."):
-		case isServerless(path): // first, since the files that it includes make no sense alone
-			others = slices.Insert(others, 0, path)
-		case slices.Contains(jsonExtensions, ext), slices.Contains(yamlExtensions, ext), ext == ".template":
-			others = append(others, path)
-		}
-	}
-	before := len(r.Tables) + len(r.seeds) + len(r.Errors)
-	for _, path := range others {
-		r.readIfRelevant(path)
-	}
-	if !useful && before == len(r.Tables)+len(r.seeds)+len(r.Errors) && !slices.ContainsFunc(others, func(p string) bool { return r.seen[absolute(p)] }) {
-		return fmt.Errorf("%s holds no *.cql file, and no DynamoDB table or items in JSON or YAML", folder)
-	}
-	return nil
-}
+const formats = "CreateTable request, CloudFormation template, serverless.yml or NoSQL Workbench model"
 
-// listFolder returns a folder's entries in order of name. Of what `cdk synth` wrote it returns the templates, with those of its stages.
-func listFolder(folder string) (paths []string, err error) {
-	entries, err := os.ReadDir(folder)
-	isAssembly := slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == "cdk.out" && !e.IsDir() })
-	for _, entry := range entries {
-		path := filepath.Join(folder, entry.Name())
-		switch {
-		case !isAssembly, strings.HasSuffix(path, ".template.json"), strings.HasSuffix(path, ".cql"):
-			paths = append(paths, path)
-		case entry.IsDir() && strings.HasPrefix(entry.Name(), "assembly-"):
-			stage, err := listFolder(path)
-			if err != nil {
-				return nil, err
-			}
-			paths = append(paths, stage...)
-		}
-	}
-	return paths, err
-}
-
-func isServerless(path string) bool {
-	return slices.Contains([]string{"serverless.yml", "serverless.yaml", "serverless.json"}, filepath.Base(path))
-}
-
-func (r *reader) readIfRelevant(path string) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || r.seen[absolute(path)] {
-		return
-	}
-	text, _ := readText(path, maxFileBytes) // a file that cannot be read has no marker
-	marked := slices.ContainsFunc(markers, func(marker string) bool { return bytes.Contains(text, []byte(marker)) })
-	if (marked || isServerless(path)) && r.readFile(path, false) {
-		return
-	}
-	if slices.Contains(jsonExtensions, extension(path)) {
-		listed := bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) || bytes.Contains(text, []byte(`"S"`))
-		r.seeds = append(r.seeds, seed{Position: Position{File: path}, inFolder: true, likely: listed})
-	}
-}
-
-// readFile reports whether the file is in a known format. One that was named must be, or hold items.
-func (r *reader) readFile(path string, named bool) (known bool) {
+// readFile reads a file that was named, and so must be a definition or hold items.
+func (r *reader) readFile(path string) {
 	documents, err := r.parseFile(path)
 	if err != nil {
 		r.fail(err)
-		return true
+		return
 	}
-	before := len(r.Tables) + len(r.seeds) + len(r.Errors)
+	before := r.found
+	known := r.readDocuments(documents, true)
+	switch at := (Position{File: path}); {
+	case !known && holdsItems(documents):
+		r.awaitTable(seed{Position: at, records: documents})
+	case !known:
+		r.fail(at.Errorf("it is no %s, nor a list of items", formats))
+	case before == r.found:
+		r.warn(at, "it adds no DynamoDB table")
+	}
+}
+
+// readDocuments reports whether any is in a format that tells its tables.
+func (r *reader) readDocuments(documents []*tree.Node, named bool) (known bool) {
 	for _, document := range documents {
 		if r.readDocument(document, named) {
 			known = true
 		}
-	}
-	switch at := (Position{File: path}); {
-	case !named:
-	case !known && holdsItems(documents):
-		r.seeds = append(r.seeds, seed{Position: at, records: documents})
-	case !known:
-		r.fail(at.Errorf("it is no CreateTable request, CloudFormation template, serverless.yml, NoSQL Workbench model or list of items"))
-	case before == len(r.Tables)+len(r.seeds)+len(r.Errors):
-		r.warn(at, "it adds no DynamoDB table")
 	}
 	return known
 }
@@ -237,7 +177,7 @@ func (r *reader) readDocument(document *tree.Node, named bool) (known bool) {
 	switch {
 	case document.Get("DataModel").Is(tree.List):
 		r.readModel(document)
-	case document.Get("provider") != nil && document.Get("service") != nil, isServerless(document.File):
+	case document.Get("provider") != nil && document.Get("service") != nil, document.Get("resources", "Resources") != nil:
 		r.readService(document)
 	case isTemplate(document):
 		r.readTemplateFile(document)

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"maps"
@@ -29,10 +30,17 @@ type seed struct {
 	inFolder, likely bool
 }
 
+func (r *reader) awaitTable(s seed) {
+	r.seeds = append(r.seeds, s)
+	if s.records != nil || s.likely {
+		r.found++
+	}
+}
+
 // readWrites reads the input of batch-write-item, put-item or transact-write-items, which name their tables.
 func (r *reader) readWrites(document *tree.Node, named bool) (known bool) {
 	add := func(at Position, table string, records ...*tree.Node) {
-		r.seeds = append(r.seeds, seed{Position: at, table: table, records: records, inFolder: !named})
+		r.awaitTable(seed{Position: at, table: table, records: records, inFolder: !named})
 		known = true
 	}
 	for _, n := range cmp.Or(document.Get("TransactItems"), document).OneOrMany() {
@@ -68,8 +76,8 @@ func (r *reader) assignSeeds() {
 		case s.table != "" && (!s.inFolder || len(r.Tables) > 0):
 			r.fail(s.Errorf("it has items for the table %s, %s", s.table, r.amongTables("which")))
 		case !s.inFolder:
-			r.fail(s.Errorf("it is taken for items of the table that it is named after, %s", r.amongTables("which")))
-		case s.table != "" || s.likely && len(r.Tables) > 0:
+			r.fail(s.Errorf("it is no %s; if it has items, it is named after a table %s", formats, r.amongTables("that")))
+		case s.table != "" || s.likely && (len(r.Tables) > 0 || len(r.Scripts) == 0):
 			r.warn(s.Position, "it is passed over: if it has items, they are for a table %s", r.amongTables("that"))
 		}
 	}
@@ -118,7 +126,7 @@ func (r *reader) addSeed(table *Table, s seed) {
 		}
 	}
 	for i, n := range s.records {
-		// An item has a key, which is no list and in a reply of a scan is not at the top.
+		// The reply of a scan lacks the key, which an item with an attribute called Items has.
 		if items := n.Get("Items"); items.Is(tree.List) && n.Get(table.Keys[0]) == nil {
 			if i == len(s.records)-1 && !cmp.Or(n.Get("LastEvaluatedKey"), n.Get("NextToken")).Missing() {
 				r.warn(n.Position, "%v", itemfile.ErrUnfinishedScan)
@@ -159,11 +167,21 @@ func toItem(n *tree.Node, keys []string) (it item.Item, err error) {
 	if !n.Get(keys[0]).Is(tree.Map) {
 		n = n.Transform(withType)
 	}
-	err = json.Unmarshal(n.AppendJSON(nil), &it)
-	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.Err != nil {
-		err = wrong.Err
+	text := n.AppendJSON(nil)
+	if err := json.Unmarshal(text, &it); err != nil {
+		return nil, cmp.Or(explain(text), err)
 	}
-	return it, err
+	return it, nil
+}
+
+// explain names the attribute that is wrong, as an import does.
+func explain(text []byte) error {
+	records, err := itemfile.OpenJSON(bytes.NewReader(itemfile.AppendLine(nil, text)))
+	if err != nil {
+		return err
+	}
+	record, err := records.Next()
+	return cmp.Or(record.Err, err)
 }
 
 // withType spells a plain value as DynamoDB JSON, as the SDKs' document clients do.

@@ -31,28 +31,33 @@ func (r *reader) resolveFragment(document *tree.Node) *tree.Node {
 // readService adds the tables and the seed files of a serverless.yml.
 func (r *reader) readService(root *tree.Node) {
 	service := r.newService(root)
-	template := root.Map()
-	for _, part := range service.Get("resources").OneOrMany() {
-		if part.Is(tree.Unknown) {
-			r.warn(part.Position, "resources are passed over, since they cannot be resolved: %s", part.Text)
-			continue
-		}
-		template = merge(template, part)
+	if err := service.LoadDotenv(); err != nil {
+		r.fail(err)
 	}
-	resources := template.Get("Resources")
-	for _, part := range resources.Elements() { // a list, as plugins allow
-		resources = merge(resources, part)
-	}
+	template := r.mergeAll(root.Map(), service.Get("resources"))
+	resources := r.mergeAll(root.Map(), template.Get("Resources"))
 	for id, extension := range template.Get("extensions").Members() {
 		if resources.Get(id).Is(tree.Map) {
 			resources = merge(resources, root.Map().Set(id, extension))
 		}
 	}
-	r.readTemplate(template.Without().Set("Resources", resources), service.PseudoParameters())
+	r.readTemplate(template.Set("Resources", resources), service.PseudoParameters())
 	r.readSeedSources(root.File, cmp.Or(service.Get("custom", "serverless-dynamodb"), service.Get("custom", "dynamodb")))
 }
 
-// merge joins two maps at every depth. Of other values it takes the later.
+// mergeAll adds a map, or each of a list of them, to another.
+func (r *reader) mergeAll(merged, parts *tree.Node) *tree.Node {
+	for _, part := range parts.OneOrMany() {
+		if part.Is(tree.Unknown) {
+			r.warn(part.Position, "resources are passed over, since they cannot be resolved: %s", part.Text)
+		} else if part.Is(tree.Map) {
+			merge(merged, part)
+		}
+	}
+	return merged
+}
+
+// merge adds a map to another at every depth, and of other values takes the later. It changes the first, which must be a resolved copy.
 func merge(earlier, later *tree.Node) *tree.Node {
 	if later.Missing() {
 		return earlier
@@ -60,11 +65,10 @@ func merge(earlier, later *tree.Node) *tree.Node {
 	if !earlier.Is(tree.Map) || !later.Is(tree.Map) {
 		return later
 	}
-	merged := earlier.Without()
 	for name, value := range later.Members() {
-		merged.Set(name, merge(earlier.Get(name), value))
+		earlier.Set(name, merge(earlier.Get(name), value))
 	}
-	return merged
+	return earlier
 }
 
 // readSeedSources follows the settings of the plugin serverless-dynamodb: all categories of seeds, unless start.seed names some.
@@ -93,6 +97,6 @@ func (r *reader) readSeedSource(file string, table, name *tree.Node) {
 	if err != nil {
 		r.fail(name.Errorf("%w", err))
 	} else if len(records) > 0 {
-		r.seeds = append(r.seeds, seed{Position: table.Position, table: table.Text, records: records})
+		r.awaitTable(seed{Position: table.Position, table: table.Text, records: records})
 	}
 }

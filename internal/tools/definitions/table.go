@@ -2,12 +2,17 @@ package definitions
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/anillodb/anillo/internal/tools/definitions/tree"
 )
 
-const onDemand = "PAY_PER_REQUEST"
+const (
+	onDemand      = "PAY_PER_REQUEST"
+	minNameLength = 3
+)
 
 // readRequests reads CreateTable's input or DescribeTable's output: one, a list, or the list in a test tool's configuration.
 func (r *reader) readRequests(document *tree.Node) (known bool) {
@@ -50,9 +55,9 @@ func (r *reader) addTable(at Position, logicalID string, definition *tree.Node) 
 		r.fail(at.Errorf("the table has no TableName"))
 		return nil
 	case n.Get("TableName") == nil:
-		r.inform(at, "%s has no TableName, so the table is named after this logical id", logicalID)
-		n.Set("TableName", at.Scalar(tree.String, logicalID))
+		n.Set("TableName", r.nameFor(at, logicalID))
 	}
+	r.found++
 	table := newTable(at, r.settleBilling(n, label))
 	table.LogicalID = logicalID
 	earlier := r.byName[table.Name]
@@ -66,6 +71,20 @@ func (r *reader) addTable(at Position, logicalID string, definition *tree.Node) 
 		return nil
 	}
 	return earlier
+}
+
+// nameFor names a table that CloudFormation would give a random name.
+func (r *reader) nameFor(at Position, logicalID string) *tree.Node {
+	if given := r.given.Lookup(at, logicalID); given != nil {
+		return given
+	}
+	name := logicalID
+	if earlier := r.byName[name]; len(name) < minNameLength || earlier != nil && absolute(earlier.File) != absolute(at.File) {
+		stack, _, _ := strings.Cut(filepath.Base(at.File), ".")
+		name = stack + "-" + logicalID
+	}
+	r.inform(at, "%s has no TableName, so the table is named %s; --init-param %[1]s=NAME gives it another", logicalID, name)
+	return at.Scalar(tree.String, name)
 }
 
 // newTable takes a definition that fits tableShape.

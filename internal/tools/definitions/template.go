@@ -2,7 +2,6 @@ package definitions
 
 import (
 	"cmp"
-	"os"
 	"strings"
 
 	"github.com/anillodb/anillo/internal/tools/definitions/cloudformation"
@@ -35,10 +34,11 @@ func (r *reader) readTemplateFile(document *tree.Node) {
 // readTemplate adds the tables among a template's resources. Defaults has the parameters that its parent sets.
 func (r *reader) readTemplate(root, defaults *tree.Node) {
 	template := cloudformation.New(root, r.given, defaults)
-	if resources := root.Get("Resources"); resources.Is(tree.Unknown) {
+	resources := template.Resources()
+	if resources.Is(tree.Unknown) {
 		r.fail(resources.Errorf("the resources cannot be resolved: %s", resources.Text))
 	}
-	for id, resource := range root.Get("Resources").Members() {
+	for id, resource := range resources.Members() {
 		switch kind := resource.Get("Type").AsText(); {
 		case resource.Is(tree.Unknown):
 			r.warn(resource.Position, "the resource %s is passed over, since it cannot be resolved: %s", id, resource.Text)
@@ -71,7 +71,7 @@ func (r *reader) isCreated(template *cloudformation.Template, id string, resourc
 func (r *reader) readNestedStack(parent *cloudformation.Template, id string, resource *tree.Node) {
 	location := cmp.Or(resource.Get("Properties", "TemplateURL"), resource.Get("Properties", "Location")).AsText()
 	path := beside(resource.File, cmp.Or(resource.Get("Metadata", "aws:asset:path").AsText(), location))
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+	if !isRegular(path) {
 		r.inform(resource.Position, "the nested stack %s is passed over, since its template is not a file here", id)
 		return
 	}

@@ -2,7 +2,9 @@ package definitions
 
 import (
 	"cmp"
+	"slices"
 
+	"github.com/anillodb/anillo/internal/dynamo/item"
 	"github.com/anillodb/anillo/internal/tools/definitions/tree"
 )
 
@@ -13,15 +15,42 @@ func (r *reader) readModel(model *tree.Node) {
 		if table == nil {
 			continue
 		}
-		r.addItems(table, n.Get("TableData").Elements())
+		r.addItems(table, modelItems(n))
 		for _, facet := range n.Get("TableFacets").Elements() {
-			r.addItems(table, facet.Get("TableData").Elements())
+			r.addItems(table, modelItems(facet))
 		}
 	}
 }
 
+func modelItems(owner *tree.Node) []*tree.Node {
+	return owner.Get("TableData").Transform(func(it *tree.Node) *tree.Node { return it.Transform(modelValue) }).Elements()
+}
+
+// modelValue returns a value as DynamoDB JSON. Workbench keeps the JSON that was typed into a map or a list, with types or without.
+func modelValue(n *tree.Node) *tree.Node {
+	for name, content := range n.Members() {
+		switch kind := item.Type(name); {
+		case n.Len() > 1 || !slices.Contains(item.Types, kind):
+		case kind == item.Map || kind == item.List:
+			return n.Map().Set(name, content.Transform(modelValue))
+		case kind == item.Number && content.Is(tree.Number):
+			return withType(content)
+		default:
+			return n
+		}
+	}
+	switch n.Kind {
+	case tree.Map:
+		return n.Map().Set("M", n.Transform(modelValue))
+	case tree.List:
+		return n.Map().Set("L", n.Transform(modelValue))
+	}
+	return withType(n)
+}
+
 func fromModel(n *tree.Node) *tree.Node {
 	var attributes []*tree.Node
+	defined := map[string]bool{}
 	keySchema := func(owner *tree.Node) *tree.Node {
 		var elements []*tree.Node
 		for _, role := range [][2]string{{"PartitionKey", "HASH"}, {"SortKey", "RANGE"}} {
@@ -31,7 +60,8 @@ func fromModel(n *tree.Node) *tree.Node {
 					continue
 				}
 				elements = append(elements, key.Map().Set("AttributeName", name).Set("KeyType", key.Scalar(tree.String, role[1])))
-				if findBy(attributes, "AttributeName", name.Text) == nil {
+				if !defined[name.Text] {
+					defined[name.Text] = true
 					attributes = append(attributes, key.Map().Set("AttributeName", name).Set("AttributeType", key.Get("AttributeType")))
 				}
 			}

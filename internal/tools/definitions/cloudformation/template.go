@@ -41,24 +41,30 @@ func (t *Template) Resolve(n *tree.Node) *tree.Node {
 	if n == nil {
 		return nil
 	}
-	t.steps++
+	t.steps += n.Cost()
 	t.depth++
 	defer func() { t.depth-- }()
 	switch {
 	case t.depth > tree.MaxDepth:
 		return n.Unknown("it refers to itself, or through more than %d others", tree.MaxDepth)
 	case t.steps > tree.MaxExpanded:
-		return n.Unknown("the template expands to more than %d values", tree.MaxExpanded)
+		return tooLarge(n.Position)
 	case n.Is(tree.String):
 		return t.dynamicReferences(n)
 	case n.Len() == 1:
 		for name, argument := range n.Members() {
 			if name == "Ref" || strings.HasPrefix(name, "Fn::") {
-				return t.call(n.Position, name, argument)
+				value := t.call(n.Position, name, argument)
+				t.steps += value.Cost()
+				return value
 			}
 		}
 	}
 	return n.Transform(t.Resolve)
+}
+
+func tooLarge(at tree.Position) *tree.Node {
+	return at.Unknown("the template expands to more than %d values", tree.MaxExpanded)
 }
 
 // Condition returns a boolean, or an unknown value.
@@ -73,8 +79,12 @@ func (t *Template) Condition(name *tree.Node) *tree.Node {
 	if definition == nil {
 		return name.Unknown("the template has no condition %q", name.Text)
 	}
-	t.conditions[name.Text] = name.Unknown("the condition %s refers to itself", name.Text)
-	t.conditions[name.Text] = t.truth(definition)
+	t.conditions[name.Text] = name.Unknown("the condition %s refers to itself, or through more than %d others", name.Text, tree.MaxDepth)
+	if t.depth < tree.MaxDepth {
+		t.depth++
+		t.conditions[name.Text] = t.truth(definition)
+		t.depth--
+	}
 	return t.conditions[name.Text]
 }
 

@@ -14,8 +14,10 @@ type Service struct {
 	given *tree.Parameters
 	load  func(name string) (*tree.Node, error)
 	// expanded has the strings whose variables have been replaced, and files those that have been loaded.
-	expanded     map[*tree.Node]*tree.Node
-	files        map[string]*tree.Node
+	expanded map[*tree.Node]*tree.Node
+	files    map[string]*tree.Node
+	// dotenv has the variables of the .env file.
+	dotenv       map[string]string
 	depth, steps int
 }
 
@@ -37,7 +39,6 @@ func (s *Service) Resolve(n *tree.Node) *tree.Node {
 
 // bounded takes a step of the resolution, unless there have been too many.
 func (s *Service) bounded(at tree.Position, step func() *tree.Node) *tree.Node {
-	s.steps++
 	s.depth++
 	defer func() { s.depth-- }()
 	switch {
@@ -47,7 +48,9 @@ func (s *Service) bounded(at tree.Position, step func() *tree.Node) *tree.Node {
 	case s.steps > tree.MaxExpanded:
 		return at.Unknown("a variable contains itself, or they expand to more than %d values", tree.MaxExpanded)
 	}
-	return step()
+	value := step()
+	s.steps += value.Cost()
+	return value
 }
 
 // walk follows a path, and expands only what lies on it: a value may refer to its neighbour.

@@ -2,9 +2,15 @@ package serverless
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/joho/godotenv"
 
 	"github.com/anillodb/anillo/internal/tools/definitions/cloudformation"
 	"github.com/anillodb/anillo/internal/tools/definitions/tree"
@@ -74,10 +80,37 @@ func (s *Service) self(at tree.Position, address string) *tree.Node {
 }
 
 func (s *Service) environment(at tree.Position, name string) *tree.Node {
-	if value, ok := os.LookupEnv(name); ok {
+	value, ok := os.LookupEnv(name)
+	if !ok {
+		value, ok = s.dotenv[name]
+	}
+	if ok {
 		return cmp.Or(s.given.Lookup(at, name), at.Scalar(tree.String, value))
 	}
 	return s.given.Require(at, name, "the environment variable "+name+" is not set")
+}
+
+// LoadDotenv reads the file .env, and over it that of the stage, if the service asks for that.
+func (s *Service) LoadDotenv() error {
+	hasPlugin := slices.ContainsFunc(s.Get("plugins").Elements(), func(n *tree.Node) bool { return n.Text == "serverless-dotenv-plugin" })
+	byDefault := strings.HasPrefix(strings.TrimLeft(s.Get("frameworkVersion").AsText(), "^~>= "), "4")
+	if s.Get("useDotenv").AsText() != "true" && !hasPlugin && !byDefault {
+		return nil
+	}
+	s.dotenv = map[string]string{}
+	for _, name := range []string{".env", ".env." + s.option(s.root.Position, "stage").AsText()} {
+		path := filepath.Join(filepath.Dir(s.root.File), name)
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // Python's virtual environments have that name too
+			continue
+		}
+		values, err := godotenv.Read(path)
+		if err != nil {
+			return fmt.Errorf("%s cannot be read as lines of NAME=VALUE", path) // the library's error would quote secrets
+		}
+		maps.Copy(s.dotenv, values)
+		clear(s.expanded)
+	}
+	return nil
 }
 
 func (s *Service) parameter(at tree.Position, name string) *tree.Node {

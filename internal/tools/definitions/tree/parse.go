@@ -135,7 +135,7 @@ type yamlParser struct {
 
 func (p *yamlParser) value(y *yaml.Node, depth int) (*Node, error) {
 	at := Position{p.file, y.Line}
-	p.count++
+	p.count += 1 + len(y.Value)/bytesPerValue
 	switch {
 	case depth > MaxDepth:
 		return nil, tooDeep(at)

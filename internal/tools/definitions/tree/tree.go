@@ -16,7 +16,8 @@ const (
 	// MaxExpanded bounds the values that aliases or references may multiply a file to.
 	MaxExpanded = 2_000_000
 	// MaxText bounds a string that is put together from others.
-	MaxText = 64 << 10
+	MaxText       = 64 << 10
+	bytesPerValue = 32
 	// A map with more members than this has an index.
 	maxUnindexed = 16
 )
@@ -155,6 +156,14 @@ func (n *Node) Len() int {
 		return 0
 	}
 	return len(n.values)
+}
+
+// Cost is what a value counts toward MaxExpanded, without its parts. A long string counts for several.
+func (n *Node) Cost() int {
+	if n == nil {
+		return 0
+	}
+	return 1 + len(n.Text)/bytesPerValue
 }
 
 // Get follows a path of members' names. All that lies within an unknown value is unknown.
