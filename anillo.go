@@ -31,6 +31,7 @@ import (
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/testcontrol"
+	"github.com/anillodb/anillo/internal/testcontrol/isolation"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -50,12 +51,12 @@ type Node struct {
 	auth        *auth.Authority // nil without logins
 	backups     *node.Service
 	jobs        *jobs.Runner
+	isolation   *isolation.Service
 	tracker     *insight.Tracker
 	survey      *insight.Survey
 	admin       *admin.Server
 	cql         *cql.Server
 	dynamo      *dynamo.Server
-	source      testcontrol.Source
 
 	// drainEnds is when a node that is closing stops taking DynamoDB requests.
 	drainEnds time.Time
@@ -75,7 +76,7 @@ func OpenContext(ctx context.Context, config Config) (*Node, error) {
 	if err := cmp.Or(n.config.check(), config.Backup.check(n.hooks)); err != nil {
 		return nil, err
 	}
-	if config.TestControls && n.hooks.Controls == nil {
+	if (config.TestControls || config.DynamoNamespaces) && n.hooks.Controls == nil {
 		n.hooks.Controls = new(testcontrol.Controls)
 	}
 	n.close = sync.OnceValue(n.undo)

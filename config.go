@@ -92,6 +92,9 @@ type Config struct {
 
 	// DynamoThrottle enforces AWS's limits on throughput and item collections.
 	DynamoThrottle bool
+	// DynamoNamespaces gives each access key its own DynamoDB tables, which begin as a copy of
+	// Init's, so that tests can share a node. It does not go with Auth.
+	DynamoNamespaces bool
 	// DynamoCORS lets any web page call the DynamoDB API although Auth is off.
 	DynamoCORS bool
 	// DynamoDrain is how long Close goes on serving DynamoDB requests once /health says that the
@@ -113,8 +116,8 @@ type Config struct {
 	// SlowQuery is how long a request may take before it is logged; 500 ms by
 	// default. A negative value logs none.
 	SlowQuery time.Duration
-	// TestControls lets the admin port empty every table, move the clock and fail
-	// requests. Go tests have package anillotest for that.
+	// TestControls lets the admin port empty, save and restore every table, move the clock and
+	// fail requests. Go tests have package anillotest for that.
 	TestControls bool
 
 	// Logger receives the node's log. By default it is discarded.
@@ -157,6 +160,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("peers cannot connect to %s: say with --advertise which address they should use", c.Listen)
 	case c.SuperuserPassword != "" && !c.Auth:
 		return errors.New("a superuser's password was given, but logins are off: add --auth")
+	case c.DynamoNamespaces && c.Auth:
+		return errors.New("--dynamo-namespaces does not go with --auth, under which an access key is a login")
 	case min(c.MaxConnections, c.TombstoneWarn, c.TombstoneFail) < 0 || c.RepairRate < 0 || min(c.IdleTimeout, c.ReadTimeout, c.WriteTimeout, c.DynamoDrain) < 0:
 		return errors.New("a timeout or a limit cannot be negative")
 	}

@@ -34,8 +34,7 @@ func (n *Node) attachAdmin() {
 	}
 	if n.config.TestControls {
 		n.config.Logger.Warn("test controls are on: the admin port can erase all data")
-		parts.Controls = n.hooks.Controls
-		parts.Source = n.source
+		parts.Isolation = n.isolation
 	}
 	n.admin.Attach(parts)
 }

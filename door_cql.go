@@ -23,7 +23,7 @@ func inFlightLimit(memory int64) int64 {
 func (n *Node) openCQL(context.Context) error {
 	c := &n.config
 	env := &statement.Env{
-		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Tracker: n.tracker, Now: n.now,
+		Coordinator: n.coordinator, Cluster: n.cluster, Auth: n.auth, Tracker: n.tracker, Now: n.cluster.Now,
 		TombstoneWarn: c.TombstoneWarn, TombstoneFail: c.TombstoneFail,
 	}
 	limits := cql.Limits{
@@ -68,7 +68,7 @@ func (n *Node) settings() map[string]string {
 		"max_connections": c.MaxConnections, "idle_timeout": c.IdleTimeout,
 		"read_timeout": c.ReadTimeout, "write_timeout": c.WriteTimeout,
 		"hint_window": c.HintWindow, "repair_interval": c.RepairInterval, "repair_rate": c.RepairRate,
-		"slow_query": c.SlowQuery, "test_controls": c.TestControls,
+		"slow_query": c.SlowQuery, "test_controls": c.TestControls, "dynamo_namespaces": c.DynamoNamespaces,
 		"tombstone_warn": c.TombstoneWarn, "tombstone_fail": c.TombstoneFail,
 	} {
 		settings[name] = fmt.Sprint(v)

@@ -9,26 +9,40 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/jobs"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/testcontrol"
+	"github.com/anillodb/anillo/internal/testcontrol/isolation"
 )
 
 // openDynamo comes before the cluster starts, because its store watches the metadata.
 func (n *Node) openDynamo(context.Context) error {
 	c := &n.config
-	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Gate: &n.backups.Gate, Now: n.now, Logger: c.Logger})
+	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Gate: &n.backups.Gate, Now: n.now, Controls: n.hooks.Controls, Logger: c.Logger})
 	n.onClose(func() error {
 		items.Close()
 		return nil
 	})
-	n.source = testcontrol.Source{Cluster: n.cluster, Coordinator: n.coordinator, ItemStorage: catalog.Storage, Deliver: items.DeliverPosted}
-	if n.hooks.Opened != nil {
-		n.hooks.Opened(n.source)
-	}
 	n.jobs = jobs.New(jobs.Config{Cluster: n.cluster, Catalog: items.Catalog, Backups: n.backups, Store: items, Buckets: n.hooks.Buckets, Logger: c.Logger})
-	n.dynamo = dynamo.New(dynamo.Config{
+	n.openIsolation(items)
+	config := dynamo.Config{
 		Store: items, Backups: n.backups, Jobs: n.jobs, Auth: n.auth, Tracker: n.tracker, Throttle: c.DynamoThrottle, CORS: c.DynamoCORS,
 		SlowQuery: c.SlowQuery, Controls: n.hooks.Controls, Health: n.cluster.Health, Now: n.now, Logger: c.Logger,
-	})
+	}
+	if c.DynamoNamespaces {
+		config.EnterNamespace = n.isolation.EnterNamespace
+	}
+	n.dynamo = dynamo.New(config)
 	return nil
+}
+
+// openIsolation is for every node, since any may be asked by a peer that has test controls.
+func (n *Node) openIsolation(items *store.Store) {
+	n.isolation = isolation.New(isolation.Config{
+		Source: testcontrol.Source{Cluster: n.cluster, Coordinator: n.coordinator, ItemStorage: catalog.Storage, Deliver: items.DeliverPosted},
+		Store:  n.replica.Store(), Controls: n.hooks.Controls,
+		Saved: n.hooks.Saved, MaxBytes: n.config.Memory / 4, Namespaces: n.config.DynamoNamespaces, Filling: catalog.Filling,
+	})
+	if n.hooks.Isolation != nil {
+		n.hooks.Isolation(n.isolation)
+	}
 }
 
 func (n *Node) serveDynamo(ctx context.Context) error {

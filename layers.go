@@ -112,7 +112,7 @@ func (n *Node) start(ctx context.Context) error {
 	return n.cluster.Ready(ctx)
 }
 
-// now is the front doors' time: the cluster's, as far ahead as the test controls have moved it.
+// now is the cluster's time, as far ahead as the test controls have moved it.
 func (n *Node) now() time.Time { return n.cluster.Now().Add(n.hooks.Controls.Ahead()) }
 
 // load returns the bytes in the node's SSTables.

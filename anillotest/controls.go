@@ -11,16 +11,27 @@ import (
 // failures that have yet to happen. Tables, roles and the clock stay as they are.
 func Reset(t testing.TB, node *anillo.Node) {
 	t.Helper()
-	m := find(t, node)
-	check(t, m.group.controls.Reset(t.Context(), m.view))
-	m.group.settle(t)
+	Scope{}.Reset(t, node)
+}
+
+// Save keeps the schema, data, streams and clock of node's cluster, and returns a function
+// that puts them back, any number of times until t ends. Both need every node to be running.
+func Save(t testing.TB, node *anillo.Node) (restore func(testing.TB)) {
+	t.Helper()
+	return Scope{}.Save(t, node)
 }
 
 // Advance moves the clock of node's cluster forward. Rows past their TTL are gone
 // at once. DynamoDB items are deleted within seconds.
 func Advance(t testing.TB, node *anillo.Node, by time.Duration) {
 	t.Helper()
-	check(t, find(t, node).group.controls.Advance(by))
+	Scope{}.Advance(t, node, by)
+}
+
+// ResetClock returns the clock of node's cluster to real time.
+func ResetClock(t testing.TB, node *anillo.Node) {
+	t.Helper()
+	Scope{}.ResetClock(t, node)
 }
 
 // Stop closes a node, and returns when the others have noticed.

@@ -55,11 +55,20 @@ func wantError(t *testing.T, node *anillo.Node, text string, want cqlerr.Code) {
 
 func dynamo(t *testing.T, node *anillo.Node, operation, body string) string {
 	t.Helper()
+	return dynamoAs(t, node, "", operation, body)
+}
+
+// dynamoAs names an access key as a signature does, unless it is empty.
+func dynamoAs(t testing.TB, node *anillo.Node, key, operation, body string) string {
+	t.Helper()
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+node.DynamoAddr(), strings.NewReader(body))
 	if !strings.Contains(operation, ".") {
 		operation = "DynamoDB_20120810." + operation
 	}
 	req.Header.Set("X-Amz-Target", operation)
+	if key != "" {
+		req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+key+"/20270101/us-east-1/dynamodb/aws4_request, SignedHeaders=host, Signature=0")
+	}
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {

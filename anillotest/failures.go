@@ -108,6 +108,5 @@ func (r Requests) fault(failure testcontrol.Failure, count int) testcontrol.Faul
 
 func inject(t testing.TB, node *anillo.Node, f testcontrol.Fault) {
 	t.Helper()
-	m := find(t, node)
-	check(t, m.group.controls.Inject(t.Context(), m.source, f))
+	check(t, find(t, node).isolation.Inject(t.Context(), f))
 }

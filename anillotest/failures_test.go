@@ -138,6 +138,9 @@ func cqlRefusals(s cqlSession, node *anillo.Node, quorum int) {
 	const level, insert = coordinator.Quorum, "INSERT INTO shop.lines (cart, n) VALUES (1, 0)"
 	short := fmt.Sprintf("%d/%d", quorum-1, quorum)
 	anillotest.Conflict(s, node, 1, anyRequest)
+	if _, err := query(s.T, node, level, "CREATE KEYSPACE other WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}"); err != nil {
+		s.Fatal(err)
+	}
 	anillotest.Throttle(s, node, 1, anillotest.Requests{Keyspace: "other"})
 	anillotest.PartialBatch(s, node, 1, anyRequest)
 	anillotest.Unavailable(s, node, 4, anillotest.Requests{Table: "lines"})

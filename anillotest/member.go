@@ -11,6 +11,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/hooks"
 	"github.com/anillodb/anillo/internal/testcontrol"
+	"github.com/anillodb/anillo/internal/testcontrol/isolation"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -31,11 +32,12 @@ type member struct {
 	group  *group
 	config anillo.Config
 	files  *vfs.Mem
+	saved  isolation.Saved
 	link   link
 
-	node   *anillo.Node
-	view   *cluster.Cluster
-	source testcontrol.Source
+	node      *anillo.Node
+	view      *cluster.Cluster
+	isolation *isolation.Service
 }
 
 // members maps each *anillo.Node of a running test to its *member.
@@ -77,9 +79,9 @@ func (g *group) add(t testing.TB, config anillo.Config) *anillo.Node {
 func (m *member) start(t testing.TB) {
 	t.Helper()
 	node, err := anillo.OpenContext(hooks.With(t.Context(), hooks.Hooks{
-		Controls: &m.group.controls, Files: m.files, Peers: m.link.attach,
-		Joined: func(view *cluster.Cluster) { m.view = view },
-		Opened: func(source testcontrol.Source) { m.source = source },
+		Controls: &m.group.controls, Saved: &m.saved, Files: m.files, Peers: m.link.attach,
+		Isolation: func(s *isolation.Service) { m.isolation = s },
+		Joined:    func(view *cluster.Cluster) { m.view = view },
 	}), m.config)
 	check(t, err)
 	m.node = node
@@ -87,6 +89,13 @@ func (m *member) start(t testing.TB) {
 	c := &m.config
 	c.CQLPort, c.DynamoPort = portOf(node.CQLAddr()), portOf(node.DynamoAddr())
 	c.AdminPort, c.PeerPort = portOf(node.AdminAddr()), portOf(node.PeerAddr())
+}
+
+// forget frees a saved state on every node.
+func (g *group) forget(name string) {
+	for _, m := range g.members {
+		m.saved.Forget(name)
+	}
 }
 
 // portOf returns zero for a port that is not open.

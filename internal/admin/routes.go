@@ -13,7 +13,7 @@ import (
 	"github.com/anillodb/anillo/internal/replica/index"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
-	"github.com/anillodb/anillo/internal/testcontrol"
+	"github.com/anillodb/anillo/internal/testcontrol/isolation"
 )
 
 // Parts are the layers of the node that the API reports on and commands.
@@ -35,8 +35,7 @@ type Parts struct {
 	Meters    map[string]*measure.Meter // by API
 	Languages map[string]Runner         // of the console's query page
 	Exporter  measure.Exporter          // nil in a program that embeds the node
-	Controls  *testcontrol.Controls     // nil without --test-controls
-	Source    testcontrol.Source
+	Isolation *isolation.Service        // nil without --test-controls
 }
 
 // routes lists the whole API, with who may call what.
@@ -65,10 +64,12 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("GET /api/traffic", s.loggedIn(s.answer(s.traffic)))
 	mux.Handle("GET /api/ring", s.loggedIn(s.answer(s.ring)))
 	mux.Handle("POST /api/query", s.loggedIn(s.answer(s.query))) // with the role's own permissions
-	mux.Handle("POST /api/test/reset", s.superuser(s.testControl(s.reset)))
-	mux.Handle("POST /api/test/clock", s.superuser(s.testControl(s.advanceClock)))
-	mux.Handle("POST /api/test/fail", s.superuser(s.testControl(s.injectFault)))
-	mux.Handle("POST /api/test/failures", s.superuser(s.testControl(s.listFaults)))
+	mux.Handle("POST /api/test/reset", testControl(s, s.reset))
+	mux.Handle("POST /api/test/save", testControl(s, s.saveState))
+	mux.Handle("POST /api/test/restore", testControl(s, s.restoreState))
+	mux.Handle("POST /api/test/clock", testControl(s, s.moveClock))
+	mux.Handle("POST /api/test/fail", testControl(s, s.injectFault))
+	mux.Handle("POST /api/test/failures", testControl(s, s.listFaults))
 	mux.Handle("GET "+metricsPath, s.loggedIn(s.metrics()))
 	mux.Handle("GET /{$}", s.loggedIn(console()))
 	mux.Handle("GET /console/", s.loggedIn(console()))

@@ -6,10 +6,6 @@ import (
 	"strings"
 )
 
-// DynamoKeyspace holds the tables of the DynamoDB API. It is made with the first of them,
-// but permissions can name it before then, and CQL cannot take its name.
-const DynamoKeyspace = "dynamodb"
-
 // Permission is a set of things that a role may do. The bits are stored, so their order is fixed.
 type Permission uint16
 

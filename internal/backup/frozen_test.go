@@ -56,6 +56,7 @@ func writeFrozen(t *testing.T) {
 		INSERT INTO shop.orders (customer, id, state) VALUES (99, 0, 'expired') USING TTL 1`, sample)
 	check(t, n.Close())
 	writeFrozenImport(t, dir)
+	writeFrozenNamespace(t, dir)
 
 	config := archiving(frozenRepository)
 	config.Dir, config.Backup.Archive = dir, time.Hour
@@ -114,6 +115,9 @@ func (n *node) streamed() (records int) {
 
 // expectFrozen checks all that writeFrozen has put in a folder, and that it takes writes.
 func expectFrozen(t *testing.T, level metadata.Level, dir string, records int) {
+	if level >= metadata.Level7 {
+		expectFrozenNamespace(t, dir, min(records, 1))
+	}
 	n := start(t, anillo.Config{Dir: dir})
 	if level >= metadata.Level3 {
 		n.expectLedger("ledger")

@@ -53,6 +53,7 @@ func await(t *testing.T, what string, done func() bool) {
 
 // A node is a running node with clients of its three doors.
 type node struct {
+	accessKey string // names the namespace of DynamoDB requests
 	*anillo.Node
 	t    *testing.T
 	api  *admin.Client
@@ -133,6 +134,9 @@ func (n *node) post(service, operation, body string, out any) error {
 		return err
 	}
 	req.Header.Set("X-Amz-Target", service+operation)
+	if n.accessKey != "" {
+		req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+n.accessKey+"/")
+	}
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {

@@ -89,6 +89,7 @@ func (f *serveFlags) addSecurity(flags *pflag.FlagSet) {
 	flags.StringVar(&f.secretFile, "cluster-secret-file", "", "read the secret that nodes share from `FILE`, not ANILLO_CLUSTER_SECRET")
 	flags.BoolVar(&f.Insecure, "insecure", false, "allow listening off loopback without --auth")
 	flags.BoolVar(&f.TestControls, "test-controls", false, "let the admin port erase all data, move the clock and fail requests")
+	flags.BoolVar(&f.DynamoNamespaces, "dynamo-namespaces", false, "give each access key its own DynamoDB tables, which begin as a copy of --init's")
 	flags.BoolVar(&f.DynamoCORS, "dynamo-cors", false, "let any web page call the DynamoDB API without --auth")
 	flags.StringSliceVar(&f.AllowHosts, "allow-host", nil, "more `NAME`s by which HTTP clients may address this node")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "demand TLS on every client port, with the certificate in `FILE`")

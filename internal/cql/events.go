@@ -108,7 +108,7 @@ func schemaChanges(old, next *schema.Snapshot) []statement.SchemaChange {
 func tableChanges(old, next *schema.Keyspace) (changes []statement.SchemaChange) {
 	for was, is := range next.Tables.Since(old.Tables) {
 		// TRUNCATE gives a table new storage, which is no news to a driver.
-		if was != nil && is != nil && was.ID == is.ID && was.Storage != is.Storage {
+		if was != nil && is != nil && was.Storage != is.Storage && was.SameDefinition(is) {
 			continue
 		}
 		changes = append(changes, statement.SchemaChange{

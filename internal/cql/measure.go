@@ -2,7 +2,6 @@ package cql
 
 import (
 	"errors"
-	"time"
 
 	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/measure"
@@ -41,12 +40,4 @@ func (w *worker) countRefusal(err error) {
 	if w.parked.plan != nil {
 		w.count(w.parked.start, w.parked.plan, err)
 	}
-}
-
-// timestamp returns a write's timestamp, which does not follow a test's clock.
-func (s *Server) timestamp(now time.Time) int64 {
-	if s.Controls.Ahead() != 0 {
-		now = time.Now()
-	}
-	return s.Env.Timestamp(now)
 }

@@ -138,9 +138,10 @@ func (w *worker) readParams(r *protocol.Reader, who *session) error {
 		return cqlerr.Protocol("Unknown code %d for a consistency level", max(p.Consistency, p.Serial))
 	}
 	now := w.server.Env.Now()
-	req.Now, req.Timestamp = cmp.Or(p.Now, now.Unix()), p.Timestamp
+	req.SetNow(now, p.Now)
+	req.Timestamp = p.Timestamp
 	if !p.HasTimestamp {
-		req.Timestamp = w.server.timestamp(now)
+		req.Timestamp = w.server.Env.Timestamp(now)
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ const (
 
 // run checks a request and executes it.
 func (s *Server) run(p *plan, req *statement.Request, res *statement.Result) error {
+	s.followTestClock(req, p)
 	for replans := 0; ; replans++ {
 		if err := s.admitRequest(p, req.Role, req.Values); err != nil {
 			return err
@@ -51,6 +52,9 @@ func (s *Server) run(p *plan, req *statement.Request, res *statement.Result) err
 // runBatch is run for the protocol's BATCH message, whose statements have their own values.
 func (s *Server) runBatch(kind syntax.BatchKind, plans []*plan, values [][][]byte, req *statement.Request, res *statement.Result) error {
 	settleBatchLevel(req, plans...)
+	if len(plans) > 0 {
+		s.followTestClock(req, plans[0])
+	}
 	statements := make([]statement.Prepared, len(plans))
 	for replans := 0; ; replans++ {
 		for i, p := range plans {
@@ -68,6 +72,18 @@ func (s *Server) runBatch(kind syntax.BatchKind, plans []*plan, values [][][]byt
 		}
 		*res = statement.Result{Rows: res.Rows[:0]}
 	}
+}
+
+// followTestClock gives a request the time of the keyspace of its first table.
+func (s *Server) followTestClock(req *statement.Request, p *plan) {
+	if s.Controls == nil {
+		return
+	}
+	ahead := s.Controls.Ahead()
+	if _, tables := p.access(); len(tables) > 0 {
+		ahead += s.Controls.Lead(tables[0].Keyspace)
+	}
+	req.MoveClock(ahead)
 }
 
 // afterTruncate plans again the statements of a request whose table's storage

@@ -66,7 +66,7 @@ type Config struct {
 	SlowQuery time.Duration
 	// SpareCores, if set, tells how many idle cores may help busy connections.
 	SpareCores func() int
-	// Controls is nil outside an application's tests. Env.Now must be its clock.
+	// Controls is nil outside an application's tests.
 	Controls *testcontrol.Controls
 }
 

@@ -29,7 +29,8 @@ func (s *Session) Use(keyspace string) { s.keyspace = keyspace }
 func (s *Session) Execute(text string, req *statement.Request) (*statement.Result, error) {
 	now := s.server.Env.Now()
 	req.Role, req.Serial = s.role, cmp.Or(req.Serial, coordinator.Serial)
-	req.Now, req.Timestamp = now.Unix(), s.server.timestamp(now)
+	req.SetNow(now, 0)
+	req.Timestamp = s.server.Env.Timestamp(now)
 
 	var res statement.Result
 	p, err := s.server.plan(text, s.keyspace)

@@ -64,7 +64,7 @@ func TestEachRequestNeedsItsPermissions(t *testing.T) {
 			{auth.Select, "ExecuteStatement", `'Statement':'SELECT *` + where + `'`},
 			{auth.Select, "ExecuteTransaction", `'TransactStatements':[{'Statement':'EXISTS(SELECT *` + where + ` AND v = 1)'}]`},
 			{auth.Select, "ExecuteTransaction", `'TransactStatements':[{'Statement':'SELECT *` + where + `'}]`},
-			{auth.Select, "DescribeStream", fmt.Sprintf(`'StreamArn':%q`, streamARN(d.server(n).catalog.Table("tab").Stream))},
+			{auth.Select, "DescribeStream", fmt.Sprintf(`'StreamArn':%q`, streamARN(d.server(n).store.Catalog.Table("tab").Stream))},
 			{auth.Modify, "DeleteItem", absent},
 			{auth.Modify, "BatchWriteItem", `'RequestItems':{'tab':[{'DeleteRequest':{'Key':{'p':{'S':'a'}}}}]}`},
 			{auth.Modify, "TransactWriteItems", `'TransactItems':[{'Delete':{` + key + `}}]`},
@@ -165,7 +165,7 @@ func TestPermissionsBeginAndEndWithTheirTable(t *testing.T) {
 		}))
 		// A node may die between any two states, so each must be right.
 		n.Cluster.Watch(func(_, s *metadata.State) {
-			exists, roles := catalog.TableIn(s.Schema, "tab") != nil, auth.Load(s)
+			exists, roles := catalog.TableIn(s.Schema, catalog.Keyspace, "tab") != nil, auth.Load(s)
 			if read, owned := roles.Role(reader.Role).Granted(table), roles.Role(creator.Role).Granted(table); read != 0 || (owned == table.Applicable()) != exists {
 				c.T.Errorf("the table exists: %v; the old reader has %q, and the creator %q", exists, read, owned)
 			}

@@ -83,7 +83,7 @@ var protections = []settingRequest{
 }
 
 func onStream(d *doors, n *simulation.Node, body string) string {
-	return strings.ReplaceAll(body, "STREAM", streamARN(d.server(n).catalog.Table("tab").Stream))
+	return strings.ReplaceAll(body, "STREAM", streamARN(d.server(n).store.Catalog.Table("tab").Stream))
 }
 
 func TestAProtectionIsShownOnlyWithoutLogins(t *testing.T) {

@@ -86,7 +86,7 @@ func (c *call) executeWrite(in *executeRequest, s *statement) error {
 // ExecuteStatement runs PartiQL from inside the process, with a role's permissions,
 // and looks at no more than limit items. It returns the JSON that a client would get.
 func (s *Server) ExecuteStatement(ctx context.Context, role, text string, consistent bool, limit int) ([]byte, error) {
-	c := &call{Server: s, ctx: ctx, role: role, reply: []byte{'{'}}
+	c := &call{Server: s, catalog: s.store.Catalog, ctx: ctx, role: role, reply: []byte{'{'}}
 	c.memory.Begin(s.share, memoryPatience)
 	defer c.memory.End()
 	out, err := c.retry(func(c *call) (any, error) {

@@ -15,7 +15,7 @@ type Local struct{ server *Server }
 
 // Local returns a way for the node to call its own API.
 func (s *Server) Local() Local {
-	return Local{New(Config{Store: s.store, Backups: s.backups, Jobs: s.jobs, Now: s.now, Logger: s.logger})}
+	return Local{New(Config{Store: s.store, Backups: s.backups, Jobs: s.jobs, Now: s.store.Catalog.Now, Logger: s.logger})}
 }
 
 // A LocalError is an error as a client would get it.

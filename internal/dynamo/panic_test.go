@@ -29,7 +29,7 @@ func TestAPanicIsA500AndHoldsNothing(t *testing.T) {
 			{"TransactWriteItems", `{'TransactItems':[{'Put':{'TableName':'tab','Item':` + x + `}},{'Put':{'TableName':'tab','Item':` + y + `}}]}`},
 		}
 		c.Must(d.do(n, "PutItem", nil, `{'TableName':'tab','Item':%s}`, `{"p":{"S":"x"}}`))
-		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).catalog.Table("tab").ID))
+		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).store.Catalog.Table("tab").ID))
 		c.Disk("a").Intercept(panicOnRead)
 		for _, r := range requests {
 			var logged bytes.Buffer
@@ -50,7 +50,7 @@ func TestAFailedDiskDoesNotFloodTheLog(t *testing.T) {
 	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
 		const key = `{"p":{"S":"x"}}`
 		c.Must(d.do(n, "PutItem", nil, `{'TableName':'tab','Item':%s}`, key))
-		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).catalog.Table("tab").ID))
+		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).store.Catalog.Table("tab").ID))
 		var logged bytes.Buffer
 		d.server(n).logger = slog.New(slog.NewTextHandler(&logged, nil))
 		c.Disk("a").Intercept(func(context.Context, vfs.Op, string) error { return syscall.EIO })

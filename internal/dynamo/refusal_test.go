@@ -75,7 +75,7 @@ func TestNoParameterIsIgnored(t *testing.T) {
 		c.Must(d.do(n, "CreateTable", nil, create+`,'SSESpecification':{'Enabled':false},'VectorIndexes':[],'ResourcePolicy':null}`))
 
 		var out struct{ StreamDescription struct{ Shards []any } }
-		stream := d.server(n).catalog.Table("tab").Stream
+		stream := d.server(n).store.Catalog.Table("tab").Stream
 		c.Must(d.do(n, "DescribeStream", &out, `{'StreamArn':%q,'ShardFilter':{'Type':'CHILD_SHARDS','ShardId':%q}}`, streamARN(stream), shardID(stream, 0)))
 		if children := out.StreamDescription.Shards; len(children) > 0 {
 			c.T.Errorf("a shard has the children %v", children)
@@ -114,7 +114,7 @@ func TestShardIteratorsAreChecked(t *testing.T) {
 		for i := range 40 {
 			c.Must(d.do(n, "PutItem", nil, `{'TableName':'tab','Item':{'p':{'S':'%d'}}}`, i))
 		}
-		stream := d.server(n).catalog.Table("tab").Stream
+		stream := d.server(n).store.Catalog.Table("tab").Stream
 		var out struct{ ShardIterator string }
 		open := func(shard, kind, number string) error {
 			return d.do(n, "GetShardIterator", &out, `{'StreamArn':%q,'ShardId':%q,'ShardIteratorType':%q,'SequenceNumber':%q}`, streamARN(stream), shard, kind, number)

@@ -75,7 +75,7 @@ func (c *call) restoreTableFromBackup(in *struct {
 	if err != nil {
 		return nil, err
 	}
-	t := catalog.TableIn(point.State.Schema, b.Table.Name)
+	t := catalog.TableIn(point.State.Schema, catalog.Keyspace, b.Table.Name)
 	if t == nil {
 		return nil, fault.New(fault.TableNotFound, "Table %s was deleted while it was backed up", b.Table.Name)
 	}

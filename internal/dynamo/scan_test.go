@@ -25,7 +25,7 @@ func TestAQueryEndsWithItsClientOrItsDeadline(t *testing.T) {
 			_, _ = noise.Read(value) // it cannot fail
 			c.Must(d.do(n, "PutItem", nil, `{'TableName':'wide','Item':{'p':{'S':'x'},'s':{'N':'%d'},'v':{'B':%q}}}`, i, base64.StdEncoding.EncodeToString(value)))
 		}
-		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).catalog.Table("wide").ID))
+		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).store.Catalog.Table("wide").ID))
 		var reads atomic.Int64
 		delay := 250 * time.Millisecond
 		c.Disk("a").Intercept(func(_ context.Context, op vfs.Op, name string) error {

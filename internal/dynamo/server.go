@@ -60,6 +60,8 @@ type Config struct {
 	SlowQuery time.Duration
 	// Controls is nil outside an application's tests.
 	Controls *testcontrol.Controls
+	// EnterNamespace, if set, gives each access key a namespace. It is called before each request.
+	EnterNamespace func(ctx context.Context, namespace string) error
 }
 
 // A Server is the API's http.Handler.
@@ -72,7 +74,6 @@ type Server struct {
 	limiter     admission.Limiter
 	controls    *testcontrol.Controls
 	store       *store.Store
-	catalog     *catalog.Catalog
 	backups     *node.Service
 	jobs        *jobs.Runner
 	auth        *auth.Authority
@@ -85,7 +86,7 @@ type Server struct {
 	draining    atomic.Bool
 	stopping    chan struct{} // closed once draining is set
 	warned      sync.Map      // by topic
-	now         func() time.Time
+	enter       func(context.Context, string) error
 	logger      *slog.Logger
 }
 
@@ -94,8 +95,8 @@ func New(c Config) *Server {
 	s := &Server{
 		Meter: measure.New(c.SlowQuery), controls: c.Controls, tracker: c.Tracker, health: c.Health,
 		shedder: admission.NewShedder(), share: &c.Store.Budget().Clients,
-		store: c.Store, catalog: c.Store.Catalog, backups: c.Backups, jobs: c.Jobs, auth: c.Auth, cors: c.CORS || c.Auth != nil,
-		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, now: c.Now, logger: c.Logger,
+		store: c.Store, backups: c.Backups, jobs: c.Jobs, auth: c.Auth, cors: c.CORS || c.Auth != nil,
+		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, enter: c.EnterNamespace, logger: c.Logger,
 	}
 	s.stopping = make(chan struct{})
 	if c.Throttle {
@@ -114,9 +115,11 @@ func (s *Server) warnOnce(topic, message string, args ...any) {
 // A call is one request being served.
 type call struct {
 	*Server
-	ctx  context.Context
-	role string
-	host string
+	// catalog is that of the request's namespace.
+	catalog *catalog.Catalog
+	ctx     context.Context
+	role    string
+	host    string
 	// invocation is the same in each of an SDK's tries of a request, or empty.
 	invocation string
 	body       bytes.Buffer
@@ -131,6 +134,9 @@ type call struct {
 	reply      []byte
 	replyClaim budget.Claim // covers the items of a page
 }
+
+// now reads the clock of the request's namespace.
+func (c *call) now() time.Time { return c.catalog.Now() }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
@@ -184,6 +190,7 @@ var contentType = []string{"application/x-amz-json-1.0"}
 func (s *Server) servePost(w http.ResponseWriter, r *http.Request, refusal error) {
 	c := calls.Get().(*call)
 	c.Server, c.ctx, c.host, c.reply = s, r.Context(), r.Host, append(c.reply[:0], '{')
+	c.catalog = s.store.Catalog
 	c.invocation = r.Header.Get("Amz-Sdk-Invocation-Id")
 	c.memory.Begin(s.share, memoryPatience)
 	defer c.release()
@@ -243,6 +250,9 @@ func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) 
 		return nil, errBehind
 	}
 	defer c.limiter.Exit()
+	if err := c.enterNamespace(r); err != nil {
+		return nil, err
+	}
 	return c.retry(serve)
 }
 

@@ -36,7 +36,16 @@ func findShard(s *catalog.Stream, id string) (int, error) {
 	return 0, fault.New(fault.ResourceNotFound, "Requested resource not found: Shard does not exist")
 }
 
-// sequenceNumber spells a record's number with the 21 digits or more that AWS's model demands.
+// numbersPerRewind is how far the numbers that clients see of a stream's records rise each time a
+// test rewinds it. So a position from before is told from those of the records that have taken its place.
+const numbersPerRewind = 10_000_000_000
+
+// numberBase returns what is added to the number of a record before a client sees it.
+func numberBase(s *catalog.Stream) uint64 { return s.Rewinds * numbersPerRewind }
+
+const rewound = "it is from before a test control reset or restored the stream"
+
+// sequenceNumber spells a number with the 21 digits or more that AWS's model demands.
 func sequenceNumber(shard int, number uint64) string { return fmt.Sprintf("%d%020d", shard+1, number) }
 
 func parseStreamARN(arn string) (table, label string, err error) {
@@ -158,7 +167,7 @@ func (c *call) describeStream(in *struct {
 type position struct {
 	arn    string
 	shard  int
-	next   uint64 // zero for the oldest record that is left, whichever that is
+	next   uint64 // as clients see it; the base itself stands for the oldest record that is left
 	issued int64
 }
 
@@ -218,13 +227,15 @@ func (c *call) getShardIterator(in *iteratorRequest) (any, error) {
 	if p.shard, err = findShard(s, in.ShardID); err != nil {
 		return nil, err
 	}
-	if p.next, err = c.firstRecord(in, s, p.shard); err != nil {
+	first, err := c.firstRecord(in, s, p.shard)
+	if err != nil {
 		return nil, err
 	}
+	p.next = numberBase(s) + first
 	return struct{ ShardIterator string }{p.String()}, nil
 }
 
-// firstRecord returns where a new iterator starts, as position.next has it.
+// firstRecord returns the number of the record at which a new iterator starts, or zero for the oldest.
 func (c *call) firstRecord(in *iteratorRequest, s *catalog.Stream, shard int) (uint64, error) {
 	horizon := epochSeconds(c.now().Add(-catalog.StreamRetention))
 	if in.ShardIteratorType == fromOldest || in.Timestamp != nil && *in.Timestamp < horizon {
@@ -240,9 +251,13 @@ func (c *call) firstRecord(in *iteratorRequest, s *catalog.Stream, shard int) (u
 		return c.store.FirstRecordAt(c.ctx, s, shard, time.UnixMilli(int64(*in.Timestamp*1000)), last)
 	}
 	digits := strings.TrimPrefix(in.SequenceNumber, strconv.Itoa(shard+1))
-	number, _ := strconv.ParseUint(digits, 10, 64) // what does not parse is not spelt the same below
+	shown, _ := strconv.ParseUint(digits, 10, 64) // what does not parse is not spelt the same below
+	wellSpelt := in.SequenceNumber == sequenceNumber(shard, shown)
+	number := shown - numberBase(s)
 	switch {
-	case in.SequenceNumber != sequenceNumber(shard, number) || number > last:
+	case wellSpelt && shown < numberBase(s):
+		return 0, fault.New(fault.TrimmedData, "The SequenceNumber %s has been trimmed: %s", in.SequenceNumber, rewound)
+	case !wellSpelt || number > last:
 		return 0, fault.Invalid("Invalid SequenceNumber: %s is not of shard %s", in.SequenceNumber, in.ShardID)
 	case in.ShardIteratorType == afterNumber:
 		return number + 1, nil
@@ -272,26 +287,33 @@ func (c *call) getRecords(in *struct {
 	if p.shard >= s.ShardCount() {
 		return nil, errInvalidIterator
 	}
+	if p.next < numberBase(s) {
+		return nil, fault.New(fault.ExpiredIterator, "The provided iterator has expired: %s", rewound)
+	}
+	next := p.next - numberBase(s)
 	last, err := c.store.LastRecord(c.ctx, s, p.shard)
 	if err != nil {
 		return nil, err
 	}
-	records, err := c.store.Records(c.ctx, s, p.shard, p.next, last, *cmp.Or(in.Limit, new(maxRecords)), maxPageBytes, &c.memory)
+	records, err := c.store.Records(c.ctx, s, p.shard, next, last, *cmp.Or(in.Limit, new(maxRecords)), maxPageBytes, &c.memory)
 	if err != nil {
 		return nil, err
 	}
-	if p.next > 0 && p.next <= last && (len(records) == 0 || records[0].Number != p.next) {
+	if next > 0 && next <= last && (len(records) == 0 || records[0].Number != next) {
 		return nil, fault.New(fault.TrimmedData, "The operation attempted to read past the oldest stream record in a shard.")
 	}
 	out := struct {
 		Records           []recordDescription
 		NextShardIterator string
 	}{Records: make([]recordDescription, len(records))}
-	p.next, p.issued = max(p.next, last+1), c.now().Unix()
+	next = max(next, last+1)
 	for i, r := range records {
-		out.Records[i], p.next = describeRecord(s, p.shard, r), r.Number+1
+		out.Records[i] = describeRecord(s, p.shard, r)
+		next = r.Number + 1
 	}
-	if !s.Closed || p.next <= last {
+	p.next = numberBase(s) + next
+	p.issued = c.now().Unix()
+	if !s.Closed || next <= last {
 		out.NextShardIterator = p.String()
 	}
 	return out, nil
@@ -317,7 +339,7 @@ type changeDescription struct {
 func describeRecord(s *catalog.Stream, shard int, r store.Record) recordDescription {
 	d := recordDescription{
 		ID: fmt.Sprintf("%x%02x%016x", s.ID[:7], shard, r.Number), Name: r.Event, Version: "1.1", Source: "aws:dynamodb", Region: region,
-		Change: changeDescription{r.Time, r.Keys, r.Old, r.New, sequenceNumber(shard, r.Number), s.View, r.Size},
+		Change: changeDescription{r.Time, r.Keys, r.Old, r.New, sequenceNumber(shard, numberBase(s)+r.Number), s.View, r.Size},
 	}
 	if r.ByExpiry {
 		d.Identity = map[string]string{"PrincipalId": "dynamodb.amazonaws.com", "Type": "Service"}

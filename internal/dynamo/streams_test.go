@@ -12,7 +12,7 @@ import (
 // The clock goes back now and then, as it seems to when nodes take turns, so times are out of order.
 func TestAnIteratorStartsAtTheFirstRecordOfItsTime(t *testing.T) {
 	withTable(t, []string{"a"}, func(c *simulation.Cluster, d *doors, n *simulation.Node) {
-		stream, began := d.server(n).catalog.Table("tab").Stream, n.Now().Unix()
+		stream, began := d.server(n).store.Catalog.Table("tab").Stream, n.Now().Unix()
 		for i := range 80 {
 			n.Skew(time.Duration(i/4*20+i%4*7%5) * time.Second)
 			c.Must(d.do(n, "PutItem", nil, `{'TableName':'tab','Item':{'p':{'S':'%d'}}}`, i))

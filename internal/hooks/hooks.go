@@ -15,6 +15,7 @@ import (
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/objects"
 	"github.com/anillodb/anillo/internal/testcontrol"
+	"github.com/anillodb/anillo/internal/testcontrol/isolation"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -30,8 +31,10 @@ type Hooks struct {
 
 	// Controls may be shared by the nodes of a cluster.
 	Controls *testcontrol.Controls
-	// Opened is given the node as the controls copy tables from it.
-	Opened func(testcontrol.Source)
+	// Saved holds the states that tests save, which can then outlive the node.
+	Saved *isolation.Saved
+	// Isolation is given the service that resets, saves and restores.
+	Isolation func(*isolation.Service)
 	// Files holds an in-memory node's data, which can then outlive it.
 	Files *vfs.Mem
 	// Peers stands between the node's peer port and the network.

@@ -2,7 +2,8 @@ package schema
 
 import "strings"
 
-// DynamoKeyspace holds the tables of the DynamoDB API, but for those of a namespace.
+// DynamoKeyspace holds the tables of the DynamoDB API, but for those of a namespace. It is made with
+// the first of them, but permissions can name it before then, and CQL cannot take its name.
 const DynamoKeyspace = "dynamodb"
 
 // namespacePrefix has a slash, which the name of a user's keyspace cannot.

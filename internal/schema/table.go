@@ -3,6 +3,7 @@ package schema
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	json "github.com/go-json-experiment/json/v1"
@@ -248,6 +249,12 @@ func (t *Table) Truncated(newID func() row.TableID) *Table {
 		t.Derived.Storage = newID()
 	}
 	return t
+}
+
+// SameDefinition reports whether two tables differ in no more than their storage ids.
+func (t *Table) SameDefinition(other *Table) bool {
+	none := func() row.TableID { return row.TableID{} }
+	return reflect.DeepEqual(t.Truncated(none), other.Truncated(none))
 }
 
 // String returns the table's name with its keyspace.

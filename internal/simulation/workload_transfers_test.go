@@ -65,7 +65,7 @@ func (w *transfers) step(n *simulation.Node, _ *rand.Rand) {
 func (w *transfers) export(n *simulation.Node, prefix string) request {
 	from := jobs.Restore{
 		Backup: w.of.backup[strings.LastIndex(w.of.backup, "-")+1:],
-		Source: catalog.TableIn(n.Cluster.State().Schema, "original").ID,
+		Source: catalog.TableIn(n.Cluster.State().Schema, catalog.Keyspace, "original").ID,
 	}
 	j := &jobs.Job{ID: jobs.NewID(prefix), Table: "original", Transfer: &jobs.Transfer{
 		Export: &jobs.Export{From: from}, Bucket: filesBucket, Prefix: prefix, Started: n.Now(),

@@ -156,14 +156,19 @@ func (s *Store) gone() error {
 func (s *Store) recoverTable(id row.TableID, epoch uint64) *table {
 	c := s.catalog.Load()
 	if c.tables.Get(id) == nil && epoch > c.epoch {
-		def := schema.NewTable(id, "unknown", id.String())
-		def.Options.GCGraceSeconds = math.MaxInt32
-		def.Options.Compaction.Disabled = true
-		t := s.newTable(def, epoch)
+		t := s.newTable(awaitedTable(id), epoch)
 		c.tables = c.tables.With(id, t) // the catalog is not shared before Open returns
 		s.unlisted = s.unlisted.With(id, t)
 	}
 	return c.tables.Get(id)
+}
+
+// awaitedTable stands in for a definition that has yet to arrive, and keeps the data as it is.
+func awaitedTable(id row.TableID) *schema.Table {
+	def := schema.NewTable(id, "unknown", id.String())
+	def.Options.GCGraceSeconds = math.MaxInt32
+	def.Options.Compaction.Disabled = true
+	return def
 }
 
 // retireDropped frees the memory and the files of dropped tables. The caller holds flushMu.

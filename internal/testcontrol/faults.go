@@ -63,11 +63,6 @@ type Fault struct {
 	Scope
 }
 
-// A Refusal says why a fault could never strike as it was asked for.
-type Refusal struct{ error }
-
-func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
-
 // Inject adds a fault, which the nodes that share the controls then act on. Node is any of them.
 func (c *Controls) Inject(ctx context.Context, node Source, f Fault) (err error) {
 	tables := node.Cluster.State().Schema
@@ -87,17 +82,17 @@ func (f *Fault) check() error {
 	reads, writes := f.Only == measure.Read.String(), f.Only == measure.Write.String()
 	switch {
 	case !slices.Contains(failures, f.Failure):
-		return refuse("failure is one of %q, not %q", failures, f.Failure)
+		return Refusef("failure is one of %q, not %q", failures, f.Failure)
 	case f.Only != "" && !reads && !writes:
-		return refuse("only is %q, %q or left out, not %q", measure.Read, measure.Write, f.Only)
+		return Refusef("only is %q, %q or left out, not %q", measure.Read, measure.Write, f.Only)
 	case f.Count < 1:
-		return refuse("count must be at least 1")
+		return Refusef("count must be at least 1")
 	case f.Failure.readsCopy() && writes, f.Failure == TimeoutApplied && reads:
-		return refuse("%s cannot happen to a %s: leave out only", f.Failure, f.Only)
+		return Refusef("%s cannot happen to a %s: leave out only", f.Failure, f.Only)
 	case f.Failure != Latency && f.Delay != 0:
-		return refuse("%s takes no delay, and lasts for count requests; only %s does", f.Failure, Latency)
+		return Refusef("%s takes no delay, and lasts for count requests; only %s does", f.Failure, Latency)
 	case f.Failure == Latency && (f.Delay <= 0 || f.Delay > maxDelay):
-		return refuse(`%s needs a delay such as "200ms", above zero and at most %v`, Latency, time.Duration(maxDelay))
+		return Refusef(`%s needs a delay such as "200ms", above zero and at most %v`, Latency, time.Duration(maxDelay))
 	}
 	return nil
 }
@@ -112,11 +107,11 @@ func (f *Fault) checkAPI(tables *schema.Snapshot) error {
 		return nil
 	}
 	if f.Keyspace != "" && f.Namespace == "" && !isDynamo(f.Keyspace) {
-		return refuse("%s is a failure of the DynamoDB API, and %s is a CQL keyspace", what, f.Keyspace)
+		return Refusef("%s is a failure of the DynamoDB API, and %s is a CQL keyspace", what, f.Keyspace)
 	}
 	named := f.tables(tables)
 	if f.Table != "" && len(named) > 0 && !slices.ContainsFunc(named, func(t *schema.Table) bool { return isDynamo(t.Keyspace) }) {
-		return refuse("%s is a failure of the DynamoDB API, and %s is a CQL table", what, named[0])
+		return Refusef("%s is a failure of the DynamoDB API, and %s is a CQL table", what, named[0])
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ const (
 	partitionBytes = 80
 )
 
-var errTooMuchToCopy = refuse("%s and %s keep copies of their tables, of at most %d MiB in all: name a smaller table",
+var errTooMuchToCopy = Refusef("%s and %s keep copies of their tables, of at most %d MiB in all: name a smaller table",
 	StaleRead, IndexLag, maxCopiedBytes>>20)
 
 // A Source is a node, as one from which tables are copied.
@@ -81,9 +81,9 @@ func (s Source) copyFor(ctx context.Context, f *Fault) (*Copy, error) {
 	ids, items := s.storageFor(f)
 	switch {
 	case len(ids) == 0 && f.Failure == IndexLag:
-		return nil, refuse("%s needs a DynamoDB table with a global index, and none matches: create it first", f.Failure)
+		return nil, Refusef("%s needs a DynamoDB table with a global index, and none matches: create it first", f.Failure)
 	case len(ids) == 0:
-		return nil, refuse("%s shows a table as it is now, and none matches: create it first", f.Failure)
+		return nil, Refusef("%s shows a table as it is now, and none matches: create it first", f.Failure)
 	}
 	if items {
 		if err := s.Deliver(ctx); err != nil {

@@ -51,7 +51,7 @@ func (q *faultQueue) add(f *waitingFault) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.list) == maxFaults {
-		return refuse("%d faults are already waiting for requests", maxFaults)
+		return Refusef("%d faults are already waiting for requests", maxFaults)
 	}
 	copied := f.copy.size()
 	for _, other := range q.list {

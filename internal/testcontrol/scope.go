@@ -2,6 +2,7 @@ package testcontrol
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/anillodb/anillo/internal/schema"
 )
@@ -14,11 +15,23 @@ type Scope struct {
 	Namespace string `json:"namespace"`
 }
 
+// maxNamespaceBytes is AWS's limit on the id of an access key.
+const maxNamespaceBytes = 128
+
+// CheckNamespace refuses an access key that cannot name a namespace.
+func CheckNamespace(key string) error {
+	unfit := func(r rune) bool { return r <= ' ' || r > '~' || r == '/' || r == ',' }
+	if len(key) > maxNamespaceBytes || strings.ContainsFunc(key, unfit) {
+		return Refusef("the access key of a namespace is up to %d ASCII characters, with no space, comma or slash, not %.200q", maxNamespaceBytes, key)
+	}
+	return nil
+}
+
 // All reports whether the scope is everything.
 func (s Scope) All() bool { return s == Scope{} }
 
-// keyspaces names the keyspaces of the schema that a limited scope stands for.
-func (s Scope) keyspaces() (names []string) {
+// Keyspaces names the keyspaces of the schema that a limited scope stands for.
+func (s Scope) Keyspaces() (names []string) {
 	if s.Keyspace != "" {
 		names = append(names, s.Keyspace)
 	}
@@ -30,7 +43,7 @@ func (s Scope) keyspaces() (names []string) {
 
 // Covers reports whether a keyspace of the schema is in the scope.
 func (s Scope) Covers(keyspace string) bool {
-	return s.All() || slices.Contains(s.keyspaces(), keyspace)
+	return s.All() || slices.Contains(s.Keyspaces(), keyspace)
 }
 
 // Includes reports whether all of another scope is in this one.
@@ -38,5 +51,5 @@ func (s Scope) Includes(other Scope) bool {
 	if other.All() {
 		return s.All()
 	}
-	return !slices.ContainsFunc(other.keyspaces(), func(name string) bool { return !s.Covers(name) })
+	return !slices.ContainsFunc(other.Keyspaces(), func(name string) bool { return !s.Covers(name) })
 }

@@ -1,19 +1,13 @@
-// Package testcontrol lets an application's tests move a node's clock, fail its
-// requests and empty its tables.
-//
-// Only the front doors follow the moved clock. Write timestamps and ballots stay
-// on real time, or they would win over every later write that a driver stamps.
+// Package testcontrol lets an application's tests move a node's clock and fail its
+// requests. Package isolation, below it, empties, saves and restores its tables.
 package testcontrol
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 )
-
-// maxAhead keeps the clock well within what a timestamp can hold.
-const maxAhead = 100 * 365 * 24 * time.Hour
 
 // Controls is the state of the controls, which several nodes may share. The zero
 // value is ready to use. A production node has nil, on which the methods that
@@ -21,33 +15,18 @@ const maxAhead = 100 * 365 * 24 * time.Hour
 type Controls struct {
 	faults faultQueue
 
-	mu    sync.Mutex
-	ahead atomic.Int64
+	moving sync.Mutex // held while the clock is replaced
+	clock  atomic.Pointer[Clock]
 }
 
-// Ahead returns how far the clock has been moved.
-func (c *Controls) Ahead() time.Duration {
-	if c == nil {
-		return 0
-	}
-	return time.Duration(c.ahead.Load())
-}
+// A refusal is a control that cannot be had as it was asked for. It has changed nothing.
+type refusal struct{ error }
 
-// Now reads the moved clock.
-func (c *Controls) Now() time.Time {
-	if c == nil {
-		return time.Now()
-	}
-	return time.Now().Add(c.Ahead())
-}
+// Refusef returns an error for which [IsRefusal] is true.
+func Refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
-// Advance moves the clock forward.
-func (c *Controls) Advance(by time.Duration) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if by < 0 || by > maxAhead-c.Ahead() {
-		return fmt.Errorf("the clock moves only forward, and by at most 100 years in all, not by %v", by)
-	}
-	c.ahead.Add(int64(by))
-	return nil
+// IsRefusal reports whether err is the caller's mistake.
+func IsRefusal(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	return refused
 }

@@ -92,14 +92,8 @@ func ReadFile(fs FS, name string) ([]byte, error) {
 // contents or the new and never a mixture.
 func WriteFile(fs FS, name string, data []byte) error {
 	temp := name + TempSuffix
-	f, err := fs.Create(temp)
-	if err != nil {
-		return err
-	}
-	if _, err = f.Write(data); err == nil {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
+	err := writeSynced(fs, temp, data)
+	if err == nil {
 		err = fs.Rename(temp, name)
 	}
 	if err != nil {
@@ -107,4 +101,15 @@ func WriteFile(fs FS, name string, data []byte) error {
 		return err
 	}
 	return fs.SyncDir(filepath.Dir(name))
+}
+
+func writeSynced(fs FS, name string, data []byte) error {
+	f, err := fs.Create(name)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
 }

@@ -148,6 +148,16 @@ type folderPlan struct {
 	needs, own schema.Change
 }
 
+// need adds what a copy depends on. All need the same tables, but each may need a keyspace of its own.
+func (f *folderPlan) need(needs schema.Change) {
+	f.needs.Tables = needs.Tables
+	for _, k := range needs.Keyspaces {
+		if !slices.ContainsFunc(f.needs.Keyspaces, func(have *schema.Keyspace) bool { return have.Name == k.Name }) {
+			f.needs.Keyspaces = append(f.needs.Keyspaces, k)
+		}
+	}
+}
+
 // tables returns all that are to have data.
 func (f *folderPlan) tables() []*schema.Table {
 	tables := slices.Clone(f.stored)
@@ -179,7 +189,7 @@ func (p *Point) planFolder(door plan.Door) (*folderPlan, error) {
 			}
 			if c != nil {
 				f.copies = append(f.copies, c)
-				f.needs = c.Needs
+				f.need(c.Needs)
 				f.own.Tables = append(f.own.Tables, c.Tables...)
 			}
 		}

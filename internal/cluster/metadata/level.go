@@ -24,9 +24,11 @@ const (
 	Level5
 	// Level6 adds the imports and exports of DynamoDB tables.
 	Level6
+	// Level7 adds DynamoDB's namespaces, the count of a keyspace's rewinds, and the messages that save and restore a test's state.
+	Level7
 
 	// MaxLevel is the highest level that this build speaks.
-	MaxLevel = Level6
+	MaxLevel = Level7
 )
 
 // OrFirst returns the level that a node means by l, which is zero if it announced none.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -50,6 +51,8 @@ type Outbox struct {
 
 	queue *queue
 	notes notes
+	// noted says that no message is without its note, as it may be until a scan has ended.
+	noted atomic.Bool
 }
 
 // NewOutbox returns the outbox of a table, which is in the keyspace of the writes that post to
@@ -142,6 +145,11 @@ func (o *Outbox) Flush(ctx context.Context, wanted func(*Message) bool) error {
 	})
 	await()
 	return cmp.Or(err, failure)
+}
+
+// Idle reports whether a lone node is known to hold no message, which spares a read of all their tombstones.
+func (o *Outbox) Idle() bool {
+	return o.service.alone() && o.noted.Load() && o.notes.backlog().Depth == 0
 }
 
 // AwaitPosts returns once a quorum has every message whose writer has been answered. Until then

@@ -43,6 +43,7 @@ func (o *Outbox) observe(u *row.Update) {
 		if !live {
 			o.notes.forget(u.Key, e.Clustering)
 		} else if !o.notes.add(u.Key, e.Clustering, len(c.Value)) {
+			o.noted.Store(false)
 			o.queue.rescan.Wake()
 		}
 	}
@@ -52,6 +53,7 @@ func (o *Outbox) observe(u *row.Update) {
 // itself, so that notes that cannot be delivered hold up no others.
 func (o *Outbox) scan(ctx context.Context) error {
 	var failure error
+	complete := true
 	for q := (&row.Query{Table: o.table}); ; {
 		var unnoted []*Message
 		size := 0
@@ -63,8 +65,10 @@ func (o *Outbox) scan(ctx context.Context) error {
 			return !fullResend(len(unnoted), size)
 		})
 		if err != nil || len(unnoted) == 0 {
+			o.noted.Store(complete && err == nil)
 			return cmp.Or(err, failure)
 		}
+		complete = false
 		o.queue.rescan.Wake()
 		last := unnoted[len(unnoted)-1]
 		q.Range.Start = last.Key

@@ -59,7 +59,7 @@ func permissionSet(names []string) (set auth.Permission) {
 // findResource returns the resource that follows ON, which must exist.
 func findResource(scope *statement.Scope, d *auth.Directory, written *syntax.Resource) (on auth.Resource, err error) {
 	name, exists := written.Name, true
-	hasKeyspace := name.Keyspace == auth.DynamoKeyspace || scope.HasKeyspace(name.Keyspace)
+	hasKeyspace := name.Keyspace == schema.DynamoKeyspace || scope.HasKeyspace(name.Keyspace)
 	switch written.Kind {
 	case syntax.AllKeyspaces:
 		on = auth.AllKeyspaces()

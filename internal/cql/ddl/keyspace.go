@@ -32,7 +32,7 @@ func (e *edit) createKeyspace(s *syntax.CreateKeyspace) error {
 	if e.state.Schema.Keyspace(s.Keyspace) != nil {
 		return e.exists(s.IfNotExists, "")
 	}
-	if s.Keyspace == auth.DynamoKeyspace {
+	if s.Keyspace == schema.DynamoKeyspace {
 		return cqlerr.Invalid("The keyspace name '%s' is reserved for the tables of the DynamoDB API", s.Keyspace)
 	}
 	e.change.Keyspaces = []*schema.Keyspace{k}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/anillodb/anillo/internal/cql/cqlerr"
 	"github.com/anillodb/anillo/internal/cql/statement"
@@ -32,7 +33,7 @@ type Function struct {
 	// A function has one of these: compute depends on its arguments alone, and
 	// generate reads the clock or makes random bits.
 	compute  computation
-	generate func(env *statement.Env) []byte
+	generate func(env *statement.Env, ahead time.Duration) []byte
 	// parsesJSON marks one that takes far more memory than its argument and its result.
 	parsesJSON bool
 }
@@ -50,10 +51,10 @@ func (f *Function) WorkBytes(args [][]byte) int {
 	return 0
 }
 
-// Call applies f. Its errors are for the client.
-func (f *Function) Call(env *statement.Env, args [][]byte) ([]byte, error) {
+// Call applies f, with the clock so far ahead. Its errors are for the client.
+func (f *Function) Call(env *statement.Env, ahead time.Duration, args [][]byte) ([]byte, error) {
 	if f.generate != nil {
-		return f.generate(env), nil
+		return f.generate(env, ahead), nil
 	}
 	v, err := f.compute(args)
 	if len(v) > maxResultBytes {

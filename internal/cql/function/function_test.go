@@ -39,7 +39,7 @@ func TestDecimalsFarApart(t *testing.T) {
 		{"13.0", '%', "1.250", "0.50"},
 	} {
 		f := operatorFor(c.symbol).between(schema.Decimal, schema.Decimal)
-		v, err := f.Call(nil, [][]byte{parse(t, schema.Decimal, c.x), parse(t, schema.Decimal, c.y)})
+		v, err := f.Call(nil, 0, [][]byte{parse(t, schema.Decimal, c.x), parse(t, schema.Decimal, c.y)})
 		// Rounding up may carry into one digit more.
 		if got := value.Text(schema.Decimal, v); err == nil && schema.Compare(schema.Decimal, v, parse(t, schema.Decimal, c.want)) != 0 ||
 			err != nil && !strings.Contains(err.Error(), c.want) {
@@ -124,7 +124,7 @@ func TestResultsAreValid(t *testing.T) {
 			for i, param := range f.Params {
 				args[i] = drawArgument(t, param)
 			}
-			if v, err := f.Call(nil, args); err == nil && value.Validate(f.Result, v) != nil {
+			if v, err := f.Call(nil, 0, args); err == nil && value.Validate(f.Result, v) != nil {
 				t.Fatalf("%s of %x is %x", f, args, v)
 			}
 		})

@@ -27,17 +27,17 @@ const (
 )
 
 func (l *library) addTimeFunctions() {
-	now := &Function{Result: schema.TimeUUID, generate: func(env *statement.Env) []byte {
-		return timeUUID(env.Tick(), uuidVariant|rand.Uint64()>>2)
+	now := &Function{Result: schema.TimeUUID, generate: func(env *statement.Env, ahead time.Duration) []byte {
+		return timeUUID(env.Tick()+ahead.Nanoseconds()/100, uuidVariant|rand.Uint64()>>2)
 	}}
 	l.add("now", now)
 	l.addWithOldName("current_timeuuid", now)
 	for _, t := range []*schema.Type{schema.Timestamp, schema.Date, schema.Time} {
-		l.addWithOldName("current_"+t.String(), &Function{Result: t, generate: func(env *statement.Env) []byte {
-			return fromMillis(t, env.Now().UnixMilli())
+		l.addWithOldName("current_"+t.String(), &Function{Result: t, generate: func(env *statement.Env, ahead time.Duration) []byte {
+			return fromMillis(t, env.Now().Add(ahead).UnixMilli())
 		}})
 	}
-	l.add("uuid", &Function{Result: schema.UUID, generate: func(*statement.Env) []byte {
+	l.add("uuid", &Function{Result: schema.UUID, generate: func(*statement.Env, time.Duration) []byte {
 		id := uuid.New()
 		return id[:]
 	}})

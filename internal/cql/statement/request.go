@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/coordinator"
@@ -29,6 +30,10 @@ type Request struct {
 
 	Timestamp int64 // microseconds: the client's, or else the node's, which only rises
 	Now       int64 // seconds, for expiry
+	// Ahead is how far a test has moved the clock of the statement's keyspace.
+	Ahead time.Duration
+	// arrived is the node's own time, or zero if the client has given Now.
+	arrived time.Time
 
 	Role    string         // who is logged in; "" on a node without logins
 	Address netip.AddrPort // the address that the client connected to
@@ -51,6 +56,24 @@ type Request struct {
 	Wrote coordinator.WriteType
 
 	Warnings []string
+}
+
+// SetNow gives a request the time at which it arrived, and the seconds that its client asks for in place of that, or zero.
+func (r *Request) SetNow(arrived time.Time, given int64) {
+	r.Ahead = 0
+	if given != 0 {
+		r.Now, r.arrived = given, time.Time{}
+		return
+	}
+	r.Now, r.arrived = arrived.Unix(), arrived
+}
+
+// MoveClock runs the request as if it had arrived so much later.
+func (r *Request) MoveClock(ahead time.Duration) {
+	r.Ahead = ahead
+	if !r.arrived.IsZero() {
+		r.Now = r.arrived.Add(ahead).Unix()
+	}
 }
 
 // Keep takes back the arena after appending to it, and returns what was

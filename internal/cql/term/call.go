@@ -32,7 +32,7 @@ func (c *call) Eval(req *statement.Request) ([]byte, error) {
 	if err := req.Memory.Fit(c.function.WorkBytes(args)); err != nil {
 		return nil, err
 	}
-	return c.function.Call(c.env, args)
+	return c.function.Call(c.env, req.Ahead, args)
 }
 
 func evalAll(req *statement.Request, terms []Term) (values [][]byte, err error) {

@@ -3,14 +3,9 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/cluster"
@@ -20,8 +15,8 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// Keyspace holds everything of the DynamoDB API. Permissions name its tables.
-const Keyspace = auth.DynamoKeyspace
+// Keyspace holds the API's own tables, and those of the default namespace. Permissions name its tables.
+const Keyspace = schema.DynamoKeyspace
 
 // The names of the schema's tables for indexes, streams and the API's own use
 // hold a slash, which a user's table name cannot.
@@ -41,95 +36,67 @@ func LedgerID() row.TableID { return schema.FixedID(Keyspace, ledgerName) }
 // ErrNoTable refuses a request for an item of a table that does not exist.
 var ErrNoTable error = fault.New(fault.ResourceNotFound, "Requested resource not found")
 
-// A Catalog reads and changes definitions.
+// A Catalog reads and changes the definitions of one namespace.
 type Catalog struct {
-	cluster *cluster.Cluster
-	now     func() time.Time
-	latest  atomic.Pointer[view]
+	cluster   *cluster.Cluster
+	now       func(keyspace string) time.Time
+	latest    *atomic.Pointer[view] // of the default namespace
+	namespace string
 }
 
-// New returns the catalog of a cluster.
-func New(c *cluster.Cluster, now func() time.Time) *Catalog { return &Catalog{cluster: c, now: now} }
+// New returns the catalog of a cluster's default namespace.
+func New(c *cluster.Cluster, now func(keyspace string) time.Time) *Catalog {
+	return &Catalog{cluster: c, now: now, latest: new(atomic.Pointer[view])}
+}
+
+// In returns the catalog of a namespace.
+func (c *Catalog) In(namespace string) *Catalog {
+	if namespace == c.namespace {
+		return c
+	}
+	other := *c
+	other.namespace = namespace
+	return &other
+}
 
 // Keyspace returns the keyspace of the schema that holds the catalog's tables.
-func (c *Catalog) Keyspace() string { return Keyspace }
+func (c *Catalog) Keyspace() string { return schema.NamespaceKeyspace(c.namespace) }
 
-// A view decodes the definitions of one schema as they are asked for.
-type view struct {
-	schema  *schema.Snapshot
-	tables  sync.Map // by name
-	streams sync.Map // by id
-}
+// Now reads the namespace's clock.
+func (c *Catalog) Now() time.Time { return c.now(c.Keyspace()) }
 
-// description is what a table's Extension holds.
-type description struct {
-	*Table
-	StreamLabel string `json:"stream,omitzero"`
-}
+func (c *Catalog) view(s *metadata.State) *view { return c.defaultView(s).in(s, c.namespace) }
 
-func (c *Catalog) view(s *metadata.State) *view {
+func (c *Catalog) defaultView(s *metadata.State) *view {
 	v := c.latest.Load()
 	if v == nil || v.schema != s.Schema {
-		v = &view{schema: s.Schema}
+		v = newView(s, "")
 		c.latest.Store(v)
 	}
 	return v
 }
 
-// decode reads an Extension. This package wrote it, and the metadata log checks it.
-func decode(stored *schema.Table, into any) {
-	if err := json.Unmarshal(stored.Extension, into); err != nil {
-		panic(fmt.Sprintf("catalog: the definition of %s: %v", stored.Name, err))
-	}
-}
-
-func (v *view) table(name string) *Table {
-	if t, ok := v.tables.Load(name); ok {
-		return t.(*Table)
-	}
-	stored := v.schema.Table(Keyspace, name)
-	if stored == nil || !defines(stored) {
-		return nil
-	}
-	d := description{Table: &Table{ID: stored.Storage}}
-	decode(stored, &d)
-	for _, x := range d.Indexes {
-		x.ID = v.schema.Table(Keyspace, name+indexInfix+x.Name).Storage
-	}
-	d.Stream = v.stream(name + streamInfix + d.StreamLabel)
-	v.tables.Store(name, d.Table)
-	return d.Table
-}
-
-func (v *view) stream(name string) *Stream {
-	stored := v.schema.Table(Keyspace, name)
+// viewOf returns a table of the schema and the view of its namespace, or nils if it is not of this API.
+func (c *Catalog) viewOf(id row.TableID) (*schema.Table, *view) {
+	s := c.cluster.State()
+	stored := s.Schema.Stored(id)
 	if stored == nil {
-		return nil
+		return nil, nil
 	}
-	s := &Stream{ID: stored.Storage}
-	decode(stored, s)
-	return s
-}
-
-func (v *view) names(keep func(name string) bool) (names []string) {
-	if keyspace := v.schema.Keyspace(Keyspace); keyspace != nil && keyspace.Internal {
-		for name := range keyspace.Tables.Keys() {
-			if keep(name) {
-				names = append(names, name)
-			}
-		}
+	namespace, ok := schema.NamespaceOf(stored.Keyspace)
+	if !ok {
+		return nil, nil
 	}
-	slices.Sort(names)
-	return names
+	return stored, c.defaultView(s).in(s, namespace)
 }
 
 // Table returns the table with this name, or nil.
 func (c *Catalog) Table(name string) *Table { return c.view(c.cluster.State()).table(name) }
 
-// Current returns the latest definition of the table that had this name and id, or ErrNoTable.
-func (c *Catalog) Current(name string, id row.TableID) (*Table, error) {
-	if t := c.Table(name); t != nil && t.ID == id {
-		return t, nil
+// Current returns the latest definition of the table that has this id, in any namespace, or ErrNoTable.
+func (c *Catalog) Current(id row.TableID) (*Table, error) {
+	if stored, v := c.viewOf(id); stored != nil && defines(stored) {
+		return v.table(stored.Name), nil
 	}
 	return nil, ErrNoTable
 }
@@ -144,15 +111,14 @@ func (c *Catalog) Stream(table, label string) *Stream {
 	return c.view(c.cluster.State()).stream(table + streamInfix + label)
 }
 
-// StreamByID returns the stream whose records are in a table of the schema, or nil.
+// StreamByID returns the stream, of any namespace, whose records are in a table of the schema, or nil.
 func (c *Catalog) StreamByID(id row.TableID) *Stream {
-	v := c.view(c.cluster.State())
-	if s, ok := v.streams.Load(id); ok {
-		return s.(*Stream)
-	}
-	stored := v.schema.Stored(id)
+	stored, v := c.viewOf(id)
 	if stored == nil || !strings.Contains(stored.Name, streamInfix) {
 		return nil
+	}
+	if s, ok := v.streams.Load(id); ok {
+		return s.(*Stream)
 	}
 	s := v.stream(stored.Name)
 	v.streams.Store(id, s)
@@ -195,6 +161,7 @@ func (c *Catalog) ChangeAs(ctx context.Context, role, name string, edit func(*Ta
 // Replace returns the change of a state that gives a table a definition, or deletes it if that is nil.
 func (c *Catalog) Replace(s *metadata.State, role, name string, next *Table) (metadata.Change, error) {
 	if next != nil {
+		next.Namespace = c.namespace
 		if err := next.CheckLevel(s); err != nil {
 			return metadata.Change{}, err
 		}
@@ -210,15 +177,15 @@ func (c *Catalog) Replace(s *metadata.State, role, name string, next *Table) (me
 		return metadata.Change{}, err
 	}
 	old := e.table(name)
-	e.retire(old, next, c.now())
+	e.retire(old, next, c.Now())
 	e.putTable(next)
 	// Permissions go by name, so they begin and end in the same step as their table.
 	roles := auth.Load(s)
 	if old == nil || next == nil {
-		roles.Forget(auth.Table(Keyspace, name))
+		roles.Forget(auth.Table(c.Keyspace(), name))
 	}
 	if old == nil {
-		roles.GrantCreator(role, auth.Table(Keyspace, name))
+		roles.GrantCreator(role, auth.Table(c.Keyspace(), name))
 	}
 	return metadata.Change{Schema: []schema.Change{e.change}, Records: roles.Changes()}, e.err
 }
@@ -246,9 +213,9 @@ func (c *Catalog) DropStream(ctx context.Context, s *Stream) error {
 
 func (c *Catalog) editStream(ctx context.Context, stream *Stream, edit func(*editor, *Stream)) error {
 	return c.cluster.Update(ctx, func(s *metadata.State) (metadata.Change, error) {
-		e := editor{view: c.view(s)}
+		e := editor{view: c.In(stream.Namespace).view(s)}
 		current := e.stream(stream.name())
-		if current == nil {
+		if current == nil || current.ID != stream.ID { // a test may have restored one of that name
 			return metadata.Change{}, nil
 		}
 		edit(&e, current)

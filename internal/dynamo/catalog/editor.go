@@ -39,17 +39,29 @@ func (t *Table) Clone() *Table {
 	return &c
 }
 
+// ensureKeyspace makes the namespace's keyspace, and the API's own tables, unless they exist.
 func (e *editor) ensureKeyspace() error {
+	if e.namespace != "" && e.schema.Keyspace(e.keyspace()) == nil {
+		e.addKeyspace(e.keyspace())
+	}
 	if keyspace := e.schema.Keyspace(Keyspace); keyspace != nil {
 		if !keyspace.Internal {
 			return fault.New(fault.ResourceInUse, "A CQL keyspace has the name %q, which the DynamoDB API needs for its tables", Keyspace)
 		}
 		return nil
 	}
-	e.change.Keyspaces = []*schema.Keyspace{{Name: Keyspace, Internal: true, Replication: schema.Replication{Class: schema.AdaptiveReplication}}}
-	e.put(outboxName, new(OutboxID()), nil).Options.GCGraceSeconds = 0 // a message that comes back is only delivered again
-	e.put(ledgerName, new(LedgerID()), nil)
+	e.addKeyspace(Keyspace)
+	outbox := e.put(outboxName, new(OutboxID()), nil)
+	outbox.Options.GCGraceSeconds = 0 // a message that comes back is only delivered again
+	outbox.Keyspace = Keyspace
+	e.put(ledgerName, new(LedgerID()), nil).Keyspace = Keyspace
 	return nil
+}
+
+// addKeyspace gives every namespace the same replicas, so that a write and its outbox message lie together.
+func (e *editor) addKeyspace(name string) {
+	keyspace := &schema.Keyspace{Name: name, Internal: true, Replication: schema.Replication{Class: schema.AdaptiveReplication}}
+	e.change.Keyspaces = append(e.change.Keyspaces, keyspace)
 }
 
 // put adds or replaces a table of the schema, minting its id if it has none.
@@ -58,7 +70,7 @@ func (e *editor) put(name string, id *row.TableID, extension any) *schema.Table 
 		*id = row.TableID(uuid.New())
 	}
 	t := schema.LocalTable(name) // like those, it has raw keys and cells
-	t.ID, t.Storage, t.Keyspace, t.Local, t.Options = *id, *id, Keyspace, false, schema.DefaultOptions()
+	t.ID, t.Storage, t.Keyspace, t.Local, t.Options = *id, *id, e.keyspace(), false, schema.DefaultOptions()
 	if extension != nil {
 		var err error
 		t.Extension, err = json.Marshal(extension)
@@ -69,7 +81,7 @@ func (e *editor) put(name string, id *row.TableID, extension any) *schema.Table 
 }
 
 func (e *editor) drop(name string) {
-	e.change.DropTables = append(e.change.DropTables, schema.QualifiedName{Keyspace: Keyspace, Name: name})
+	e.change.DropTables = append(e.change.DropTables, schema.QualifiedName{Keyspace: e.keyspace(), Name: name})
 }
 
 // retire drops or disables what old has and next does not.

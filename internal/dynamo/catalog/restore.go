@@ -13,8 +13,14 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// TableIn returns a copy of the definition that a table has in any schema, or nil.
-func TableIn(s *schema.Snapshot, name string) *Table { return (&view{schema: s}).table(name).Clone() }
+// TableIn returns a copy of the definition that a table of a keyspace has in any schema, or nil.
+func TableIn(s *schema.Snapshot, keyspace, name string) *Table {
+	namespace, ours := schema.NamespaceOf(keyspace)
+	if !ours {
+		return nil
+	}
+	return (&view{schema: s, namespace: namespace}).table(name).Clone()
+}
 
 // Renew makes a definition that of a new table: it and its parts get fresh ids when it is stored.
 func (t *Table) Renew() {
@@ -31,6 +37,9 @@ func (t *Table) Renew() {
 
 // Needs returns the feature level of a definition, and the feature that makes it so, if any.
 func (t *Table) Needs() (metadata.Level, string) {
+	if t.Namespace != "" {
+		return metadata.Level7, "a table of a namespace"
+	}
 	if feature := t.level3Feature(); feature != "" {
 		return metadata.Level3, feature
 	}
@@ -40,7 +49,7 @@ func (t *Table) Needs() (metadata.Level, string) {
 // LayOut renews a definition. It returns its tables in the schema, and what all tables need beforehand.
 func LayOut(t *Table) (tables []*schema.Table, needs schema.Change, err error) {
 	t.Renew()
-	e := editor{view: &view{schema: new(schema.Snapshot)}}
+	e := editor{view: &view{schema: new(schema.Snapshot), namespace: t.Namespace}}
 	err = e.ensureKeyspace()
 	needs, e.change = e.change, schema.Change{}
 	e.putTable(t)
@@ -49,17 +58,27 @@ func LayOut(t *Table) (tables []*schema.Table, needs schema.Change, err error) {
 
 // defines reports whether a table of the schema holds the definition of one of the API's.
 func defines(stored *schema.Table) bool {
-	return stored.Keyspace == Keyspace && stored.Extension != nil && !strings.Contains(stored.Name, "/")
+	_, ours := schema.NamespaceOf(stored.Keyspace)
+	return ours && stored.Extension != nil && !strings.Contains(stored.Name, "/")
 }
 
 // Restored reports whether a table of the schema is one that a job has finished restoring.
 func Restored(stored *schema.Table) bool {
+	t := definitionOf(stored)
+	return t != nil && t.Origin != nil && !t.Restoring()
+}
+
+// Filling reports whether it is one that a job has yet to finish.
+func Filling(stored *schema.Table) bool { return definitionOf(stored).Restoring() }
+
+// definitionOf returns the definition, without ids, that a table of the schema holds, or nil.
+func definitionOf(stored *schema.Table) *Table {
 	if !defines(stored) {
-		return false
+		return nil
 	}
-	var t Table
-	decode(stored, &t)
-	return t.Origin != nil && !t.Restoring()
+	t := new(Table)
+	decode(stored, t)
+	return t
 }
 
 // RestartRecovery returns a table of the schema with its period of recovery, if it has one, starting at a time.

@@ -10,7 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/schema"
 )
 
-// A Selection is the tables, or the streams, that meet a condition. It looks only at those that
+// A Selection is the tables, or the streams, of all namespaces that meet a condition. It looks only at those that
 // have changed, so background work may ask for it often, however many there are.
 type Selection[T any] struct {
 	catalog *Catalog
@@ -19,7 +19,7 @@ type Selection[T any] struct {
 	keep func(*T) bool
 
 	mu     sync.Mutex
-	seen   schema.Keyspace
+	seen   *schema.Snapshot
 	byName map[string]*T
 	sorted []*T
 }
@@ -30,7 +30,7 @@ func (c *Catalog) SelectTables(keep func(*Table) bool) *Selection[Table] {
 		name, _, _ := strings.Cut(stored, "/")
 		return name, v.table(name)
 	}
-	return &Selection[Table]{catalog: c, find: find, keep: keep, byName: map[string]*Table{}}
+	return &Selection[Table]{catalog: c, find: find, keep: keep, seen: new(schema.Snapshot), byName: map[string]*Table{}}
 }
 
 // SelectStreams is SelectTables for streams.
@@ -41,20 +41,22 @@ func (c *Catalog) SelectStreams(keep func(*Stream) bool) *Selection[Stream] {
 		}
 		return stored, v.stream(stored)
 	}
-	return &Selection[Stream]{catalog: c, find: find, keep: keep, byName: map[string]*Stream{}}
+	return &Selection[Stream]{catalog: c, find: find, keep: keep, seen: new(schema.Snapshot), byName: map[string]*Stream{}}
 }
 
 // Members returns the latest definitions, in order of name. The caller must not change them.
 func (s *Selection[T]) Members() []*T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v := s.catalog.view(s.catalog.cluster.State())
-	var latest schema.Keyspace
-	if k := v.schema.Keyspace(Keyspace); k != nil && k.Internal {
-		latest = *k
-	}
-	for was, is := range latest.Tables.Since(s.seen.Tables) {
-		name, candidate := s.find(v, cmp.Or(was, is).Name)
+	state := s.catalog.cluster.State()
+	for was, is := range state.Schema.StoredSince(s.seen) {
+		stored := cmp.Or(was, is)
+		namespace, ours := schema.NamespaceOf(stored.Keyspace)
+		if !ours {
+			continue
+		}
+		name, candidate := s.find(s.catalog.In(namespace).view(state), stored.Name)
+		name = namespace + "/" + name
 		switch {
 		case candidate != nil && s.keep(candidate):
 			s.byName[name] = candidate
@@ -64,7 +66,7 @@ func (s *Selection[T]) Members() []*T {
 			s.sorted = nil
 		}
 	}
-	s.seen = latest
+	s.seen = state.Schema
 	if s.sorted == nil {
 		for _, name := range slices.Sorted(maps.Keys(s.byName)) {
 			s.sorted = append(s.sorted, s.byName[name])

@@ -1,7 +1,7 @@
 // Package catalog keeps the definitions of DynamoDB tables in the cluster's schema.
 //
-// A table, each of its indexes and each of its streams is a table of one
-// internal keyspace. Definitions are immutable: a change makes a new one.
+// A table, each of its indexes and each of its streams is a table of an internal
+// keyspace, of which each namespace has one. Definitions are immutable: a change makes a new one.
 package catalog
 
 import (
@@ -19,6 +19,8 @@ import (
 type Table struct {
 	// Namespace is the access key that the table belongs to, or empty.
 	Namespace string `json:"-"`
+	// Rewinds counts the resets and restores of the namespace by test controls.
+	Rewinds uint64 `json:"-"`
 
 	Name    string      `json:"name"`
 	ID      row.TableID `json:"-"`
@@ -155,6 +157,10 @@ const StreamRetention = 24 * time.Hour
 
 // A Stream is a record of a table's changes. It outlives being disabled, and its table.
 type Stream struct {
+	// Namespace and Rewinds are as in [Table].
+	Namespace string `json:"-"`
+	Rewinds   uint64 `json:"-"`
+
 	ID       row.TableID `json:"-"`
 	Table    string      `json:"table"`
 	Created  time.Time   `json:"created"`

@@ -68,7 +68,7 @@ type Progress struct {
 func (r *Runner) StartImport(ctx context.Context, j *Job, t *catalog.Table) (*Job, error) {
 	t.Origin = &catalog.Origin{Imported: true, Time: j.Transfer.Started, Job: j.ID, InProgress: true}
 	return r.submitTransfer(ctx, j, func(s *metadata.State) (change metadata.Change, err error) {
-		if catalog.TableIn(s.Schema, t.Name) != nil {
+		if catalog.TableIn(s.Schema, catalog.Keyspace, t.Name) != nil {
 			return change, fault.New(fault.ResourceInUse, "Table already exists: %s", t.Name)
 		}
 		t.Renew()

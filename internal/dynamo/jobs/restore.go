@@ -31,7 +31,7 @@ var errRepeated = errors.New("the restore has been done")
 func (r *Runner) StartRestore(ctx context.Context, role string, t *catalog.Table, from *Restore, bytes int64) (*catalog.Table, error) {
 	j := &Job{ID: t.Origin.Job, Table: t.Name, Restore: from}
 	err := r.submit(ctx, j, func(s *metadata.State) (none metadata.Change, err error) {
-		switch existing := catalog.TableIn(s.Schema, t.Name); {
+		switch existing := catalog.TableIn(s.Schema, catalog.Keyspace, t.Name); {
 		case existing == nil:
 			t.Renew()
 			return r.Catalog.Replace(s, role, t.Name, t)
@@ -56,7 +56,7 @@ func (r *Runner) StartRestore(ctx context.Context, role string, t *catalog.Table
 
 // target returns a copy of the definition of the job's table, or nil if that is gone.
 func (a *attempt) target(s *metadata.State) *catalog.Table {
-	if t := catalog.TableIn(s.Schema, a.job.Table); t.Restoring() && t.Origin.Job == a.job.ID {
+	if t := catalog.TableIn(s.Schema, catalog.Keyspace, a.job.Table); t.Restoring() && t.Origin.Job == a.job.ID {
 		return t
 	}
 	return nil

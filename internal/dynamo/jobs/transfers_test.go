@@ -222,7 +222,7 @@ func TestAnImportCannotWriteToATableThatTakesRequests(t *testing.T) {
 		s.imported("a", "in", "copy", `"InputCompressionType":"ZSTD",`)
 		late := item.Item{{Name: "k", Value: item.Value{Type: item.Number, Text: "-1"}}}
 		err := s.Node("a").Do(func(ctx context.Context) error {
-			return s.door("a").jobs.Store.Load(ctx, catalog.TableIn(s.Node("a").Cluster.State().Schema, "copy"), late)
+			return s.door("a").jobs.Store.Load(ctx, catalog.TableIn(s.Node("a").Cluster.State().Schema, catalog.Keyspace, "copy"), late)
 		})
 		if err == nil {
 			s.T.Error("the write was taken")

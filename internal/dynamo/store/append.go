@@ -172,7 +172,7 @@ func (a *appender) propose(ctx context.Context, maxBytes int) (marks []int64, er
 func (a *appender) readMarks(current row.Iterator) (count uint64, marks []int64, err error) {
 	marks = make([]int64, len(a.items))
 	i := 0
-	err = a.store.eachValue(current, func(clustering, value []byte) bool {
+	err = eachValue(current, a.store.secondsFor(a.shard.stream), func(clustering, value []byte) bool {
 		if clustering[0] == countRow {
 			count = binary.BigEndian.Uint64(value)
 			return true
@@ -191,7 +191,7 @@ func (a *appender) readMarks(current row.Iterator) (count uint64, marks []int64,
 // number gives the records that are next the numbers after count, and raises their items' marks.
 // It returns the rows that say so, or none.
 func (a *appender) number(count uint64, marks []int64, maxBytes int, timestamp int64) []byte {
-	now := a.store.now().Unix()
+	now := a.store.secondsFor(a.shard.stream)
 	expiring := func(value []byte) row.Cell {
 		return row.NewCell(valueColumn, value, timestamp, int64(catalog.StreamRetention/time.Second), now)
 	}

@@ -67,7 +67,15 @@ func (s *Store) deliverEffects(ctx context.Context, d *handoff.Delivery, e *effe
 
 // DeliverPosted returns once all that follows from the writes acknowledged so far, anywhere, has been delivered.
 func (s *Store) DeliverPosted(ctx context.Context) error {
-	return unlessDropped(s.outbox.Flush(ctx, func(*handoff.Message) bool { return true }))
+	if s.outbox.Idle() {
+		return nil
+	}
+	// A transaction that is finished here posts the messages of its items, so they come second.
+	err := s.outbox.Flush(ctx, func(m *handoff.Message) bool { return m.Payload[0] == finishMessage })
+	if err == nil {
+		err = s.outbox.Flush(ctx, func(*handoff.Message) bool { return true })
+	}
+	return unlessDropped(err)
 }
 
 // BeforeDelete keeps the records of a table's acknowledged writes for its stream, which outlives it.

@@ -26,7 +26,7 @@ type expiryBackstop struct {
 func (b *expiryBackstop) run(ctx context.Context) (_ int, err error) {
 	b.queues.refresh(b.store)
 	for _, q := range b.queues {
-		due, led := b.store.duty()
+		due, led := b.store.duty(q.table)
 		if len(led) == 0 {
 			break
 		}

@@ -26,14 +26,14 @@ func (l *expiryLead) run(ctx context.Context) (_ int, err error) {
 
 // round deletes a batch from each table, and reports whether it found any item.
 func (l *expiryLead) round(ctx context.Context) (busy bool, err error) {
-	if _, led := l.store.duty(); !led.equal(l.led) {
+	if led := l.store.led(); !led.equal(l.led) {
 		// Their cursors have passed the items of ranges that are new to this node.
 		l.queues.close()
 		l.led = led
 	}
 	l.queues.refresh(l.store)
 	for _, q := range l.queues {
-		due, led := l.store.duty()
+		due, led := l.store.duty(q.table)
 		if len(led) == 0 || !led.equal(l.led) {
 			break
 		}

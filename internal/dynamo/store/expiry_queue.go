@@ -77,12 +77,14 @@ func (s *Store) expireAll(ctx context.Context, t *catalog.Table, entries []index
 	return undecided, err
 }
 
-// duty returns what has expired, and the ranges that this node leads. It leads none if its clock
-// cannot be trusted, which is why the time is read first.
-func (s *Store) duty() (expired, keyRanges) {
-	due := expiredAt(s.now())
-	return due, s.coordinator.Led(catalog.Keyspace)
+// duty returns what has expired in a table, and the ranges that this node leads. It leads none if its
+// clock cannot be trusted, which is why the time is read first.
+func (s *Store) duty(t *catalog.Table) (expired, keyRanges) {
+	due := expiredAt(s.nowIn(t.Keyspace()))
+	return due, s.led()
 }
+
+func (s *Store) led() keyRanges { return s.coordinator.Led(catalog.Keyspace) }
 
 type keyRanges []row.KeyRange
 

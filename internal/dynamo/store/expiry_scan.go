@@ -26,7 +26,7 @@ func (x *expiryScan) run(ctx context.Context) (rows int, err error) {
 	}
 	x.passes++
 	for _, t := range s.expiring.Members() {
-		due, led := s.duty()
+		due, led := s.duty(t)
 		for _, keys := range led {
 			passed, scanErr := x.scan(ctx, t, keys, due)
 			rows += passed
@@ -67,7 +67,7 @@ func (s *Store) addExpiryIndexes(ctx context.Context) (_ int, err error) {
 
 // addExpiryIndex stores a table's definition again, which gives it the index.
 func (s *Store) addExpiryIndex(ctx context.Context, t *catalog.Table) error {
-	_, err := s.Catalog.Change(ctx, t.Name, func(latest *catalog.Table) (*catalog.Table, error) {
+	_, err := s.Catalog.In(t.Namespace).Change(ctx, t.Name, func(latest *catalog.Table) (*catalog.Table, error) {
 		if latest == nil {
 			return nil, catalog.ErrNoTable
 		}

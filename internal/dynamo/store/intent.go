@@ -190,7 +190,7 @@ func (s *Store) releaseAll(ctx context.Context, a attempt, members []member, v v
 
 func (s *Store) releaseWave(ctx context.Context, a attempt, members []member, v verdict, memory *budget.Reservation) error {
 	return errors.Join(memory.All(ctx, s.members.Go, len(members), func(i int) error {
-		t, err := s.Catalog.Current(members[i].table, members[i].place.table)
+		t, err := s.Catalog.Current(members[i].place.table)
 		if err == nil {
 			err = s.release(ctx, t, members[i].place, a, v, memory)
 		}

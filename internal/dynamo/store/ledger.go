@@ -88,7 +88,7 @@ func (s *Store) updateLedger(ctx context.Context, a attempt, decide func(r *stat
 	p := a.place()
 	err = s.agree(ctx, &row.Query{Table: p.table, Key: p.key}, nil, untilApplied, func(current row.Iterator, timestamp int64) (row.Mutation, error) {
 		r = status{clustering: p.clustering}
-		if err := s.eachValue(current, r.read); err != nil {
+		if err := eachValue(current, s.now().Unix(), r.read); err != nil {
 			return nil, err
 		}
 		return decide(&r, p, timestamp), nil

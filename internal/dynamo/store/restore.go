@@ -18,7 +18,7 @@ type Rebuilder struct{}
 
 // Rebuild implements plan.Door. A table that had a stream gets a new, empty one.
 func (Rebuilder) Rebuild(s *schema.Snapshot, stored *schema.Table, name string) (*plan.Copy, error) {
-	t := catalog.TableIn(s, stored.Name)
+	t := catalog.TableIn(s, stored.Keyspace, stored.Name)
 	if t == nil || t.Restoring() {
 		return nil, nil
 	}
@@ -124,7 +124,7 @@ func (r *rebuild) settle(ctx context.Context, held state) (item.Stored, error) {
 	}
 	defer it.Close()
 	found := status{clustering: p.clustering}
-	if err = r.eachValue(it, found.read); found.verdict == committed {
+	if err = eachValue(it, r.now().Unix(), found.read); found.verdict == committed {
 		return i.next, err
 	}
 	return held.item, err

@@ -22,6 +22,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/testcontrol"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -30,9 +31,11 @@ type Config struct {
 	Cluster     *cluster.Cluster
 	Coordinator *coordinator.Coordinator
 	// Gate, if set, keeps the commits and finishes of transactions out of a backup's moment.
-	Gate   *wait.Gate
-	Now    func() time.Time
-	Logger *slog.Logger
+	Gate *wait.Gate
+	Now  func() time.Time
+	// Controls is nil outside an application's tests. Now must be its clock.
+	Controls *testcontrol.Controls
+	Logger   *slog.Logger
 }
 
 // A Store reads and writes items, and does this node's share of their upkeep.
@@ -44,6 +47,7 @@ type Store struct {
 	outbox      *handoff.Outbox
 	appends     *handoff.Batcher[shardID, pendingRecord]
 	now         func() time.Time
+	controls    *testcontrol.Controls
 	logger      *slog.Logger
 
 	// What the upkeep works on.
@@ -58,7 +62,8 @@ type Store struct {
 
 // Open returns a store and starts its upkeep.
 func Open(c Config) *Store {
-	s := &Store{Catalog: catalog.New(c.Cluster, c.Now), coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, logger: c.Logger}
+	s := &Store{coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, controls: c.Controls, logger: c.Logger}
+	s.Catalog = catalog.New(c.Cluster, s.nowIn)
 	s.expiring = s.Catalog.SelectTables(hasTTL)
 	s.backfilling = s.Catalog.SelectTables(isBackfilling)
 	s.disabled = s.Catalog.SelectStreams(isDisabled)
@@ -85,6 +90,20 @@ func (s *Store) Close() {
 	s.members.Close()
 }
 
+// nowIn reads the clock of a namespace's keyspace.
+func (s *Store) nowIn(keyspace string) time.Time { return s.now().Add(s.controls.Lead(keyspace)) }
+
+// secondsFor returns the time by which the cells of a table expire. A stream goes by its namespace's
+// clock, and the ledger, which namespaces share, by the node's.
+func (s *Store) secondsFor(table row.TableID) int64 {
+	if s.controls != nil {
+		if stream := s.Catalog.StreamByID(table); stream != nil {
+			return s.Catalog.In(stream.Namespace).Now().Unix()
+		}
+	}
+	return s.now().Unix()
+}
+
 // A commitWait is how far a compare-and-set has got when it returns.
 type commitWait bool
 
@@ -98,7 +117,7 @@ const (
 // agree runs a compare-and-set on the rows that q selects: on the one row that
 // only names, or else on their partition.
 func (s *Store) agree(ctx context.Context, q *row.Query, only []byte, until commitWait, decide func(row.Iterator, int64) (row.Mutation, error)) error {
-	q.Now = s.now().Unix()
+	q.Now = s.secondsFor(q.Table)
 	return s.coordinator.CAS(ctx, coordinator.CAS{
 		Table: q.Table, Key: q.Key, Item: only, Read: q,
 		Serial: coordinator.Serial, Commit: coordinator.Quorum, AwaitCommit: until == untilApplied, Decide: decide,
@@ -139,9 +158,9 @@ func (s *Store) cell(column row.ColumnID, value []byte, version int64) row.Cell 
 }
 
 // eachValue visits the rows of one partition that hold a live value, until visit returns false.
-func (s *Store) eachValue(it row.Iterator, visit func(clustering, value []byte) bool) error {
+func eachValue(it row.Iterator, now int64, visit func(clustering, value []byte) bool) error {
 	var rows row.Reader
-	rows.Reset(it, row.ReadOptions{Now: s.now().Unix()})
+	rows.Reset(it, row.ReadOptions{Now: now})
 	rows.NextPartition()
 	for r := rows.Next(); r != nil && visit(r.Clustering, r.Cell(valueColumn).Value); r = rows.Next() {
 	}
@@ -155,11 +174,11 @@ func (s *Store) readValues(ctx context.Context, q *row.Query, visit func(cluster
 		return err
 	}
 	defer it.Close()
-	return s.eachValue(it, visit)
+	return eachValue(it, q.Now, visit)
 }
 
 func (s *Store) read(ctx context.Context, q *row.Query, consistent bool) (row.Iterator, error) {
-	q.Now = s.now().Unix()
+	q.Now = s.secondsFor(q.Table)
 	if consistent {
 		return s.coordinator.ReadSettled(ctx, q)
 	}

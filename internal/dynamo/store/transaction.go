@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -34,11 +35,21 @@ type Transaction struct {
 	Memory *budget.Reservation
 }
 
+// ledgerToken keeps a client's token apart from those of other namespaces, and from those that
+// were used before a test rewound this one.
+func (tx *Transaction) ledgerToken() []byte {
+	t := tx.Writes[0].Table
+	if t.Namespace == "" && t.Rewinds == 0 {
+		return []byte(tx.Token)
+	}
+	return fmt.Appendf(nil, "%s/%d/%s", t.Keyspace(), t.Rewinds, tx.Token)
+}
+
 // Transact runs a transaction whose writes have passed Check. It keeps no
 // outcome, since all together may be large: each write's Admit is shown its own.
 func (s *Store) Transact(ctx context.Context, tx *Transaction) (repeat bool, err error) {
 	ctx = context.WithoutCancel(ctx) // a client that hangs up must not leave items held
-	a := attempt{token: []byte(tx.Token), id: uuid.New(), deadline: s.now().Add(transactionLifetime)}
+	a := attempt{token: tx.ledgerToken(), id: uuid.New(), deadline: s.now().Add(transactionLifetime)}
 	if tx.Token == "" {
 		a.token = a.id[:]
 	} else {

@@ -71,7 +71,7 @@ func isDisabled(s *catalog.Stream) bool { return !s.Disabled.IsZero() }
 
 // completeChanges does what new indexes and disabled streams still need, on one node of the cluster.
 func (s *Store) completeChanges(ctx context.Context) (_ int, err error) {
-	if led := s.coordinator.Led(catalog.Keyspace); len(led) == 0 || !led[0].Contains(row.TokenKey(math.MinInt64+1)) {
+	if led := s.led(); len(led) == 0 || !led[0].Contains(row.TokenKey(math.MinInt64+1)) {
 		return 0, nil
 	}
 	for _, t := range s.backfilling.Members() {
@@ -109,7 +109,7 @@ func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index
 	if err = cmp.Or(err, flush()); err != nil {
 		return err
 	}
-	_, err = s.Catalog.Change(ctx, t.Name, func(latest *catalog.Table) (*catalog.Table, error) {
+	_, err = s.Catalog.In(t.Namespace).Change(ctx, t.Name, func(latest *catalog.Table) (*catalog.Table, error) {
 		if latest == nil || latest.Index(x.Name) == nil || latest.Index(x.Name).ID != x.ID {
 			return nil, catalog.ErrNoTable
 		}
@@ -124,7 +124,7 @@ func (s *Store) backfill(ctx context.Context, t *catalog.Table, x *catalog.Index
 func (s *Store) endStreams(ctx context.Context) (err error) {
 	for _, stream := range s.disabled.Members() {
 		switch {
-		case s.now().Sub(stream.Disabled) > catalog.StreamRetention:
+		case s.Catalog.In(stream.Namespace).Now().Sub(stream.Disabled) > catalog.StreamRetention:
 			err = cmp.Or(err, s.Catalog.DropStream(ctx, stream))
 		case !stream.Closed:
 			err = cmp.Or(err, s.closeStream(ctx, stream))
@@ -134,7 +134,7 @@ func (s *Store) endStreams(ctx context.Context) (err error) {
 }
 
 func (s *Store) closeStream(ctx context.Context, stream *catalog.Stream) error {
-	if t := s.Catalog.Table(stream.Table); t != nil {
+	if t := s.Catalog.In(stream.Namespace).Table(stream.Table); t != nil {
 		if err := s.coordinator.FinishProposals(ctx, t.ID); unlessDropped(err) != nil {
 			return err
 		}

@@ -197,7 +197,7 @@ func (s *Store) edit(ctx context.Context, t *catalog.Table, p place, until commi
 			return nil, err
 		}
 		// A backfill counts on every later decision knowing of its index.
-		if e.table, err = s.Catalog.Current(t.Name, t.ID); err != nil {
+		if e.table, err = s.Catalog.Current(t.ID); err != nil {
 			return nil, err
 		}
 		if e.state, err = readState(current, &e.claim); err != nil {
@@ -263,7 +263,7 @@ func (e *edit) carryOut(o *Outcome, expiry bool) (err error) {
 	}
 	if e.table.Streaming() {
 		follows.stream = e.table.Stream.ID
-		if follows.record, err = encodeRecord(e.table, o, e.store.now(), expiry); err != nil {
+		if follows.record, err = encodeRecord(e.table, o, e.store.nowIn(e.table.Keyspace()), expiry); err != nil {
 			return err
 		}
 	}
