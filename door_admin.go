@@ -28,7 +28,7 @@ func (n *Node) attachAdmin() {
 	parts := admin.Parts{
 		Cluster: n.cluster, Coordinator: n.coordinator, Replica: n.replica, Store: n.replica.Store(), Auth: n.auth,
 		Backups: n.backups, Indexes: n.replica.Indexes(), Literal: value.Literal, Parse: value.Parse,
-		Survey: n.survey, DescribeItems: n.dynamo.DescribePartition,
+		Survey: n.survey, DescribeItems: n.dynamo.DescribePartition, SampleItems: n.dynamo.SampleTables,
 		Meters: map[string]*measure.Meter{"cql": n.cql.Meter, "dynamodb": n.dynamo.Meter}, Exporter: n.hooks.Exporter,
 		Languages: map[string]admin.Runner{"cql": n.runCQL, "partiql": n.runPartiQL},
 	}

@@ -181,8 +181,8 @@ func TestTheSchemaPassesAdvice(t *testing.T) {
 	if err := model.Read("schema.cql", schema); err != nil {
 		t.Fatal(err)
 	}
-	if report, err := model.Advise(); err != nil || len(report.Findings) > 0 {
-		t.Errorf("advice: %+v, error %v", report, err)
+	if report := model.Advise(); len(report.Findings) > 0 {
+		t.Errorf("advice: %+v", report)
 	}
 }
 

@@ -122,6 +122,11 @@ func TestConsoleInBrowser(t *testing.T) {
 		}
 	})
 
+	sound := anillotest.New(t, anillotest.CQL(tables))
+	console.do(chromedp.Navigate("http://" + sound.AdminAddr()))
+	console.shows("1 of 1")
+	console.open("advice", "Nothing to fix.")
+
 	console.do(chromedp.EmulateViewport(375, 800), chromedp.Navigate("http://"+node.AdminAddr()))
 	console.shows("1 of 1", "datacenter1 / "+markup, "100.0%")
 	console.await(`document.querySelectorAll("svg .arc").length > 0`, "true")
@@ -129,7 +134,7 @@ func TestConsoleInBrowser(t *testing.T) {
 	console.open("traffic", "CQL latency")
 	console.await(`[...document.querySelectorAll(".legend span:first-child b")].filter((b) => parseFloat(b.textContent) > 0).length`, "4")
 	console.open("hot", "SKU-007", "demo.products")
-	console.open("advice", "demo.readings", "CREATE TABLE", "mends this too")
+	console.open("advice", "demo.readings", "CREATE TABLE", "DROP TABLE", "Or waive it")
 	console.open("backups", "broken", "missing")
 	console.await(`document.querySelectorAll("tr.bad").length`, "1")
 

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/anillodb/anillo/internal/auth"
@@ -8,6 +9,7 @@ import (
 	"github.com/anillodb/anillo/internal/cluster"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/insight"
+	"github.com/anillodb/anillo/internal/insight/advice"
 	"github.com/anillodb/anillo/internal/measure"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/replica/index"
@@ -28,6 +30,8 @@ type Parts struct {
 	Survey      *insight.Survey
 	// DescribeItems names a partition of a DynamoDB table, and returns "" for any other.
 	DescribeItems func(insight.Partition) (table, key string)
+	// SampleItems describes the DynamoDB tables for advice, and names those that it could not read.
+	SampleItems func(context.Context) (tables []*advice.ItemTable, unread []string)
 	// Literal formats a value as CQL does, and Parse reads one from text without quotes.
 	Literal func(*schema.Type, []byte) string
 	Parse   func(*schema.Type, string) ([]byte, error)

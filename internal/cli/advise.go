@@ -1,17 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/anillodb/anillo/internal/cli/kit"
-	"github.com/anillodb/anillo/internal/cql/draft"
 	"github.com/anillodb/anillo/internal/insight/advice"
-	"github.com/anillodb/anillo/internal/tools/script"
 )
 
 // findingsError has an exit status of its own, so that CI can tell it from a failure to check.
@@ -21,103 +20,94 @@ func (findingsError) ExitStatus() int { return 2 }
 
 func (n findingsError) Error() string { return kit.Plural(int(n), "finding") + " to fix or waive" }
 
+type adviseOptions struct {
+	node              *remote
+	asJSON, keepGoing bool
+	parameters        map[string]string
+	waivers           []string
+}
+
 func newAdvise() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "advise [SCHEMA [QUERIES...]]",
+		Use:   "advise [FILE...]",
 		Short: "Find the mistakes in a data model, and say how to fix them",
-		Long: `Find the mistakes in a CQL data model, and say how to fix them.
+		Long: `Find the mistakes in a CQL or DynamoDB data model, and say how to fix them.
 
 With no file it judges a live cluster by its schema, its data and its recent requests.
-Files of CQL need no server. In them, "CONSISTENCY ONE;" sets the level of what follows.
-A table's comment waives a finding with 'waive RULE: REASON'.
+Files need no server: CQL schemas and queries, and the DynamoDB definitions and folders that
+--init takes. In CQL, "CONSISTENCY ONE;" sets the level of what follows.
 
-The exit status is 0 with no findings, 2 with some, and 1 if it could not check.`,
+A CQL table's comment waives a finding with 'waive RULE: REASON', and a DynamoDB
+table's tag anillo:waive:RULE does with the reason for its value.
+
+A statement that Anillo refuses is reported, and the rest are still judged.
+The exit status is 0 with no findings and 2 with some. It is 1 if a file has a mistake, such
+as a typo, or if nothing could be checked. A feature that Anillo lacks is no mistake.`,
 		Example: `  anillo advise
-  anillo advise schema.cql queries.cql`,
+  anillo advise schema.cql queries.cql
+  anillo advise template.yaml --init-param Stage=test`,
 	}
-	node := addRemote(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "report as JSON")
-	cmd.RunE = func(cmd *cobra.Command, files []string) (err error) {
-		var report *advice.Report
-		if len(files) > 0 {
-			report, err = adviseOnFiles(cmd.Context(), files, cmd.InOrStdin())
-		} else {
-			report, err = adviseOnCluster(cmd.Context(), node)
-		}
-		switch {
-		case err != nil:
-		case *asJSON:
-			err = kit.PrintJSON(cmd.OutOrStdout(), report)
-		default:
-			printAdvice(cmd.OutOrStdout(), cmd.ErrOrStderr(), report)
-		}
-		if err == nil && report.Open() > 0 {
-			return findingsError(report.Open())
-		}
-		return err
-	}
+	o := &adviseOptions{node: addRemote(cmd)}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.asJSON, "json", false, "report as JSON")
+	flags.BoolVar(&o.keepGoing, "ignore-mistakes", false, "report the mistakes in files, but let only findings decide the exit status")
+	flags.StringArrayVar(&o.waivers, "waive", nil, "let a finding stand, as `SUBJECT:RULE=REASON`; may be repeated")
+	addInitParameters(flags, &o.parameters)
+	cmd.RunE = o.run
 	return cmd
 }
 
-func adviseOnFiles(ctx context.Context, files []string, stdin io.Reader) (*advice.Report, error) {
-	model := draft.New()
-	runner := &script.Runner{Session: draftSession{model}}
-	for _, file := range files {
-		var err error
-		if file == "" || file == "-" {
-			err = runner.Run(ctx, script.NewReader(stdin, file))
-		} else {
-			err = runner.RunFile(ctx, file)
-		}
-		if err != nil {
-			return nil, err
-		}
+func (o *adviseOptions) run(cmd *cobra.Command, files []string) error {
+	report, failure := o.report(cmd, files)
+	if report == nil {
+		return failure
 	}
-	return model.Advise()
+	for _, waiver := range o.waivers {
+		finding, reason, _ := strings.Cut(waiver, "=")
+		subject, rule, ok := strings.Cut(finding, ":")
+		if !ok || strings.TrimSpace(reason) == "" {
+			return fmt.Errorf("--waive %q: it must be SUBJECT:RULE=REASON, such as 'Orders/byStatus:few-values=a few orders a day'", waiver)
+		}
+		report.Waive(subject, rule, reason)
+	}
+	if n := report.Mistakes(); n > 0 && !o.keepGoing {
+		failure = cmp.Or(failure, fmt.Errorf("%s in the files; all else was judged", kit.Plural(n, "mistake")))
+	}
+	if report.Open() > 0 {
+		failure = cmp.Or(failure, error(findingsError(report.Open())))
+	}
+	if o.asJSON {
+		return cmp.Or(kit.PrintJSON(cmd.OutOrStdout(), report), failure)
+	}
+	printRefused(cmd.ErrOrStderr(), report.Refused)
+	for _, note := range report.Notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note:", oneLine(note))
+	}
+	printFindings(cmd.OutOrStdout(), report.Findings)
+	if failure == nil {
+		fmt.Fprintln(cmd.OutOrStdout(), "Nothing to fix.")
+	}
+	return failure
 }
 
-// draftSession gives a draft a script's statements, and passes over the commands that have no bearing on a model.
-type draftSession struct{ model *draft.Draft }
-
-func (d draftSession) Execute(_ context.Context, s *script.Statement) error {
+func (o *adviseOptions) report(cmd *cobra.Command, files []string) (*advice.Report, error) {
 	switch {
-	case s.Command == "":
-		return d.model.Add(s.Text)
-	case s.Command == "CONSISTENCY" && len(s.Args) > 0:
-		return d.model.Add(s.Command + " " + s.Argument())
+	case len(files) > 0:
+		return adviseOnFiles(cmd.Context(), files, o.parameters, cmd.InOrStdin())
+	case o.parameters != nil || o.keepGoing:
+		return nil, errors.New("--init-param and --ignore-mistakes are about files, and none is named")
 	}
-	return nil
+	return adviseOnCluster(cmd.Context(), o.node)
 }
-
-func (draftSession) Enter(*script.Statement) func() { return func() {} }
 
 func adviseOnCluster(ctx context.Context, node *remote) (*advice.Report, error) {
 	api, err := node.admin()
 	if err != nil {
 		return nil, err
 	}
-	report := new(advice.Report)
-	return report, api.Get(ctx, "/api/advice", report)
-}
-
-func printAdvice(out, notices io.Writer, report *advice.Report) {
-	for _, note := range report.Notes {
-		fmt.Fprintln(notices, "note:", note)
+	report := advice.NewReport()
+	if err := api.Get(ctx, "/api/advice", report); err != nil {
+		return nil, err
 	}
-	var lastFix string
-	for _, f := range report.Findings {
-		if f.Waived != "" {
-			fmt.Fprintf(out, "%s: %s, waived: %s\n\n", f.Subject, f.Rule, oneLine(f.Waived))
-			continue
-		}
-		fix := strings.ReplaceAll("\n"+f.Fix, "\n", "\n    ")
-		if f.Subject+f.Fix == lastFix {
-			fix = " the one above mends this too."
-		}
-		lastFix = f.Subject + f.Fix
-		fmt.Fprintf(out, "%s: %s\n  %s\n  Evidence: %s\n  Fix:%s\n\n", f.Subject, f.Rule, f.Problem, oneLine(f.Evidence), fix)
-	}
-	if report.Open() == 0 {
-		fmt.Fprintln(out, "Nothing to fix.")
-	}
+	return report, nil
 }

@@ -18,17 +18,21 @@ func addInitFlags(flags *pflag.FlagSet, config *anillo.Config) {
 		}
 		return nil
 	})
-	flags.Func("init-param", "give a parameter or variable of those definitions a value, as `NAME=VALUE`; may be repeated", func(setting string) error {
+	addInitParameters(flags, &config.InitParameters)
+	flags.StringVar(&config.InitKeyspace, "init-keyspace", "", "run --init in the keyspace `NAME`, and create that unless the scripts do")
+	flags.BoolVar(&config.InitKeepGoing, "init-keep-going", false, "log a statement, table or item of --init that fails, and go on with the next")
+}
+
+func addInitParameters(flags *pflag.FlagSet, parameters *map[string]string) {
+	flags.Func("init-param", "give a parameter or variable of DynamoDB definitions a value, as `NAME=VALUE`; may be repeated", func(setting string) error {
 		name, value, ok := strings.Cut(setting, "=")
 		if !ok || name == "" {
 			return errors.New("it must be NAME=VALUE, such as Stage=test")
 		}
-		if config.InitParameters == nil {
-			config.InitParameters = map[string]string{}
+		if *parameters == nil {
+			*parameters = map[string]string{}
 		}
-		config.InitParameters[name] = value
+		(*parameters)[name] = value
 		return nil
 	})
-	flags.StringVar(&config.InitKeyspace, "init-keyspace", "", "run --init in the keyspace `NAME`, and create that unless the scripts do")
-	flags.BoolVar(&config.InitKeepGoing, "init-keep-going", false, "log a statement, table or item of --init that fails, and go on with the next")
 }

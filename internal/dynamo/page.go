@@ -83,6 +83,7 @@ func (p *page) fill(c *call, m *meter) error {
 	if err := c.throttle.AdmitRead(p.Table, p.Index, p.Partition); err != nil {
 		return err
 	}
+	scannedBefore, matchedBefore := p.scanned, p.matched
 	fetches, sizeBefore := p.fetches(), p.size
 	p.Memory = &c.memory
 	err := c.eachItem(&p.Selection, func(entry item.Stored) (more bool, err error) {
@@ -113,6 +114,7 @@ func (p *page) fill(c *call, m *meter) error {
 	}
 	m.charge(c, capacity.Read(p.Table, p.Index, p.size-sizeBefore, p.Consistent), p.Partition)
 	m.watchRead(c, p.Table, p.Index, p.Partition, p.size-sizeBefore, p.Consistent)
+	c.watchPage(p, p.scanned-scannedBefore, p.matched-matchedBefore)
 	return err
 }
 

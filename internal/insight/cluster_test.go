@@ -141,3 +141,16 @@ func TestSeedRowsAreNotTraffic(t *testing.T) {
 		t.Errorf("got %+v and %+v", hot, report)
 	}
 }
+
+func TestAPartitionOfConditionalBatchesIsLeftWhole(t *testing.T) {
+	node := anillotest.New(t, anillotest.CQL(`CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1};
+		CREATE TABLE k.events (source text, at timeuuid, v int, PRIMARY KEY (source, at))`))
+	if found, _ := findings(t, node); !slices.Equal(found, []string{"k.events unbounded-partition"}) {
+		t.Errorf("got %q", found)
+	}
+	session(t, node, coordinator.One)(`BEGIN BATCH INSERT INTO k.events (source, at) VALUES ('a', now()) IF NOT EXISTS;
+		INSERT INTO k.events (source, at) VALUES ('a', now()); APPLY BATCH`)
+	if found, _ := findings(t, node); found != nil {
+		t.Errorf("after a conditional batch: %q", found)
+	}
+}

@@ -46,6 +46,17 @@ func (k *KeyLoad) Peak() capacity.Units {
 	return capacity.Units{Read: slices.Max(k.ReadUnits[:]), Write: slices.Max(k.WriteUnits[:])}
 }
 
+// Steady reports whether the key has been written all through the minute, whose newest slot may have only just begun.
+func (k *KeyLoad) Steady() bool {
+	idle := 0
+	for _, units := range k.WriteUnits {
+		if units == 0 {
+			idle++
+		}
+	}
+	return idle <= 1
+}
+
 // Load returns what this node has coordinated in the last minute.
 func (t *Tracker) Load() Load {
 	now, copied := t.now(), new(sketch)

@@ -68,7 +68,7 @@ func TestModellingGuide(t *testing.T) {
 			}
 		}
 	}
-	if report, err := model.Advise(); err != nil || len(report.Findings) > 0 {
-		t.Errorf("the guide gets advice: %+v, %v", report, err)
+	if report := model.Advise(); len(report.Findings) > 0 {
+		t.Errorf("the guide gets advice: %+v", report)
 	}
 }

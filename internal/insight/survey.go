@@ -44,7 +44,7 @@ func (s *Survey) Load(ctx context.Context) (load Load, unreachable []string) {
 	return MergeLoads(loads...), unreachable
 }
 
-// Tables returns each node's report on each CQL table, and the nodes that did not answer.
+// Tables returns each node's report on each table, and the nodes that did not answer.
 func (s *Survey) Tables(ctx context.Context) (reports []TableReport, unreachable []string) {
 	nodes, unreachable := ask(ctx, s.cluster, verbTables, s.localTables)
 	for _, tables := range nodes {

@@ -7,22 +7,30 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
 )
 
 const (
 	// maxLargest is how many of a table's partitions a node reports.
 	maxLargest = 5
+	// minCollectionBytes keeps the many small tables of a node for tests out of its report.
+	minCollectionBytes = 1 << 20
 	// minGrowthSpan is the least time over which a partition's writes tell its rate of growth.
-	minGrowthSpan = 10 * time.Minute
+	// A bulk load is over sooner.
+	minGrowthSpan = time.Hour
 )
 
-// A TableReport is what one node knows of one CQL table.
+// A TableReport is what one node knows of one table. A node passes over the fields that it does not know.
 type TableReport struct {
 	Table   row.TableID `json:"table"`
 	Usage   TableUsage  `json:"usage"`
 	Queries []Query     `json:"queries,omitzero"`
 	Storage Storage     `json:"storage"`
+
+	// A DynamoDB table has only these: its costly pages, and its largest partition.
+	Pages      []Pages `json:"pages,omitzero"`
+	Collection Size    `json:"collection,omitzero"`
 }
 
 // Storage is what a table has cost since the node started, and its largest partitions.
@@ -38,29 +46,45 @@ type Storage struct {
 type Size struct {
 	Key   row.Key `json:"key"`
 	Bytes int64   `json:"bytes"`
-	// Growth is bytes a second over the time that its files span, or zero if that is too short to tell.
+	// Growth is bytes a second over the time that its files span, or zero if that is too
+	// short to tell, or if nothing has been written for as long again.
 	Growth float64 `json:"growth"`
 }
 
 func (s *Survey) localTables() (reports []TableReport) {
 	usage, snapshot := s.tracker.Usage(), s.cluster.State().Schema
+	pages := usage.Pages()
 	for _, t := range snapshot.Tables() {
+		if _, ok := schema.NamespaceOf(t.Keyspace); ok && snapshot.Keyspace(t.Keyspace).Internal {
+			if r := s.itemReport(t, pages); r.Pages != nil || r.Collection.Bytes >= minCollectionBytes {
+				reports = append(reports, r)
+			}
+		}
 		if snapshot.Keyspace(t.Keyspace).Internal {
 			continue
 		}
 		stats, _ := s.store.Stats(t.Storage) // A table that was just dropped has none.
-		cost := Storage{FlushedBytes: stats.FlushedBytes, CompactedBytes: stats.CompactedBytes, Largest: largest(stats.Files)}
+		cost := Storage{FlushedBytes: stats.FlushedBytes, CompactedBytes: stats.CompactedBytes, Largest: largest(stats.Files, s.tracker.now())}
 		for files, reads := range stats.FilesPerRead {
 			cost.Reads += reads
 			cost.FilesRead += reads * int64(files)
 		}
-		reports = append(reports, TableReport{t.ID, usage.Table(t.ID), usage.Queries(t.ID), cost})
+		reports = append(reports, TableReport{Table: t.ID, Usage: usage.Table(t.ID), Queries: usage.Queries(t.ID), Storage: cost})
 	}
 	return reports
 }
 
+func (s *Survey) itemReport(t *schema.Table, pages map[TableName][]Pages) TableReport {
+	report := TableReport{Table: t.ID, Pages: pages[TableName{t.Keyspace, t.Name}]}
+	stats, _ := s.store.Stats(t.Storage)
+	if sizes := largest(stats.Files, s.tracker.now()); len(sizes) > 0 {
+		report.Collection = sizes[0]
+	}
+	return report
+}
+
 // largest adds up the partitions that each file lists as its largest.
-func largest(files []storage.FileStats) []Size {
+func largest(files []storage.FileStats, now time.Time) []Size {
 	type span struct{ first, last int64 }
 	sizes, spans := map[string]Size{}, map[string]span{}
 	for _, f := range files {
@@ -70,7 +94,9 @@ func largest(files []storage.FileStats) []Size {
 				written = span{min(earlier.first, written.first), max(earlier.last, written.last)}
 			}
 			size := Size{Key: p.Key, Bytes: sizes[key].Bytes + p.Size}
-			if seconds := (float64(written.last) - float64(written.first)) / 1e6; seconds >= minGrowthSpan.Seconds() {
+			seconds := (float64(written.last) - float64(written.first)) / 1e6
+			idle := (float64(now.UnixMicro()) - float64(written.last)) / 1e6
+			if seconds >= minGrowthSpan.Seconds() && idle < seconds {
 				size.Growth = float64(size.Bytes) / seconds
 			}
 			sizes[key], spans[key] = size, written

@@ -145,9 +145,14 @@ func TestGrowthSpansFiles(t *testing.T) {
 			MinTimestamp: fromMinute * 60e6, MaxTimestamp: toMinute * 60e6, Largest: []sstable.Partition{{Key: row.Key(key), Size: 6000}},
 		}}}
 	}
-	got := largest([]storage.FileStats{file(0, 5, "a"), file(15, 20, "a"), file(20, 21, "b")})
-	if len(got) != 2 || got[0].Bytes != 12000 || got[0].Growth != 10 || got[1].Growth != 0 {
+	// The partition b was loaded in 20 minutes.
+	files := []storage.FileStats{file(0, 5, "a"), file(95, 100, "a"), file(80, 100, "b")}
+	got := largest(files, time.Unix(110*60, 0))
+	if len(got) != 2 || got[0].Bytes != 12000 || got[0].Growth != 2 || got[1].Growth != 0 {
 		t.Errorf("got %+v", got)
+	}
+	if got := largest(files, time.Unix(200*60, 0)); got[0].Growth != 0 {
+		t.Errorf("long after the last write: %+v", got)
 	}
 }
 

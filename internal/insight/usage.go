@@ -27,6 +27,10 @@ const (
 	Expiring                      // writes with a TTL
 	DeletesRow                    // deletes rows by their whole key
 	FromStart                     // reads a partition with no bound on its rows
+	// GuardsPartition is a conditional write that needs its partition whole: a batch, or one beside static columns.
+	GuardsPartition
+	// Current writes a row that is clustered by the present moment.
+	Current
 )
 
 // A Query is the shape of a SELECT that scans, filters or counts. It has no values.
@@ -65,6 +69,9 @@ type TableUsage struct {
 	Expiring   int64  `json:"expiring"`
 	RowDeletes int64  `json:"row_deletes"`
 	FromStart  int64  `json:"from_start"`
+
+	GuardsPartition int64 `json:"guards_partition,omitzero"`
+	Current         int64 `json:"current,omitzero"`
 }
 
 // Count adds n requests.
@@ -82,6 +89,8 @@ func (u *TableUsage) Count(write bool, level coordinator.Consistency, traits Tra
 	u.Expiring += with(Expiring)
 	u.RowDeletes += with(DeletesRow)
 	u.FromStart += with(FromStart)
+	u.GuardsPartition += with(GuardsPartition)
+	u.Current += with(Current)
 }
 
 func (u *TableUsage) add(other *TableUsage) {
@@ -93,12 +102,15 @@ func (u *TableUsage) add(other *TableUsage) {
 	u.Expiring += other.Expiring
 	u.RowDeletes += other.RowDeletes
 	u.FromStart += other.FromStart
+	u.GuardsPartition += other.GuardsPartition
+	u.Current += other.Current
 }
 
-// Usage is how CQL tables are used. The zero value is empty.
+// Usage is how tables are used. The zero value is empty.
 type Usage struct {
 	tables  map[row.TableID]*TableUsage
 	queries map[string]*Query // by text
+	pages   map[PageShape]*Pages
 }
 
 // Table returns the counts of the table with this id.
@@ -168,7 +180,7 @@ func (h *history) at(now time.Time) *Usage {
 	return &h.current
 }
 
-// Usage returns how this node's clients have used CQL tables in the last hour or two.
+// Usage returns how this node's clients have used tables in the last hour or two.
 func (t *Tracker) Usage() *Usage {
 	now, sum := t.now(), new(Usage)
 	t.mu.Lock()
@@ -180,6 +192,9 @@ func (t *Tracker) Usage() *Usage {
 		}
 		for _, q := range u.queries {
 			sum.AddQuery(q, q.Runs)
+		}
+		for _, p := range u.pages {
+			sum.AddPages(*p)
 		}
 	}
 	return sum

@@ -1,7 +1,7 @@
 import { call } from "./api.js";
 import { badge, card, html, note, stack } from "./dom.js";
 
-/** @typedef {{rule: string, subject: string, problem: string, evidence: string, fix: string, waived?: string}} Finding */
+/** @typedef {{rule: string, subject: string, problem: string, evidence: string, fix: string, afterwards?: string, waiver?: string, waived?: string}} Finding */
 
 /** @type {(f: Finding, above?: Finding) => HTMLElement} */
 function remedy(f, above) {
@@ -15,7 +15,9 @@ const describe = (f, index, all) => card(
   html("h2", {}, f.subject, " ", badge(f.waived ? "quiet" : "warn", f.rule)),
   html("p", {}, f.problem),
   note("quiet", f.evidence),
-  remedy(f, all[index - 1]));
+  remedy(f, all[index - 1]),
+  !f.waived && !!f.afterwards && html("p", {}, `Then: ${f.afterwards}`),
+  !f.waived && !!f.waiver && note("quiet", `Or waive it: ${f.waiver}`));
 
 /** @type {import("./main.js").Page} */
 export const advice = {
@@ -26,7 +28,7 @@ export const advice = {
     /** @type {{findings: Finding[], notes: string[]}} */
     const { findings, notes } = await call("advice");
     return stack(
-      findings.length === 0 && card(note("good", "Nothing to warn of.")),
+      findings.every((f) => f.waived) && card(note("good", "Nothing to fix.")),
       ...findings.map(describe),
       ...notes.map((text) => note("quiet", text)));
   },

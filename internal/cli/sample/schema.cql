@@ -8,7 +8,6 @@ CREATE TABLE demo.orders_by_customer (
   PRIMARY KEY ((customer, month), id)
 ) WITH CLUSTERING ORDER BY (id DESC);
 
--- Badly modelled, to give the advice something to say: a sensor's partition
--- grows for ever, and two readings in one millisecond overwrite each other.
+-- Badly modelled, to give the advice something to say: a sensor's partition grows for ever.
 CREATE TABLE demo.readings (sensor text, at timestamp, celsius float, PRIMARY KEY (sensor, at))
   WITH compaction = {'class': 'TimeWindowCompactionStrategy', 'compaction_window_unit': 'DAYS', 'compaction_window_size': 1};

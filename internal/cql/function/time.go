@@ -61,8 +61,8 @@ func timeUUID(ticksSince1970 int64, node uint64) []byte {
 	return binary.BigEndian.AppendUint64(schema.AppendUUIDTicks(make([]byte, 0, 16), ticksSince1970+unixTicks), node)
 }
 
-// toMillis returns a time UUID, date or timestamp in milliseconds since 1970.
-func toMillis(t *schema.Type, v []byte) int64 {
+// ToMillis returns a time UUID, date or timestamp in milliseconds since 1970.
+func ToMillis(t *schema.Type, v []byte) int64 {
 	switch t.Kind {
 	case schema.KindTimeUUID:
 		return (schema.UUIDTicks(v) - unixTicks) / ticksPerMilli
@@ -73,7 +73,7 @@ func toMillis(t *schema.Type, v []byte) int64 {
 	}
 }
 
-// fromMillis is the inverse of toMillis. Like Cassandra, both round toward 1970:
+// fromMillis is the inverse of ToMillis. Like Cassandra, both round toward 1970:
 // applications may have stored keys that were computed so.
 func fromMillis(t *schema.Type, millis int64) []byte {
 	switch t.Kind {
@@ -89,7 +89,7 @@ func fromMillis(t *schema.Type, millis int64) []byte {
 }
 
 func timeConversion(from, to *schema.Type) *Function {
-	return unary(from, to, func(v []byte) []byte { return fromMillis(to, toMillis(from, v)) })
+	return unary(from, to, func(v []byte) []byte { return fromMillis(to, ToMillis(from, v)) })
 }
 
 // addDuration moves a time by months, then by the rest. A month that lacks the
@@ -128,7 +128,7 @@ func (op *operator) shift(t *schema.Type) *Function {
 		if op.symbol == "-" {
 			d = d.Negate()
 		}
-		return fromMillis(t, addDuration(toMillis(t, args[0]), d)), nil
+		return fromMillis(t, addDuration(ToMillis(t, args[0]), d)), nil
 	}, t, schema.Duration)
 }
 
@@ -140,9 +140,9 @@ func floor(t, result *schema.Type, withStart bool) *Function {
 		params = append(params, result)
 	}
 	return strict(result, func(args [][]byte) ([]byte, error) {
-		millis, start := toMillis(t, args[0]), int64(0)
+		millis, start := ToMillis(t, args[0]), int64(0)
 		if withStart {
-			start = toMillis(result, args[2])
+			start = ToMillis(result, args[2])
 		}
 		step, _ := value.DecodeDuration(args[1])
 		switch unit := tooFine(t, step); {

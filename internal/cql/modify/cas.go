@@ -65,7 +65,7 @@ func (x *execution) writeIf(res *statement.Result, inBatch bool) error {
 	if err == nil && t.widenForReport(inBatch) {
 		err = t.run()
 	}
-	x.watch(first, len(x.entries))
+	x.watch(first, len(x.entries), GuardTraits(first.table, len(x.parts)))
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,12 @@ type execution struct {
 	entries   []byte
 	updates   []row.Update
 	mutations []row.Mutation
+
+	// watched holds the clustering values that isCurrent decodes.
+	watched struct {
+		values [][]byte
+		buf    []byte
+	}
 }
 
 // part is what one bound statement writes in one partition.
@@ -164,7 +170,7 @@ func (x *execution) buildAll() error {
 				return err
 			}
 		}
-		x.watch(&parts[0], len(update.Entries))
+		x.watch(&parts[0], len(update.Entries), 0)
 		x.updates = append(x.updates, update)
 		if last := len(x.mutations) - 1; last >= 0 && previous.table.Keyspace == parts[0].table.Keyspace && bytes.Equal(previous.key, update.Key) {
 			x.mutations[last] = x.mutations[last][:len(x.mutations[last])+1]

@@ -5,11 +5,6 @@
 package advice
 
 import (
-	"fmt"
-	"regexp"
-	"slices"
-	"strings"
-
 	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/insight"
 	"github.com/anillodb/anillo/internal/row"
@@ -25,6 +20,10 @@ type Input struct {
 	Live bool
 	// Stored is what the nodes know of each table's data, by table id.
 	Stored map[row.TableID]Stored
+
+	// Items are the DynamoDB tables, and Collections has the largest partition of each.
+	Items       []*ItemTable
+	Collections map[insight.TableName]Partition
 }
 
 // Stored is a table's cost on all nodes together, and its notable partitions.
@@ -41,40 +40,14 @@ type Partition struct {
 	Growth float64 // bytes a second
 }
 
-// A Report is the findings, by keyspace and table.
-type Report struct {
-	Findings []Finding `json:"findings"`
-	// Notes say what could not be checked.
-	Notes []string `json:"notes"`
-}
-
-// A Finding is one mistake.
-type Finding struct {
-	Rule     string `json:"rule"`
-	Subject  string `json:"subject"` // a keyspace or a table
-	Problem  string `json:"problem"`
-	Evidence string `json:"evidence"`
-	Fix      string `json:"fix"` // CQL, with comments for what the application must do
-	// Waived is the reason that the table's comment gives for letting it stand.
-	Waived string `json:"waived,omitzero"`
-}
-
-// Open returns how many findings are not waived.
-func (r *Report) Open() (n int) {
-	for _, f := range r.Findings {
-		if f.Waived == "" {
-			n++
-		}
-	}
-	return n
-}
-
 // A table is the subject of the rules on tables.
 type table struct {
 	*schema.Table
 	in     *Input
 	usage  insight.TableUsage
 	stored Stored
+	// copiesSeries is set for a design that will hold the rows of a series, whatever its own key suggests.
+	copiesSeries bool
 }
 
 type tableRule struct {
@@ -95,19 +68,24 @@ var tableRules = []tableRule{
 	{"consistency", consistency},
 }
 
-// Check applies every rule to the CQL keyspaces, and that on racks to the DynamoDB tables too.
+// Check applies every rule.
 func Check(in *Input) *Report {
-	r := &Report{Findings: []Finding{}, Notes: []string{}}
+	r := NewReport()
 	for _, k := range in.State.Schema.Keyspaces() {
 		if k.Internal {
-			r.Findings = append(r.Findings, sharedRack(in, k)...)
+			// Every namespace lies on the nodes as the default one does.
+			if namespace, _ := schema.NamespaceOf(k.Name); namespace == "" {
+				r.Findings = append(r.Findings, sharedRack(in, k)...)
+			}
 			continue
 		}
-		r.Findings = slices.Concat(r.Findings, simpleStrategy(in, k), sharedRack(in, k))
+		r.Findings = append(r.Findings, simpleStrategy(in, k)...)
+		r.Findings = append(r.Findings, sharedRack(in, k)...)
 		for _, t := range k.SortedTables() {
-			r.checkTable(&table{t, in, in.Usage.Table(t.ID), in.Stored[t.ID]})
+			r.checkTable(&table{Table: t, in: in, usage: in.Usage.Table(t.ID), stored: in.Stored[t.ID]})
 		}
 	}
+	r.checkItems(in)
 	return r
 }
 
@@ -116,29 +94,11 @@ func (r *Report) checkTable(t *table) {
 	for _, rule := range tableRules {
 		for _, f := range rule.check(t) {
 			f.Rule, f.Subject, f.Waived = rule.name, t.String(), reasons[rule.name]
+			f.Afterwards = t.afterwards(f.remedy)
+			f.Waiver = t.waiver(rule.name)
 			r.Findings = append(r.Findings, f)
 		}
 	}
-}
-
-// waiver matches "waive RULE: REASON". A reason ends at a semicolon or with its line.
-var waiver = regexp.MustCompile(`(?m)\b[Ww]aive +([a-z-]+) *(?::([^;\n]*)|;|$)`)
-
-// waivers returns the reason for each rule that a table waives, and notes those without effect.
-func (r *Report) waivers(t *table) map[string]string {
-	reasons := map[string]string{}
-	for _, match := range waiver.FindAllStringSubmatch(t.Options.Comment, -1) {
-		name, reason := match[1], strings.TrimSpace(match[2])
-		switch {
-		case !slices.ContainsFunc(tableRules, func(rule tableRule) bool { return rule.name == name }):
-			r.Notes = append(r.Notes, fmt.Sprintf("The comment of %s waives %s, which is not a rule about tables.", t, name))
-		case reason == "":
-			r.Notes = append(r.Notes, fmt.Sprintf("The comment of %s gives no reason, so it waives nothing. Write 'waive %s: REASON'.", t, name))
-		default:
-			reasons[name] = reason
-		}
-	}
-	return reasons
 }
 
 // minRequests is how many live requests make a habit, rather than someone at a shell.

@@ -41,7 +41,7 @@ func compactionOption(options string) string { return "compaction = {'class': " 
 
 // suitedStrategy returns the options for a table like this one, or "" for the default.
 func (t *table) suitedStrategy() string {
-	switch now, appended := t.Options.Compaction, t.moment() != nil && !t.deletesOften(); {
+	switch now, appended := t.Options.Compaction, t.series() && !t.deletesOften(); {
 	case appended && t.ttl() > 0:
 		return windowsFor(t.ttl())
 	case appended && now.Strategy == schema.TimeWindow:
@@ -87,7 +87,7 @@ func (t *table) unfitMerging() (problem, evidence, options string) {
 	strategy, cost := t.Options.Compaction.Strategy, t.stored
 	reads, writes := t.usage.Reads.Total(), t.usage.Writes.Total()
 	switch {
-	case t.moment() != nil && t.ttl() > 0 && !t.deletesOften():
+	case t.series() && t.ttl() > 0 && !t.deletesOften():
 		return "An expiring time series is rewritten again and again, where time windows would drop each SSTable whole.",
 			fmt.Sprintf("Rows are ordered by %s and live for %s, under %s.", t.moment().Name, span(t.ttl()), strategy), windowsFor(t.ttl())
 	case strategy == schema.SizeTiered && reads > writes && cost.Reads >= minReads && cost.FilesRead > maxFilesPerRead*cost.Reads:

@@ -37,14 +37,18 @@ func (t *table) addBucket(d *design, p period) {
 	}
 	d.partition = with(d.partition, column)
 	d.duties = append(d.duties, fmt.Sprintf("Set %s to the start of the row's %s, and read the buckets that a range covers.", column.Name, p.name))
+	if len(t.Static) > 0 {
+		d.duties = append(d.duties, "Each bucket has static columns of its own, and a conditional batch cannot span two.")
+	}
 }
 
 // rekeyed creates a copy of the table with the design's key. It mends whatever the
 // rules would fault in the copy, so that taking advice never brings more.
 func (t *table) rekeyed(d design) string {
 	judged := func() *table {
-		return &table{in: t.in, usage: t.usage, Table: &schema.Table{
-			Keyspace: t.Keyspace, Name: t.Name + "_" + d.suffix, Columns: t.Columns, PartitionKey: d.partition, Clustering: d.clustering, Options: t.Options,
+		return &table{in: t.in, usage: t.usage, copiesSeries: t.series(), Table: &schema.Table{
+			Keyspace: t.Keyspace, Name: t.Name + "_" + d.suffix, Columns: t.Columns, Regular: without(t.Regular, slices.Concat(d.partition, d.clustering)),
+			PartitionKey: d.partition, Clustering: d.clustering, Options: t.Options,
 		}}
 	}
 	if buckets := only(t.PartitionKey, isBucket); judged().unbounded() && len(buckets) > 0 {

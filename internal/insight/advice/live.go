@@ -15,6 +15,9 @@ func Observed(state *metadata.State, reports []insight.TableReport, load insight
 		byTable[r.Table] = append(byTable[r.Table], r)
 	}
 	for _, t := range state.Schema.Tables() {
+		if state.Schema.Keyspace(t.Keyspace).Internal {
+			continue
+		}
 		var stored Stored
 		for _, r := range byTable[t.ID] {
 			in.Usage.AddTable(t.ID, &r.Usage)
@@ -30,7 +33,7 @@ func Observed(state *metadata.State, reports []insight.TableReport, load insight
 			}
 		}
 		for _, k := range load.Keys {
-			if k.Table == t.ID && k.Writes >= minRequests && !k.Cut {
+			if k.Table == t.ID && !k.Cut && streamsInto(k, in.Usage.Table(t.ID)) {
 				stored.noteRecent(formatKey(t, row.AppendKey(nil, k.Key)), k.WrittenBytes/load.Seconds)
 			}
 		}
@@ -39,6 +42,34 @@ func Observed(state *metadata.State, reports []insight.TableReport, load insight
 		}
 	}
 	return in
+}
+
+// ObserveItems adds a live cluster's DynamoDB tables, and what its nodes report of them.
+func (in *Input) ObserveItems(tables []*ItemTable, reports []insight.TableReport) {
+	in.Items = tables
+	in.Collections = map[insight.TableName]Partition{}
+	largest := map[row.TableID]insight.Size{}
+	for _, r := range reports {
+		for _, p := range r.Pages {
+			in.Usage.AddPages(p)
+		}
+		if r.Collection.Bytes > largest[r.Table].Bytes {
+			largest[r.Table] = r.Collection
+		}
+	}
+	for _, t := range tables {
+		if stored := in.State.Schema.Table(t.Keyspace, t.Name); stored != nil && largest[stored.ID].Bytes > 0 {
+			p := largest[stored.ID]
+			in.Collections[insight.TableName{Keyspace: t.Keyspace, Table: t.Name}] = Partition{t.FormatKey(p.Key), p.Bytes, p.Growth}
+		}
+	}
+}
+
+// streamsInto reports whether a key's last minute is likely to go on: its writes have come all
+// through it, and are of rows for the present. A bulk load, or a row that is written again and
+// again, has a rate that says nothing of tomorrow.
+func streamsInto(k *insight.KeyLoad, usage insight.TableUsage) bool {
+	return k.Writes >= minRequests && k.Steady() && 2*usage.Current > usage.Writes.Total()
 }
 
 // partition returns the entry for a key, which it adds if there is none.

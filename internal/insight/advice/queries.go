@@ -36,7 +36,7 @@ func (t *table) costly(problem string, fix func(insight.Query) string, matches f
 		if t.in.Live {
 			evidence += " has had " + t.some(q.Runs, "run") + "."
 		}
-		found = append(found, Finding{Problem: problem, Evidence: evidence, Fix: fix(q)})
+		found = append(found, Finding{Problem: problem, Evidence: evidence, Fix: fix(q), remedy: newQuery})
 	}
 	return found
 }

@@ -80,7 +80,8 @@ func consistency(t *table) []Finding {
 				Problem: "A read can miss a write that has been acknowledged.",
 				Evidence: fmt.Sprintf("With %s at %s and %s at %s, R + W = %d + %d is not more than the replication factor of %d.",
 					t.some(t.usage.Reads[read], "read"), read, plural(t.usage.Writes[write], "write"), write, r, w, factor),
-				Fix: "-- Set this level in the driver, for both reads and writes.\nCONSISTENCY LOCAL_QUORUM;",
+				Fix:    "-- Set this level in the driver, for both reads and writes.\nCONSISTENCY LOCAL_QUORUM;",
+				remedy: newRequests,
 			}}
 		}
 	}

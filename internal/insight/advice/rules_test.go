@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,11 +21,7 @@ func advise(t rapid.TB, script string) *advice.Report {
 	if err := d.Read("test.cql", script); err != nil {
 		t.Fatalf("%v in\n%s", err, script)
 	}
-	report, err := d.Advise()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return report
+	return d.Advise()
 }
 
 func rules(r *advice.Report) (names []string) {
@@ -42,9 +39,16 @@ const (
 	take    = "DELETE FROM t WHERE k = ? AND day = ? AND at = ?;"
 	read    = "SELECT v FROM t WHERE k = ?;"
 	write   = "INSERT INTO t (k, c, v) VALUES (?, ?, ?);"
+	guarded = "UPDATE t SET v = ? WHERE k = ? AND at = ? IF v = ?;"
 	twoDCs  = "CREATE KEYSPACE app WITH replication = {'class': 'NetworkTopologyStrategy', 'east': 3, 'west': 3};"
 	simple  = "CREATE KEYSPACE s WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 2};"
 )
+
+// keyed defines a table by the columns of its partition key and its clustering columns.
+func keyed(name, partition, clustering string) string {
+	names := func(columns string) string { return regexp.MustCompile(` \w+(,|$)`).ReplaceAllString(columns, "$1") }
+	return fmt.Sprintf("CREATE TABLE %s (%s, %s, note text, PRIMARY KEY ((%s), %s));", name, partition, clustering, names(partition), names(clustering))
+}
 
 // Each case trips one rule, whose fix has the given text, and has near misses that trip none.
 var cases = []struct {
@@ -58,6 +62,42 @@ var cases = []struct {
 	}},
 	{"unbounded-partition", "CREATE TABLE t (birthday text, at timestamp, order_id uuid, PRIMARY KEY (birthday, at, order_id))", "day date", []string{
 		"CREATE TABLE orders (id uuid PRIMARY KEY); CREATE TABLE t (k text, at timestamp, order_id uuid, PRIMARY KEY (k, at, order_id))",
+	}},
+	// A bucket is known by the word that its name ends in.
+	{"unbounded-partition", keyed("spins", "slot_machine text", "at timeuuid"), "((slot_machine, day), at)", []string{
+		keyed("journal", "stream text, partition_nr bigint", "at timeuuid"),
+		keyed("events", `k text, "timeSlot" int`, "at timeuuid"),
+		keyed("events", "k text, date_created text", "at timeuuid"),
+		keyed("events", "k text, chunk_no int", "at timeuuid"),
+	}},
+	{"unbounded-partition", keyed("events", "window_sensor text, day_of_week int", "at timeuuid"), "day date", nil},
+	{"unbounded-partition", keyed("events", "bucket_name text", "at timeuuid"), "day date", nil},
+	{"unbounded-partition", keyed("readings", "sensor text", "taken date"), "((sensor, year), taken)", []string{
+		"CREATE TABLE views (page text, day date, n counter, PRIMARY KEY (page, day))",
+		keyed("vacancies", "hotel text", "night date, room int"),
+	}},
+	{"unbounded-partition", keyed("readings", "sensor text", "taken date, seq int"), "((sensor, month), taken, seq)", nil},
+	// A timeuuid may be no more than an id.
+	{"unbounded-partition", keyed("messages", "channel_id timeuuid", "message_id timeuuid"), "day date", []string{
+		keyed("repairs", "id timeuuid", "segment_id timeuuid"),
+		keyed("plans", "id timeuuid", "step int") + keyed("plans_by_site", "site text", "id timeuuid"),
+	}},
+	// People are slow, and a job or a trip ends.
+	{"unbounded-partition", keyed("user_events", "user_id uuid", "at timeuuid"), "day date", []string{
+		keyed("devices", "user_id uuid", "at timestamp"),
+		keyed("comments_by_video", "videoid uuid", "at timeuuid"),
+		keyed("events", "trip_id uuid", "at timestamp"),
+		keyed("tokens", "k text", "expires timestamp, n int"),
+	}},
+	{"unbounded-partition", keyed("t", "host text", "kind text, at timeuuid"), "((host, day), kind, at)", []string{
+		keyed("t", "shard_id int", "kind text, at timestamp, n bigint"),
+	}},
+	{"unbounded-partition", series + ";" + guarded, "day date", []string{
+		series + "; BEGIN BATCH " + guarded + "INSERT INTO t (k, at) VALUES (?, ?); APPLY BATCH",
+	}},
+	{"timestamp-collision", keyed("trades", "symbol text, day date", "at timestamp"), "event_id", []string{
+		"CREATE TABLE t (sensor text, day date, at timestamp, celsius float, PRIMARY KEY ((sensor, day), at))",
+		keyed("events", "k text, day date", "window_start timestamp"),
 	}},
 	{"timestamp-collision", strings.Replace(daily, "timeuuid", "timestamp", 1) + " WITH CLUSTERING ORDER BY (at DESC)", "(at DESC, event_id ASC)", []string{
 		daily,
@@ -85,6 +125,7 @@ var cases = []struct {
 	}},
 	{"scan", plain + "SELECT * FROM t", "PRIMARY KEY (shard, k, c)", []string{
 		plain + "SELECT * FROM t LIMIT 10", plain + "SELECT * FROM t WHERE token(k) > ? AND token(k) <= ?", plain + "SELECT * FROM system.local",
+		plain + "SELECT * FROM t; INSERT INTO t (k, c) VALUES ('a', 1)",
 	}},
 	{"scan", plain + "SELECT * FROM t WHERE tags CONTAINS ? ALLOW FILTERING", "PRIMARY KEY (tags_element, k, c)", nil},
 	{"scan", "CREATE TABLE t (k int PRIMARY KEY, m map<text, int>); SELECT * FROM t WHERE m CONTAINS KEY ? ALLOW FILTERING", "m_key text", nil},
@@ -213,6 +254,18 @@ func TestWaiverNeedsItsRuleAndAReason(t *testing.T) {
 		if r.Findings[0].Waived != want.reason || (r.Open() == 0) != (want.reason != "") || !strings.Contains(notes, want.note) || (notes == "") != (want.note == "") {
 			t.Errorf("%s: got %+v", comment, r)
 		}
+	}
+}
+
+func TestAFindingSaysHowToMakeItGo(t *testing.T) {
+	model := series + " WITH comment = 'Ana''s';"
+	f := advise(t, model).Findings[0]
+	_, drop, _ := strings.Cut(f.Afterwards, "then ")
+	if left := advise(t, model+f.Fix+drop).Findings; len(left) > 0 {
+		t.Errorf("after %q: %+v", f.Afterwards, left)
+	}
+	if !strings.Contains(f.Waiver, "Ana''s") || advise(t, model+f.Waiver).Open() > 0 {
+		t.Errorf("the waiver is %s", f.Waiver)
 	}
 }
 

@@ -47,11 +47,11 @@ func size(bytes float64) string {
 }
 
 func list(columns []*schema.Column) string {
-	names := make([]string, len(columns))
+	quoted := make([]string, len(columns))
 	for i, c := range columns {
-		names[i] = syntax.Quote(c.Name)
+		quoted[i] = syntax.Quote(c.Name)
 	}
-	return strings.Join(names, ", ")
+	return strings.Join(quoted, ", ")
 }
 
 func primaryKey(partition, clustering []*schema.Column) string {

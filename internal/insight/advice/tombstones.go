@@ -25,6 +25,7 @@ func nullWrites(t *table) []Finding {
 		Evidence: fmt.Sprintf("Nulls are in %d of %s.", t.usage.Nulls, t.some(writes, "write")),
 		Fix: fmt.Sprintf("-- Name only the columns that have a value, or bind the others as unset.\nINSERT INTO %s (%s) VALUES (%s?);",
 			t.cqlName(), list(columns), strings.Repeat("?, ", len(columns)-1)),
+		remedy: newRequests,
 	}}
 }
 
@@ -53,5 +54,6 @@ func queue(t *table) []Finding {
 			u.RowDeletes, t.some(u.Writes.Total(), "write"), u.FromStart, t.some(u.Reads.Total(), "read")),
 		Fix: fmt.Sprintf("-- Read on from the last row taken, and now and then delete all before it with one tombstone.\n"+
 			"SELECT * FROM %[1]s WHERE %[2]s %[3]s ? LIMIT 100;\nDELETE FROM %[1]s WHERE %[2]s %[4]s ?;", t.cqlName(), where, after, upTo),
+		remedy: newRequests,
 	}}
 }

@@ -1,0 +1,140 @@
+package advice
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A schema does not say how fast a table is written, or how many values a key has. Until
+// there is data to measure, the rules go by what its names say, in English.
+
+// A name is the words of an identifier, in lower case and in the singular.
+type name []string
+
+var wordPattern = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
+
+// nameOf splits snake_case, kebab-case and camelCase.
+func nameOf(identifier string) (n name) {
+	for _, word := range wordPattern.FindAllString(identifier, -1) {
+		// A run of capitals ends before the one that begins the next word, as in GSIStatus.
+		if capitals := len(strings.TrimRight(word, "abcdefghijklmnopqrstuvwxyz")); capitals > 2 && capitals < len(word) {
+			n = append(n, strings.ToLower(word[:capitals-1]))
+			word = word[capitals-1:]
+		}
+		n = append(n, singular(strings.ToLower(word)))
+	}
+	return n
+}
+
+func singular(word string) string {
+	switch {
+	case len(word) < 4 || strings.HasSuffix(word, "ss") || strings.HasSuffix(word, "us") || word == "series":
+		return word
+	case strings.HasSuffix(word, "ies"):
+		return strings.TrimSuffix(word, "ies") + "y"
+	}
+	return strings.TrimSuffix(word, "s")
+}
+
+// A vocabulary is words that tell the rules the same thing.
+type vocabulary []string
+
+func words(text string) vocabulary { return strings.Fields(text) }
+
+// has also finds a word that has run into "id", as CQL makes userid of userId.
+func (v vocabulary) has(word string) bool {
+	return slices.Contains(v, word) || slices.Contains(v, strings.TrimSuffix(word, "id"))
+}
+
+func (n name) mentions(v vocabulary) bool { return slices.ContainsFunc(n, v.has) }
+
+// suffixes say how a thing is given, not what it is.
+var suffixes = words("id uuid guid key pk nr no num number idx index name code utc str start")
+
+// head returns the word that says what is named: a slot_machine is a machine, and a partition_nr a partition.
+func (n name) head() string {
+	for i, word := range slices.Backward(n) {
+		if i == 0 || !slices.Contains(suffixes, word) {
+			return word
+		}
+	}
+	return ""
+}
+
+func (n name) is(v vocabulary) bool { return v.has(n.head()) }
+
+func (n name) last() string {
+	if len(n) == 0 {
+		return ""
+	}
+	return n[len(n)-1]
+}
+
+// identifies reports whether the name is that of an identifier, such as id or commentid.
+func (n name) identifies() bool { return strings.HasSuffix(n.last(), "id") }
+
+var (
+	calendar = words("year quarter month week day date hour minute")
+	// divisions are how an application cuts a series up for itself.
+	divisions = words("bucket partition segment chunk period window slot epoch timeslot")
+	// datePattern matches the likes of yyyymmdd and ymd.
+	datePattern = regexp.MustCompile(`^(y{2,4}m{2}.*|ymd?h?|mm|dd)$`)
+
+	machines = words("sensor device machine meter station host server node vehicle truck car probe gateway thing metric symbol ticker instrument")
+	// Several happenings can come at once, where a device's measurements come in turn.
+	happenings = words("event log tick trade quote message click view activity alert")
+	streams    = slices.Concat(happenings, words("reading metric measurement sample telemetry price series timeseries stream signal"))
+	people     = words("user username customer author member person patient employee student player owner email")
+	// works are what people make one at a time.
+	works = words("comment review reply thread post feedback rating order invoice booking reservation session audit auditlog")
+	// occasions come to an end, and so does the partition of one.
+	occasions = words("job run build execution update deployment trace span session request transaction order trip journey ride flight shipment game match")
+	deadlines = words("expire expiry expiration deadline due when scheduled")
+)
+
+// isBucket reports whether a part of a partition key closes its partitions, by time or by count.
+func (n name) isBucket() bool {
+	head := n.head()
+	switch {
+	case len(n) == 0 || slices.Contains(n, "birth") || n.last() == "name":
+		return false
+	case slices.Contains(n, "of"): // A day_of_week comes round again.
+		return false
+	case strings.HasSuffix(head, "ed"): // date_created
+		head = n[0]
+	}
+	return calendar.has(head) || divisions.has(head) || datePattern.MatchString(head) ||
+		n[0] == "bucket" || strings.HasSuffix(head, "bucket") || strings.HasSuffix(head, "partition")
+}
+
+// A pace is what adds rows to a partition that is ordered by time.
+type pace int
+
+const (
+	unknownPace pace = iota
+	// A program adds them, and does not stop.
+	machinePace
+	// People add them by hand, or they end with the job, trip or order that the partition is about.
+	limitedPace
+)
+
+// paceOf judges by the name of a table, and those of its partition key.
+func paceOf(table string, partition []string) pace {
+	subject := nameOf(table)
+	if by := slices.Index(subject, "by"); by > 0 {
+		subject = subject[:by]
+	}
+	keyIs := func(v vocabulary) bool {
+		return slices.ContainsFunc(partition, func(key string) bool { return nameOf(key).is(v) })
+	}
+	switch {
+	case keyIs(occasions), subject.mentions(works) && !subject.mentions(streams), slices.Contains(subject, "audit"):
+		return limitedPace
+	case keyIs(machines), subject.mentions(streams):
+		return machinePace
+	case keyIs(people):
+		return limitedPace
+	}
+	return unknownPace
+}
