@@ -22,8 +22,8 @@ def node(serve):
         yield started
 
 
-def orders_on(node):
-    session = boto3.Session("any", "any", region_name="eu-west-1")
+def orders_on(node, key="any"):
+    session = boto3.Session(key, "any", region_name="eu-west-1")
     return session.resource("dynamodb", endpoint_url=node.dynamo_url).create_table(
         TableName="orders",
         BillingMode="PAY_PER_REQUEST",
@@ -52,6 +52,24 @@ def test_boto3(node):
     found = table.get_item(Key={"id": 99})
     assert found["Item"] == {"id": 99}
     assert found["ResponseMetadata"]["RetryAttempts"] == 2
+
+
+def test_a_failure_keeps_to_its_namespace_and_ends_with_a_restore(serve):
+    with serve("--in-memory", "--test-controls", "--dynamo-namespaces") as node:
+        tables = [orders_on(node, key) for key in ("ann", "bob", "eve")]
+        control(node, "save", namespace="ann")
+        for key in ("ann", "bob"):
+            control(node, "fail", failure="stale-read", count=9, table="orders", namespace=key)
+
+        def counts_after_put(number):
+            for table in tables:
+                table.put_item(Item={"id": number})
+            return [table.scan()["Count"] for table in tables]
+
+        assert counts_after_put(1) == [0, 0, 1]
+        control(node, "restore", namespace="ann")
+        assert counts_after_put(2) == [1, 0, 2]
+        assert [(f["namespace"], f["struck"]) for f in control(node, "failures")["waiting"]] == [("bob", 2)]
 
 
 def test_python_driver(node):
