@@ -43,7 +43,7 @@ type handover struct {
 // notForTestNodes are the flags of serve that make no sense for a lone node in memory.
 var notForTestNodes = []string{
 	"data", "in-memory", "sync", "accept-data-loss", "test-controls",
-	"peer-port", "join", "found", "replace", "cluster-secret-file", "hint-window", "repair-interval", "repair-rate", "dynamo-drain",
+	"peer-port", "hold-level", "join", "found", "replace", "cluster-secret-file", "hint-window", "repair-interval", "repair-rate", "dynamo-drain",
 	"tls-cert", "tls-key", "tls-client-ca",
 }
 
