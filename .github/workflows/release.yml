@@ -20,7 +20,17 @@ jobs:
         with: { fetch-depth: 0 }
       - uses: actions/setup-go@v5
         with: { go-version: 1.26.x }
+      - uses: actions/setup-java@v4
+        with: { distribution: temurin, java-version: "17" }
+      - uses: actions/setup-python@v5
+        with: { python-version: "3.13" }
+      - run: pip install --requirement packaging/requirements.txt
       - uses: goreleaser/goreleaser-action@v6
         with: { args: release --clean }
         env:
           GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}
+      # GoReleaser has no step that follows all builds, and the npm package and the jar need every binary.
+      - run: packaging/packages.py --release dist
+      - run: gh release upload "$GITHUB_REF_NAME" dist/packages/*
+        env:
+          GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}
