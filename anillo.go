@@ -32,6 +32,7 @@ import (
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/testcontrol"
 	"github.com/anillodb/anillo/internal/testcontrol/isolation"
+	"github.com/anillodb/anillo/internal/tools/definitions"
 	"github.com/anillodb/anillo/internal/vfs"
 )
 
@@ -58,6 +59,8 @@ type Node struct {
 	cql         *cql.Server
 	dynamo      *dynamo.Server
 
+	// awaitingArchive has the tables of Init whose point-in-time recovery is still to be enabled.
+	awaitingArchive []*definitions.Table
 	// drainEnds is when a node that is closing stops taking DynamoDB requests.
 	drainEnds time.Time
 
@@ -93,6 +96,7 @@ func OpenContext(ctx context.Context, config Config) (*Node, error) {
 		n.createSuperuser,
 		n.initialize,
 		n.startBackups,
+		n.enableRecovery,
 		n.serveDynamo,
 		n.serveCQL,
 		n.reportReady,

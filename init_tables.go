@@ -46,9 +46,32 @@ func (n *Node) loadTables(ctx context.Context, tables []*definitions.Table, resu
 		if err != nil {
 			return err
 		}
-		if created {
-			n.config.Logger.Info("loaded a DynamoDB table", "table", table.Name, "at", table.Position.String())
+		if !created {
+			continue
+		}
+		n.config.Logger.Info("loaded a DynamoDB table", "table", table.Name, "at", table.Position.String())
+		if table.PointInTimeRecovery && n.backups.Archives() {
+			n.awaitingArchive = append(n.awaitingArchive, table)
+		} else if err := loader.EnableRecovery(ctx, table); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// enableRecovery needs a round of archiving, which no node begins until Init is done. So a
+// failure cannot be left for the next start, and the node says what to do and goes on.
+func (n *Node) enableRecovery(ctx context.Context) error {
+	report := func(err error) bool {
+		n.config.Logger.Error("point-in-time recovery is off: turn it on with UpdateContinuousBackups", "error", err)
+		return true
+	}
+	for _, table := range n.awaitingArchive {
+		loader := definitions.Loader{Call: n.dynamo.Local().Call, GoOn: report}
+		if err := loader.EnableRecovery(ctx, table); err != nil {
+			return err
+		}
+	}
+	n.awaitingArchive = nil
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
@@ -121,4 +122,10 @@ func TestInitKeepsGoingPastTablesAndItems(t *testing.T) {
 	}
 	config.InitKeepGoing = true
 	expectOfTable(t, open(t, config), "Scan", "dev-users", `"Count":3`)
+}
+
+func TestInitEnablesRecoveryOnANodeThatArchives(t *testing.T) {
+	backup := anillo.BackupConfig{Repo: t.TempDir(), Passphrase: "x", Archive: time.Hour}
+	node := open(t, anillo.Config{Dir: t.TempDir(), Init: initFolder(t), Backup: backup})
+	expectOfTable(t, node, "DescribeContinuousBackups", "dev-users", `"PointInTimeRecoveryStatus":"ENABLED"`)
 }

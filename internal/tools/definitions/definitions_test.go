@@ -93,7 +93,7 @@ func TestAFileMayBeSavedInManyWays(t *testing.T) {
 	}
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
-	zipper.Write([]byte(simpleTable))
+	_, _ = zipper.Write([]byte(simpleTable))
 	zipper.Close()
 	for name, content := range map[string]string{
 		"bom.yaml": "\ufeff" + simpleTable, "crlf.YML": strings.ReplaceAll(simpleTable, "\n", "\r\n"), "cr.yml": strings.ReplaceAll(simpleTable, "\n", "\r"),

@@ -101,12 +101,13 @@ func parse(path string, text []byte) ([]*tree.Node, error) {
 	if !bytes.Contains(text, []byte("\n")) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
-	if start := bytes.TrimSpace(text); !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
+	start := bytes.TrimSpace(text)
+	if !slices.Contains(jsonExtensions, extension(path)) && !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
 		return tree.ParseYAML(path, text)
 	}
 	values, err := tree.ParseJSON(path, text)
 	// CloudFormation reads JSON as YAML, and so allows a comma at the end of a list.
-	if err != nil && (slices.Contains(yamlExtensions, extension(path)) || bytes.Contains(text, []byte(`"AWS::`))) {
+	if err != nil && (slices.Contains(yamlExtensions, extension(path)) || bytes.Contains(text, []byte("AWS::"))) {
 		if documents, asYAML := tree.ParseYAML(path, text); asYAML == nil {
 			return documents, nil
 		}

@@ -61,24 +61,27 @@ func (l *Loader) failed(ctx context.Context, err error) error {
 type request map[string]any
 
 // configure sets what CreateTable has no members for.
-func (l *Loader) configure(ctx context.Context, t *Table, existed bool) error {
-	for _, step := range []struct {
-		wanted            bool
-		operation, member string
-		value             any
-	}{
-		{t.TTL != "" && (!existed || !l.expires(ctx, t)), "UpdateTimeToLive", "TimeToLiveSpecification", request{"Enabled": true, "AttributeName": t.TTL}},
-		{t.PointInTimeRecovery, "UpdateContinuousBackups", "PointInTimeRecoverySpecification", request{"PointInTimeRecoveryEnabled": true}},
-		{t.ContributorInsights, "UpdateContributorInsights", "ContributorInsightsAction", "ENABLE"},
-	} {
-		if !step.wanted {
-			continue
-		}
-		if _, err := l.call(ctx, step.operation, request{"TableName": t.Name, step.member: step.value}); err != nil {
-			if err := l.failed(ctx, t.Errorf("%s of the table %s: %w", step.operation, t.Name, err)); err != nil {
-				return err
-			}
-		}
+func (l *Loader) configure(ctx context.Context, t *Table, existed bool) (err error) {
+	if t.TTL != "" && (!existed || !l.expires(ctx, t)) {
+		err = l.update(ctx, t, "UpdateTimeToLive", "TimeToLiveSpecification", request{"Enabled": true, "AttributeName": t.TTL})
+	}
+	if t.ContributorInsights && err == nil {
+		err = l.update(ctx, t, "UpdateContributorInsights", "ContributorInsightsAction", "ENABLE")
+	}
+	return err
+}
+
+// EnableRecovery turns point-in-time recovery on, if the table asks for it. Load does not, since it may have to wait for a backup.
+func (l *Loader) EnableRecovery(ctx context.Context, t *Table) error {
+	if !t.PointInTimeRecovery {
+		return nil
+	}
+	return l.update(ctx, t, "UpdateContinuousBackups", "PointInTimeRecoverySpecification", request{"PointInTimeRecoveryEnabled": true})
+}
+
+func (l *Loader) update(ctx context.Context, t *Table, operation, member string, value any) error {
+	if _, err := l.call(ctx, operation, request{"TableName": t.Name, member: value}); err != nil {
+		return l.failed(ctx, t.Errorf("%s of the table %s: %w", operation, t.Name, err))
 	}
 	return nil
 }
