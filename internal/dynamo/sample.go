@@ -28,7 +28,7 @@ const (
 func (s *Server) SampleTables(ctx context.Context) (tables []*advice.ItemTable, unread []string) {
 	ctx, cancel := context.WithTimeout(ctx, sampleTime)
 	defer cancel()
-	for _, t := range s.allTables() {
+	for _, t := range s.allTables.Members() {
 		described, err := s.sampleTable(ctx, t)
 		if err != nil && !slices.Contains(unread, t.Name) {
 			unread = append(unread, t.Name)
@@ -36,15 +36,6 @@ func (s *Server) SampleTables(ctx context.Context) (tables []*advice.ItemTable, 
 		tables = append(tables, described)
 	}
 	return tables, unread
-}
-
-func (s *Server) allTables() (tables []*catalog.Table) {
-	for _, name := range s.store.Catalog.Names() {
-		if t := s.store.Catalog.Table(name); t != nil {
-			tables = append(tables, t)
-		}
-	}
-	return tables
 }
 
 // sampleTable returns a description even with an error.

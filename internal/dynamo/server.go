@@ -78,6 +78,7 @@ type Server struct {
 	jobs        *jobs.Runner
 	auth        *auth.Authority
 	tracker     *insight.Tracker
+	allTables   *catalog.Selection[catalog.Table] // of every namespace
 	throttle    *capacity.Throttle
 	collections capacity.Collections
 	cors        bool
@@ -99,6 +100,7 @@ func New(c Config) *Server {
 		collections: capacity.Collections{Store: c.Store, Now: c.Now, Limit: capacity.MaxCollectionBytes}, enter: c.EnterNamespace, logger: c.Logger,
 	}
 	s.stopping = make(chan struct{})
+	s.allTables = c.Store.Catalog.SelectTables(func(*catalog.Table) bool { return true })
 	if c.Throttle {
 		s.throttle = capacity.NewThrottle(c.Now)
 	}

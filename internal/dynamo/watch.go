@@ -56,10 +56,10 @@ func (c *call) track(r insight.Request, partition item.Value, weight int) {
 // DescribePartition returns the name of a partition's table or index, and its key as PartiQL
 // would give it. Both are empty if it is not a partition of this API.
 func (s *Server) DescribePartition(p insight.Partition) (table, key string) {
-	for _, name := range s.store.Catalog.Names() {
-		t := s.store.Catalog.Table(name)
-		if t == nil {
-			continue
+	for _, t := range s.allTables.Members() {
+		name := t.Name
+		if t.Namespace != "" {
+			name = t.Namespace + ":" + name
 		}
 		if t.ID == p.Table {
 			return name, describePartition(t.Keys, p)

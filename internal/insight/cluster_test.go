@@ -38,11 +38,16 @@ func session(t *testing.T, node *anillo.Node, level coordinator.Consistency) fun
 // dynamo sends a request of the DynamoDB API, and decodes the reply into result unless that is nil.
 func dynamo(t *testing.T, node *anillo.Node, operation, body string, result any) {
 	t.Helper()
+	dynamoAs(t, node, "test", operation, body, result)
+}
+
+func dynamoAs(t *testing.T, node *anillo.Node, accessKey, operation, body string, result any) {
+	t.Helper()
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+node.DynamoAddr(), strings.NewReader(body))
 	req.Close = true
 	req.Header.Set("Content-Type", "application/x-amz-json-1.0")
 	req.Header.Set("X-Amz-Target", "DynamoDB_20120810."+operation)
-	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=test/20300101/local/dynamodb/aws4_request, SignedHeaders=host, Signature=0")
+	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+accessKey+"/20300101/local/dynamodb/aws4_request, SignedHeaders=host, Signature=0")
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
+	"github.com/anillodb/anillo/internal/admin"
 	"github.com/anillodb/anillo/internal/insight/advice"
 )
 
@@ -98,6 +99,20 @@ func TestDynamoDBTablesAreJudgedLive(t *testing.T) {
 	dynamo(t, nodes[0], "TagResource", `{"ResourceArn": "`+described.Table.TableArn+`", "Tags": [{"Key": "anillo:waive:scan", "Value": "a report"}]}`, nil)
 	if after, report := findings(t, nodes[0]); !slices.Equal(after, slices.Delete(found, 1, 2)) {
 		t.Errorf("after the fixes and a waiver: %+v", report)
+	}
+}
+
+func TestEveryNamespaceIsJudged(t *testing.T) {
+	node := anillotest.New(t, anillotest.Namespaces())
+	for _, worker := range []string{"w1", "w2", "w3"} {
+		dynamoAs(t, node, worker, "CreateTable", strings.ReplaceAll(ticketsTable, "topic", "status"), nil)
+	}
+	if found, report := findings(t, node); !slices.Equal(found, []string{"Tickets/byTopic few-values"}) || !strings.Contains(report.Findings[0].Evidence, "3 namespaces") {
+		t.Errorf("got %+v", report)
+	}
+	dynamoAs(t, node, "w2", "GetItem", `{"TableName": "Tickets", "Key": {"deskId": {"S": "d"}, "n": {"N": "1"}}}`, nil)
+	if keys := get[admin.HotKeys](t, node, "/api/hot").Keys; len(keys) != 1 || keys[0].Table != "w2:Tickets" {
+		t.Errorf("the hot keys are %+v", keys)
 	}
 }
 

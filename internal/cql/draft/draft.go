@@ -138,6 +138,8 @@ func (d *Draft) add(at Place, text string) (err error) {
 		if with, ok := s.Change.(*syntax.SetProperties); ok {
 			with.Properties = d.acceptedOptions(at, s.Table, with.Properties)
 		}
+	case *syntax.CreateIndex:
+		return d.defineWith(s, s.Properties)
 	case *syntax.CreateType:
 		err = d.assume(cmp.Or(s.Type.Keyspace, d.current()))
 	}
@@ -191,6 +193,11 @@ func (d *Draft) defineKeyspace(stmt syntax.Statement, properties []syntax.Proper
 			d.learnDatacenters(p.Map)
 		}
 	}
+	return d.defineWith(stmt, properties)
+}
+
+// defineWith is define for a statement that a foreign option may be the undoing of.
+func (d *Draft) defineWith(stmt syntax.Statement, properties []syntax.Property) error {
 	err := d.define(stmt)
 	if err != nil && slices.ContainsFunc(properties, isForeignOption) {
 		return foreignError{err}

@@ -21,6 +21,7 @@ func TestARefusedStatementIsReportedAndTheRestJudged(t *testing.T) {
 			"SELECT twice(v) FROM t WHERE k = ?;" + series: "2+",
 		table + ";\nCREATE CUSTOM INDEX ON t (v) USING 'org.apache.cassandra.index.sasi.SASIIndex';\n" +
 			"SELECT * FROM t WHERE v = ? ALLOW FILTERING;\nSELECT * FROM t WHERE v LIKE 'a%';" + series: "2 4",
+		table + ";\nCREATE INDEX ON t (v) WITH transactions = {'enabled': false};" + series:    "2",
 		table + ";\nCREATE SEARCH INDEX ON t;\nSELECT * FROM t WHERE solr_query = ?;" + series: "2 3",
 		table + ";\nALTER TABLE t WITH nodesync = {'enabled': 'true'};" + series:               "2",
 

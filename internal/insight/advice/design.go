@@ -47,8 +47,9 @@ func (t *table) addBucket(d *design, p period) {
 func (t *table) rekeyed(d design) string {
 	judged := func() *table {
 		return &table{in: t.in, usage: t.usage, copiesSeries: t.series(), Table: &schema.Table{
-			Keyspace: t.Keyspace, Name: t.Name + "_" + d.suffix, Columns: t.Columns, Regular: without(t.Regular, slices.Concat(d.partition, d.clustering)),
+			Keyspace: t.Keyspace, Name: t.Name + "_" + d.suffix, Columns: t.Columns,
 			PartitionKey: d.partition, Clustering: d.clustering, Options: t.Options,
+			Regular: without(t.Columns, slices.Concat(d.partition, d.clustering, t.keptStatic(d))),
 		}}
 	}
 	if buckets := only(t.PartitionKey, isBucket); judged().unbounded() && len(buckets) > 0 {
@@ -60,6 +61,8 @@ func (t *table) rekeyed(d design) string {
 	if judged().collides() {
 		id := t.newColumn("event_id", schema.UUID)
 		d.clustering, d.duties = with(d.clustering, id), append(d.duties, fmt.Sprintf("Give each event a new %s.", id.Name))
+	} else if judged().byTimestampAlone() {
+		d.duties = append(d.duties, "Two rows of one millisecond overwrite each other. If that can happen here, end the key with a uuid.")
 	}
 	if d.others = t.Columns; t.ttl() > 0 {
 		d.options = append(d.options, fmt.Sprint("default_time_to_live = ", t.Options.DefaultTTL))
@@ -70,6 +73,14 @@ func (t *table) rekeyed(d design) string {
 	return t.create(d)
 }
 
+// keptStatic returns the static columns, unless the design mixes the rows of several partitions.
+func (t *table) keptStatic(d design) []*schema.Column {
+	if len(d.clustering) == 0 || len(without(t.PartitionKey, d.partition)) > 0 {
+		return nil
+	}
+	return t.Static
+}
+
 func (t *table) create(d design) string {
 	var text strings.Builder
 	for _, duty := range d.duties {
@@ -77,10 +88,9 @@ func (t *table) create(d design) string {
 	}
 	fmt.Fprintf(&text, "CREATE TABLE %s.%s (\n", syntax.Quote(t.Keyspace), syntax.Quote(t.newName(d.suffix)))
 	key := slices.Concat(d.partition, d.clustering)
-	samePartitions := len(d.clustering) > 0 && len(without(t.PartitionKey, d.partition)) == 0
 	for _, c := range with(key, d.others...) {
 		fmt.Fprintf(&text, "    %s %s", syntax.Quote(c.Name), c.Type)
-		if c.Kind == schema.StaticColumn && samePartitions && !slices.Contains(key, c) {
+		if slices.Contains(t.keptStatic(d), c) && !slices.Contains(key, c) {
 			text.WriteString(" static")
 		}
 		text.WriteString(",\n")

@@ -31,7 +31,6 @@ var (
 	spellings = words("gsi index by key pk str utc bucket")
 	// Tables of summaries are small, and seldom written.
 	summaries = words("type kind config configuration setting lookup catalog usage cost summary total stat report")
-	moments   = words("time timestamp ts at datetime date epoch created")
 )
 
 // eachPartitionKey applies a rule to the partition key of the table, and to that of each global index.
@@ -132,7 +131,7 @@ func dateKey(t *items) []Finding {
 		switch {
 		case s.items == 0 && namesToday(n):
 			return fmt.Sprintf("The partition key is %q. Going by that name, items that are written together share it.", attribute)
-		case s.arePeriods() && (namesToday(n) || n.mentions(placeholders) || n.isBucket() && len(n) == 1):
+		case s.arePeriods() && (namesToday(n) || s.items > 1 && (n.mentions(placeholders) || n.isBucket() && len(n) == 1)):
 			return fmt.Sprintf("The partition key %q is a date throughout %s: %s.", attribute, t.sampled(s), s.shown())
 		}
 		return ""
@@ -188,9 +187,4 @@ func (t *items) expectedGrowth() string {
 		return fmt.Sprintf("Each item has a new %q, %q has no time bucket, and there is no TTL.", sort.Name, key)
 	}
 	return ""
-}
-
-func namesMoment(attribute string) bool {
-	n := nameOf(attribute)
-	return n.is(moments) && !n.mentions(deadlines)
 }

@@ -54,7 +54,15 @@ func (t *items) indexFor(p insight.Pages, f Finding) Finding {
 	case !p.Scan:
 		x.Partition = source.Partition
 		x.Sort = []Attribute{wanted}
-	case p.Equal && !namesKind(wanted.Name) && !namesToday(nameOf(wanted.Name)):
+		if len(source.Partition) == 1 && namesCrowdedKey(source.Partition[0].Name) {
+			key, duty := shardedKey(source)
+			x.Partition = []Attribute{key}
+			duties = append(duties, duty)
+		}
+		if len(source.Sort) > 0 {
+			duties = append(duties, fmt.Sprintf("If the query needs the order of %q too, key the index by an attribute that joins the two.", source.Sort[0].Name))
+		}
+	case p.Equal && !namesCrowdedKey(wanted.Name):
 		x.Partition = []Attribute{wanted}
 	default:
 		x.Partition = []Attribute{{"shard", "N"}}
@@ -63,12 +71,22 @@ func (t *items) indexFor(p insight.Pages, f Finding) Finding {
 			x.Sort = []Attribute{wanted}
 		}
 	}
-	if existing := t.indexKeyedAs(x); existing != nil {
-		f.Fix = commented(append(duties, fmt.Sprintf("The index %s already has the keys for this.", existing.Name)))
-		return f
+	existing := slices.IndexFunc(t.Indexes, func(other *ItemIndex) bool { return other.serves(x) })
+	switch {
+	case t.serves(x):
+		f.Fix = commented([]string{"Query the table itself, which has the keys for this."})
+		f.Afterwards = forgetting
+	case existing >= 0:
+		f.Fix = commented(append(duties, fmt.Sprintf("The index %s already has the keys for this.", t.Indexes[existing].Name)))
+	default:
+		f.Fix = commented(duties, t.createIndex(x))
 	}
-	f.Fix = commented(duties, t.createIndex(x))
 	return f
+}
+
+// namesCrowdedKey reports whether an attribute, as a partition key, would bring a finding of its own.
+func namesCrowdedKey(attribute string) bool {
+	return namesKind(attribute) || namesToday(nameOf(attribute))
 }
 
 // keysOf returns the keys of an index, or the table's.
@@ -79,11 +97,7 @@ func (t *items) keysOf(index string) *ItemKeys {
 	return &t.ItemKeys
 }
 
-func (t *items) indexKeyedAs(wanted *ItemIndex) *ItemIndex {
-	for _, x := range t.Indexes {
-		if slices.Equal(x.Partition, wanted.Partition) && (wanted.Sort == nil || slices.Equal(x.Sort, wanted.Sort)) {
-			return x
-		}
-	}
-	return nil
+// serves reports whether the keys can answer what the wanted index is for.
+func (k *ItemKeys) serves(wanted *ItemIndex) bool {
+	return slices.Equal(k.Partition, wanted.Partition) && (wanted.Sort == nil || slices.Equal(k.Sort, wanted.Sort))
 }

@@ -65,6 +65,7 @@ func TestRulesOnDynamoDBKeys(t *testing.T) {
 		"many states":         {table: indexed("state", 1, strings.Fields("AL AK AZ AR CA CO CT DE FL GA HI")...)},
 		"constants":           {table: indexed("GSI1PK", 2, "STATUS#open", "SHIPPED"), want: "few-values"},
 		"a model's few users": {table: indexed("GSI1PK", 9, "USER#ana", "USER#raj")},
+		"a model's airports":  {table: indexed("GSI1PK", 5, "LIM", "MAD")},
 		"few colours":         {table: indexed("colour", 100, "red", "blue"), live: true, want: "few-values"},
 		"too few to tell":     {table: indexed("colour", 20, "red", "blue"), live: true},
 		"a test's tenants":    {table: indexed("tenantId", 100, "a", "b"), live: true},
@@ -121,6 +122,22 @@ func TestWorkersCopiesShareAFindingAndNotTheirCounts(t *testing.T) {
 	}
 	if r := judge(in); ruleNames(r) != "few-values" || !strings.Contains(r.Findings[0].Evidence, "100 namespaces") || len(r.Notes) != 1 {
 		t.Errorf("got %+v", r)
+	}
+}
+
+func TestTheIndexForARequestHasNoCrowdedKey(t *testing.T) {
+	for shape, want := range map[insight.PageShape]string{
+		{Scan: true, Attribute: "email", Type: "S", Equal: true}:  `[{"AttributeName":"email","KeyType":"HASH"}]`,
+		{Scan: true, Attribute: "status", Type: "S", Equal: true}: `{"AttributeName":"shard","KeyType":"HASH"},{"AttributeName":"status","KeyType":"RANGE"}`,
+		{Scan: true, Attribute: "id", Type: "S", Equal: true}:     "Query the table itself",
+		{Index: "gsi", Attribute: "paid"}:                         `{"AttributeName":"statusShard","KeyType":"HASH"},{"AttributeName":"paidMatch","KeyType":"RANGE"}`,
+	} {
+		in := Input{Live: true, Usage: new(insight.Usage), Items: []*ItemTable{indexed("status", 0)}}
+		shape.Table = "Orders"
+		in.Usage.AddPages(insight.Pages{PageShape: shape, Runs: minRuns, Read: 5000})
+		if r := judge(in); !slices.ContainsFunc(r.Findings, func(f Finding) bool { return strings.Contains(f.Fix, want) }) {
+			t.Errorf("%+v: got %+v", shape, r.Findings)
+		}
 	}
 }
 

@@ -90,8 +90,15 @@ var (
 	works = words("comment review reply thread post feedback rating order invoice booking reservation session audit auditlog")
 	// occasions come to an end, and so does the partition of one.
 	occasions = words("job run build execution update deployment trace span session request transaction order trip journey ride flight shipment game match")
+	moments   = words("time timestamp ts at on datetime date epoch created")
 	deadlines = words("expire expiry expiration deadline due when scheduled")
 )
+
+// namesMoment reports whether a name is that of the time at which something is written.
+func namesMoment(identifier string) bool {
+	n := nameOf(identifier)
+	return n.is(moments) && !n.mentions(deadlines)
+}
 
 // isBucket reports whether a part of a partition key closes its partitions, by time or by count.
 func (n name) isBucket() bool {
@@ -130,6 +137,8 @@ func paceOf(table string, partition []string) pace {
 	}
 	switch {
 	case keyIs(occasions), subject.mentions(works) && !subject.mentions(streams), slices.Contains(subject, "audit"):
+		return limitedPace
+	case keyIs(people) && slices.Contains(subject, "message"): // A person's mailbox, unlike a channel.
 		return limitedPace
 	case keyIs(machines), subject.mentions(streams):
 		return machinePace

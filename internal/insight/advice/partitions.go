@@ -29,9 +29,16 @@ var periods = []period{{"year", year}, {"month", month}, {"week", week}, {"day",
 
 func (t *table) unbounded() bool {
 	_, bucketed := t.bucket()
-	// A counter for each day is the very summary that a long series should be kept as.
-	summary := t.IsCounter() && t.daily()
-	return t.series() && !bucketed && !summary && !t.keptWhole() && (t.ttl() == 0 || t.ttl() > shortTTL)
+	// Counters are the very summary that a long series should be kept as: many writes add to one small row.
+	return t.series() && !bucketed && !t.IsCounter() && !t.keptWhole() && t.rowLife() > shortTTL
+}
+
+// rowLife is how long a row is kept. The TTL of writes that give their own is not known, and is taken to be short.
+func (t *table) rowLife() time.Duration {
+	if 2*t.usage.Expiring > t.usage.Writes.Total() {
+		return cmp.Or(t.ttl(), shortTTL)
+	}
+	return cmp.Or(t.ttl(), horizon)
 }
 
 func unboundedPartition(t *table) []Finding {
@@ -90,7 +97,7 @@ func (t *table) projected(p Partition) float64 {
 	if t.moment() == nil || t.IsCounter() || t.ends() {
 		life = 0
 	}
-	return max(float64(p.Bytes), p.Growth*min(life, cmp.Or(t.ttl(), life)).Seconds())
+	return max(float64(p.Bytes), p.Growth*min(life, t.rowLife()).Seconds())
 }
 
 // ends reports whether a partition is about one job, trip or the like, and so stops growing by itself.
@@ -141,21 +148,21 @@ func largePartition(t *table) []Finding {
 	return []Finding{f}
 }
 
-func (t *table) collides() bool {
+// byTimestampAlone reports whether nothing but the time of writing tells the rows of a series apart.
+func (t *table) byTimestampAlone() bool {
 	if len(t.Clustering) != 1 || t.Clustering[0].Type.Kind != schema.KindTimestamp || !t.series() {
 		return false
 	}
 	// A counter's updates add up, and a column such as hour or window_start means one row for each.
-	if n := nameOf(t.Clustering[0].Name); t.IsCounter() || n.isBucket() || n.last() == "start" {
-		return false
-	}
-	return !t.oneSource()
+	n := nameOf(t.Clustering[0].Name)
+	return !t.IsCounter() && !n.isBucket() && n.last() != "start"
 }
 
-// oneSource reports whether a partition holds the measurements of one device, which takes one at a time.
-func (t *table) oneSource() bool {
-	device := slices.ContainsFunc(t.PartitionKey, func(c *schema.Column) bool { return nameOf(c.Name).is(machines) })
-	return device && slices.ContainsFunc(t.Regular, isNumber) && !nameOf(t.Name).mentions(happenings)
+// collides also looks for a sign that a partition has several writers. One device, or one job, writes its rows in turn.
+func (t *table) collides() bool {
+	hasOwnID := func(c *schema.Column) bool { return nameOf(c.Name).identifies() }
+	oneSource := slices.ContainsFunc(t.PartitionKey, func(c *schema.Column) bool { return nameOf(c.Name).is(machines) })
+	return t.byTimestampAlone() && (nameOf(t.Name).mentions(happenings) || !oneSource && slices.ContainsFunc(t.Regular, hasOwnID))
 }
 
 func timestampCollision(t *table) []Finding {

@@ -87,6 +87,9 @@ var cases = []struct {
 		keyed("devices", "user_id uuid", "at timestamp"),
 		keyed("comments_by_video", "videoid uuid", "at timeuuid"),
 		keyed("events", "trip_id uuid", "at timestamp"),
+		keyed("messages", "username text", "at timeuuid"),
+		keyed("notices", "team uuid", "id timeuuid"),
+		series + "; INSERT INTO t (k, at) VALUES (?, ?) USING TTL ?",
 		keyed("tokens", "k text", "expires timestamp, n int"),
 	}},
 	{"unbounded-partition", keyed("t", "host text", "kind text, at timeuuid"), "((host, day), kind, at)", []string{
@@ -99,10 +102,11 @@ var cases = []struct {
 		"CREATE TABLE t (sensor text, day date, at timestamp, celsius float, PRIMARY KEY ((sensor, day), at))",
 		keyed("events", "k text, day date", "window_start timestamp"),
 	}},
-	{"timestamp-collision", strings.Replace(daily, "timeuuid", "timestamp", 1) + " WITH CLUSTERING ORDER BY (at DESC)", "(at DESC, event_id ASC)", []string{
+	{"timestamp-collision", strings.Replace(daily, "timeuuid", "timestamp, shop_id int", 1) + " WITH CLUSTERING ORDER BY (at DESC)", "(at DESC, event_id ASC)", []string{
 		daily,
-		"CREATE TABLE t (day date, at timestamp, n counter, PRIMARY KEY (day, at))",
-		"CREATE TABLE t (day date, hour timestamp, mean double, PRIMARY KEY (day, hour))",
+		strings.Replace(daily, "timeuuid", "timestamp", 1),
+		"CREATE TABLE events (day date, at timestamp, n counter, PRIMARY KEY (day, at))",
+		"CREATE TABLE events (day date, hour timestamp, mean double, PRIMARY KEY (day, hour))",
 	}},
 	{"null-writes", plain + "INSERT INTO t (k, c, v) VALUES (?, ?, null)", "INSERT INTO app.t (k, c, ", []string{plain + write}},
 	{"queue", daily + ";" + take + "SELECT v FROM t WHERE k = ? AND day = ? AND at < now() LIMIT 1", "AND at <= ?", []string{
@@ -170,10 +174,10 @@ func TestRulesOnFiles(t *testing.T) {
 }
 
 func TestOneTableMendsATimeSeries(t *testing.T) {
-	report := advise(t, "CREATE TABLE t (k text, at timestamp, PRIMARY KEY (k, at)) WITH default_time_to_live = 2592000; CREATE TABLE t_by_day (k int PRIMARY KEY)")
+	report := advise(t, "CREATE TABLE log (k text, at timestamp, PRIMARY KEY (k, at)) WITH default_time_to_live = 2592000; CREATE TABLE log_by_day (k int PRIMARY KEY)")
 	want := `-- Set day to the start of the row's day, and read the buckets that a range covers.
 -- Give each event a new event_id.
-CREATE TABLE app.t_by_day_2 (
+CREATE TABLE app.log_by_day_2 (
     k text,
     day date,
     at timestamp,

@@ -52,8 +52,8 @@ var (
 	timePattern = regexp.MustCompile(`(19|20)\d\d-[01]\d-[0-3]\d|(^|\D)[12]\d{9}(\d{3})?($|\D)`)
 	// periodPattern matches a month, a day or an hour, perhaps after a label.
 	periodPattern = regexp.MustCompile(`^([A-Za-z]+[#:_|-])?(19|20)\d\d([-/](0[1-9]|1[0-2])([-/][0-3]\d([T -][0-2]\d)?)?|(0[1-9]|1[0-2])[0-3]\d([0-2]\d)?)$`)
-	// constantPattern matches what a program spells out: OPEN, or IN_PROGRESS.
-	constantPattern = regexp.MustCompile(`^[A-Z][A-Z_]{2,}$`)
+	// constantPattern matches what a program spells out: OPEN, or IN_PROGRESS. A shorter word is more often the code of a place.
+	constantPattern = regexp.MustCompile(`^[A-Z][A-Z_]{3,}$`)
 )
 
 func (s *Sample) sortedByTime() bool { return s.items > 0 && 2*s.timedSorts > s.items }

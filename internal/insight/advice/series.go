@@ -129,7 +129,7 @@ func (t *table) series() bool {
 	}
 	// A time that comes after other columns is more often a detail of the key than its point.
 	m := t.moment()
-	return m == t.Clustering[0] && (m.Type.Kind != schema.KindDate || len(only(t.Clustering, isTime)) > 1)
+	return m == t.Clustering[0] && namesMoment(m.Name) && (m.Type.Kind != schema.KindDate || len(only(t.Clustering, isTime)) > 1)
 }
 
 // keptWhole reports whether the application relies on a partition as the unit of its conditional writes.
