@@ -29,6 +29,11 @@ const (
 // dynamo sends a node's DynamoDB server a request, in which ' stands for ", and decodes the
 // reply into out. An exception comes back as a *fault.Error.
 func (s *storm) dynamo(n *simulation.Node, c class, target string, out any, format string, args ...any) request {
+	return s.dynamoAs("", n, c, target, out, format, args...)
+}
+
+// dynamoAs is dynamo in the namespace of an access key, unless that is empty.
+func (s *storm) dynamoAs(key string, n *simulation.Node, c class, target string, out any, format string, args ...any) request {
 	body := fmt.Sprintf(strings.ReplaceAll(format, "'", `"`), args...)
 	_, operation, _ := strings.Cut(target, ".")
 	return s.do(n, request{class: c, what: operation + " " + body}, func(ctx context.Context) error {
@@ -38,7 +43,12 @@ func (s *storm) dynamo(n *simulation.Node, c class, target string, out any, form
 		}
 		r.Header.Set("X-Amz-Target", target)
 		w := httptest.NewRecorder()
-		s.doorsOf(n).dynamo.ServeHTTP(w, r)
+		server := s.doorsOf(n).dynamo
+		if key != "" {
+			r.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+key+"/")
+			server = s.doorsOf(n).namespaced
+		}
+		server.ServeHTTP(w, r)
 		switch {
 		case w.Code != http.StatusOK:
 			return exception(w.Body.Bytes())
@@ -75,13 +85,17 @@ func (n number) value() int64 {
 }
 
 // scanItems returns the JSON of the items of a table, or of one of its indexes, sorted.
-func (s *storm) scanItems(n *simulation.Node, table, index string, consistent bool) (items []string, r request) {
+func (s *storm) scanItems(n *simulation.Node, table, index string, consistent bool) ([]string, request) {
+	return s.scanItemsAs("", n, table, index, consistent)
+}
+
+func (s *storm) scanItemsAs(key string, n *simulation.Node, table, index string, consistent bool) (items []string, r request) {
 	how := fmt.Sprintf(`"ConsistentRead":%t`, consistent)
 	if index != "" {
 		how += fmt.Sprintf(`,"IndexName":%q`, index)
 	}
 	var out struct{ Items []json.RawMessage }
-	r = s.dynamo(n, bulk, tablesAPI+"Scan", &out, `{'TableName':%q,%s}`, table, how)
+	r = s.dynamoAs(key, n, bulk, tablesAPI+"Scan", &out, `{'TableName':%q,%s}`, table, how)
 	for _, item := range out.Items {
 		items = append(items, string(item))
 	}

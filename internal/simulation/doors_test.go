@@ -8,9 +8,12 @@ import (
 	"github.com/anillodb/anillo/internal/cql/statement"
 	"github.com/anillodb/anillo/internal/cql/system"
 	"github.com/anillodb/anillo/internal/dynamo"
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/dynamo/jobs"
 	"github.com/anillodb/anillo/internal/dynamo/store"
 	"github.com/anillodb/anillo/internal/simulation"
+	"github.com/anillodb/anillo/internal/testcontrol"
+	"github.com/anillodb/anillo/internal/testcontrol/isolation"
 )
 
 // doors are what one run of a node has above its coordinator.
@@ -19,6 +22,10 @@ type doors struct {
 	dynamo  *dynamo.Server
 	backups *node.Service
 	jobs    *jobs.Runner
+
+	// namespaced is the API again, since one with namespaces has no backups.
+	namespaced *dynamo.Server
+	isolation  *isolation.Service
 }
 
 // openDoors wires a node as the root package does.
@@ -35,6 +42,13 @@ func (s *storm) openDoors(n *simulation.Node) (closeDoors func()) {
 	d.jobs = jobs.New(jobs.Config{Cluster: n.Cluster, Catalog: items.Catalog, Backups: d.backups, Store: items, Buckets: s.files.Named(filesBucket), Logger: n.Logger})
 	d.jobs.Start()
 	d.dynamo = dynamo.New(dynamo.Config{Store: items, Backups: d.backups, Jobs: d.jobs, Now: n.Now, Logger: n.Logger})
+
+	saved, _ := s.saved.LoadOrStore(n.Name, new(isolation.Saved))
+	d.isolation = isolation.New(isolation.Config{
+		Source: testcontrol.Source{Cluster: n.Cluster, Coordinator: n.Coordinator, Deliver: items.DeliverPosted},
+		Store:  n.Replica.Store(), Controls: new(testcontrol.Controls), Saved: saved.(*isolation.Saved), MaxBytes: 1 << 30, Namespaces: true, Filling: catalog.Filling,
+	})
+	d.namespaced = dynamo.New(dynamo.Config{Store: items, EnterNamespace: d.isolation.EnterNamespace, Now: n.Now, Logger: n.Logger})
 
 	s.doors.Store(n, d)
 	return func() {

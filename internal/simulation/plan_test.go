@@ -51,6 +51,7 @@ type plan struct {
 	backups      bool
 	wideRow      bool
 	strays       bool
+	rewinds      bool
 	// holdLevel keeps the cluster below the feature level that changed moves, repairs and backups, until its first node restarts.
 	holdLevel bool
 
@@ -62,9 +63,9 @@ type plan struct {
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t, wide row: %t, strays: %t, held level: %t; "+
+	return fmt.Sprintf("%s, nodes: %d; faults: %s; one at a time: %t, distant: %t, periodic sync: %t, backups: %t, wide row: %t, strays: %t, rewinds: %t, held level: %t; "+
 		"memory: %d KiB, pages: %d rows, blocks: %d bytes, hint window: %v, repair interval: %v",
-		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups, p.wideRow, p.strays, p.holdLevel,
+		p.shape, p.nodes, faultNames(p.faults), p.oneAtATime, p.distant, p.periodicSync, p.backups, p.wideRow, p.strays, p.rewinds, p.holdLevel,
 		p.memory>>10, p.pageRows, p.blockBytes, p.hintWindow, p.repairInterval)
 }
 
@@ -119,6 +120,7 @@ func drawCluster(rng *rand.Rand) *plan {
 	p.periodicSync = p.shape != loneNode && oneIn(rng, 5)
 	p.holdLevel = oneIn(rng, 6)
 	p.strays = oneIn(rng, 2)
+	p.rewinds = !p.holdLevel && oneIn(rng, 2)
 	return p
 }
 

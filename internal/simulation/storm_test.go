@@ -91,6 +91,7 @@ type storm struct {
 	bucket    repo.Bucket        // of all nodes
 	files     *simulation.Bucket // of imports and exports
 	doors     sync.Map           // by *simulation.Node
+	saved     sync.Map           // the states of test controls, by the name of their node
 	scrubbed  sync.Map           // the runs of nodes, by *simulation.Node
 	claims    claims
 	record    record
@@ -111,12 +112,16 @@ func newStorm(c *simulation.Cluster, p *plan) *storm {
 		c.LogLevel = slog.LevelInfo
 	}
 	c.Attach = s.openDoors
-	s.workloads = []workload{
+	// It comes first, so that its namespace begins as a copy of its own table alone.
+	if p.rewinds {
+		s.workloads = append(s.workloads, &rewinds{storm: s})
+	}
+	s.workloads = append(s.workloads,
 		&registers{storm: s}, &registers{storm: s, items: true},
 		&rows{storm: s}, &counters{storm: s}, &batches{storm: s}, &lists{storm: s},
 		&leases{storm: s}, &lifetimes{storm: s}, &truncations{storm: s},
 		&item{storm: s}, &bank{storm: s}, &sessions{storm: s},
-	}
+	)
 	if p.backups {
 		restored := &restores{storm: s}
 		s.workloads = append(s.workloads, restored, &transfers{storm: s, of: restored})

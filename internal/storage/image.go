@@ -122,7 +122,8 @@ func (s *Store) Stage(ctx context.Context, epoch uint64, images map[row.TableID]
 	orphans := make(map[row.TableID][]Orphan, len(images))
 	var err error
 	for id, image := range images {
-		if len(image) > 0 && err == nil {
+		known := s.catalog.Load().tables.Get(id) != nil // the caller may be repeating itself
+		if len(image) > 0 && !known && err == nil {
 			orphans[id], err = s.writeImage(s.addUnlisted(id, epoch), image)
 		}
 	}

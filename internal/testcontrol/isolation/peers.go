@@ -3,6 +3,7 @@ package isolation
 import (
 	"context"
 	"fmt"
+	"time"
 
 	json "github.com/go-json-experiment/json/v1"
 
@@ -20,6 +21,9 @@ const (
 	verbStage
 	verbRewind
 )
+
+// peerTimeout is how long a peer has for its share, during which this node may make no other change of metadata.
+const peerTimeout = 5 * time.Second
 
 // serve adapts a node's own share of a control to its peers' requests.
 func serve[Request any](s *Service, here func(context.Context, *Request) error) transport.Handler {
@@ -53,6 +57,8 @@ func everywhere[Request any](ctx context.Context, s *Service, state *metadata.St
 		if n.ID == s.Cluster.Self() {
 			return here(ctx, request)
 		}
+		ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+		defer cancel()
 		refusal, err := s.Cluster.Transport().Call(ctx, transport.Message{To: n.ID, Verb: verb, Epoch: state.Epoch, Payload: payload})
 		switch {
 		case err != nil:
