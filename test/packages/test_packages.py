@@ -124,8 +124,8 @@ def java(built: Path, tmp_path_factory: pytest.TempPathFactory) -> Project:
     jar = built / "anillodb-0.0.0.jar"
     project.run("mvn", "-B", "org.apache.maven.plugins:maven-install-plugin:3.1.4:install-file", f"-Dfile={jar}")
     project.run("mvn", "-B", "test-compile")
-    program = ["java", "-cp", f"{jar}{os.pathsep}target/test-classes"]
-    project.hang, project.ready = [*program, "shop.Hang"], [*program, "shop.Ready"]
+    project.hang = ["java", "-cp", f"{jar}{os.pathsep}target/test-classes", "shop.Hang"]
+    project.ready = ["mvn", "-B", "surefire:test", "-Dtest=Ready"]
     return project
 
 
@@ -173,7 +173,7 @@ def test_typescript(node: Project) -> None:
 
 
 def test_junit(java: Project) -> None:
-    assert "Tests run: 17, Failures: 0, Errors: 0, Skipped: 0" in java.run("mvn", "-B", "surefire:test")
+    assert "Tests run: 18, Failures: 0, Errors: 0, Skipped: 0" in java.run("mvn", "-B", "surefire:test")
     nodes = java.take_nodes()
     assert len(nodes) == 4
     assert_ended(nodes)
@@ -228,7 +228,8 @@ def test_the_manual_shows_tested_code() -> None:
 
 @pytest.mark.skipif("MEASURE" not in os.environ, reason="a measurement")
 def test_ready_in_100_ms(project: Project) -> None:
-    runs = [[float(line) for line in project.run(*project.ready).split()] for _ in range(41)]
+    outputs = [project.run(*project.ready) for _ in range(21)]
+    runs = [map(float, re.findall(r"^[\d.]+$", output, re.MULTILINE)) for output in outputs]
     medians = [statistics.median(times) for times in zip(*runs, strict=True)]
     print(f"\n{project.ready[0]}: ready in", ", then in ".join(f"{median:.0f} ms" for median in medians))
     assert max(medians) < 100

@@ -1,6 +1,7 @@
 // Starts and stops `anillo test-node`, which ends by itself when this process does.
 import { spawn } from "node:child_process";
-import { accessSync, closeSync, constants, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { accessSync, closeSync, constants, openSync, readFileSync, unlinkSync } from "node:fs";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -50,9 +51,8 @@ export function start(options: Options = {}): NodeProcess {
   const command = ["test-node", ...toFlags(rest)];
   requireBinary();
   // Node cannot block on a child's pipe, so the hand-over goes through a file.
-  const folder = mkdtempSync(join(tmpdir(), "anillodb-"));
-  const file = join(folder, "handover");
-  const output = openSync(file, "w");
+  const file = join(tmpdir(), `anillodb-${randomUUID()}`);
+  const output = openSync(file, "wx", 0o600);
   try {
     const { close, ended } = launch(command, output);
     try {
@@ -63,7 +63,7 @@ export function start(options: Options = {}): NodeProcess {
     }
   } finally {
     closeSync(output);
-    rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+    unlinkSync(file);
   }
 }
 

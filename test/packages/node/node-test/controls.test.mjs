@@ -67,8 +67,9 @@ test("errors are the server's", async () => {
   assert.throws(() => start({ flags: ["--help"] }), /ended before it was ready/);
 });
 
-test("a closed node is gone", async () => {
-  const node = start({ init: "notes.cql", initKeyspace: "diary" });
+test("controls log in, and a closed node is gone", async () => {
+  writeFileSync("password", "sesame");
+  const node = start({ init: "notes.cql", initKeyspace: "diary", flags: ["--auth", "--superuser-password-file=password"] });
   await node.scope({ keyspace: "diary" }).reset();
   await node.close();
   assert.throws(() => process.kill(node.pid, 0), { code: "ESRCH" });

@@ -133,6 +133,14 @@ class ControlsTest {
     }
 
     @Test
+    void controlsLogIn() throws IOException {
+      Path password = Files.writeString(Path.of("password"), "sesame");
+      try (Anillo node = Anillo.builder().flags("--auth", "--superuser-password-file=" + password).start()) {
+        assertEquals(0, node.failuresLeft());
+      }
+    }
+
+    @Test
     void closedNodeIsGone() {
       Anillo node = Anillo.builder().init("notes.cql").initKeyspace("diary").start();
       long pid = node.pid();

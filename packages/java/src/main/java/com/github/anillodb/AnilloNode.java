@@ -2,12 +2,11 @@ package com.github.anillodb;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.io.EOFException;
 import java.io.IOException;
-import java.io.InputStream;
-import java.io.OutputStream;
-import java.net.HttpURLConnection;
 import java.net.InetSocketAddress;
 import java.net.Proxy;
+import java.net.Socket;
 import java.net.URI;
 import java.time.Duration;
 import java.time.Instant;
@@ -147,33 +146,34 @@ public class AnilloNode {
   private Map<String, Object> control(String route, Map<String, ?> members) {
     Map<String, Object> body = new HashMap<>(members);
     body.putAll(scope);
-    URI url = adminUrl().resolve("/api/test/" + route);
     try {
-      return Json.read(post(url, Json.write(body).getBytes(UTF_8)));
+      return Json.read(post("/api/test/" + route, Json.write(body).getBytes(UTF_8)));
     } catch (IOException e) {
-      throw new AnilloException("the node did not answer " + url, e);
+      throw new AnilloException("the node at " + adminUrl() + " did not answer " + route, e);
     }
   }
 
-  // HttpClient would take several times as long to load as the node takes to start.
-  private String post(URI url, byte[] body) throws IOException {
-    HttpURLConnection connection = (HttpURLConnection) url.toURL().openConnection(Proxy.NO_PROXY);
-    connection.setReadTimeout(CONTROL_TIMEOUT_MILLIS);
-    connection.setDoOutput(true);
-    connection.setFixedLengthStreamingMode(body.length); // or else it might be sent twice
+  // The JDK's HTTP clients take longer to load than the node takes to start. In HTTP/1.0 the
+  // answer is all that follows the headers, and a refusal says so in its JSON.
+  private String post(String path, byte[] body) throws IOException {
+    URI admin = adminUrl();
     String authorization = field("authorization");
-    if (authorization != null) {
-      connection.setRequestProperty("Authorization", authorization);
-    }
-    try (OutputStream request = connection.getOutputStream()) {
-      request.write(body);
-    }
-    boolean refused = connection.getResponseCode() != HttpURLConnection.HTTP_OK;
-    try (InputStream answer = refused ? connection.getErrorStream() : connection.getInputStream()) {
-      if (answer == null) {
-        throw new IOException("HTTP status " + connection.getResponseCode());
+    String head = "POST " + path + " HTTP/1.0\r\n"
+        + "Host: " + admin.getAuthority() + "\r\n"
+        + (authorization == null ? "" : "Authorization: " + authorization + "\r\n")
+        + "Content-Length: " + body.length + "\r\n\r\n";
+    try (Socket socket = new Socket(Proxy.NO_PROXY)) {
+      socket.setSoTimeout(CONTROL_TIMEOUT_MILLIS);
+      socket.setTcpNoDelay(true);
+      socket.connect(new InetSocketAddress(admin.getHost(), admin.getPort()));
+      socket.getOutputStream().write(head.getBytes(UTF_8));
+      socket.getOutputStream().write(body);
+      String answer = new String(socket.getInputStream().readAllBytes(), UTF_8);
+      int endOfHeaders = answer.indexOf("\r\n\r\n");
+      if (endOfHeaders < 0) {
+        throw new EOFException("the connection was closed");
       }
-      return new String(answer.readAllBytes(), UTF_8);
+      return answer.substring(endOfHeaders).trim();
     }
   }
 }
