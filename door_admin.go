@@ -33,8 +33,10 @@ func (n *Node) attachAdmin() {
 		Languages: map[string]admin.Runner{"cql": n.runCQL, "partiql": n.runPartiQL},
 	}
 	if n.config.TestControls {
-		n.config.Logger.Warn("test controls are on: the admin port can erase all data")
 		parts.Isolation = n.isolation
+		if !n.hooks.Throwaway {
+			n.config.Logger.Warn("test controls are on: the admin port can erase all data")
+		}
 	}
 	n.admin.Attach(parts)
 }

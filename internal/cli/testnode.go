@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -78,6 +77,7 @@ func (f *serveFlags) addTestNodeFlags(flags *pflag.FlagSet) {
 	f.addBuckets(all)
 	f.addLimits(all)
 	f.InMemory, f.TestControls = true, true
+	f.hooks.Throwaway = true
 	f.CQLPort, f.DynamoPort, f.AdminPort, f.PeerPort = 0, 0, 0, 0
 	f.logLevel = "warn"
 	for _, name := range []string{"cql-port", "dynamo-port", "admin-port", "log-level"} {
@@ -113,7 +113,6 @@ func (f *serveFlags) runTestNode(cmd *cobra.Command) error {
 		defer stop()
 		cmd.SetContext(ctx)
 	}
-	cmd.SetErr(quietLog{cmd.ErrOrStderr()})
 	var handedOver bool
 	err := f.serve(cmd, func(node *anillo.Node) {
 		printLine(cmd.OutOrStdout(), f.handover(node))
@@ -183,14 +182,4 @@ func handOverError(cmd *cobra.Command, err error) error {
 func printLine(w io.Writer, value any) {
 	line, _ := json.Marshal(value, jsontext.AllowInvalidUTF8(true)) // Strings and numbers cannot fail.
 	fmt.Fprintf(w, "%s\n", line)
-}
-
-// quietLog leaves out the one warning that every test node would give.
-type quietLog struct{ io.Writer }
-
-func (l quietLog) Write(line []byte) (int, error) {
-	if bytes.Contains(line, []byte("test controls are on")) {
-		return len(line), nil
-	}
-	return l.Writer.Write(line)
 }

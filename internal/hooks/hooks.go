@@ -29,6 +29,8 @@ type Hooks struct {
 	// Buckets are those that the DynamoDB API may import from and export to.
 	Buckets objects.Buckets
 
+	// Throwaway says that the node holds only a test's data, so its test controls need no warning.
+	Throwaway bool
 	// Controls may be shared by the nodes of a cluster.
 	Controls *testcontrol.Controls
 	// Saved holds the states that tests save, which can then outlive the node.
