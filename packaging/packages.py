@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Builds the wheels, the npm package and the jar: for this machine, or from a release's binaries.
 
-It needs Go, npm, Maven, and the Python packages in requirements.txt beside it.
+It needs Linux or macOS, Go, npm, Maven, and the Python packages in requirements.txt beside it.
 """
 
 import argparse
@@ -62,6 +62,18 @@ def read_goreleaser(dist: Path) -> Release:
     return Release(version, binaries, dist.parent / "generated" / "THIRD-PARTY-NOTICES")
 
 
+def add_checksums(dist: Path, packages: Path) -> None:
+    """Adds the packages to GoReleaser's checksum file, in place of any lines that it has for them."""
+    (listing,) = dist.glob("*_checksums.txt")
+    digests = {name: digest for digest, name in map(str.split, listing.read_text().splitlines())}
+    digests |= {package.name: sha256(package) for package in packages.iterdir()}
+    listing.write_text("".join(f"{digest}  {name}\n" for name, digest in sorted(digests.items())))
+
+
+def sha256(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
 def build_here(binary: Path | None, scratch: Path) -> Release:
     """Returns a release for this machine alone, and builds its binary unless that is given."""
     if binary is None:
@@ -92,17 +104,8 @@ def build_python(release: Release, source: Path, out: Path) -> None:
         release.copy_binary(target, source / "anillodb" / "bin")
         run(source, sys.executable, "-m", "hatchling", "build", "--target=wheel", PACKAGE_VERSION=version)
         (untagged,) = source.glob("dist/*.whl")
-        run(
-            source,
-            sys.executable,
-            "-m",
-            "wheel",
-            "tags",
-            "--remove",
-            "--platform-tag",
-            WHEEL_PLATFORMS[target],
-            untagged,
-        )
+        tag = f"--platform-tag={WHEEL_PLATFORMS[target]}"
+        run(source, sys.executable, "-m", "wheel", "tags", "--remove", tag, untagged)
         (wheel,) = source.glob("dist/*.whl")
         shutil.move(wheel, out / wheel.name)
         shutil.rmtree(source / "anillodb" / "bin")
@@ -124,7 +127,7 @@ def build_java(release: Release, source: Path, out: Path) -> None:
     for target, binary in release.binaries.items():
         folder = resources / "com" / "github" / "anillodb" / "bin" / target
         release.copy_binary(target, folder)
-        (folder / "sha256").write_text(hashlib.sha256(binary.read_bytes()).hexdigest())
+        (folder / "sha256").write_text(sha256(binary))
     # The jar carries its POM, from which install-file takes the version, so no property can stand for that.
     pom = source / "pom.xml"
     pom.write_text(pom.read_text().replace("<version>0.0.0</version>", f"<version>{release.version}</version>", 1))
@@ -149,7 +152,7 @@ def build(language: str, release: Release, scratch: Path, out: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     origin = parser.add_mutually_exclusive_group()
-    origin.add_argument("--release", type=Path, metavar="DIST", help="take the binaries and version from GoReleaser")
+    origin.add_argument("--release", type=Path, metavar="DIST", help="add to the release that GoReleaser has built")
     origin.add_argument("--binary", type=Path, help="take this machine's binary, in place of building it")
     parser.add_argument("--only", choices=BUILDERS, help="build one language's package")
     parser.add_argument("--out", type=Path, default=ROOT / "dist" / "packages", help="by default dist/packages")
@@ -163,6 +166,8 @@ def main() -> None:
             builds = [pool.submit(build, language, release, scratch, options.out.resolve()) for language in languages]
         for finished in builds:
             finished.result()
+    if options.release:
+        add_checksums(options.release, options.out)
 
 
 if __name__ == "__main__":

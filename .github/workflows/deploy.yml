@@ -21,6 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: docker build .
+      - run: docker build --target test .
       - run: docker build --file examples/shortener/Dockerfile --build-arg VERSION .
       - run: scripts/deploy.py
         env:

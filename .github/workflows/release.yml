@@ -26,11 +26,13 @@ jobs:
         with: { python-version: "3.13" }
       - run: pip install --requirement packaging/requirements.txt
       - uses: goreleaser/goreleaser-action@v6
-        with: { args: release --clean }
+        with: { args: release --clean --draft }
         env:
           GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}
       # GoReleaser has no step that follows all builds, and the npm package and the jar need every binary.
       - run: packaging/packages.py --release dist
-      - run: gh release upload "$GITHUB_REF_NAME" dist/packages/*
+      - run: |
+          gh release upload "$GITHUB_REF_NAME" --clobber dist/packages/* dist/*_checksums.txt
+          gh release edit "$GITHUB_REF_NAME" --draft=false
         env:
           GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}
