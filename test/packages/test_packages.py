@@ -23,8 +23,12 @@ import pytest
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+# The jar under test must not replace one that the developer has installed.
+MAVEN_REPOSITORY = Path(os.environ.get("ANILLO_CI_TOOLS") or CACHE / "anillo-ci") / "maven"
 ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
+    "MAVEN_OPTS": f"{os.environ.get('MAVEN_OPTS', '')} -XX:TieredStopAtLevel=1 -Dmaven.repo.local={MAVEN_REPOSITORY}",
     # A node for tests must not heed these.
     "ANILLO_DATA": "stray-data",
     "ANILLO_ADMIN_PORT": "stray-port",
@@ -78,8 +82,7 @@ def assert_ended(nodes: list[int]) -> None:
 @pytest.fixture(scope="session")
 def built(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("packages")
-    build = [sys.executable, ROOT / "packaging" / "packages.py", "--binary", binary, "--out", folder]
-    subprocess.run(build, check=True)
+    Project(ROOT).run(sys.executable, "packaging/packages.py", "--binary", binary, "--out", folder)
     return folder
 
 
@@ -116,11 +119,7 @@ def node(built: Path, tmp_path_factory: pytest.TempPathFactory) -> Project:
 @pytest.fixture(scope="session")
 def java(built: Path, tmp_path_factory: pytest.TempPathFactory) -> Project:
     project = new_project("java", tmp_path_factory)
-    project.variables |= {
-        "XDG_CACHE_HOME": str(project.folder / "cache"),
-        "MAVEN_OPTS": os.environ.get("MAVEN_OPTS", "") + " -XX:TieredStopAtLevel=1",
-        "LC_ALL": "C.UTF-8",
-    }
+    project.variables |= {"XDG_CACHE_HOME": str(project.folder / "cache"), "LC_ALL": "C.UTF-8"}
     jar = built / "anillodb-0.0.0.jar"
     project.run("mvn", "-B", "org.apache.maven.plugins:maven-install-plugin:3.1.4:install-file", f"-Dfile={jar}")
     project.run("mvn", "-B", "test-compile")
@@ -168,8 +167,9 @@ def test_a_jest_worker_keeps_only_its_latest_nodes(node: Project) -> None:
     assert_ended(node.take_nodes())
 
 
-def test_typescript(node: Project) -> None:
-    node.run("tsc")
+@pytest.mark.parametrize("flags", ["", "--module preserve --moduleResolution bundler"], ids=["node", "bundler"])
+def test_typescript(node: Project, flags: str) -> None:
+    node.run("tsc", *flags.split())
 
 
 def test_junit(java: Project) -> None:
