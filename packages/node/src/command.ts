@@ -2,10 +2,9 @@
 // The anillo command.
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
-import { binary, requireBinary } from "./process.js";
+import { binary } from "./binary.js";
 
-requireBinary();
-const child = spawn(binary, process.argv.slice(2), { stdio: "inherit" });
+const child = spawn(binary(), process.argv.slice(2), { stdio: "inherit" });
 process.on("SIGINT", () => {}); // Ctrl-C reaches the binary too, which would take a second signal as an order to abort.
 process.on("SIGTERM", () => child.kill("SIGTERM"));
 child.on("exit", (code, signal) => {

@@ -1,5 +1,5 @@
 import { ChildProcess } from "node:child_process";
-import { afterEach, beforeEach } from "@jest/globals";
+import { afterEach, beforeAll, beforeEach } from "@jest/globals";
 import { isolation } from "./isolation.js";
 import { type NodeProcess, type Options, start } from "./process.js";
 
@@ -10,8 +10,25 @@ export function useAnillo(options?: Options): NodeProcess {
   nodes.push(node);
   const { enter, leave } = isolation(node);
   beforeEach(enter);
-  afterEach(leave);
+  afterEachLast(leave);
   return node;
+}
+
+interface CircusState {
+  currentDescribeBlock?: { hooks: { fn: unknown }[] };
+}
+
+// Jest runs a block's afterEach hooks in the order of their definition, so what a later one writes would stay.
+// It has no API to change that. Where its state cannot be found, the hook keeps its place.
+function afterEachLast(hook: () => Promise<void>): void {
+  afterEach(hook);
+  const key = Object.getOwnPropertySymbols(globalThis).find(({ description }) => description === "JEST_STATE_SYMBOL");
+  const state: CircusState | undefined = key && Reflect.get(globalThis, key);
+  const hooks = state?.currentDescribeBlock?.hooks ?? [];
+  beforeAll(() => {
+    const place = hooks.findIndex(({ fn }) => fn === hook);
+    if (place >= 0) hooks.push(...hooks.splice(place, 1));
+  });
 }
 
 const latestFile: unique symbol = Symbol.for("anillodb.latestFile");

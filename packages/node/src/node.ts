@@ -47,9 +47,9 @@ export class AnilloNode {
   readonly adminUrl: string;
   readonly pid: number;
   private readonly headers: Record<string, string>;
-  private readonly limits: Scope;
+  private limits: Scope = {};
 
-  constructor(handover: string, scope: Scope = {}) {
+  constructor(handover: string) {
     const fields = JSON.parse(handover);
     if (fields.error) throw new AnilloError(fields.error);
     this.handover = handover;
@@ -60,7 +60,6 @@ export class AnilloNode {
     this.adminUrl = fields.admin_url;
     this.pid = fields.pid;
     this.headers = fields.authorization ? { authorization: fields.authorization } : {};
-    this.limits = scope;
   }
 
   /** The options of cassandra-driver's Client. */
@@ -74,9 +73,14 @@ export class AnilloNode {
     return { endpoint: this.dynamodbUrl, region: "us-east-1", credentials };
   }
 
-  /** The same node, with controls that reach only a keyspace or a namespace, which is also its access key. */
+  /**
+   * The same node, with controls that reach only a keyspace or a namespace, which is also its access key.
+   * What is not given stays as it is.
+   */
   scope(scope: Scope): AnilloNode {
-    return new AnilloNode(this.handover, scope);
+    const scoped = new AnilloNode(this.handover);
+    scoped.limits = { ...this.limits, ...scope };
+    return scoped;
   }
 
   /** Saves the schema, the data, the streams and the clock. */

@@ -1,17 +1,16 @@
 // Starts and stops `anillo test-node`, which ends by itself when this process does.
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { accessSync, closeSync, constants, openSync, readFileSync, unlinkSync } from "node:fs";
+import { closeSync, openSync, readFileSync, unlinkSync } from "node:fs";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { binary } from "./binary.js";
 import { AnilloError, AnilloNode } from "./node.js";
 
-const platform = `${process.platform === "win32" ? "windows" : process.platform}-${process.arch.replace("x64", "amd64")}`;
-
-/** The path of the anillo binary for this machine. */
-export const binary: string = join(__dirname, "..", "bin", platform, process.platform === "win32" ? "anillo.exe" : "anillo");
+const pauseMs = 1;
+const crashCheckMs = 50;
 
 /** A path, or a file: URL. */
 type Path = string | { href: string };
@@ -32,14 +31,9 @@ export interface Options {
 }
 
 /** A node that this process started. It does not keep the process alive. */
-export class NodeProcess extends AnilloNode {
-  constructor(
-    handover: string,
-    /** Stops the node. Its data is lost. */
-    readonly close: () => Promise<void>,
-  ) {
-    super(handover);
-  }
+export interface NodeProcess extends AnilloNode {
+  /** Stops the node. Its data is lost. */
+  close(): Promise<void>;
 }
 
 /**
@@ -49,14 +43,14 @@ export class NodeProcess extends AnilloNode {
 export function start(options: Options = {}): NodeProcess {
   const { startTimeoutMs = 60_000, ...rest } = options;
   const command = ["test-node", ...toFlags(rest)];
-  requireBinary();
   // Node cannot block on a child's pipe, so the hand-over goes through a file.
   const file = join(tmpdir(), `anillodb-${randomUUID()}`);
   const output = openSync(file, "wx", 0o600);
   try {
-    const { close, ended } = launch(command, output);
+    const { child, close } = launch(command, output);
     try {
-      return new NodeProcess(awaitLine(file, startTimeoutMs, ended), close);
+      const handover = awaitLine(child, file, startTimeoutMs);
+      return Object.assign(new AnilloNode(handover), { close });
     } catch (error) {
       void close();
       throw error;
@@ -64,15 +58,6 @@ export function start(options: Options = {}): NodeProcess {
   } finally {
     closeSync(output);
     unlinkSync(file);
-  }
-}
-
-/** Throws unless this machine can run one of the package's binaries. */
-export function requireBinary(): void {
-  try {
-    accessSync(binary, constants.X_OK);
-  } catch (cause) {
-    throw new AnilloError(`this anillodb package has no binary that runs on ${platform}: ${(cause as Error).message}`);
   }
 }
 
@@ -90,38 +75,42 @@ function toFlags(options: Omit<Options, "startTimeoutMs">): string[] {
 
 function launch(command: string[], output: number) {
   // The log goes to our own standard error, so there is no pipe for it to fill.
-  const child = spawn(binary, command, { stdio: ["pipe", output, "inherit"], windowsHide: true });
+  const child = spawn(binary(), command, { stdio: ["pipe", output, "inherit"], windowsHide: true });
   const exited = new Promise((resolve) => child.on("exit", resolve).on("error", resolve));
   child.unref();
-  (child.stdin as Socket | null)?.unref();
-  return {
-    ended: () => child.pid === undefined || isZombie(child.pid),
-    close: async () => {
-      child.ref();
-      child.kill("SIGKILL");
-      await exited;
-    },
+  const input = child.stdin as Socket | null;
+  input?.unref();
+  input?.on("error", () => {}); // hasEnded provokes these.
+  const close = async () => {
+    child.ref();
+    child.kill("SIGKILL");
+    await exited;
   };
+  return { child, close };
 }
 
-// While we block, no event tells of a crash. Where there is no /proc, only the time limit does.
-function isZombie(pid: number): boolean {
+// While we block, no event tells of a crash.
+function hasEnded({ pid, stdin }: ChildProcess): boolean {
+  if (!pid || !stdin) return true;
   try {
-    return /^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));
+    process.kill(pid, 0); // This tells on Windows. Elsewhere it finds the zombie, but a write fails at once.
   } catch {
-    return false;
+    return true;
   }
+  stdin.write("\n");
+  return !stdin.writable;
 }
 
 // Time is counted in pauses, since a test runner may have faked the clocks.
-function awaitLine(file: string, timeoutMs: number, ended: () => boolean): string {
+function awaitLine(child: ChildProcess, file: string, timeoutMs: number): string {
   const neverNotified = new Int32Array(new SharedArrayBuffer(4));
-  for (let waitedMs = 0; waitedMs < timeoutMs; waitedMs++) {
-    const isLastLook = ended();
+  for (let waitedMs = pauseMs; waitedMs <= timeoutMs; waitedMs += pauseMs) {
+    Atomics.wait(neverNotified, 0, 0, pauseMs);
+    // This comes before the read, or a node that fails could write its error and end between the two.
+    const ended = waitedMs % crashCheckMs === 0 && hasEnded(child);
     const written = readFileSync(file, "utf8");
     if (written.startsWith("{") && written.endsWith("\n")) return written.trim();
-    if (isLastLook) throw new AnilloError("anillo ended before it was ready");
-    Atomics.wait(neverNotified, 0, 0, 1);
+    if (ended) throw new AnilloError("anillo ended before it was ready");
   }
   throw new AnilloError(`anillo was not ready in ${timeoutMs} ms: see its log, or raise startTimeoutMs`);
 }

@@ -1,4 +1,4 @@
-import { afterAll, beforeEach } from "vitest";
+import { beforeAll, beforeEach } from "vitest";
 import { isolation } from "./isolation.js";
 import { type NodeProcess, type Options, start } from "./process.js";
 
@@ -10,6 +10,6 @@ export function useAnillo(options?: Options): NodeProcess {
     onTestFinished(leave);
     return enter();
   });
-  afterAll(() => node.close());
+  beforeAll(() => () => node.close()); // Its clean-up follows every afterAll, whatever their order.
   return node;
 }

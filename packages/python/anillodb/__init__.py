@@ -1,6 +1,6 @@
 """A throw-away Anillo node for tests, which speaks CQL and the DynamoDB API."""
 
 from ._node import AnilloError, Failure, Node
-from ._process import BINARY, NodeProcess, start
+from ._process import NodeProcess, start
 
-__all__ = ["BINARY", "AnilloError", "Failure", "Node", "NodeProcess", "start"]
+__all__ = ["AnilloError", "Failure", "Node", "NodeProcess", "start"]

@@ -30,7 +30,7 @@ class AnilloError(Exception):
 class Node:
     """A running node, known by the line of JSON that it handed over. Another process may have started it."""
 
-    def __init__(self, handover: str, *, keyspace: str | None = None, namespace: str | None = None) -> None:
+    def __init__(self, handover: str) -> None:
         fields = json.loads(handover)
         if "error" in fields:
             raise AnilloError(fields["error"])
@@ -42,7 +42,7 @@ class Node:
         self.admin_url: str = fields["admin_url"]
         self.pid: int = fields["pid"]
         self._headers = {"Authorization": fields["authorization"]} if "authorization" in fields else {}
-        self._scope = {"keyspace": keyspace, "namespace": namespace}
+        self._scope: dict[str, str] = {}
         self._depth = 0
 
     @property
@@ -56,13 +56,18 @@ class Node:
         return {
             "endpoint_url": self.dynamodb_url,
             "region_name": "us-east-1",
-            "aws_access_key_id": self._scope["namespace"] or "anillo",
+            "aws_access_key_id": self._scope.get("namespace", "anillo"),
             "aws_secret_access_key": "anillo",
         }
 
     def scope(self, *, keyspace: str | None = None, namespace: str | None = None) -> "Node":
-        """The same node, with controls that reach only a keyspace or a namespace, which is also its access key."""
-        return Node(self.handover, keyspace=keyspace, namespace=namespace)
+        """The same node, with controls that reach only a keyspace or a namespace, which is also its access key.
+
+        What is not given stays as it is.
+        """
+        scoped = Node(self.handover)
+        scoped._scope = self._scope | _given(keyspace=keyspace, namespace=namespace)
+        return scoped
 
     def save(self, name: str | None = None) -> None:
         """Saves the schema, the data, the streams and the clock."""
@@ -117,7 +122,7 @@ class Node:
         self._control("failures", cancel=True)
 
     def _control(self, route: str, **members: object) -> Any:
-        body = {name: value for name, value in (members | self._scope).items() if value is not None}
+        body = _given(**members, **self._scope)
         # Unlike urllib, http.client heeds no proxy variables.
         connection = HTTPConnection(urlsplit(self.admin_url).netloc, timeout=_CONTROL_TIMEOUT_SECONDS)
         try:
@@ -130,6 +135,10 @@ class Node:
         if response.status != 200:
             raise AnilloError(answer["error"])
         return answer
+
+
+def _given(**members: Any) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if value is not None}
 
 
 def _duration(span: timedelta | str | None) -> str | None:

@@ -15,11 +15,15 @@ StrPath = str | os.PathLike[str]
 
 
 class NodeProcess(Node):
-    """A node that this process started. It is a context manager."""
+    """A node that start has started. It is a context manager."""
 
     def __init__(self, flags: Iterable[str]) -> None:
-        # The log goes to our own standard error, so there is no pipe for it to fill.
-        self._process = subprocess.Popen([BINARY, "test-node", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        command = [str(BINARY), "test-node", *flags]
+        try:
+            # The log goes to our own standard error, so there is no pipe for it to fill.
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        except OSError as cause:
+            raise AnilloError(f"anillo could not be run: {cause}") from cause
         atexit.register(self.close)
         try:
             super().__init__(self._read_handover())

@@ -12,7 +12,9 @@ const { Client } = require("cassandra-driver");
  * @returns {() => Promise<void>} a test's body, which expects a clean node and soils it
  */
 module.exports = (useAnillo, { test, before, afterEach, after }) => {
-  afterEach(() => put("a hook's"));
+  // Hooks may use the node, wherever they stand.
+  afterEach(() => put("an earlier hook's"));
+  after(() => anillo.reset());
   const anillo = useAnillo({ init: ["schema.cql", "template.yaml"], initParams: { Stage: "test" } });
   const dynamodb = new DynamoDB(anillo.dynamodb);
   const cql = new Client(anillo.cassandra);
@@ -26,6 +28,7 @@ module.exports = (useAnillo, { test, before, afterEach, after }) => {
     await cql.execute("INSERT INTO shop.users (id, name) VALUES (2, 'Bob')");
   };
   before(() => put("the file's"));
+  afterEach(() => put("a later hook's"));
   after(async () => {
     await cql.shutdown();
     await dynamodb.deleteTable({ TableName: "orders-test" });

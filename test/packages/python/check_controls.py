@@ -90,7 +90,7 @@ def test_the_node_knows_every_failure(anillo):
 
 
 def test_scopes(anillo, cql):
-    mine, theirs = anillo.scope(namespace="mine"), anillodb.Node(anillo.handover, namespace="theirs")
+    mine, theirs = anillo.scope(namespace="mine"), anillodb.Node(anillo.handover).scope(namespace="theirs")
     for node in mine, theirs:
         orders_of(node).put_item(Item={"id": "1"})
     mine.reset()
@@ -99,6 +99,8 @@ def test_scopes(anillo, cql):
     anillo.scope(keyspace="shop").reset()
     assert names(cql) == []
     assert orders_of(theirs).scan()["Count"] == 1
+    theirs.scope(keyspace="shop").reset()
+    assert orders_of(theirs).scan()["Count"] == 0
 
 
 def test_errors_are_the_servers(anillo):

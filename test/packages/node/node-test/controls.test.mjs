@@ -52,10 +52,12 @@ test("failures", async () => {
 
 test("scopes", async () => {
   const mine = anillo.scope({ namespace: "mine" });
-  const theirs = new AnilloNode(anillo.handover, { namespace: "theirs" });
+  const theirs = new AnilloNode(anillo.handover).scope({ namespace: "theirs" });
   await Promise.all([put(mine), put(theirs)]);
   await mine.reset();
   assert.deepEqual([await users(), await orders(mine), await orders(theirs)], [1, 0, 1]);
+  await theirs.scope({ keyspace: "shop" }).reset();
+  assert.deepEqual([await users(), await orders(theirs)], [0, 0]);
 });
 
 test("errors are the server's", async () => {

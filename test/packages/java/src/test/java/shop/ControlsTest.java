@@ -121,6 +121,8 @@ class ControlsTest {
       assertEquals(List.of(1, 0, 1), List.of(users(), orders(mine), orders(theirs)));
       anillo.keyspace("shop").reset();
       assertEquals(List.of(0, 1), List.of(users(), orders(theirs)));
+      anillo.namespace("theirs").keyspace("shop").reset();
+      assertEquals(0, orders(theirs));
     }
   }
 

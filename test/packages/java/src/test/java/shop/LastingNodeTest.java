@@ -13,6 +13,8 @@ class LastingNodeTest {
   static Anillo node = Anillo.builder().start();
   static long pid = node.pid();
 
+  // As if a base class had one too.
+  @RegisterExtension static AnilloExtension inherited = node.extension();
   @RegisterExtension AnilloExtension anillo = node.extension();
 
   @RepeatedTest(3)

@@ -20,7 +20,7 @@ public final class Anillo extends AnilloNode implements AutoCloseable {
 
   /** Returns a JUnit extension that undoes what each test does to this node, and never stops it. */
   public AnilloExtension extension() {
-    return AnilloExtension.borrowing(process);
+    return new AnilloExtension(process);
   }
 
   /** Stops the node. Its data is lost. */
@@ -68,12 +68,13 @@ public final class Anillo extends AnilloNode implements AutoCloseable {
     public Anillo start() {
       NodeProcess process = new NodeProcess(flags);
       process.get();
+      process.retain(); // so that no extension stops it
       return new Anillo(process);
     }
 
     /** Returns a node for a field that is marked {@code @RegisterExtension}. */
     public AnilloExtension extension() {
-      return AnilloExtension.owning(new NodeProcess(flags));
+      return new AnilloExtension(new NodeProcess(flags));
     }
   }
 }

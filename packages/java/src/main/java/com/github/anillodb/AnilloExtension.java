@@ -19,73 +19,74 @@ public final class AnilloExtension extends AnilloNode
   private static final String SAVED_STATE = "before-test";
 
   private final NodeProcess process;
-  // The classes and tests that are running. Nested classes and subclasses share the field.
-  private int users;
 
-  private AnilloExtension(NodeProcess process, int users) {
+  AnilloExtension(NodeProcess process) {
     super(process, Map.of());
     this.process = process;
-    this.users = users;
-  }
-
-  static AnilloExtension owning(NodeProcess process) {
-    return new AnilloExtension(process, 0);
-  }
-
-  static AnilloExtension borrowing(NodeProcess process) {
-    return new AnilloExtension(process, 1);
   }
 
   @Override
   public void beforeAll(ExtensionContext context) {
-    enter(context);
+    if (!isMarked(context)) {
+      process.retain();
+      mark(context);
+    }
   }
 
   @Override
   public void beforeEach(ExtensionContext context) throws InterruptedException {
+    if (isMarked(context)) {
+      return;
+    }
     process.turn.acquire();
-    enter(context);
-    save(SAVED_STATE);
-    marks(context).put(context.getUniqueId() + SAVED_STATE, true);
+    process.retain();
+    try {
+      save(SAVED_STATE);
+    } catch (RuntimeException | Error e) {
+      endTurn();
+      throw e;
+    }
+    mark(context);
   }
 
   @Override
   public void afterEach(ExtensionContext context) {
-    // JUnit calls this even if beforeEach failed, or never ran because another extension failed.
-    try {
-      if (marks(context).remove(context.getUniqueId() + SAVED_STATE) != null) {
+    if (unmark(context)) {
+      try {
         restore(SAVED_STATE);
-      }
-    } finally {
-      if (leave(context)) {
-        process.turn.release();
+      } finally {
+        endTurn();
       }
     }
   }
 
   @Override
   public void afterAll(ExtensionContext context) {
-    leave(context);
+    if (unmark(context)) {
+      process.release();
+    }
   }
 
-  private synchronized void enter(ExtensionContext context) {
-    users++;
+  private void endTurn() {
+    process.release();
+    process.turn.release();
+  }
+
+  // A mark says that a class or test holds the node. It is needed because JUnit calls the later
+  // callback even if the earlier failed or never ran, and because a node may have two extensions.
+  private void mark(ExtensionContext context) {
     marks(context).put(context.getUniqueId(), true);
   }
 
-  /** Returns whether the context had entered. */
-  private synchronized boolean leave(ExtensionContext context) {
-    if (marks(context).remove(context.getUniqueId()) == null) {
-      return false;
-    }
-    users--;
-    if (users == 0) {
-      process.stop();
-    }
-    return true;
+  private boolean isMarked(ExtensionContext context) {
+    return marks(context).get(context.getUniqueId()) != null;
+  }
+
+  private boolean unmark(ExtensionContext context) {
+    return marks(context).remove(context.getUniqueId()) != null;
   }
 
   private ExtensionContext.Store marks(ExtensionContext context) {
-    return context.getStore(ExtensionContext.Namespace.create(this));
+    return context.getStore(ExtensionContext.Namespace.create(process));
   }
 }

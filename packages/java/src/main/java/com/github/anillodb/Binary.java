@@ -15,6 +15,8 @@ final class Binary {
   private static final String SYSTEM = system();
   private static final String PLATFORM = SYSTEM + "-" + architecture();
   private static final String NAME = SYSTEM.equals("windows") ? "anillo.exe" : "anillo";
+  private static final String CACHE_VARIABLE =
+      SYSTEM.equals("windows") ? "LOCALAPPDATA" : "XDG_CACHE_HOME";
 
   private static Path unpacked;
 
@@ -22,7 +24,12 @@ final class Binary {
 
   static synchronized Path path() throws IOException {
     if (unpacked == null) {
-      unpacked = inCache();
+      try {
+        unpacked = inCache();
+      } catch (IOException e) {
+        // A container's user may have no home, or one that is read-only, full or noexec.
+        unpacked = inTemporaryFolder();
+      }
     }
     return unpacked;
   }
@@ -34,38 +41,39 @@ final class Binary {
     }
     // The name says what the content is, so versions never meet.
     Path binary = cache().resolve(digest).resolve(NAME);
-    if (Files.isExecutable(binary)) {
-      return binary;
+    if (!binary.isAbsolute()) {
+      throw new IOException(binary + " is not an absolute path");
     }
-    // A container's user may have no home, or one that it cannot write.
-    if (!binary.isAbsolute() || !makeWritable(binary.getParent())) {
-      Path folder = Files.createTempDirectory("anillodb-");
-      binary = folder.resolve(NAME);
-      folder.toFile().deleteOnExit();
-      binary.toFile().deleteOnExit();
+    if (!Files.isExecutable(binary)) {
+      Files.createDirectories(binary.getParent());
+      unpack(binary);
     }
-    unpack(binary);
     return binary;
   }
 
-  private static boolean makeWritable(Path folder) {
-    try {
-      return Files.isWritable(Files.createDirectories(folder));
-    } catch (IOException e) {
-      return false;
-    }
+  private static Path inTemporaryFolder() throws IOException {
+    Path folder = Files.createTempDirectory("anillodb-");
+    Path binary = folder.resolve(NAME);
+    folder.toFile().deleteOnExit();
+    binary.toFile().deleteOnExit();
+    unpack(binary);
+    return binary;
   }
 
   // Other JVMs may be doing the same. The file gets its name only when it is whole.
   private static void unpack(Path binary) throws IOException {
     Path partial = Files.createTempFile(binary.getParent(), "partial-", null);
     try {
+      partial.toFile().setExecutable(true);
+      if (!Files.isExecutable(partial)) {
+        throw new IOException("no program may run in " + binary.getParent()
+            + ": set " + CACHE_VARIABLE + " to a folder that allows it");
+      }
       try (InputStream in = resource(NAME);
           FileOutputStream out = new FileOutputStream(partial.toFile())) {
         in.transferTo(out);
         out.getFD().sync();
       }
-      partial.toFile().setExecutable(true);
       Files.move(partial, binary, ATOMIC_MOVE);
     } catch (IOException e) {
       // Windows refuses to replace a file that another JVM has unpacked and is running.
@@ -86,7 +94,7 @@ final class Binary {
   }
 
   private static Path cache() {
-    String given = System.getenv(SYSTEM.equals("windows") ? "LOCALAPPDATA" : "XDG_CACHE_HOME");
+    String given = System.getenv(CACHE_VARIABLE);
     if (given != null && !given.isEmpty()) {
       return Path.of(given, "anillodb");
     }

@@ -22,6 +22,8 @@ final class NodeProcess implements Supplier<String> {
   private Process process;
   private String handover;
   private boolean closed;
+  // The classes and tests that are running. Nested classes and subclasses share a field.
+  private int users;
 
   NodeProcess(List<String> flags) {
     this.flags = List.copyOf(flags);
@@ -65,8 +67,19 @@ final class NodeProcess implements Supplier<String> {
     closed = true;
   }
 
-  /** Unlike close, lets the node be started again. */
-  synchronized void stop() {
+  synchronized void retain() {
+    users++;
+  }
+
+  /** Stops the node after its last user. The next starts another. */
+  synchronized void release() {
+    users--;
+    if (users == 0) {
+      stop();
+    }
+  }
+
+  private void stop() {
     if (process != null) {
       process.destroyForcibly().onExit().join();
     }
