@@ -21,10 +21,10 @@ func (findingsError) ExitStatus() int { return 2 }
 func (n findingsError) Error() string { return kit.Plural(int(n), "finding") + " to fix or waive" }
 
 type adviseOptions struct {
-	node              *remote
-	asJSON, keepGoing bool
-	parameters        map[string]string
-	waivers           []string
+	node                   *remote
+	asJSON, ignoreMistakes bool
+	parameters             map[string]string
+	waivers                []string
 }
 
 func newAdvise() *cobra.Command {
@@ -50,7 +50,7 @@ as a typo, or if nothing could be checked. A feature that Anillo lacks is no mis
 	o := &adviseOptions{node: addRemote(cmd)}
 	flags := cmd.Flags()
 	flags.BoolVar(&o.asJSON, "json", false, "report as JSON")
-	flags.BoolVar(&o.keepGoing, "ignore-mistakes", false, "report the mistakes in files, but let only findings decide the exit status")
+	flags.BoolVar(&o.ignoreMistakes, "ignore-mistakes", false, "report the mistakes in files, but let only findings decide the exit status")
 	flags.StringArrayVar(&o.waivers, "waive", nil, "let a finding stand, as `SUBJECT:RULE=REASON`; may be repeated")
 	addInitParameters(flags, &o.parameters)
 	cmd.RunE = o.run
@@ -70,7 +70,7 @@ func (o *adviseOptions) run(cmd *cobra.Command, files []string) error {
 		}
 		report.Waive(subject, rule, reason)
 	}
-	if n := report.Mistakes(); n > 0 && !o.keepGoing {
+	if n := report.Mistakes(); n > 0 && !o.ignoreMistakes {
 		failure = cmp.Or(failure, fmt.Errorf("%s in the files; all else was judged", kit.Plural(n, "mistake")))
 	}
 	if report.Open() > 0 {
@@ -94,7 +94,7 @@ func (o *adviseOptions) report(cmd *cobra.Command, files []string) (*advice.Repo
 	switch {
 	case len(files) > 0:
 		return adviseOnFiles(cmd.Context(), files, o.parameters, cmd.InOrStdin())
-	case o.parameters != nil || o.keepGoing:
+	case o.parameters != nil || o.ignoreMistakes:
 		return nil, errors.New("--init-param and --ignore-mistakes are about files, and none is named")
 	}
 	return adviseOnCluster(cmd.Context(), o.node)

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	json "github.com/go-json-experiment/json/v1"
@@ -30,11 +31,20 @@ type indexRequest struct {
 	}
 }
 
+// Names go into the commands that advice suggests, so only those that DynamoDB takes are judged.
+var (
+	validName      = regexp.MustCompile(`^[\w.-]{3,255}$`)
+	errInvalidName = errors.New(`a name must have 3 to 255 letters, digits, "_", "." or "-"`)
+)
+
 // describeForAdvice gives a defined table, with its items for a sample.
 func describeForAdvice(t *definitions.Table) (*advice.ItemTable, error) {
 	var request tableRequest
 	if err := json.Unmarshal(t.Request, &request); err != nil {
 		return nil, err
+	}
+	if !validName.MatchString(t.Name) {
+		return nil, fmt.Errorf("the table %q: %w", t.Name, errInvalidName)
 	}
 	described := &advice.ItemTable{
 		Name: t.Name, Source: t.Position.String(), TTL: t.TTL, Tags: t.Tags, Provisioned: request.BillingMode != "PAY_PER_REQUEST",
@@ -44,6 +54,9 @@ func describeForAdvice(t *definitions.Table) (*advice.ItemTable, error) {
 		return nil, fmt.Errorf("the table %s: %w", t.Name, err)
 	}
 	for i, x := range slices.Concat(request.GlobalSecondaryIndexes, request.LocalSecondaryIndexes) {
+		if !validName.MatchString(x.IndexName) {
+			return nil, fmt.Errorf("the index %q of %s: %w", x.IndexName, t.Name, errInvalidName)
+		}
 		index := &advice.ItemIndex{
 			Name: x.IndexName, Local: i >= len(request.GlobalSecondaryIndexes), Projection: x.Projection.ProjectionType, Included: x.Projection.NonKeyAttributes,
 		}

@@ -78,7 +78,10 @@ func printFindings(w io.Writer, findings []advice.Finding) {
 		if f.Subject+f.Fix == lastFix {
 			fmt.Fprintln(w, "  Fix: the one above mends this too.")
 		} else {
-			fmt.Fprintf(w, "  Fix:%s\n", strings.ReplaceAll("\n"+f.Fix, "\n", "\n    "))
+			fmt.Fprintln(w, "  Fix:")
+			for line := range strings.SplitSeq(f.Fix, "\n") {
+				fmt.Fprintf(w, "    %s\n", oneLine(line)) // A quoted name may hold a terminal's escape.
+			}
 			if f.Afterwards != "" {
 				fmt.Fprintf(w, "  Then: %s\n", f.Afterwards)
 			}

@@ -30,12 +30,13 @@ func (s *Server) SampleTables(ctx context.Context) (tables []*advice.ItemTable, 
 	defer cancel()
 	for _, t := range s.allTables.Members() {
 		described, err := s.sampleTable(ctx, t)
-		if err != nil && !slices.Contains(unread, t.Name) {
+		if err != nil {
 			unread = append(unread, t.Name)
 		}
 		tables = append(tables, described)
 	}
-	return tables, unread
+	slices.Sort(unread)
+	return tables, slices.Compact(unread)
 }
 
 // sampleTable returns a description even with an error.

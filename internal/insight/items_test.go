@@ -110,9 +110,14 @@ func TestEveryNamespaceIsJudged(t *testing.T) {
 	if found, report := findings(t, node); !slices.Equal(found, []string{"Tickets/byTopic few-values"}) || !strings.Contains(report.Findings[0].Evidence, "3 namespaces") {
 		t.Errorf("got %+v", report)
 	}
-	dynamoAs(t, node, "w2", "GetItem", `{"TableName": "Tickets", "Key": {"deskId": {"S": "d"}, "n": {"N": "1"}}}`, nil)
-	if keys := get[admin.HotKeys](t, node, "/api/hot").Keys; len(keys) != 1 || keys[0].Table != "w2:Tickets" {
-		t.Errorf("the hot keys are %+v", keys)
+	dynamoAs(t, node, "w2", "PutItem", `{"TableName": "Tickets", "Item": {"deskId": {"S": "d"}, "n": {"N": "1"}, "status": {"S": "open"}}}`, nil)
+	var keys []string
+	for _, k := range get[admin.HotKeys](t, node, "/api/hot").Keys {
+		keys = append(keys, k.API+" "+k.Table+" "+k.Key)
+	}
+	slices.Sort(keys)
+	if want := []string{"dynamodb w2:Tickets deskId = 'd'", "dynamodb w2:Tickets/byTopic status = 'open'"}; !slices.Equal(keys, want) {
+		t.Errorf("the hot keys are %q, want %q", keys, want)
 	}
 }
 

@@ -34,7 +34,7 @@ type Survey struct {
 func NewSurvey(c *cluster.Cluster, tracker *Tracker, store *storage.Store) *Survey {
 	s := &Survey{cluster: c, tracker: tracker, store: store}
 	c.Transport().Handle(verbLoad, answer(tracker.Load))
-	c.Transport().Handle(verbTables, answer(s.localTables))
+	c.Transport().Handle(verbTables, answer(s.tablesForPeer))
 	return s
 }
 

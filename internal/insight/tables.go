@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -21,7 +22,11 @@ const (
 	minGrowthSpan = time.Hour
 )
 
-// A TableReport is what one node knows of one table. A node passes over the fields that it does not know.
+// ReportLevel is the feature level from which nodes tell each other of DynamoDB tables,
+// and of the writes that guard a partition or are current.
+const ReportLevel = metadata.Level7
+
+// A TableReport is what one node knows of one table.
 type TableReport struct {
 	Table   row.TableID `json:"table"`
 	Usage   TableUsage  `json:"usage"`
@@ -51,15 +56,27 @@ type Size struct {
 	Growth float64 `json:"growth"`
 }
 
-func (s *Survey) localTables() (reports []TableReport) {
+func (s *Survey) localTables() []TableReport {
 	usage, snapshot := s.tracker.Usage(), s.cluster.State().Schema
-	pages := usage.Pages()
+	return append(s.cqlReports(snapshot, usage), s.itemReports(snapshot, usage)...)
+}
+
+// tablesForPeer leaves out what the cluster's feature level does not have.
+func (s *Survey) tablesForPeer() []TableReport {
+	state := s.cluster.State()
+	if state.Speaks(ReportLevel) {
+		return s.localTables()
+	}
+	reports := s.cqlReports(state.Schema, s.tracker.Usage())
+	for i := range reports {
+		reports[i].Usage.GuardsPartition = 0
+		reports[i].Usage.Current = 0
+	}
+	return reports
+}
+
+func (s *Survey) cqlReports(snapshot *schema.Snapshot, usage *Usage) (reports []TableReport) {
 	for _, t := range snapshot.Tables() {
-		if _, ok := schema.NamespaceOf(t.Keyspace); ok && snapshot.Keyspace(t.Keyspace).Internal {
-			if r := s.itemReport(t, pages); r.Pages != nil || r.Collection.Bytes >= minCollectionBytes {
-				reports = append(reports, r)
-			}
-		}
 		if snapshot.Keyspace(t.Keyspace).Internal {
 			continue
 		}
@@ -74,13 +91,22 @@ func (s *Survey) localTables() (reports []TableReport) {
 	return reports
 }
 
-func (s *Survey) itemReport(t *schema.Table, pages map[TableName][]Pages) TableReport {
-	report := TableReport{Table: t.ID, Pages: pages[TableName{t.Keyspace, t.Name}]}
-	stats, _ := s.store.Stats(t.Storage)
-	if sizes := largest(stats.Files, s.tracker.now()); len(sizes) > 0 {
-		report.Collection = sizes[0]
+func (s *Survey) itemReports(snapshot *schema.Snapshot, usage *Usage) (reports []TableReport) {
+	pages := usage.Pages()
+	for _, t := range snapshot.Tables() {
+		if _, ok := schema.NamespaceOf(t.Keyspace); !ok || !snapshot.Keyspace(t.Keyspace).Internal {
+			continue
+		}
+		report := TableReport{Table: t.ID, Pages: pages[TableName{t.Keyspace, t.Name}]}
+		stats, _ := s.store.Stats(t.Storage)
+		if sizes := largest(stats.Files, s.tracker.now()); len(sizes) > 0 {
+			report.Collection = sizes[0]
+		}
+		if report.Pages != nil || report.Collection.Bytes >= minCollectionBytes {
+			reports = append(reports, report)
+		}
 	}
-	return report
+	return reports
 }
 
 // largest adds up the partitions that each file lists as its largest.

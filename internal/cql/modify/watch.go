@@ -1,6 +1,7 @@
 package modify
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -43,20 +44,31 @@ func GuardTraits(t *schema.Table, statements int) insight.Traits {
 	return 0
 }
 
-func isMoment(c *schema.Column) bool {
-	return c.Type.Kind == schema.KindTimestamp || c.Type.Kind == schema.KindTimeUUID
+func mayBeMoment(c *schema.Column) bool {
+	return c.Type.Kind == schema.KindTimestamp || c.Type.Kind == schema.KindTimeUUID || c.Type.Kind == schema.KindBigint
 }
 
 // isCurrent reports whether the part's first row is clustered by a time that is about now.
 func (x *execution) isCurrent(p *part) bool {
-	i := slices.IndexFunc(p.table.Clustering, isMoment)
-	if i < 0 || len(p.rows) == 0 {
+	if len(p.rows) == 0 || !slices.ContainsFunc(p.table.Clustering, mayBeMoment) {
 		return false
 	}
 	x.watched.values, x.watched.buf = p.table.ClusteringValues(x.watched.values[:0], x.watched.buf[:0], p.rows[0].Clustering, nil)
-	if len(x.watched.values) <= i || len(x.watched.values[i]) == 0 {
-		return false
+	now := x.env.Now()
+	for i, v := range x.watched.values {
+		if c := p.table.Clustering[i]; mayBeMoment(c) && len(v) > 0 && isAbout(now, c.Type, v) {
+			return true
+		}
 	}
-	at := time.UnixMilli(function.ToMillis(p.table.Clustering[i].Type, x.watched.values[i]))
-	return x.env.Now().Sub(at).Abs() < currentWithin
+	return false
+}
+
+// isAbout reports whether a value is near a time. A bigint may count from 1970 in any usual unit.
+func isAbout(now time.Time, typ *schema.Type, v []byte) bool {
+	near := func(at time.Time) bool { return now.Sub(at).Abs() < currentWithin }
+	if typ.Kind != schema.KindBigint {
+		return near(time.UnixMilli(function.ToMillis(typ, v)))
+	}
+	n := int64(binary.BigEndian.Uint64(v))
+	return near(time.Unix(n, 0)) || near(time.UnixMilli(n)) || near(time.UnixMicro(n)) || near(time.Unix(0, n))
 }

@@ -24,6 +24,8 @@ type Input struct {
 	// Items are the DynamoDB tables, and Collections has the largest partition of each.
 	Items       []*ItemTable
 	Collections map[insight.TableName]Partition
+
+	byKey map[keyName][]*schema.Table // made on first use
 }
 
 // Stored is a table's cost on all nodes together, and its notable partitions.
@@ -58,6 +60,8 @@ type tableRule struct {
 var tableRules = []tableRule{
 	{"unbounded-partition", unboundedPartition},
 	{"large-partition", largePartition},
+	{"few-values", fewPartitions},
+	{"date-key", datePartitions},
 	{"timestamp-collision", timestampCollision},
 	{"null-writes", nullWrites},
 	{"queue", queue},
@@ -93,7 +97,9 @@ func (r *Report) checkTable(t *table) {
 	reasons := r.waivers(t)
 	for _, rule := range tableRules {
 		for _, f := range rule.check(t) {
-			f.Rule, f.Subject, f.Waived = rule.name, t.String(), reasons[rule.name]
+			f.Rule = rule.name
+			f.Subject = t.String()
+			f.Waived = reasons[rule.name]
 			f.Afterwards = t.afterwards(f.remedy)
 			f.Waiver = t.waiver(rule.name)
 			r.Findings = append(r.Findings, f)

@@ -42,6 +42,20 @@ func (t *table) addBucket(d *design, p period) {
 	}
 }
 
+// addShard ends the design's partition key with one of so many numbers.
+func (t *table) addShard(d *design, count int) {
+	column := t.newColumn("shard", schema.Int)
+	d.partition = with(d.partition, column)
+	d.duties = append(d.duties, fmt.Sprintf("Set %s to a hash of the row's key modulo %d, and read all shards to list a partition.", column.Name, count))
+}
+
+// sharded creates a copy of the table with each partition split in so many.
+func (t *table) sharded(count int) string {
+	d := design{suffix: "sharded", partition: t.PartitionKey, clustering: t.Clustering}
+	t.addShard(&d, count)
+	return t.rekeyed(d)
+}
+
 // rekeyed creates a copy of the table with the design's key. It mends whatever the
 // rules would fault in the copy, so that taking advice never brings more.
 func (t *table) rekeyed(d design) string {
@@ -58,13 +72,17 @@ func (t *table) rekeyed(d design) string {
 	} else if judged().unbounded() {
 		t.addBucket(&d, t.bestBucket())
 	}
+	if judged().hasFewValues() || judged().followsDate() {
+		t.addShard(&d, shards)
+	}
 	if judged().collides() {
 		id := t.newColumn("event_id", schema.UUID)
 		d.clustering, d.duties = with(d.clustering, id), append(d.duties, fmt.Sprintf("Give each event a new %s.", id.Name))
-	} else if judged().byTimestampAlone() {
+	} else if judged().series() && judged().byTimestampAlone() {
 		d.duties = append(d.duties, "Two rows of one millisecond overwrite each other. If that can happen here, end the key with a uuid.")
 	}
-	if d.others = t.Columns; t.ttl() > 0 {
+	d.others = t.Columns
+	if t.ttl() > 0 {
 		d.options = append(d.options, fmt.Sprint("default_time_to_live = ", t.Options.DefaultTTL))
 	}
 	if strategy := judged().suitedStrategy(); strategy != "" {

@@ -138,10 +138,11 @@ func definitionsOf(attributes []Attribute) (definitions []attributeJSON) {
 }
 
 func command(operation, table string, options ...string) string {
-	if notInNames.MatchString(table) {
-		table = shellQuote(table)
+	name := "--table-name " + table
+	if strings.HasPrefix(table, "-") { // It would be taken for an option. Nothing else in a valid name is special.
+		name = "--table-name=" + table
 	}
-	return strings.Join(slices.Insert(options, 0, "aws dynamodb "+operation+" --table-name "+table), " \\\n  ")
+	return strings.Join(slices.Insert(options, 0, "aws dynamodb "+operation+" "+name), " \\\n  ")
 }
 
 func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -19,18 +19,10 @@ const (
 )
 
 var (
-	// kinds have a handful of values.
-	kinds  = words("status state type kind gender priority severity level tier stage phase flag active enabled deleted completed published archived")
 	states = words("true false yes no active inactive open closed pending new done completed cancelled failed shipped enabled disabled")
-	owners = slices.Concat(machines, occasions, words("tenant account org organization shard"))
+	owners = slices.Concat(machines, occasions, organizations, words("account shard"))
 	// placeholders are the names of keys that hold several things.
 	placeholders = words("pk sk gsi gsipk gsisk gs hash hashkey range partition sort key primary data")
-	// arrivals qualify a date that is the day of writing, as a due date or a birthday is not.
-	arrivals = words("created creation create updated modified added event order log transaction upload posted received execution run job build request record report reading")
-	// spellings add nothing to the name of a date.
-	spellings = words("gsi index by key pk str utc bucket")
-	// Tables of summaries are small, and seldom written.
-	summaries = words("type kind config configuration setting lookup catalog usage cost summary total stat report")
 )
 
 // eachPartitionKey applies a rule to the partition key of the table, and to that of each global index.
@@ -54,15 +46,7 @@ func (t *items) eachPartitionKey(problem string, evidence func(k *ItemKeys, ofTa
 
 // isSummary reports whether the table is named as a small one, and has no items to show otherwise.
 func (t *items) isSummary() bool {
-	n := nameOf(t.Name)
-	named := n.mentions(summaries) || slices.ContainsFunc(n, func(word string) bool { return strings.HasSuffix(word, "type") })
-	return named && t.Sample.items < minLiveItems
-}
-
-// namesKind reports whether an attribute is named as one with few values: orderStatus, or isOpen.
-func namesKind(attribute string) bool {
-	n := nameOf(attribute)
-	return len(n) > 1 && (n[0] == "is" || n[0] == "has") || n.is(kinds) && !n.identifies()
+	return namesSummary(t.Name) && t.Sample.items < minLiveItems
 }
 
 // namesIdentity reports whether an attribute has as many values as there are users or things, however few a test has made.
@@ -79,7 +63,7 @@ func fewValues(t *items) []Finding {
 		case s.Varied():
 			return ""
 		case named && s.items == 0:
-			return fmt.Sprintf("The partition key is %q. Going by that name, it has a handful of values.", attribute)
+			return fmt.Sprintf("The partition key is %q. Going by that name, it has few values.", attribute)
 		case named && (s.all(isPlain) || s.all(isEnumerated)), t.showsFewValues(k, ofTable):
 			return fmt.Sprintf("The partition key %q has %s in %s: %s.", attribute, plural(int64(len(s.partitions)), "value"), t.sampled(s), s.shown())
 		}
@@ -111,16 +95,6 @@ func (t *items) sampled(s *Sample) string {
 		return "a sample of " + plural(int64(s.items), "item")
 	}
 	return "the " + plural(int64(s.items), "item") + " given"
-}
-
-// namesToday reports whether an attribute is named as the day, month or hour in which an item is written.
-func namesToday(n name) bool {
-	isPeriod := func(word string) bool { return calendar.has(word) || datePattern.MatchString(word) }
-	others := slices.DeleteFunc(slices.Clone(n), func(word string) bool {
-		return isPeriod(word) || arrivals.has(word) || spellings.has(word)
-	})
-	// A year alone is as often that of a film or a car.
-	return len(others) == 0 && slices.ContainsFunc(n, func(word string) bool { return isPeriod(word) && word != "year" })
 }
 
 func dateKey(t *items) []Finding {

@@ -61,6 +61,8 @@ func TestRulesOnDynamoDBKeys(t *testing.T) {
 		"named a status":      {table: indexed("orderStatus", 0), want: "few-values"},
 		"named a flag":        {table: indexed("is_paid", 0), want: "few-values"},
 		"the id of a status":  {table: indexed("statusId", 0)},
+		"named a country":     {table: indexed("country", 0), want: "few-values"},
+		"a status and an id":  {table: indexed("userId_status", 0)},
 		"a sharded status":    {table: indexed("status", 1, "OPEN#1", "OPEN#7")},
 		"many states":         {table: indexed("state", 1, strings.Fields("AL AK AZ AR CA CO CT DE FL GA HI")...)},
 		"constants":           {table: indexed("GSI1PK", 2, "STATUS#open", "SHIPPED"), want: "few-values"},
@@ -75,6 +77,8 @@ func TestRulesOnDynamoDBKeys(t *testing.T) {
 		"settings by kind":    {table: plain("AppSettings", keysOf("kind", "id", 0))},
 
 		"named a day":       {table: indexed("created_date", 0), want: "date-key"},
+		"a click's day":     {table: indexed("clickDate", 0), want: "date-key"},
+		"an id and a day":   {table: indexed("orderid_date", 0)},
 		"a table by day":    {table: plain("Events", keysOf("yyyymmdd", "id", 0)), want: "date-key"},
 		"labelled dates":    {table: indexed("GSI1PK", 1, "DAY#2030-03-01", "DAY#2030-03-02"), want: "date-key"},
 		"birthdays":         {table: indexed("birthDate", 1, "1990-03-01")},
@@ -83,6 +87,7 @@ func TestRulesOnDynamoDBKeys(t *testing.T) {
 		"a date with an id": {table: indexed("GSI1PK", 1, "oven#2030-03-01", "fridge#2030-03-01")},
 
 		"a series":         {table: withLocalIndex("Readings", keysOf("deviceId", "timestamp", 0), ""), want: "growing-collection"},
+		"a tenant's audit": {table: withLocalIndex("AuditLog", keysOf("tenantId", "createdAt", 0), ""), want: "growing-collection"},
 		"that expires":     {table: withLocalIndex("Readings", keysOf("deviceId", "timestamp", 0), "ttl")},
 		"in buckets":       {table: withLocalIndex("Readings", keysOf("deviceIdAndDay", "timestamp", 0), "")},
 		"no local index":   {table: plain("Readings", keysOf("deviceId", "timestamp", 0))},
@@ -158,6 +163,11 @@ func TestATagWaives(t *testing.T) {
 }
 
 func TestANameStaysTextInAFix(t *testing.T) {
+	dashed := indexed("status", 0)
+	dashed.Name = "--debug"
+	if fix := judge(Input{Items: []*ItemTable{dashed}}).Findings[0].Fix; !strings.Contains(fix, "--table-name=--debug") {
+		t.Errorf("got %s", fix)
+	}
 	fix := judge(Input{Items: []*ItemTable{indexed("it's\n$(its) status", 0)}}).Findings[0].Fix
 	if strings.Count(fix, "\n") != 3 || !strings.Contains(fix, `"it'\''s\n$(its) statusShard"`) {
 		t.Errorf("got %s", fix)

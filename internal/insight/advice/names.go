@@ -83,16 +83,69 @@ var (
 
 	machines = words("sensor device machine meter station host server node vehicle truck car probe gateway thing metric symbol ticker instrument")
 	// Several happenings can come at once, where a device's measurements come in turn.
-	happenings = words("event log tick trade quote message click view activity alert")
-	streams    = slices.Concat(happenings, words("reading metric measurement sample telemetry price series timeseries stream signal"))
-	people     = words("user username customer author member person patient employee student player owner email")
+	happenings    = words("event log tick trade quote message click view activity alert tweet")
+	streams       = slices.Concat(happenings, words("reading metric measurement sample telemetry price series timeseries stream signal"))
+	people        = words("user username customer author member person patient employee student player owner email")
+	organizations = words("tenant org organization organisation company workspace")
 	// works are what people make one at a time.
-	works = words("comment review reply thread post feedback rating order invoice booking reservation session audit auditlog")
+	works  = words("comment review reply thread post feedback rating order invoice booking reservation session")
+	audits = words("audit auditlog")
 	// occasions come to an end, and so does the partition of one.
 	occasions = words("job run build execution update deployment trace span session request transaction order trip journey ride flight shipment game match")
 	moments   = words("time timestamp ts at on datetime date epoch created")
 	deadlines = words("expire expiry expiration deadline due when scheduled")
+
+	// kinds have a handful of values, or a handful that most rows share.
+	kinds = words("status state type kind gender priority severity level tier stage phase role country continent currency " +
+		"flag active enabled deleted completed published archived")
+	// arrivals qualify a date that is the day of writing, as a due date or a birthday is not.
+	arrivals = slices.Concat(happenings, words("created creation create updated modified added order sale purchase payment visit "+
+		"transaction upload posted received execution run job build request record report reading"))
+	// spellings add nothing to the name of a date.
+	spellings = words("gsi index by key pk str utc bucket")
+	// Tables of summaries are small, and seldom written.
+	summaries = words("type kind config configuration setting lookup catalog usage cost summary total stat report")
 )
+
+// anyIs reports whether one of some identifiers names a thing of the vocabulary.
+func anyIs(identifiers []string, v vocabulary) bool {
+	return slices.ContainsFunc(identifiers, func(identifier string) bool { return nameOf(identifier).is(v) })
+}
+
+// subjectOf returns what a table holds: the orders of orders_by_status.
+func subjectOf(table string) name {
+	n := nameOf(table)
+	if by := slices.Index(n, "by"); by > 0 {
+		return n[:by]
+	}
+	return n
+}
+
+// namesSummary reports whether a table is named as a small one.
+func namesSummary(table string) bool {
+	n := subjectOf(table)
+	return n.mentions(summaries) || slices.ContainsFunc(n, func(word string) bool { return strings.HasSuffix(word, "type") })
+}
+
+// namesKind reports whether a key is named as one with few values: orderStatus or isOpen, but not userId_status.
+func namesKind(identifier string) bool {
+	n := nameOf(identifier)
+	if len(n) > 1 && (n[0] == "is" || n[0] == "has") {
+		return true
+	}
+	joined := strings.Contains(identifier, "#") || slices.Contains(n, "id") || slices.Contains(n, "and")
+	return n.is(kinds) && !n.identifies() && !joined
+}
+
+// namesToday reports whether a key is named as the day, month or hour in which a row is written.
+func namesToday(n name) bool {
+	isPeriod := func(word string) bool { return calendar.has(word) || datePattern.MatchString(word) }
+	others := slices.DeleteFunc(slices.Clone(n), func(word string) bool {
+		return isPeriod(word) || slices.Contains(arrivals, word) || spellings.has(word)
+	})
+	// A year alone is as often that of a film or a car.
+	return len(others) == 0 && slices.ContainsFunc(n, func(word string) bool { return isPeriod(word) && word != "year" })
+}
 
 // namesMoment reports whether a name is that of the time at which something is written.
 func namesMoment(identifier string) bool {
@@ -128,15 +181,12 @@ const (
 
 // paceOf judges by the name of a table, and those of its partition key.
 func paceOf(table string, partition []string) pace {
-	subject := nameOf(table)
-	if by := slices.Index(subject, "by"); by > 0 {
-		subject = subject[:by]
-	}
-	keyIs := func(v vocabulary) bool {
-		return slices.ContainsFunc(partition, func(key string) bool { return nameOf(key).is(v) })
-	}
+	subject := subjectOf(table)
+	keyIs := func(v vocabulary) bool { return anyIs(partition, v) }
 	switch {
-	case keyIs(occasions), subject.mentions(works) && !subject.mentions(streams), slices.Contains(subject, "audit"):
+	case subject.mentions(audits) && len(partition) == 1 && keyIs(organizations): // All that its people and programs do.
+		return machinePace
+	case keyIs(occasions), subject.mentions(works) && !subject.mentions(streams), subject.mentions(audits):
 		return limitedPace
 	case keyIs(people) && slices.Contains(subject, "message"): // A person's mailbox, unlike a channel.
 		return limitedPace

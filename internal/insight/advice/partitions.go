@@ -29,8 +29,18 @@ var periods = []period{{"year", year}, {"month", month}, {"week", week}, {"day",
 
 func (t *table) unbounded() bool {
 	_, bucketed := t.bucket()
-	// Counters are the very summary that a long series should be kept as: many writes add to one small row.
-	return t.series() && !bucketed && !t.IsCounter() && !t.keptWhole() && t.rowLife() > shortTTL
+	return !bucketed && t.gainsRows() && !t.keptWhole() && t.rowLife() > shortTTL
+}
+
+var shortPeriods = words("minute second min sec")
+
+// gainsRows reports whether a partition is on course for many rows. Many writes add to one
+// row of counters, so those take a row for each minute: half a million a year.
+func (t *table) gainsRows() bool {
+	if t.IsCounter() {
+		return t.timed() && nameOf(t.moment().Name).mentions(shortPeriods) && !t.keyIs(occasions)
+	}
+	return t.series()
 }
 
 // rowLife is how long a row is kept. The TTL of writes that give their own is not known, and is taken to be short.
@@ -94,15 +104,10 @@ func (t *table) projected(p Partition) float64 {
 	if !bucketed {
 		life = horizon
 	}
-	if t.moment() == nil || t.IsCounter() || t.ends() {
+	if t.moment() == nil || t.IsCounter() || t.keyIs(occasions) {
 		life = 0
 	}
 	return max(float64(p.Bytes), p.Growth*min(life, t.rowLife()).Seconds())
-}
-
-// ends reports whether a partition is about one job, trip or the like, and so stops growing by itself.
-func (t *table) ends() bool {
-	return slices.ContainsFunc(t.PartitionKey, func(c *schema.Column) bool { return nameOf(c.Name).is(occasions) })
 }
 
 // worstPartition returns the one that will be largest, if that is too large.
@@ -141,16 +146,14 @@ func largePartition(t *table) []Finding {
 			size(p.Growth*time.Hour.Seconds()), bucket.name, size(p.Growth*bucket.length.Seconds()))
 		f.Fix = t.bucketed(bucket)
 	default:
-		shard, shards := t.newColumn("shard", schema.Int), math.Ceil(float64(p.Bytes)/bucketBytes)
-		duty := fmt.Sprintf("Set %s to a hash of the row's key modulo %.0f, and read all shards to list a partition.", shard.Name, shards)
-		f.Fix = t.rekeyed(design{suffix: "sharded", duties: []string{duty}, partition: with(t.PartitionKey, shard), clustering: t.Clustering})
+		f.Fix = t.sharded(int(math.Ceil(float64(p.Bytes) / bucketBytes)))
 	}
 	return []Finding{f}
 }
 
-// byTimestampAlone reports whether nothing but the time of writing tells the rows of a series apart.
+// byTimestampAlone reports whether nothing but the time of writing tells the rows of a partition apart.
 func (t *table) byTimestampAlone() bool {
-	if len(t.Clustering) != 1 || t.Clustering[0].Type.Kind != schema.KindTimestamp || !t.series() {
+	if len(t.Clustering) != 1 || t.Clustering[0].Type.Kind != schema.KindTimestamp || !t.timed() {
 		return false
 	}
 	// A counter's updates add up, and a column such as hour or window_start means one row for each.
@@ -158,11 +161,21 @@ func (t *table) byTimestampAlone() bool {
 	return !t.IsCounter() && !n.isBucket() && n.last() != "start"
 }
 
-// collides also looks for a sign that a partition has several writers. One device, or one job, writes its rows in turn.
+// collides also looks for a sign that a partition has several writers. One device, job or person writes its rows in turn.
 func (t *table) collides() bool {
+	subject := subjectOf(t.Name)
+	switch {
+	case !t.byTimestampAlone():
+		return false
+	case t.series() && subject.mentions(happenings), slices.Contains(subject, "message"):
+		return true
+	case t.keyIs(machines):
+		return false
+	case !t.series() && (t.keyIs(people) || t.keyIs(occasions) || !namesMoment(t.moment().Name)):
+		return false
+	}
 	hasOwnID := func(c *schema.Column) bool { return nameOf(c.Name).identifies() }
-	oneSource := slices.ContainsFunc(t.PartitionKey, func(c *schema.Column) bool { return nameOf(c.Name).is(machines) })
-	return t.byTimestampAlone() && (nameOf(t.Name).mentions(happenings) || !oneSource && slices.ContainsFunc(t.Regular, hasOwnID))
+	return slices.ContainsFunc(t.Regular, hasOwnID) || nameOf(t.moment().Name).mentions(happenings)
 }
 
 func timestampCollision(t *table) []Finding {

@@ -98,6 +98,32 @@ var cases = []struct {
 	{"unbounded-partition", series + ";" + guarded, "day date", []string{
 		series + "; BEGIN BATCH " + guarded + "INSERT INTO t (k, at) VALUES (?, ?); APPLY BATCH",
 	}},
+	{"unbounded-partition", keyed("metrics", "name text", "ts bigint"), "((name, day), ts)", []string{
+		keyed("locks", "host text", "epoch bigint"),
+		keyed("metrics", "name text", "rank bigint"),
+	}},
+	{"unbounded-partition", "CREATE TABLE hits (page text, minute timestamp, n counter, PRIMARY KEY (page, minute))", "((page, day), minute)", []string{
+		"CREATE TABLE hits (page text, hour timestamp, n counter, PRIMARY KEY (page, hour))",
+	}},
+	{"unbounded-partition", keyed("audit_log", "tenant_id uuid", "at timeuuid"), "day date", []string{keyed("audit_log", "form_id uuid", "at timeuuid")}},
+	{"few-values", keyed("orders_by_status", "status text", "order_id uuid"), "((status, shard), order_id)", []string{
+		keyed("orders", "user_id uuid, status text", "order_id uuid"),
+		keyed("settings", "type text", "id uuid"),
+		keyed("cities", "country text", "city text"),
+		keyed("queue", "queue_type int", "message_id bigint"),
+	}},
+	{"few-values", keyed("accounts", "paying boolean, country text", "email text"), "((paying, country, shard), email)", nil},
+	{"date-key", keyed("logs_by_day", "day date", "at timeuuid"), "((day, shard), at)", []string{
+		keyed("logs", "day date, shard int", "at timeuuid"),
+		keyed("holidays", "day date", "id uuid"),
+		keyed("events", "due_date date", "id uuid"),
+	}},
+	{"scan", "CREATE TABLE t (id uuid PRIMARY KEY, status text); SELECT * FROM t WHERE status = ? ALLOW FILTERING", "((status, shard), id)", nil},
+	// Many people write to one partition, however slowly.
+	{"timestamp-collision", "CREATE TABLE comments (post_id uuid, created_at timestamp, author_id uuid, PRIMARY KEY (post_id, created_at))", "event_id", []string{
+		"CREATE TABLE comments (user_id uuid, created_at timestamp, post_id uuid, PRIMARY KEY (user_id, created_at))",
+	}},
+	{"timestamp-collision", keyed("messages", "username text", "at timestamp"), "event_id", nil},
 	{"timestamp-collision", keyed("trades", "symbol text, day date", "at timestamp"), "event_id", []string{
 		"CREATE TABLE t (sensor text, day date, at timestamp, celsius float, PRIMARY KEY ((sensor, day), at))",
 		keyed("events", "k text, day date", "window_start timestamp"),
@@ -193,7 +219,7 @@ CREATE TABLE app.log_by_day_2 (
 // randomModel draws a table and a query on it. The server refuses some of them.
 func randomModel(t *rapid.T) string {
 	one := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "choice") }
-	names := rapid.Permutation([]string{"id", "day", "hour", "at", "shard", "total", "event_id", `"Odd ""name"""`, `"select"`}).Draw(t, "names")[:6]
+	names := rapid.Permutation([]string{"id", "day", "hour", "at", "shard", "total", "event_id", "status", `"Odd ""name"""`, `"select"`}).Draw(t, "names")[:6]
 	partition := rapid.IntRange(1, 2).Draw(t, "partition")
 	key := partition + rapid.IntRange(0, 2).Draw(t, "clustering")
 	counters := one("", "", "", "", "counter")
@@ -225,8 +251,8 @@ func randomModel(t *rapid.T) string {
 		options = append(options, "CLUSTERING ORDER BY ("+names[partition]+one(" ASC)", " DESC)"))
 	}
 	primary := append([]string{"(" + strings.Join(names[:partition], ", ") + ")"}, names[partition:key]...)
-	return fmt.Sprintf("CREATE TABLE t (%s, PRIMARY KEY (%s)) WITH %s;\nSELECT %s FROM t %s ALLOW FILTERING;\n",
-		strings.Join(columns, ", "), strings.Join(primary, ", "), strings.Join(options, " AND "),
+	return fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s)) WITH %s;\nSELECT %s FROM %[1]s %[6]s ALLOW FILTERING;\n",
+		one("t", "events", "messages"), strings.Join(columns, ", "), strings.Join(primary, ", "), strings.Join(options, " AND "),
 		one("*", "*", "count(*)"), strings.TrimSuffix("WHERE "+strings.Join(where, " AND "), "WHERE "))
 }
 

@@ -12,7 +12,13 @@ import (
 // What a CQL table's definition says of how its partitions grow.
 
 func isTime(c *schema.Column) bool {
-	return c.Type.Kind == schema.KindTimestamp || c.Type.Kind == schema.KindTimeUUID || c.Type.Kind == schema.KindDate
+	switch c.Type.Kind {
+	case schema.KindTimestamp, schema.KindTimeUUID, schema.KindDate:
+		return true
+	case schema.KindBigint, schema.KindText: // Many applications keep a time as a number since 1970, or spelt out.
+		return namesMoment(c.Name) && !nameOf(c.Name).isBucket()
+	}
+	return false
 }
 
 func isBucket(c *schema.Column) bool {
@@ -69,28 +75,6 @@ func (t *table) bucket() (length time.Duration, ok bool) {
 	return length, ok
 }
 
-// listsEntities reports whether the table ends its key with another table's partition key, as
-// orders by customer does. It grows as fast as people make things, not as fast as a clock.
-func (t *table) listsEntities() bool {
-	last := t.Clustering[len(t.Clustering)-1]
-	for other := range t.in.State.Schema.Keyspace(t.Keyspace).Tables.Values() {
-		key := other.PartitionKey[0]
-		if len(other.PartitionKey) > 1 || !key.Type.Equal(last.Type) || isBucket(key) {
-			continue
-		}
-		if key.Name == last.Name && strings.HasPrefix(t.Name, other.Name+"_by_") {
-			return true
-		}
-		// A key named id is known by its table's name: orders.id is order_id, or user_orders.id.
-		entity, qualified := strings.CutSuffix(last.Name, "_"+key.Name)
-		same := key.Name == last.Name && (key.Name != "id" || strings.HasPrefix(t.Name, other.Name+"_"))
-		if len(other.Clustering) == 0 && (same || qualified && strings.HasPrefix(other.Name, entity)) {
-			return true
-		}
-	}
-	return false
-}
-
 // timed reports whether the key is that of a time series, and not a list of things that have a time.
 func (t *table) timed() bool {
 	m := t.moment()
@@ -131,6 +115,9 @@ func (t *table) series() bool {
 	m := t.moment()
 	return m == t.Clustering[0] && namesMoment(m.Name) && (m.Type.Kind != schema.KindDate || len(only(t.Clustering, isTime)) > 1)
 }
+
+// keyIs reports whether a column of the partition key names a thing of the vocabulary.
+func (t *table) keyIs(v vocabulary) bool { return anyIs(names(t.PartitionKey), v) }
 
 // keptWhole reports whether the application relies on a partition as the unit of its conditional writes.
 func (t *table) keptWhole() bool { return t.usage.GuardsPartition > 0 }
