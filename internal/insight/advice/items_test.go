@@ -63,6 +63,7 @@ func TestRulesOnDynamoDBKeys(t *testing.T) {
 		"the id of a status":  {table: indexed("statusId", 0)},
 		"named a country":     {table: indexed("country", 0), want: "few-values"},
 		"a status and an id":  {table: indexed("userId_status", 0)},
+		"a sparse marker":     {table: indexed("reminderFlag", 0)},
 		"a sharded status":    {table: indexed("status", 1, "OPEN#1", "OPEN#7")},
 		"many states":         {table: indexed("state", 1, strings.Fields("AL AK AZ AR CA CO CT DE FL GA HI")...)},
 		"constants":           {table: indexed("GSI1PK", 2, "STATUS#open", "SHIPPED"), want: "few-values"},

@@ -32,7 +32,7 @@ func (t *table) hasFewValues() bool {
 func (t *table) followsDate() bool {
 	isPeriod := func(c *schema.Column) bool { return nameOf(c.Name).last() == "year" || namesToday(nameOf(c.Name)) }
 	dated := len(only(t.PartitionKey, isPeriod)) == len(t.PartitionKey)
-	return dated && subjectOf(t.Name).is(streams) && t.holdsMany()
+	return dated && subjectOf(t.Name).is(streams) && t.pace() == machinePace && t.holdsMany()
 }
 
 func fewPartitions(t *table) []Finding {

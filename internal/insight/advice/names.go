@@ -95,9 +95,10 @@ var (
 	moments   = words("time timestamp ts at on datetime date epoch created")
 	deadlines = words("expire expiry expiration deadline due when scheduled")
 
-	// kinds have a handful of values, or a handful that most rows share.
+	// kinds have a handful of values, or a handful that most rows share. A "flag" is not among
+	// them: it is more often set on a few items only, for a sparse index.
 	kinds = words("status state type kind gender priority severity level tier stage phase role country continent currency " +
-		"flag active enabled deleted completed published archived")
+		"active enabled deleted completed published archived")
 	// arrivals qualify a date that is the day of writing, as a due date or a birthday is not.
 	arrivals = slices.Concat(happenings, words("created creation create updated modified added order sale purchase payment visit "+
 		"transaction upload posted received execution run job build request record report reading"))

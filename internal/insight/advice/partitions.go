@@ -169,7 +169,7 @@ func (t *table) collides() bool {
 		return false
 	case t.series() && subject.mentions(happenings), slices.Contains(subject, "message"):
 		return true
-	case t.keyIs(machines):
+	case t.keyIs(machines), t.PartitionKey[0].Name == "id": // The history of one thing.
 		return false
 	case !t.series() && (t.keyIs(people) || t.keyIs(occasions) || !namesMoment(t.moment().Name)):
 		return false

@@ -115,6 +115,7 @@ var cases = []struct {
 	{"few-values", keyed("accounts", "paying boolean, country text", "email text"), "((paying, country, shard), email)", nil},
 	{"date-key", keyed("logs_by_day", "day date", "at timeuuid"), "((day, shard), at)", []string{
 		keyed("logs", "day date, shard int", "at timeuuid"),
+		keyed("audit_log", "month text", "at timeuuid"),
 		keyed("holidays", "day date", "id uuid"),
 		keyed("events", "due_date date", "id uuid"),
 	}},
@@ -122,6 +123,7 @@ var cases = []struct {
 	// Many people write to one partition, however slowly.
 	{"timestamp-collision", "CREATE TABLE comments (post_id uuid, created_at timestamp, author_id uuid, PRIMARY KEY (post_id, created_at))", "event_id", []string{
 		"CREATE TABLE comments (user_id uuid, created_at timestamp, post_id uuid, PRIMARY KEY (user_id, created_at))",
+		"CREATE TABLE forecasts (id text, day date, at timestamp, road_id text, PRIMARY KEY ((id, day), at))",
 	}},
 	{"timestamp-collision", keyed("messages", "username text", "at timestamp"), "event_id", nil},
 	{"timestamp-collision", keyed("trades", "symbol text, day date", "at timestamp"), "event_id", []string{
