@@ -15,7 +15,7 @@ import (
 // openDynamo comes before the cluster starts, because its store watches the metadata.
 func (n *Node) openDynamo(context.Context) error {
 	c := &n.config
-	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Gate: &n.backups.Gate, Now: n.now, Controls: n.hooks.Controls, Logger: c.Logger})
+	items := store.Open(store.Config{Cluster: n.cluster, Coordinator: n.coordinator, Gate: &n.backups.Gate, Now: n.cluster.Now, Controls: n.hooks.Controls, Logger: c.Logger})
 	n.onClose(func() error {
 		items.Close()
 		return nil

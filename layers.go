@@ -113,7 +113,7 @@ func (n *Node) start(ctx context.Context) error {
 }
 
 // now is the cluster's time, as far ahead as the test controls have moved it.
-func (n *Node) now() time.Time { return n.cluster.Now().Add(n.hooks.Controls.Ahead()) }
+func (n *Node) now() time.Time { return n.cluster.Now().Add(n.hooks.Controls.Ahead("")) }
 
 // load returns the bytes in the node's SSTables.
 func (n *Node) load() (bytes int64) {

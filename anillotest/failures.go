@@ -1,7 +1,6 @@
 package anillotest
 
 import (
-	"math"
 	"testing"
 	"time"
 
@@ -87,18 +86,15 @@ func Latency(t testing.TB, node *anillo.Node, count int, matching Requests, dela
 
 // FailuresLeft returns how many requests the failures of node's cluster have yet to
 // strike. At zero, the code under test has met them all.
-func FailuresLeft(t testing.TB, node *anillo.Node) (count int) {
+func FailuresLeft(t testing.TB, node *anillo.Node) int {
 	t.Helper()
-	for _, f := range find(t, node).group.controls.Faults(testcontrol.Scope{}) {
-		count += min(f.Count-f.Struck, math.MaxInt-count)
-	}
-	return count
+	return Scope{}.FailuresLeft(t, node)
 }
 
 // CancelFailures ends the failures that have yet to happen, and keeps the data.
 func CancelFailures(t testing.TB, node *anillo.Node) {
 	t.Helper()
-	find(t, node).group.controls.ClearFaults(testcontrol.Scope{})
+	Scope{}.CancelFailures(t, node)
 }
 
 func (r Requests) fault(failure testcontrol.Failure, count int) testcontrol.Fault {

@@ -231,3 +231,35 @@ func TestLatencyHoldsOnlyItsOwnReplyAndEndsWithTheNode(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInvalidRequestMeetsATimeoutOrAThrottle(t *testing.T) {
+	t.Parallel()
+	w := worker{t, anillotest.New(t), ""}
+	w.want("CreateTable", createTasks, "TableArn")
+	const keyless = `{"TableName": "tasks", "Key": {"other": {"S": "a"}}}`
+	anillotest.Unavailable(t, w.node, 1, anillotest.Requests{})
+	anillotest.Throttle(t, w.node, 2, anillotest.Requests{})
+	w.want("GetItem", `{"TableName": "none", "Key": {"id": {"S": "a"}}}`, "ResourceNotFoundException")
+	w.want("GetItem", keyless, "ProvisionedThroughputExceededException")
+	w.want("BatchExecuteStatement", `{"Statements": [{"Statement": "SELECT * FROM tasks"}]}`, "ProvisionedThroughputExceeded")
+	w.want("GetItem", keyless, "ValidationException")
+	w.want("Scan", tasks, "ServiceUnavailable")
+}
+
+func TestAScopeCountsAndCancelsItsOwnFailures(t *testing.T) {
+	t.Parallel()
+	node := anillotest.New(t, shop("1"), anillotest.Namespaces())
+	anillotest.Throttle(t, node, 2, anillotest.Requests{Namespace: "one"})
+	anillotest.Throttle(t, node, 5, anillotest.Requests{Keyspace: "shop"})
+	scope := anillotest.Scope{Keyspace: "shop"}
+	if left := scope.FailuresLeft(t, node); left != 5 {
+		t.Errorf("the keyspace has %d failures left, want 5", left)
+	}
+	scope.CancelFailures(t, node)
+	if _, err := query(t, node, coordinator.One, "SELECT * FROM shop.carts"); err != nil {
+		t.Error(err)
+	}
+	if left := anillotest.FailuresLeft(t, node); left != 2 {
+		t.Errorf("the node has %d failures left, want 2", left)
+	}
+}

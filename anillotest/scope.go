@@ -2,6 +2,7 @@ package anillotest
 
 import (
 	"context"
+	"math"
 	"testing"
 	"time"
 
@@ -61,4 +62,19 @@ func (s Scope) ResetClock(t testing.TB, node *anillo.Node) {
 	m := find(t, node)
 	check(t, m.isolation.Check(testcontrol.Scope(s)))
 	m.group.controls.SetClock(testcontrol.Scope(s), testcontrol.Clock{})
+}
+
+// FailuresLeft is [FailuresLeft] for the failures whose [Requests] name the scope, or a part of it.
+func (s Scope) FailuresLeft(t testing.TB, node *anillo.Node) (count int) {
+	t.Helper()
+	for _, f := range find(t, node).group.controls.Faults(testcontrol.Scope(s)) {
+		count += min(f.Count-f.Struck, math.MaxInt-count)
+	}
+	return count
+}
+
+// CancelFailures is [CancelFailures] for those same failures.
+func (s Scope) CancelFailures(t testing.TB, node *anillo.Node) {
+	t.Helper()
+	find(t, node).group.controls.ClearFaults(testcontrol.Scope(s))
 }

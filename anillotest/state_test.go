@@ -266,3 +266,35 @@ func TestAColumnDroppedOnAMovedClockTakesLaterWrites(t *testing.T) {
 	run(t, node, "ALTER TABLE shop.carts DROP note", "ALTER TABLE shop.carts ADD note text", "INSERT INTO shop.carts (id, note) VALUES (1, 'new')")
 	wantRows(t, node, "SELECT * FROM shop.carts WHERE note = 'new' ALLOW FILTERING", 1)
 }
+
+func TestShardsDescribeTheNumbersThatFollowAReset(t *testing.T) {
+	t.Parallel()
+	w := worker{t, anillotest.New(t), ""}
+	anillotest.Scope{Keyspace: "dynamodb"}.Reset(t, w.node) // before there is a table
+	w.want("CreateTable", createTasks, "TableArn")
+	anillotest.Reset(t, w.node)
+	w.want("PutItem", task("a"), "{}")
+	w.wantRecords(1)
+	stream := `{"StreamArn": ` + quoted("LatestStreamArn", w.want("DescribeTable", tasks, "Arn"))[0]
+	w.want("DeleteTable", tasks, "TableArn")
+	var described string
+	for !strings.Contains(described, "DISABLED") {
+		time.Sleep(10 * time.Millisecond)
+		described = w.want(streamsAPI+"DescribeStream", stream+"}", "ShardId")
+	}
+	starts, ends := quoted("StartingSequenceNumber", described), quoted("EndingSequenceNumber", described)
+	var records int
+	for i, shard := range quoted("ShardId", described) {
+		reply := w.want(streamsAPI+"GetShardIterator", stream+`, "ShardId": `+shard+`, "ShardIteratorType": "AT_SEQUENCE_NUMBER", "SequenceNumber": `+starts[i]+"}", `"ShardIterator"`)
+		reply = w.want(streamsAPI+"GetRecords", `{"ShardIterator": `+quoted("ShardIterator", reply)[0]+"}", "Records")
+		for _, number := range quoted("SequenceNumber", reply) {
+			records++
+			if number != ends[i] {
+				t.Errorf("a shard with the one record %s ends at %s", number, ends[i])
+			}
+		}
+	}
+	if records != 1 {
+		t.Errorf("%d records from the start of each shard, want 1", records)
+	}
+}

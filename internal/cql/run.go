@@ -29,7 +29,12 @@ const (
 
 // run checks a request and executes it.
 func (s *Server) run(p *plan, req *statement.Request, res *statement.Result) error {
-	s.followTestClock(req, p)
+	if s.Controls != nil {
+		if err := s.beginInTest(req, p); err != nil {
+			return err
+		}
+		defer s.endInTest(p)
+	}
 	for replans := 0; ; replans++ {
 		if err := s.admitRequest(p, req.Role, req.Values); err != nil {
 			return err
@@ -52,8 +57,11 @@ func (s *Server) run(p *plan, req *statement.Request, res *statement.Result) err
 // runBatch is run for the protocol's BATCH message, whose statements have their own values.
 func (s *Server) runBatch(kind syntax.BatchKind, plans []*plan, values [][][]byte, req *statement.Request, res *statement.Result) error {
 	settleBatchLevel(req, plans...)
-	if len(plans) > 0 {
-		s.followTestClock(req, plans[0])
+	if s.Controls != nil && len(plans) > 0 {
+		if err := s.beginInTest(req, plans[0]); err != nil {
+			return err
+		}
+		defer s.endInTest(plans[0])
 	}
 	statements := make([]statement.Prepared, len(plans))
 	for replans := 0; ; replans++ {
@@ -74,16 +82,24 @@ func (s *Server) runBatch(kind syntax.BatchKind, plans []*plan, values [][][]byt
 	}
 }
 
-// followTestClock gives a request the time of the keyspace of its first table.
-func (s *Server) followTestClock(req *statement.Request, p *plan) {
-	if s.Controls == nil {
-		return
-	}
-	ahead := s.Controls.Ahead()
+// beginInTest gives a request the time of its first table's keyspace. A write waits
+// while a test saves that keyspace, and holds up the next save until endInTest.
+func (s *Server) beginInTest(req *statement.Request, p *plan) error {
+	var keyspace string
 	if _, tables := p.access(); len(tables) > 0 {
-		ahead += s.Controls.Lead(tables[0].Keyspace)
+		keyspace = tables[0].Keyspace
 	}
-	req.MoveClock(ahead)
+	req.MoveClock(s.Controls.Ahead(keyspace))
+	if len(p.Writes) == 0 {
+		return nil
+	}
+	return s.Controls.BeginWrite(req.Context, keyspace)
+}
+
+func (s *Server) endInTest(p *plan) {
+	if len(p.Writes) > 0 {
+		s.Controls.EndWrite(p.Writes[0].Keyspace)
+	}
 }
 
 // afterTruncate plans again the statements of a request whose table's storage

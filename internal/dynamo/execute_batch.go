@@ -10,6 +10,7 @@ import (
 	"github.com/anillodb/anillo/internal/dynamo/fault"
 	"github.com/anillodb/anillo/internal/dynamo/partiql"
 	"github.com/anillodb/anillo/internal/dynamo/store"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 func constrainStatements(v *constraints, field string, all []statementRequest, limit int) {
@@ -44,8 +45,11 @@ func (c *call) batchExecuteStatement(in *struct {
 	}
 	statements := make([]*statement, len(in.Statements))
 	refused := make([]error, len(statements))
+	named := make([][]testcontrol.Access, len(statements))
 	for i := range statements {
 		statements[i], refused[i] = c.planBatched(&in.Statements[i])
+		named[i] = c.injection.named
+		c.injection.named = nil
 		if fault.Is(refused[i], fault.Serialization) {
 			return nil, refused[i]
 		}
@@ -53,7 +57,7 @@ func (c *call) batchExecuteStatement(in *struct {
 	if err := checkBatched(statements); err != nil {
 		return nil, err
 	}
-	if err := c.strikeStatements(statements, refused); err != nil {
+	if err := c.strikeStatements(statements, named, refused); err != nil {
 		return nil, err
 	}
 	responses := make([]statementResponse, len(statements))

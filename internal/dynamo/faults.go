@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,18 +20,23 @@ type injection struct {
 	testcontrol.Hit
 	accesses []testcontrol.Access // of each member
 	delay    time.Duration
+	drawn    bool
+	// named has the tables that the call has found while a fault was waiting.
+	named []testcontrol.Access
 }
 
 // The failures that can happen to each kind of request. Which of its members read and write narrows them.
 var (
-	refusalFailures = []testcontrol.Failure{testcontrol.Timeout, testcontrol.Throttle, testcontrol.Unavailable}
+	// earlyFailures strike as soon as a request has named its table, and so even one that is invalid.
+	earlyFailures   = []testcontrol.Failure{testcontrol.Timeout, testcontrol.Throttle}
+	refusalFailures = slices.Concat(earlyFailures, []testcontrol.Failure{testcontrol.Unavailable})
 	readFailures    = slices.Concat(refusalFailures, []testcontrol.Failure{testcontrol.StaleRead, testcontrol.IndexLag})
 	// writeFailures are also those of a transaction, even one that only reads.
 	writeFailures = slices.Concat(refusalFailures, []testcontrol.Failure{testcontrol.TimeoutApplied, testcontrol.Conflict})
 	batchFailures = slices.Concat(readFailures, []testcontrol.Failure{testcontrol.TimeoutApplied})
 	// A batch of statements meets some failures as a whole, and others for each statement.
 	statementBatchFailures = []testcontrol.Failure{testcontrol.Unavailable, testcontrol.StaleRead, testcontrol.TimeoutApplied}
-	statementFailures      = []testcontrol.Failure{testcontrol.Timeout, testcontrol.Throttle, testcontrol.Conflict}
+	writeStatementFailures = slices.Concat(earlyFailures, []testcontrol.Failure{testcontrol.Conflict})
 )
 
 var injectedErrors = map[testcontrol.Failure]error{
@@ -69,7 +75,7 @@ func (c *call) writeAccess(w *store.Write) testcontrol.Access {
 // strike finds what a test has asked for a call of n members. It returns the error that takes the place of running it, if any.
 func (c *call) strike(possible []testcontrol.Failure, n int, member func(i int) testcontrol.Access) error {
 	in := &c.injection
-	if in.accesses == nil && c.controls.Waiting() {
+	if !in.drawn && c.controls.Waiting() {
 		in.accesses = make([]testcontrol.Access, n)
 		for i := range n {
 			in.accesses[i] = member(i)
@@ -77,10 +83,19 @@ func (c *call) strike(possible []testcontrol.Failure, n int, member func(i int) 
 		in.Hit = c.controls.Strike(in.accesses, possible)
 		in.delay = c.controls.Delay(in.accesses)
 	}
+	in.drawn = true
 	if in.Failure == "" {
 		return nil
 	}
 	return injectedErrors[in.Failure]
+}
+
+// strikeInvalid returns the error that takes the place of refusing a request, or a statement, that has named these tables.
+func (c *call) strikeInvalid(named []testcontrol.Access) error {
+	if len(named) == 0 {
+		return nil
+	}
+	return injectedErrors[c.controls.Strike(named, earlyFailures).Failure]
 }
 
 func (c *call) strikeRead(t *catalog.Table, x *catalog.Index, consistent bool) error {
@@ -120,32 +135,33 @@ func (in *injection) leftOut(i int) error {
 }
 
 // strikeStatements gives each of a batch's statements that a test has asked to fail its error.
-// A statement is nil if it has one already.
-func (c *call) strikeStatements(statements []*statement, errs []error) error {
-	if !c.controls.Waiting() {
-		return nil
-	}
-	var valid []int
-	for i, s := range statements {
-		if s != nil {
-			valid = append(valid, i)
-		}
-	}
-	err := c.strikeBatch(statementBatchFailures, len(valid), func(n int) testcontrol.Access { return statements[valid[n]].access(c) })
-	if err != nil {
+// An invalid one is nil, and has only the tables that it has named.
+func (c *call) strikeStatements(statements []*statement, named [][]testcontrol.Access, errs []error) error {
+	valid := slices.DeleteFunc(slices.Clone(statements), func(s *statement) bool { return s == nil })
+	err := c.strikeBatch(statementBatchFailures, len(valid), func(n int) testcontrol.Access { return valid[n].access(c) })
+	if err != nil || c.injection.accesses == nil {
 		return err
 	}
-	for n, a := range c.injection.accesses {
-		i, possible := valid[n], statementFailures
-		if a.Kind == measure.Read {
-			possible = slices.DeleteFunc(slices.Clone(possible), func(f testcontrol.Failure) bool { return f == testcontrol.Conflict })
-		}
-		errs[i] = c.injection.leftOut(n)
-		if errs[i] == nil {
-			errs[i] = injectedErrors[c.controls.Strike([]testcontrol.Access{a}, possible).Failure]
+	for i, s := range statements {
+		if s == nil {
+			errs[i] = cmp.Or(c.strikeInvalid(named[i]), errs[i])
+		} else {
+			errs[i] = c.strikeStatement(slices.Index(valid, s))
 		}
 	}
 	return nil
+}
+
+// strikeStatement returns the error of a batch's n'th valid statement, if it is to fail.
+func (c *call) strikeStatement(n int) error {
+	if err := c.injection.leftOut(n); err != nil {
+		return err
+	}
+	access, possible := c.injection.accesses[n], earlyFailures
+	if access.Kind == measure.Write {
+		possible = writeStatementFailures
+	}
+	return injectedErrors[c.controls.Strike([]testcontrol.Access{access}, possible).Failure]
 }
 
 // applied is told that the call has made a write. It returns the timeout that a test has asked for, if any.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/anillodb/anillo/internal/auth"
 	"github.com/anillodb/anillo/internal/measure"
+	"github.com/anillodb/anillo/internal/testcontrol"
 )
 
 // touch notes that the call reads or writes a table's items.
@@ -13,6 +14,9 @@ func (c *call) touch(table string, p auth.Permission) {
 	c.touched, c.kind = table, measure.Read
 	if p == auth.Modify {
 		c.kind = measure.Write
+	}
+	if c.controls.Waiting() {
+		c.injection.named = append(c.injection.named, testcontrol.Access{Kind: c.kind, Keyspace: c.catalog.Keyspace(), Table: table})
 	}
 }
 

@@ -252,8 +252,8 @@ func (c *call) run(w http.ResponseWriter, r *http.Request) (out any, err error) 
 		return nil, errBehind
 	}
 	defer c.limiter.Exit()
-	if err := c.enterNamespace(r); err != nil {
-		return nil, err
+	if c.controls != nil || c.enter != nil {
+		return c.runInTest(r, serve)
 	}
 	return c.retry(serve)
 }

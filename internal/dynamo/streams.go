@@ -135,13 +135,15 @@ func (c *call) describeStream(in *struct {
 	}
 	shards, status := make([]shardDescription, s.ShardCount()), statusEnabled
 	for i := range shards {
-		shards[i].ShardID, shards[i].SequenceNumberRange.StartingSequenceNumber = shardID(s, i), sequenceNumber(i, 0)
+		shards[i].ShardID = shardID(s, i)
+		shards[i].SequenceNumberRange.StartingSequenceNumber = sequenceNumber(i, numberBase(s))
 		if s.Closed {
 			last, err := c.store.LastRecord(c.ctx, s, i)
 			if err != nil {
 				return nil, err
 			}
-			shards[i].SequenceNumberRange.EndingSequenceNumber, status = sequenceNumber(i, last), statusDisabled
+			shards[i].SequenceNumberRange.EndingSequenceNumber = sequenceNumber(i, numberBase(s)+last)
+			status = statusDisabled
 		} else if !s.Disabled.IsZero() {
 			status = "DISABLING"
 		}

@@ -35,22 +35,18 @@ func (c *Controls) Clock() Clock {
 	return Clock{}
 }
 
-// Ahead returns how far the node's clock has been moved.
-func (c *Controls) Ahead() time.Duration { return c.Clock().all }
-
-// Lead returns how far a keyspace's clock is ahead of the node's. It may be negative.
-func (c *Controls) Lead(keyspace string) time.Duration {
+// Ahead returns how far a keyspace's clock has been moved. The empty name stands for the whole node.
+func (c *Controls) Ahead(keyspace string) time.Duration {
 	clock := c.Clock()
-	return clock.ahead(keyspace) - clock.all
+	return clock.ahead(keyspace)
 }
 
 // Now reads the clock of a scope; of one with two keyspaces, that of the CQL keyspace.
 func (c *Controls) Now(scope Scope) time.Time {
-	clock := c.Clock()
 	if scope.All() {
-		return time.Now().Add(clock.all)
+		return time.Now().Add(c.Ahead(""))
 	}
-	return time.Now().Add(clock.ahead(scope.Keyspaces()[0]))
+	return time.Now().Add(c.Ahead(scope.Keyspaces()[0]))
 }
 
 // Advance moves the clock of a scope forward.

@@ -14,6 +14,7 @@ import (
 // the doors call do nothing.
 type Controls struct {
 	faults faultQueue
+	writes writeGate
 
 	moving sync.Mutex // held while the clock is replaced
 	clock  atomic.Pointer[Clock]

@@ -65,6 +65,14 @@ func (c *Catalog) Keyspace() string { return schema.NamespaceKeyspace(c.namespac
 // Now reads the namespace's clock.
 func (c *Catalog) Now() time.Time { return c.now(c.Keyspace()) }
 
+// Rewinds counts the resets and restores of the namespace by test controls.
+func (c *Catalog) Rewinds() uint64 { return c.cluster.State().Rewinds(c.Keyspace()) }
+
+// AwaitRewind returns once Rewinds is above a count, or ctx has ended.
+func (c *Catalog) AwaitRewind(ctx context.Context, count uint64) {
+	_, _ = c.cluster.Await(ctx, func(s *metadata.State) bool { return s.Rewinds(c.Keyspace()) > count })
+}
+
 func (c *Catalog) view(s *metadata.State) *view { return c.defaultView(s).in(s, c.namespace) }
 
 func (c *Catalog) defaultView(s *metadata.State) *view {

@@ -68,7 +68,13 @@ func (x expired) holds(seconds int64, ok bool) bool {
 
 // expire deletes an item if the table's TTL attribute, as both now are, says that it has expired.
 func (s *Store) expire(ctx context.Context, t *catalog.Table, p place, due expired) error {
+	keyspace := t.Keyspace()
+	if err := s.controls.BeginWrite(ctx, keyspace); err != nil {
+		return err
+	}
+	defer s.controls.EndWrite(keyspace)
 	return s.editFree(ctx, t, p, untilChosen, nil, func(e *edit) error {
+		due.last = min(due.last, s.nowIn(keyspace).Unix()) // a test may have set the clock back
 		if e.table.TTL == "" || !due.holds(expiryTime(e.table.TTL)(e.item)) {
 			return nil
 		}

@@ -73,7 +73,7 @@ type itemSink func(r *rebuild, p place, it item.Stored, version int64) error
 func planItems(s *schema.Snapshot, source row.TableID, t *catalog.Table, sink itemSink) *plan.Copy {
 	c := &plan.Copy{Sources: []*schema.Table{s.Stored(source), s.Stored(catalog.LedgerID())}}
 	c.Rows = func(ctx context.Context, from *plan.Stage, emit func(row.Update) error) error {
-		r := rebuild{Store: &Store{now: func() time.Time { return from.Time }}, from: from, table: t, emit: emit}
+		r := rebuild{Store: &Store{realNow: func() time.Time { return from.Time }}, from: from, table: t, emit: emit}
 		return r.items(ctx, source, sink)
 	}
 	return c

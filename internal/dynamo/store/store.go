@@ -33,7 +33,7 @@ type Config struct {
 	// Gate, if set, keeps the commits and finishes of transactions out of a backup's moment.
 	Gate *wait.Gate
 	Now  func() time.Time
-	// Controls is nil outside an application's tests. Now must be its clock.
+	// Controls is nil outside an application's tests.
 	Controls *testcontrol.Controls
 	Logger   *slog.Logger
 }
@@ -46,7 +46,7 @@ type Store struct {
 	gate        *wait.Gate
 	outbox      *handoff.Outbox
 	appends     *handoff.Batcher[shardID, pendingRecord]
-	now         func() time.Time
+	realNow     func() time.Time
 	controls    *testcontrol.Controls
 	logger      *slog.Logger
 
@@ -62,7 +62,7 @@ type Store struct {
 
 // Open returns a store and starts its upkeep.
 func Open(c Config) *Store {
-	s := &Store{coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), now: c.Now, controls: c.Controls, logger: c.Logger}
+	s := &Store{coordinator: c.Coordinator, gate: cmp.Or(c.Gate, new(wait.Gate)), realNow: c.Now, controls: c.Controls, logger: c.Logger}
 	s.Catalog = catalog.New(c.Cluster, s.nowIn)
 	s.expiring = s.Catalog.SelectTables(hasTTL)
 	s.backfilling = s.Catalog.SelectTables(isBackfilling)
@@ -90,8 +90,11 @@ func (s *Store) Close() {
 	s.members.Close()
 }
 
+// now reads the node's clock, which a test may have moved.
+func (s *Store) now() time.Time { return s.nowIn("") }
+
 // nowIn reads the clock of a namespace's keyspace.
-func (s *Store) nowIn(keyspace string) time.Time { return s.now().Add(s.controls.Lead(keyspace)) }
+func (s *Store) nowIn(keyspace string) time.Time { return s.realNow().Add(s.controls.Ahead(keyspace)) }
 
 // secondsFor returns the time by which the cells of a table expire. A stream goes by its namespace's
 // clock, and the ledger, which namespaces share, by the node's.

@@ -48,6 +48,11 @@ func (tx *Transaction) ledgerToken() []byte {
 // Transact runs a transaction whose writes have passed Check. It keeps no
 // outcome, since all together may be large: each write's Admit is shown its own.
 func (s *Store) Transact(ctx context.Context, tx *Transaction) (repeat bool, err error) {
+	keyspace := tx.Writes[0].Table.Keyspace()
+	if err := s.controls.BeginWrite(ctx, keyspace); err != nil {
+		return false, err
+	}
+	defer s.controls.EndWrite(keyspace)
 	ctx = context.WithoutCancel(ctx) // a client that hangs up must not leave items held
 	a := attempt{token: tx.ledgerToken(), id: uuid.New(), deadline: s.now().Add(transactionLifetime)}
 	if tx.Token == "" {

@@ -160,6 +160,11 @@ func (w *Write) evaluate(t *catalog.Table, o *Outcome, claim *budget.Claim) erro
 // Write applies a write that has passed Check. If its condition fails, the
 // outcome still has the old item.
 func (s *Store) Write(ctx context.Context, w *Write) (o Outcome, err error) {
+	keyspace := w.Table.Keyspace()
+	if err := s.controls.BeginWrite(ctx, keyspace); err != nil {
+		return o, err
+	}
+	defer s.controls.EndWrite(keyspace)
 	p := placeOf(w.Table, nil, w.Key)
 	err = s.editFree(ctx, w.Table, p, untilChosen, w.Memory, func(e *edit) (err error) {
 		if o, err = w.apply(e); err != nil {

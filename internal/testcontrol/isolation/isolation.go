@@ -15,7 +15,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/anillodb/anillo/internal/cluster/metadata"
-	"github.com/anillodb/anillo/internal/coordinator/repair"
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage"
@@ -58,12 +57,15 @@ func New(c Config) *Service {
 	c.Cluster.Transport().Handle(verbSave, serve(s, s.saveHere))
 	c.Cluster.Transport().Handle(verbStage, serve(s, s.stageHere))
 	c.Cluster.Transport().Handle(verbRewind, serve(s, s.rewindHere))
+	c.Cluster.Transport().Handle(verbPause, serve(s, s.pauseHere))
+	c.Cluster.Transport().Handle(verbResume, serve(s, s.resumeHere))
 	return s
 }
 
 // Check refuses a scope that would select nothing, which is most likely a slip of the keyboard.
 func (s *Service) Check(scope testcontrol.Scope) error {
-	if scope.Keyspace != "" && s.Cluster.State().Schema.Keyspace(scope.Keyspace) == nil {
+	named := scope.Keyspace != "" && scope.Keyspace != schema.DynamoKeyspace // which comes with its first table
+	if named && s.Cluster.State().Schema.Keyspace(scope.Keyspace) == nil {
 		return testcontrol.Refusef("the keyspace %q does not exist", scope.Keyspace)
 	}
 	return s.checkNamespace(scope)
@@ -182,20 +184,4 @@ func (s *Service) awaitWhole(ctx context.Context, feature string) (*metadata.Sta
 		return nil, context.Cause(ctx)
 	}
 	return state, err
-}
-
-// settle returns once every replica has every acknowledged write to some tables. A copy has
-// new ids, so what is still on its way would never reach it.
-func (s *Service) settle(ctx context.Context, state *metadata.State, tables []*schema.Table) error {
-	if i := slices.IndexFunc(tables, s.Filling); i >= 0 {
-		return testcontrol.Refusef("the table %s is still being restored or imported", tables[i].Name)
-	}
-	if err := s.Deliver(ctx); err != nil {
-		return err
-	}
-	if len(state.Nodes) == 1 || len(tables) == 0 {
-		return nil
-	}
-	_, err := s.Coordinator.Repair(ctx, repair.Request{Tables: tables})
-	return err
 }

@@ -32,14 +32,16 @@ func (s *Service) EnterNamespace(ctx context.Context, namespace string) error {
 		return err
 	}
 	defer s.entering.Unlock()
+	if len(toCopy(s.Cluster.State(), keyspace)) == 0 {
+		return nil // another request has started it meanwhile
+	}
 	state, err := s.awaitWhole(ctx, "starting a namespace")
 	if err != nil {
 		return err
 	}
-	if err := s.settle(ctx, state, toCopy(state, keyspace)); err != nil {
-		return err
-	}
-	return s.Cluster.Update(ctx, func(state *metadata.State) (metadata.Change, error) { return s.copyDefault(ctx, state, keyspace) })
+	return s.whileSettled(ctx, state, defaultNamespace, func(ctx context.Context) error {
+		return s.Cluster.Update(ctx, func(state *metadata.State) (metadata.Change, error) { return s.copyDefault(ctx, state, keyspace) })
+	})
 }
 
 // toCopy returns the tables that a namespace's keyspace has yet to begin with.

@@ -20,6 +20,8 @@ const (
 	verbSave = transport.Bulk + 52 + iota
 	verbStage
 	verbRewind
+	verbPause
+	verbResume
 )
 
 // peerTimeout is how long a peer has for its share, during which this node may make no other change of metadata.

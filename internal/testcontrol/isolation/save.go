@@ -33,10 +33,9 @@ func (s *Service) Save(ctx context.Context, name string, scope testcontrol.Scope
 	if err != nil {
 		return err
 	}
-	if err := s.settle(ctx, state, tablesIn(state.Schema, scope)); err != nil {
-		return err
-	}
-	return everywhere(ctx, s, state, verbSave, &saveRequest{label{name, scope}, uuid.New()}, s.saveHere)
+	return s.whileSettled(ctx, state, scope, func(ctx context.Context) error {
+		return everywhere(ctx, s, state, verbSave, &saveRequest{label{name, scope}, uuid.New()}, s.saveHere)
+	})
 }
 
 func (s *Service) saveHere(ctx context.Context, r *saveRequest) error {
