@@ -46,7 +46,7 @@ func (n *Node) initialize(ctx context.Context) error {
 	}
 	defer n.tracker.Forget() // Advice is about the application's requests.
 	// Tables come first, so that a script can grant access to them.
-	if err := n.loadTables(ctx, set.Tables, resumed); err != nil {
+	if err := n.loadTables(ctx, set, resumed); err != nil {
 		return err
 	}
 	if err := n.runScripts(ctx, set.Scripts, resumed); err != nil {

@@ -21,27 +21,32 @@ func (n *Node) readInit() (*definitions.Set, error) {
 		n.config.Logger.Log(context.Background(), level, note.Text, "at", note.Position.String())
 	}
 	for _, err := range set.Errors {
-		if !n.keepLoading(err) {
+		if !n.config.InitKeepGoing {
 			return nil, set.Err()
 		}
+		n.passOver(err)
 	}
 	return set, nil
 }
 
-func (n *Node) keepLoading(err error) bool {
-	if n.config.InitKeepGoing {
-		n.config.Logger.Warn("a part of an init file is passed over", "error", err)
-	}
-	return n.config.InitKeepGoing
+func (n *Node) passOver(err error) {
+	n.config.Logger.Warn("a part of an init file is passed over", "error", err)
 }
 
 // loadTables passes over the tables that an earlier, unfinished run created if resumed is set.
-func (n *Node) loadTables(ctx context.Context, tables []*definitions.Table, resumed bool) error {
-	if len(tables) == 0 {
+func (n *Node) loadTables(ctx context.Context, set *definitions.Set, resumed bool) error {
+	if len(set.Tables) == 0 {
 		return nil
 	}
-	loader := definitions.Loader{Call: n.dynamo.Local().Call, Resumed: resumed, GoOn: n.keepLoading}
-	for _, table := range tables {
+	keepGoing := n.config.InitKeepGoing || set.Optional
+	goOn := func(err error) bool {
+		if keepGoing {
+			n.passOver(err)
+		}
+		return keepGoing
+	}
+	loader := definitions.Loader{Call: n.dynamo.Local().Call, Resumed: resumed, GoOn: goOn}
+	for _, table := range set.Tables {
 		created, err := loader.Load(ctx, table)
 		if err != nil {
 			return err

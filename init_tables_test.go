@@ -124,6 +124,21 @@ func TestInitKeepsGoingPastTablesAndItems(t *testing.T) {
 	expectOfTable(t, open(t, config), "Scan", "dev-users", `"Count":3`)
 }
 
+func TestInitRunsAFolderOfScriptsWhateverLiesBesideThem(t *testing.T) {
+	folder := initFolder(t,
+		"broken.json", `{"KeySchema": [`,
+		"refused.json", `{"TableName": "refused", "KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}]}`,
+		"users.json", `{"id": "text"}`+users(3),
+		"schema.cql", "CREATE TABLE t (k int PRIMARY KEY);")
+	config := anillo.Config{InMemory: true, Init: folder, InitKeyspace: "shop"}
+	expectOfTable(t, open(t, config), "Scan", "dev-users", `"Count":3`)
+
+	write(t, filepath.Join(folder, "schema.cql"), "CREATE NOTHING;")
+	if _, err := anillo.Open(config); err == nil || !strings.Contains(err.Error(), "schema.cql:1") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestInitEnablesRecoveryOnANodeThatArchives(t *testing.T) {
 	backup := anillo.BackupConfig{Repo: t.TempDir(), Passphrase: "x", Archive: time.Hour}
 	node := open(t, anillo.Config{Dir: t.TempDir(), Init: initFolder(t), Backup: backup})

@@ -60,6 +60,9 @@ type Set struct {
 	Notes   []Note
 	// Errors has one for each file, table or item that is missing from the set.
 	Errors []error
+	// Optional is set if each path is a folder with CQL scripts, which must run whatever else lies beside them.
+	// Then the Errors are warnings among the Notes, and a table that cannot be loaded should be one too.
+	Optional bool
 }
 
 // maxErrorsShown keeps a file of bad items from filling the screen.
@@ -85,10 +88,14 @@ func Read(paths []string, parameters map[string]string) (*Set, error) {
 		}
 	}
 	r.assignSeeds()
+	if r.scriptFolders == len(paths) {
+		r.makeOptional()
+	}
 	for _, name := range r.given.Unused() {
 		r.warn(Position{File: "--init-param " + name}, "no file has a use for this parameter")
 	}
-	return &r.Set, nil
+	set := r.Set // a copy, so that the seeds' trees can be freed
+	return &set, nil
 }
 
 // A reader fills a set.
@@ -97,6 +104,8 @@ type reader struct {
 	given *tree.Parameters
 	// found counts the tables, seeds and errors so far, with those that repeat others.
 	found int
+	// scriptFolders counts the paths that are folders with CQL scripts.
+	scriptFolders int
 	// opened has the absolute paths of the files that have been parsed.
 	opened map[string]bool
 	byName map[string]*Table
@@ -113,6 +122,16 @@ func newReader(given *tree.Parameters) *reader {
 func (r *reader) fail(err error) {
 	r.found++
 	r.Errors = append(r.Errors, err)
+}
+
+func (r *reader) makeOptional() {
+	for _, err := range r.Errors {
+		fault := &tree.Error{Err: err}
+		errors.As(err, &fault)
+		r.warn(fault.Position, "it is passed over, so that the CQL beside it can run: %v", fault.Err)
+	}
+	r.Errors = nil
+	r.Optional = true
 }
 
 func (r *reader) inform(at Position, format string, args ...any) {

@@ -131,6 +131,8 @@ func TestLimits(t *testing.T) {
 		"cycle.yml":      {service + "  v40: ${self:custom.v0}\n  v0: a${self:custom.v40}", "refers to itself"},
 		"contains.yml":   {service + "  v40: ['${self:custom}', '${self:custom}']", "TableName must be a string"},
 		"large.json":     {strings.Repeat(" ", maxFileBytes+1), "larger than 32 MiB"},
+		"item.json":      {`{"TableName": "big", "KeySchema": [{"AttributeName": "id"}], "data": [{"id": "a", "list": [` + strings.Repeat("0,", 1<<20) + "0]}]}", "larger than 400 KB"},
+		"values.json":    {"[" + strings.Repeat("0,", 4<<20), "more than 4000000 values"},
 		"stack.yaml":     {"Resources:\n  S: {Type: 'AWS::CloudFormation::Stack', Properties: {TemplateURL: stack.yaml}}", "nested more than 8 deep"},
 	} {
 		set, err := Read([]string{writeFile(t, filepath.Join(t.TempDir(), name), []byte(c.text))}, nil)

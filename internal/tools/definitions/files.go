@@ -26,14 +26,16 @@ const (
 )
 
 var (
-	jsonExtensions = []string{".json", ".jsonl", ".ndjson"}
-	yamlExtensions = []string{".yaml", ".yml"}
 	// programs says how to get a definition out of a file that would have to be run.
 	programs = map[string]string{
 		".js": runProgram, ".cjs": runProgram, ".mjs": runProgram, ".ts": runProgram,
 		".tf": "apply it to a running node, or give the output of `aws dynamodb describe-table`",
 	}
-	definitionStart = regexp.MustCompile(`\A\s*[{\[]|(?m)^(AWSTemplateFormatVersion|Resources|KeySchema):`)
+	jsonStart       = regexp.MustCompile(`\A\s*[{\[]`)
+	definitionStart = regexp.MustCompile(jsonStart.String() + `|(?m)^(AWSTemplateFormatVersion|Resources|KeySchema|service):`)
+	leadingComments = regexp.MustCompile(`\A(\s|(--|//).*|(?s:/\*.*?\*/))*`)
+	// cqlStart is the first word of a statement or a shell command, unless it is a key of YAML.
+	cqlStart = regexp.MustCompile(`(?i)\A(alter|begin|consistency|copy|create|delete|desc|describe|drop|grant|insert|list|login|revoke|select|source|truncate|update|use)\s+[^\s:=]`)
 )
 
 const runProgram = "give the JSON or YAML that it makes, as `serverless print` and `cdk synth` do"
@@ -43,19 +45,29 @@ var errTooLarge = fmt.Errorf("it is larger than %d MiB: load so many items with 
 // extension is in lower case, and not that of a compression.
 func extension(path string) string { return filepath.Ext(datafile.PlainName(strings.ToLower(path))) }
 
-// IsDefinition reports whether a file is for DynamoDB, and not a CQL script.
-func IsDefinition(path string) bool {
-	switch ext := extension(path); {
-	case ext == ".cql":
-		return false
-	case slices.Contains(jsonExtensions, ext), slices.Contains(yamlExtensions, ext), programs[ext] != "":
+func isJSON(path string) bool {
+	return slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension(path))
+}
+func isYAML(path string) bool { return slices.Contains([]string{".yaml", ".yml"}, extension(path)) }
+
+// isScript tells CQL from a file for DynamoDB. A script may have any name, so its text counts first.
+func isScript(path string) bool {
+	ext := extension(path)
+	if ext == ".cql" {
 		return true
 	}
-	if !isRegular(path) {
-		return false // a pipe can be read only once
+	var start []byte
+	if isRegular(path) { // a pipe can be read only once
+		start, _ = readText(path, sampleBytes) // whoever reads it in earnest reports that
 	}
-	start, _ := readText(path, sampleBytes) // whoever runs the script reports that it cannot be read
-	return definitionStart.Match(start)
+	if beginsWithCQL(start) {
+		return true
+	}
+	return !isJSON(path) && !isYAML(path) && programs[ext] == "" && !definitionStart.Match(start)
+}
+
+func beginsWithCQL(text []byte) bool {
+	return cqlStart.Match(text[len(leadingComments.Find(text)):])
 }
 
 func isRegular(path string) bool {
@@ -81,8 +93,9 @@ func readText(path string, limit int64) ([]byte, error) {
 // parseFile returns the documents of a file.
 func (r *reader) parseFile(path string) ([]*tree.Node, error) {
 	r.opened[absolute(path)] = true
+	at := Position{File: path}
 	if remedy := programs[extension(path)]; remedy != "" {
-		return nil, fmt.Errorf("%s: it is a program, which is not run: %s", path, remedy)
+		return nil, at.Errorf("it is a program, which is not run: %s", remedy)
 	}
 	text, err := readText(path, maxFileBytes+1)
 	if failed, ok := errors.AsType[*os.PathError](err); ok {
@@ -92,22 +105,33 @@ func (r *reader) parseFile(path string) ([]*tree.Node, error) {
 		err = errTooLarge
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, at.Errorf("%w", err)
 	}
 	return parse(path, text)
+}
+
+// parseIncluded is for a file that another names, which must not be a pipe or a device: that might never end.
+func (r *reader) parseIncluded(path string) ([]*tree.Node, error) {
+	info, err := os.Stat(path)
+	switch at := (Position{File: path}); {
+	case err != nil:
+		return nil, at.Errorf("%w", errors.Unwrap(err))
+	case !info.Mode().IsRegular():
+		return nil, at.Errorf("it is not a regular file")
+	}
+	return r.parseFile(path)
 }
 
 func parse(path string, text []byte) ([]*tree.Node, error) {
 	if !bytes.Contains(text, []byte("\n")) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
-	start := bytes.TrimSpace(text)
-	if !slices.Contains(jsonExtensions, extension(path)) && !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
+	if !isJSON(path) && !jsonStart.Match(text) {
 		return tree.ParseYAML(path, text)
 	}
 	values, err := tree.ParseJSON(path, text)
-	// CloudFormation reads JSON as YAML, and so allows a comma at the end of a list.
-	if err != nil && (slices.Contains(yamlExtensions, extension(path)) || bytes.Contains(text, []byte("AWS::"))) {
+	// CloudFormation reads JSON as YAML, and so allows its comments and bare words.
+	if err != nil && (isYAML(path) || bytes.Contains(text, []byte("AWS::"))) {
 		if documents, asYAML := tree.ParseYAML(path, text); asYAML == nil {
 			return documents, nil
 		}
@@ -118,6 +142,12 @@ func parse(path string, text []byte) ([]*tree.Node, error) {
 func absolute(path string) string {
 	full, _ := filepath.Abs(path) // without a working directory the path is as good
 	return cmp.Or(full, path)
+}
+
+// stem returns a file's name up to its first dot.
+func stem(path string) string {
+	name, _, _ := strings.Cut(filepath.Base(path), ".")
+	return name
 }
 
 // beside returns the path that a file means by a name.
@@ -135,10 +165,10 @@ func (r *reader) readPath(path string) error {
 		return err
 	case info.IsDir():
 		return r.readFolder(path)
-	case IsDefinition(path):
-		r.readFile(path)
-	default:
+	case isScript(path):
 		r.Scripts = append(r.Scripts, path)
+	default:
+		r.readFile(path)
 	}
 	return nil
 }
@@ -152,14 +182,32 @@ func (r *reader) readFile(path string) {
 		r.fail(err)
 		return
 	}
-	before := r.found
+	found, notes := r.found, len(r.Notes)
 	known := r.readDocuments(documents, true)
 	switch at := (Position{File: path}); {
+	case len(documents) == 0:
+		r.warn(at, "it is empty")
 	case !known && holdsItems(documents):
 		r.awaitTable(seed{Position: at, records: documents})
 	case !known:
 		r.fail(at.Errorf("it is no %s, nor a list of items", formats))
-	case before == r.found:
+	case found == r.found:
+		r.explainNoTable(at, notes)
+	}
+}
+
+// explainNoTable makes errors of a file's warnings, which begin at an index: what was passed over may well be its tables.
+func (r *reader) explainNoTable(at Position, from int) {
+	notes, found := slices.Clone(r.Notes[from:]), r.found
+	r.Notes = r.Notes[:from]
+	for _, note := range notes {
+		if note.Warning {
+			r.fail(note.Errorf("there is no table, and %s", note.Text))
+		} else {
+			r.Notes = append(r.Notes, note)
+		}
+	}
+	if found == r.found {
 		r.warn(at, "it adds no DynamoDB table")
 	}
 }

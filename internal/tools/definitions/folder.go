@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,9 +16,11 @@ import (
 // A folder's files are told by their text, so that one which is about something else is not even parsed.
 var (
 	// A file with one of these is meant for DynamoDB: it is an error if it cannot be parsed.
-	tableMarkers = []string{"AWS::DynamoDB::", "AWS::Serverless::SimpleTable", "KeySchema", "KeyAttributes", `"PutRequest"`}
+	tableMarkers = []string{"AWS::DynamoDB::", "AWS::Serverless::SimpleTable", "KeySchema", "KeyAttributes", `"PutRequest"`, "PutRequest:"}
 	// A file with one of these may include others, which make no sense without it.
 	parentMarkers = []string{"AWS::CloudFormation::Stack", "AWS::Serverless::Application", "${file(", "rawsources", "serverless-dynamodb"}
+	// yamlList is the start of a list of items, or of a scan's reply.
+	yamlList = regexp.MustCompile(`\A(\s|#.*\n|---)*(-\s|\[)|(?m)^Items:`)
 )
 
 // A candidate is a file in a folder that may be a definition or hold items.
@@ -33,7 +36,7 @@ func (r *reader) readFolder(folder string) error {
 	if err != nil {
 		return err
 	}
-	before := len(r.Scripts) + r.found
+	scripts, found := len(r.Scripts), r.found
 	var candidates []candidate
 	for _, path := range paths {
 		if strings.HasSuffix(path, ".cql") {
@@ -48,7 +51,9 @@ func (r *reader) readFolder(folder string) error {
 			r.readCandidate(c)
 		}
 	}
-	if before == len(r.Scripts)+r.found {
+	if len(r.Scripts) > scripts {
+		r.scriptFolders++
+	} else if r.found == found {
 		return fmt.Errorf("%s holds no *.cql file, and no DynamoDB table or items in JSON or YAML", folder)
 	}
 	return nil
@@ -75,19 +80,27 @@ func listFolder(folder string) (paths []string, err error) {
 }
 
 func examine(path string) (c candidate, ok bool) {
-	ext := extension(path)
-	isJSON := slices.Contains(jsonExtensions, ext)
-	if !isJSON && !slices.Contains(yamlExtensions, ext) && ext != ".template" || strings.HasPrefix(filepath.Base(path), ".") || !isRegular(path) {
+	readable := isJSON(path) || isYAML(path) || extension(path) == ".template"
+	if !readable || strings.HasPrefix(filepath.Base(path), ".") || !isRegular(path) {
 		return c, false
 	}
 	text, _ := readText(path, maxFileBytes) // a file that cannot be read has no marker
 	has := func(markers ...string) bool {
 		return slices.ContainsFunc(markers, func(marker string) bool { return bytes.Contains(text, []byte(marker)) })
 	}
-	return candidate{
-		path: path, certain: has(tableMarkers...), parent: has(parentMarkers...), writes: has(`"TableName"`) && has(`"Item"`),
-		listed: isJSON && (bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) || has(`"S"`, `"N"`)),
-	}, true
+	c = candidate{path: path, certain: has(tableMarkers...), parent: has(parentMarkers...)}
+	c.writes = has("TableName") && has(`"Item"`, "Item:")
+	if isJSON(path) {
+		c.listed = bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) || has(`"S"`, `"N"`)
+	} else {
+		c.listed = yamlList.Match(text)
+	}
+	return c, true
+}
+
+func definesTable(path string) bool {
+	c, _ := examine(path)
+	return c.certain
 }
 
 // includedBy returns the absolute paths of the files that the candidates read, by reading them on trial.
@@ -117,7 +130,7 @@ func (r *reader) readCandidate(c candidate) {
 			return
 		}
 	}
-	if slices.Contains(jsonExtensions, extension(c.path)) {
+	if isJSON(c.path) || c.listed {
 		r.awaitTable(seed{Position: tree.Position{File: c.path}, inFolder: true, likely: c.listed})
 	}
 }

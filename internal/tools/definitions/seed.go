@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -59,8 +60,10 @@ func (r *reader) readWrites(document *tree.Node, named bool) (known bool) {
 
 // holdsItems tells a file of items from YAML that was meant to be something else.
 func holdsItems(documents []*tree.Node) bool {
-	return len(documents) > 0 && !slices.ContainsFunc(documents, func(n *tree.Node) bool {
-		return !n.Is(tree.List) && (!n.Is(tree.Map) || slices.Contains(yamlExtensions, extension(n.File)))
+	return !slices.ContainsFunc(documents, func(n *tree.Node) bool {
+		isList := n.Is(tree.List) || n.Get("Items").Is(tree.List)
+		isLine := n.Is(tree.Map) && !isYAML(n.File)
+		return !isList && !isLine
 	})
 }
 
@@ -104,9 +107,9 @@ func (r *reader) tableOf(s seed) *Table {
 	if table := r.byName[name]; table != nil {
 		return table
 	}
-	for _, stem := range []string{name, seedAffixes.ReplaceAllString(name, "")} {
+	for _, candidate := range []string{name, seedAffixes.ReplaceAllString(name, "")} {
 		matches := slices.DeleteFunc(slices.Clone(r.Tables), func(t *Table) bool {
-			return stem == "" || !strings.EqualFold(t.Name, stem) && !strings.EqualFold(t.LogicalID, stem)
+			return candidate == "" || !strings.EqualFold(t.Name, candidate) && !strings.EqualFold(t.LogicalID, candidate)
 		})
 		if len(matches) == 1 {
 			return matches[0]
@@ -164,6 +167,9 @@ func toItem(n *tree.Node, keys []string) (it item.Item, err error) {
 			return nil, errors.New("it lacks the key " + key)
 		}
 	}
+	if err := checkValues(n); err != nil {
+		return nil, err
+	}
 	if !n.Get(keys[0]).Is(tree.Map) {
 		n = n.Transform(withType)
 	}
@@ -172,6 +178,25 @@ func toItem(n *tree.Node, keys []string) (it item.Item, err error) {
 		return nil, cmp.Or(explain(text), err)
 	}
 	return it, nil
+}
+
+// unclearNumber is one that the versions of YAML read in different ways, and that is often meant as text: 010, 0x1F or 1_000.
+var unclearNumber = regexp.MustCompile(`^[-+]?0[^.eE]|_`)
+
+// checkValues also keeps an item that is far too large from being converted, since each value takes a byte or more.
+func checkValues(n *tree.Node) error {
+	count := 0
+	fault := n.Find(func(value *tree.Node) bool {
+		count++
+		return count > 2*item.MaxSize || value.Is(tree.Number) && unclearNumber.MatchString(value.Text)
+	})
+	switch {
+	case fault == nil:
+		return nil
+	case count > 2*item.MaxSize:
+		return fmt.Errorf("it is larger than %d KB", item.MaxSize>>10)
+	}
+	return fmt.Errorf("%s is unclear: put it in quotes for a string, or write the number in plain decimals", fault.Text)
 }
 
 // explain names the attribute that is wrong, as an import does.
@@ -193,6 +218,8 @@ func withType(n *tree.Node) *tree.Node {
 		return n.Map().Set("BOOL", n)
 	case tree.Number:
 		return n.Map().Set("N", n.Scalar(tree.String, n.Text))
+	case tree.Binary:
+		return n.Map().Set("B", n)
 	case tree.List:
 		return n.Map().Set("L", n.Transform(withType))
 	case tree.Map:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/anillodb/anillo/internal/tools/definitions/cloudformation"
 	"github.com/anillodb/anillo/internal/tools/definitions/serverless"
 	"github.com/anillodb/anillo/internal/tools/definitions/tree"
 )
@@ -12,7 +13,11 @@ import (
 // newService has files found from the folder of the configuration, whichever file names them.
 func (r *reader) newService(root *tree.Node) *serverless.Service {
 	return serverless.New(root, r.given, func(name string) (*tree.Node, error) {
-		documents, err := r.parseFile(beside(root.File, name))
+		path := beside(root.File, name)
+		documents, err := r.parseIncluded(path)
+		if err != nil && definesTable(path) {
+			r.fail(err)
+		}
 		if len(documents) == 0 {
 			return root.Scalar(tree.Null, ""), err
 		}
@@ -32,17 +37,29 @@ func (r *reader) resolveFragment(document *tree.Node) *tree.Node {
 func (r *reader) readService(root *tree.Node) {
 	service := r.newService(root)
 	if err := service.LoadDotenv(); err != nil {
-		r.fail(err)
+		r.warn(root.Position, "%v", err) // a variable that is needed from it will be an error
 	}
 	template := r.mergeAll(root.Map(), service.Get("resources"))
 	resources := r.mergeAll(root.Map(), template.Get("Resources"))
 	for id, extension := range template.Get("extensions").Members() {
-		if resources.Get(id).Is(tree.Map) {
-			resources = merge(resources, root.Map().Set(id, extension))
+		if resource := resources.Get(id); resource.Is(tree.Map) {
+			extend(resource, extension)
 		}
 	}
-	r.readTemplate(template.Set("Resources", resources), service.PseudoParameters())
+	r.readTemplate(cloudformation.New(template.Set("Resources", resources), r.given, service.PseudoParameters()))
 	r.readSeedSources(root.File, cmp.Or(service.Get("custom", "serverless-dynamodb"), service.Get("custom", "dynamodb")))
+}
+
+// extend replaces each property that an extension has whole, and the condition.
+func extend(resource, extension *tree.Node) {
+	properties := cmp.Or(resource.Get("Properties"), resource.Map())
+	if properties.Is(tree.Map) {
+		for name, value := range extension.Get("Properties").Members() {
+			properties.Set(name, value)
+		}
+	}
+	resource.Set("Properties", properties)
+	resource.Set("Condition", extension.Get("Condition"))
 }
 
 // mergeAll adds a map, or each of a list of them, to another.
@@ -93,7 +110,7 @@ func (r *reader) readSeedSource(file string, table, name *tree.Node) {
 			return
 		}
 	}
-	records, err := r.parseFile(beside(file, name.Text))
+	records, err := r.parseIncluded(beside(file, name.Text))
 	if err != nil {
 		r.fail(name.Errorf("%w", err))
 	} else if len(records) > 0 {

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -84,7 +85,7 @@ func (r *reader) fit(n *tree.Node, s *shape, path string) (fitted *tree.Node, er
 	case n.Missing():
 		return nil, nil
 	case n.Is(tree.Unknown):
-		err = &misfit{n.Position, path + " cannot be resolved: " + n.Text}
+		err = n.Errorf("%s cannot be resolved: %s", path, n.Text)
 	case s.kind == tree.Map && n.Is(tree.Map):
 		fitted, err = r.fitMembers(n, s, path)
 	case s.kind == tree.List && n.Is(tree.List):
@@ -92,20 +93,12 @@ func (r *reader) fit(n *tree.Node, s *shape, path string) (fitted *tree.Node, er
 	default:
 		fitted, err = fitScalar(n, s.kind, path)
 	}
-	if cause, ok := err.(*misfit); ok && s.minor { //nolint:errorlint // nothing wraps it
-		r.warn(cause.Position, "%s is left out, since %s", path, strings.Replace(cause.text, path+" ", "it ", 1))
+	if cause, ok := errors.AsType[*tree.Error](err); ok && s.minor {
+		r.warn(cause.Position, "%s is left out, since %s", path, strings.Replace(cause.Err.Error(), path+" ", "it ", 1))
 		return nil, nil
 	}
 	return fitted, err
 }
-
-// A misfit is a value that is unknown, or of the wrong type.
-type misfit struct {
-	Position
-	text string
-}
-
-func (m *misfit) Error() string { return m.Position.String() + ": " + m.text }
 
 func (r *reader) fitMembers(n *tree.Node, s *shape, path string) (*tree.Node, error) {
 	fitted := n.Map()
@@ -146,16 +139,17 @@ var booleans = map[string]string{"true": "true", "yes": "true", "on": "true", "f
 
 func fitScalar(n *tree.Node, kind tree.Kind, path string) (*tree.Node, error) {
 	if !n.IsScalar() {
-		return nil, &misfit{n.Position, path + " must be " + kind.String() + ", not " + n.Kind.String()}
+		return nil, n.Errorf("%s must be %s, not %s", path, kind, n.Kind)
 	}
-	number, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(n.Text), ".0"), 10, 64)
+	number, err := strconv.ParseFloat(strings.TrimSpace(n.Text), 64)
+	isInteger := err == nil && number == float64(int64(number))
 	switch truth := booleans[strings.ToLower(n.Text)]; {
 	case kind == tree.String:
 		return n.Scalar(kind, n.Text), nil
-	case kind == tree.Number && err == nil:
-		return n.Scalar(kind, strconv.FormatInt(number, 10)), nil
+	case kind == tree.Number && isInteger:
+		return n.Scalar(kind, strconv.FormatInt(int64(number), 10)), nil
 	case kind == tree.Bool && truth != "":
 		return n.Scalar(kind, truth), nil
 	}
-	return nil, &misfit{n.Position, path + " must be " + kind.String() + ", not " + strconv.Quote(n.Text)}
+	return nil, n.Errorf("%s must be %s, not %q", path, kind, n.Text)
 }

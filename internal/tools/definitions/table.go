@@ -2,9 +2,8 @@ package definitions
 
 import (
 	"cmp"
-	"path/filepath"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/anillodb/anillo/internal/tools/definitions/tree"
 )
@@ -51,6 +50,9 @@ func (r *reader) addTable(at Position, logicalID string, definition *tree.Node) 
 	case n.Get("KeySchema") == nil:
 		r.fail(at.Errorf("%s has no KeySchema", label))
 		return nil
+	case isTrue(n.Get("TimeToLiveSpecification", "Enabled")) && n.Get("TimeToLiveSpecification", "AttributeName").AsText() == "":
+		r.fail(n.Get("TimeToLiveSpecification").Errorf("%s has a time to live without an AttributeName", label))
+		return nil
 	case n.Get("TableName") == nil && logicalID == "":
 		r.fail(at.Errorf("the table has no TableName"))
 		return nil
@@ -58,6 +60,7 @@ func (r *reader) addTable(at Position, logicalID string, definition *tree.Node) 
 		n.Set("TableName", r.nameFor(at, logicalID))
 	}
 	r.found++
+	r.dropSpareAttributes(n, label)
 	table := newTable(at, r.settleBilling(n, label))
 	table.LogicalID = logicalID
 	earlier := r.byName[table.Name]
@@ -80,8 +83,7 @@ func (r *reader) nameFor(at Position, logicalID string) *tree.Node {
 	}
 	name := logicalID
 	if earlier := r.byName[name]; len(name) < minNameLength || earlier != nil && absolute(earlier.File) != absolute(at.File) {
-		stack, _, _ := strings.Cut(filepath.Base(at.File), ".")
-		name = stack + "-" + logicalID
+		name = stem(at.File) + "-" + logicalID
 	}
 	r.inform(at, "%s has no TableName, so the table is named %s; --init-param %[1]s=NAME gives it another", logicalID, name)
 	return at.Scalar(tree.String, name)
@@ -127,6 +129,24 @@ func nonEmpty(n *tree.Node) *tree.Node {
 	return n
 }
 
+// dropSpareAttributes leaves out the definitions of attributes that are no key, which say nothing of how the table behaves.
+func (r *reader) dropSpareAttributes(n *tree.Node, label string) {
+	isKey := map[string]bool{}
+	for _, part := range slices.Concat([]*tree.Node{n}, n.Get("GlobalSecondaryIndexes").Elements(), n.Get("LocalSecondaryIndexes").Elements()) {
+		for _, key := range part.Get("KeySchema").Elements() {
+			isKey[key.Get("AttributeName").AsText()] = true
+		}
+	}
+	n.Set("AttributeDefinitions", n.Get("AttributeDefinitions").Transform(func(attribute *tree.Node) *tree.Node {
+		name := attribute.Get("AttributeName").AsText()
+		if isKey[name] {
+			return attribute
+		}
+		r.warn(attribute.Position, "%s defines the attribute %q, which is no key of it or of an index, so that is left out; AWS refuses it", label, name)
+		return nil
+	}))
+}
+
 // settleBilling makes a table on-demand unless it and all its global indexes have their capacity.
 // Emulators do not mind a mix, so files have them; and a description of an on-demand table has zeros.
 func (r *reader) settleBilling(n *tree.Node, label string) *tree.Node {
@@ -151,4 +171,7 @@ func (r *reader) settleBilling(n *tree.Node, label string) *tree.Node {
 	return settled.Set("GlobalSecondaryIndexes", n.Get("GlobalSecondaryIndexes").Transform(withoutCapacity))
 }
 
-func isPositive(integer *tree.Node) bool { return integer.AsText() >= "1" }
+func isPositive(integer *tree.Node) bool {
+	value, _ := strconv.ParseInt(integer.AsText(), 10, 64) // one that is absent is 0
+	return value > 0
+}

@@ -14,26 +14,28 @@ const (
 	maxStacks  = 500
 )
 
-// isTemplate also holds for the bare resources of a file that a template includes.
+// isTemplate also holds for the bare resources of a file that a template includes, or a single one.
 func isTemplate(document *tree.Node) bool {
 	for _, resource := range document.Members() {
 		if cloudformation.IsTable(resource) {
 			return true
 		}
 	}
-	return document.Get("Resources").Is(tree.Map)
+	return document.Get("Resources").Is(tree.Map) || cloudformation.IsTable(document)
 }
 
 func (r *reader) readTemplateFile(document *tree.Node) {
+	if cloudformation.IsTable(document) {
+		document = document.Map().Set(stem(document.File), document)
+	}
 	if document.Get("Resources") == nil {
 		document = document.Map().Set("Resources", document)
 	}
-	r.readTemplate(r.resolveFragment(document), nil)
+	r.readTemplate(cloudformation.New(r.resolveFragment(document), r.given, r.samDefaults(document.File)))
 }
 
-// readTemplate adds the tables among a template's resources. Defaults has the parameters that its parent sets.
-func (r *reader) readTemplate(root, defaults *tree.Node) {
-	template := cloudformation.New(root, r.given, defaults)
+// readTemplate adds the tables among a template's resources.
+func (r *reader) readTemplate(template *cloudformation.Template) {
 	resources := template.Resources()
 	if resources.Is(tree.Unknown) {
 		r.fail(resources.Errorf("the resources cannot be resolved: %s", resources.Text))
@@ -47,7 +49,7 @@ func (r *reader) readTemplate(root, defaults *tree.Node) {
 		case kind == "AWS::CloudFormation::Stack" || kind == "AWS::Serverless::Application":
 			r.readNestedStack(template, id, resource)
 		case cloudformation.IsTable(resource) && r.isCreated(template, id, resource):
-			r.addTable(resource.Position, id, r.tableProperties(template, id, resource, root.Get("Globals", "SimpleTable")))
+			r.addTable(resource.Position, id, r.tableProperties(template, id, resource))
 		}
 	}
 }
@@ -89,13 +91,13 @@ func (r *reader) readNestedStack(parent *cloudformation.Template, id string, res
 	}
 	r.nesting++
 	for _, document := range documents {
-		r.readTemplate(document, parent.Resolve(resource.Get("Properties", "Parameters")))
+		r.readTemplate(parent.Nested(document, resource.Get("Properties", "Parameters")))
 	}
 	r.nesting--
 }
 
 // tableProperties returns those of any type of table as an AWS::DynamoDB::Table has them.
-func (r *reader) tableProperties(template *cloudformation.Template, id string, resource, globals *tree.Node) *tree.Node {
+func (r *reader) tableProperties(template *cloudformation.Template, id string, resource *tree.Node) *tree.Node {
 	properties := template.Resolve(resource.Get("Properties"))
 	if properties.Missing() {
 		properties = resource.Map()
@@ -103,7 +105,7 @@ func (r *reader) tableProperties(template *cloudformation.Template, id string, r
 	switch kind := resource.Get("Type").Text; {
 	case !properties.Is(tree.Map):
 	case kind == cloudformation.SimpleTable:
-		properties.Set("SSESpecification", cmp.Or(properties.Get("SSESpecification"), template.Resolve(globals.Get("SSESpecification"))))
+		properties.Set("SSESpecification", cmp.Or(properties.Get("SSESpecification"), template.Get("Globals", "SimpleTable", "SSESpecification")))
 		return fromSimpleTable(properties)
 	case kind == cloudformation.GlobalTable:
 		if replicas := properties.Get("Replicas"); replicas.Len() > 1 {

@@ -22,6 +22,8 @@ type Template struct {
 	given *tree.Parameters
 	// defaults has the values that a parent has set: of parameters, and of pseudo parameters.
 	defaults *tree.Node
+	// derived has the parameters that a parent has too, and passes on: a value that is given is the parent's.
+	derived map[string]bool
 	// conditions has those that have been evaluated.
 	conditions   map[string]*tree.Node
 	depth, steps int
@@ -35,6 +37,23 @@ func New(root *tree.Node, given *tree.Parameters, defaults *tree.Node) *Template
 	}
 	return &Template{root: root, given: given, defaults: defaults, conditions: map[string]*tree.Node{}}
 }
+
+// Nested returns the template of a stack within this one, which passes it parameters.
+func (t *Template) Nested(root, parameters *tree.Node) *Template {
+	defaults := root.Map().Set("AWS::Region", t.defaults.Get("AWS::Region"))
+	nested := New(root, t.given, defaults)
+	nested.derived = map[string]bool{}
+	passed := t.Resolve(parameters)
+	for name := range root.Get("Parameters").Members() {
+		value := passed.Get(name)
+		defaults.Set(name, value)
+		nested.derived[name] = value.IsScalar() && t.root.Get("Parameters", name) != nil
+	}
+	return nested
+}
+
+// Get returns a part of the template, with its functions evaluated.
+func (t *Template) Get(path ...string) *tree.Node { return t.Resolve(t.root.Get(path...)) }
 
 // Resolve returns a value with its functions evaluated, or nil for AWS::NoValue.
 func (t *Template) Resolve(n *tree.Node) *tree.Node {
@@ -149,7 +168,7 @@ func IsTable(resource *tree.Node) bool {
 }
 
 func (t *Template) supplied(at tree.Position, name string) *tree.Node {
-	if value := t.given.Lookup(at, name); value != nil {
+	if value := t.given.Lookup(at, name); value != nil && !t.derived[name] {
 		return value
 	}
 	return t.defaults.Get(name)

@@ -3,6 +3,7 @@
 package serverless
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/anillodb/anillo/internal/tools/definitions/tree"
@@ -16,6 +17,8 @@ type Service struct {
 	// expanded has the strings whose variables have been replaced, and files those that have been loaded.
 	expanded map[*tree.Node]*tree.Node
 	files    map[string]*tree.Node
+	// unreadable has the unknown values that are in a file which cannot be read. The framework would not take their fallback.
+	unreadable map[*tree.Node]bool
 	// dotenv has the variables of the .env file.
 	dotenv       map[string]string
 	depth, steps int
@@ -23,7 +26,10 @@ type Service struct {
 
 // New returns the service that a configuration describes. Load reads a file by the name that a variable has for it.
 func New(root *tree.Node, given *tree.Parameters, load func(name string) (*tree.Node, error)) *Service {
-	return &Service{root: root, given: given, load: load, expanded: map[*tree.Node]*tree.Node{}, files: map[string]*tree.Node{}}
+	return &Service{
+		root: root, given: given, load: load,
+		expanded: map[*tree.Node]*tree.Node{}, files: map[string]*tree.Node{}, unreadable: map[*tree.Node]bool{},
+	}
 }
 
 // Get returns a part of the configuration, with all its variables resolved.
@@ -109,10 +115,12 @@ func (s *Service) variable(at tree.Position, body string) *tree.Node {
 	alternatives := splitAlternatives(body)
 	for _, alternative := range alternatives {
 		value := s.alternative(at, alternative)
-		if value.Is(tree.Unknown) && unknown == nil {
-			unknown = value
-		}
-		if !value.Missing() && !value.Is(tree.Unknown) || value.Is(tree.Null) && alternative == "null" {
+		switch {
+		case s.unreadable[value]:
+			return value
+		case value.Is(tree.Unknown):
+			unknown = cmp.Or(unknown, value)
+		case !value.Missing(), alternative == "null":
 			return value
 		}
 	}

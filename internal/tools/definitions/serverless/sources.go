@@ -2,10 +2,13 @@ package serverless
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,11 +93,13 @@ func (s *Service) environment(at tree.Position, name string) *tree.Node {
 	return s.given.Require(at, name, "the environment variable "+name+" is not set")
 }
 
-// LoadDotenv reads the file .env, and over it that of the stage, if the service asks for that.
+var earlyVersion = regexp.MustCompile(`^[\^~>= v]*[123]\b`)
+
+// LoadDotenv reads the file .env, and over it that of the stage. A service for a version before 4 must ask for that.
 func (s *Service) LoadDotenv() error {
 	hasPlugin := slices.ContainsFunc(s.Get("plugins").Elements(), func(n *tree.Node) bool { return n.Text == "serverless-dotenv-plugin" })
-	byDefault := strings.HasPrefix(strings.TrimLeft(s.Get("frameworkVersion").AsText(), "^~>= "), "4")
-	if s.Get("useDotenv").AsText() != "true" && !hasPlugin && !byDefault {
+	asks := hasPlugin || s.Get("useDotenv").AsText() == "true"
+	if !asks && earlyVersion.MatchString(s.Get("frameworkVersion").AsText()) {
 		return nil
 	}
 	s.dotenv = map[string]string{}
@@ -132,15 +137,18 @@ func (s *Service) file(at tree.Position, variable, name, address string) *tree.N
 		content, err := s.load(name)
 		if err != nil {
 			content = at.Unknown("%v", err)
+			s.unreadable[content] = !errors.Is(err, fs.ErrNotExist)
 		}
 		s.files[name] = content
 	}
 	content := s.files[name]
-	switch {
-	case content.Is(tree.Unknown) && address == "":
-		return at.Unknown("%s", content.Text)
-	case content.Is(tree.Unknown):
-		return s.given.Require(at, variable, content.Text+"; or else")
+	if content.Is(tree.Unknown) {
+		value := at.Unknown("%s", content.Text)
+		if address != "" {
+			value = s.given.Require(at, variable, content.Text+"; or else")
+		}
+		s.unreadable[value] = s.unreadable[content]
+		return value
 	}
 	return cmp.Or(s.walk(content, splitPath(address)), s.given.Require(at, variable, name+" has no "+address))
 }

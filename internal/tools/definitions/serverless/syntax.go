@@ -2,7 +2,6 @@ package serverless
 
 import (
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,12 +13,7 @@ var variableStart = regexp.MustCompile(`\$\{\s*[a-z][a-zA-Z0-9.-]*(\(|:[^:])`)
 
 // HasVariables reports whether a string anywhere in a value refers to the configuration of a service.
 func HasVariables(n *tree.Node) bool {
-	for _, member := range n.Members() {
-		if HasVariables(member) {
-			return true
-		}
-	}
-	return n.Is(tree.String) && ownSources.MatchString(n.Text) || slices.ContainsFunc(n.Elements(), HasVariables)
+	return n.Find(func(part *tree.Node) bool { return ownSources.MatchString(part.Text) }) != nil
 }
 
 var ownSources = regexp.MustCompile(`\$\{(self:|opt:|sls:|env:|param:|file\()`)

@@ -12,8 +12,31 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// ParseJSON returns the values that follow one another in a text.
-func ParseJSON(file string, text []byte) (values []*Node, err error) {
+// A string is matched too, so that what looks like a comment or a comma within it is left alone.
+var (
+	jsonComments   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|//.*|(?s:/\*.*?\*/)`)
+	trailingCommas = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|,\s*[\]}]`)
+)
+
+// ParseJSON returns the values that follow one another in a text, which may have comments and trailing commas.
+func ParseJSON(file string, text []byte) ([]*Node, error) {
+	values, err := parseStrictJSON(file, text)
+	if !errors.Is(err, errNotJSON) {
+		return values, err
+	}
+	text = jsonComments.ReplaceAllFunc(text, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return append(bytes.Repeat([]byte("\n"), bytes.Count(match, []byte("\n"))), ' ')
+	})
+	text = trailingCommas.ReplaceAllFunc(text, func(match []byte) []byte { return bytes.TrimPrefix(match, []byte(",")) })
+	return parseStrictJSON(file, text)
+}
+
+var errNotJSON = errors.New("the JSON is not valid")
+
+func parseStrictJSON(file string, text []byte) (values []*Node, err error) {
 	p := jsonParser{Decoder: jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true)), text: text, at: Position{file, 1}}
 	for {
 		value, err := p.value()
@@ -21,7 +44,7 @@ func ParseJSON(file string, text []byte) (values []*Node, err error) {
 			return values, nil
 		}
 		if malformed, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-			return nil, p.advance(malformed.ByteOffset).Errorf("the JSON is not valid: %w", malformed.Err)
+			return nil, p.advance(malformed.ByteOffset).Errorf("%w: %w", errNotJSON, malformed.Err)
 		}
 		if err != nil {
 			return nil, err
@@ -36,6 +59,7 @@ type jsonParser struct {
 	// at is the position of the byte at offset.
 	at     Position
 	offset int64
+	count  int
 }
 
 func (p *jsonParser) advance(to int64) Position {
@@ -51,6 +75,10 @@ func (p *jsonParser) value() (*Node, error) {
 		return nil, err
 	}
 	at := p.advance(p.InputOffset())
+	p.count++
+	if p.count > maxJSONValues {
+		return nil, at.Errorf("the file has more than %d values: load so many items with `anillo import`", maxJSONValues)
+	}
 	switch token.Kind() {
 	case 'n':
 		return at.Scalar(Null, ""), nil
@@ -107,7 +135,7 @@ func ParseYAML(file string, text []byte) (documents []*Node, err error) {
 		if err := d.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, yamlError(file, err)
+			return nil, yamlError(file, text, err)
 		}
 		value, err := p.value(document.Content[0], 0)
 		if err != nil {
@@ -119,11 +147,28 @@ func ParseYAML(file string, text []byte) (documents []*Node, err error) {
 	}
 }
 
-func yamlError(file string, err error) error {
+var (
+	// For these the library counts lines from 0, and names where the map or the list begins.
+	grammarError = regexp.MustCompile(`^did not find expected (key|node content|'-'|','|<document)`)
+	tabIndent    = regexp.MustCompile(`(?m)^ *\t\s*[^\s#]`)
+)
+
+func yamlError(file string, text []byte, err error) error {
 	at, cause := Position{File: file}, err.Error()
 	if prefix := yamlErrorPrefix.FindStringSubmatch(cause); prefix != nil {
 		at.Line, _ = strconv.Atoi(prefix[1]) // not every error has a line
 		cause = cause[len(prefix[0]):]
+	}
+	if grammarError.MatchString(cause) {
+		at.Line++
+		cause += " here or below"
+	}
+	// The parser names the line of the tab, or the one before it.
+	if tab := tabIndent.FindIndex(text); tab != nil {
+		line := 1 + bytes.Count(text[:tab[0]], []byte("\n"))
+		if line == at.Line || line == at.Line+1 {
+			at.Line, cause = line, "it is indented with a tab, where only spaces are allowed"
+		}
 	}
 	return at.Errorf("the YAML is not valid: %s", cause)
 }
@@ -199,6 +244,8 @@ func yamlScalar(y *yaml.Node, at Position) *Node {
 		return at.Scalar(Bool, strings.ToLower(y.Value))
 	case "!!int", "!!float":
 		return at.Scalar(Number, y.Value)
+	case "!!binary":
+		return at.Scalar(Binary, strings.Join(strings.Fields(y.Value), ""))
 	}
 	return at.Scalar(String, y.Value)
 }

@@ -15,6 +15,8 @@ const (
 	MaxDepth = 200
 	// MaxExpanded bounds the values that aliases or references may multiply a file to.
 	MaxExpanded = 2_000_000
+	// maxJSONValues bounds the memory of a file's tree, in which a value takes some 120 bytes.
+	maxJSONValues = 4_000_000
 	// MaxText bounds a string that is put together from others.
 	MaxText       = 64 << 10
 	bytesPerValue = 32
@@ -35,12 +37,21 @@ func (p Position) String() string {
 	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
 
-// Errorf returns an error that begins with the position.
-func (p Position) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+// An Error is a fault at a position.
+type Error struct {
+	Position
+	Err error
 }
 
-// A Kind is a type of JSON, or Unknown.
+func (e *Error) Error() string { return e.Position.String() + ": " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Errorf returns an [Error].
+func (p Position) Errorf(format string, args ...any) error {
+	return &Error{p, fmt.Errorf(format, args...)}
+}
+
+// A Kind is a type of JSON, YAML's !!binary, or Unknown.
 type Kind uint8
 
 // The kinds of value.
@@ -51,11 +62,12 @@ const (
 	Bool
 	List
 	Map
+	Binary
 	Unknown
 )
 
 func (k Kind) String() string {
-	return [...]string{"null", "a string", "a number", "a boolean", "a list", "a map", "unknown"}[k]
+	return [...]string{"null", "a string", "a number", "a boolean", "a list", "a map", "binary", "unknown"}[k]
 }
 
 // A Node is a value. Nil is one that is absent, and has no members or elements.
@@ -196,6 +208,19 @@ func (n *Node) Members() iter.Seq2[string, *Node] {
 func (n *Node) Elements() []*Node {
 	if n.Is(List) {
 		return n.values
+	}
+	return nil
+}
+
+// Find returns the first value that matches, of this one and its parts at any depth, or nil.
+func (n *Node) Find(matches func(*Node) bool) *Node {
+	if n == nil || matches(n) {
+		return n
+	}
+	for _, part := range n.values {
+		if found := part.Find(matches); found != nil {
+			return found
+		}
 	}
 	return nil
 }
