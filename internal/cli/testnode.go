@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -48,6 +49,7 @@ var notForTestNodes = []string{
 
 func newTestNode() *cobra.Command {
 	f := &serveFlags{repairRate: coordinator.DefaultRepairRate}
+	var runner int
 	cmd := &cobra.Command{
 		Use:   "test-node",
 		Short: "Run a throw-away node for a test runner",
@@ -60,12 +62,13 @@ ANILLO_* variables are ignored, except ANILLO_SUPERUSER_PASSWORD with --auth.`,
 		Args:    func(cmd *cobra.Command, args []string) error { return handOverError(cmd, cobra.NoArgs(cmd, args)) },
 		// This takes the place of the root's, which reads flags from the environment.
 		PersistentPreRun: func(*cobra.Command, []string) { f.clearEnvironment() },
-		RunE:             func(cmd *cobra.Command, _ []string) error { return f.runTestNode(cmd) },
+		RunE:             func(cmd *cobra.Command, _ []string) error { return f.runTestNode(cmd, runner) },
 	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return handOverError(cmd, fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath()))
 	})
 	f.addTestNodeFlags(cmd.Flags())
+	cmd.Flags().IntVar(&runner, "exit-with", 0, "also exit when the process `PID` ends: the runner, if the parent is its worker")
 	return cmd
 }
 
@@ -103,8 +106,8 @@ func (f *serveFlags) clearEnvironment() {
 	}
 }
 
-func (f *serveFlags) runTestNode(cmd *cobra.Command) error {
-	exitWithRunner(cmd.InOrStdin())
+func (f *serveFlags) runTestNode(cmd *cobra.Command, runner int) error {
+	exitWithRunner(cmd.InOrStdin(), runner)
 	if !isTerminal(cmd.InOrStdin()) {
 		// Ctrl-C reaches the runner's whole process group, and the runner's clean-up needs the node.
 		// With signal.Ignore, Windows would still end the process.
@@ -124,26 +127,44 @@ func (f *serveFlags) runTestNode(cmd *cobra.Command) error {
 	return handOverError(cmd, err)
 }
 
-// parentPoll is how often a test node looks whether its parent has ended.
-const parentPoll = 200 * time.Millisecond
+// runnerPoll is how often a test node looks whether its parent or runner has ended.
+const runnerPoll = 200 * time.Millisecond
 
 // exitWithRunner ends the process when the runner has gone, however it went. There is nothing
 // to save, and an orderly stop could wait for an init script or for a log that nobody reads.
-func exitWithRunner(stdin io.Reader) {
-	go func() {
-		_, _ = io.Copy(io.Discard, stdin) // An error ends the input too.
+func exitWithRunner(stdin io.Reader, runner int) {
+	exitAfter := func(wait func()) {
+		wait()
 		os.Exit(0)
-	}()
-	if runtime.GOOS == "windows" {
-		return // It has no fork, and a process never gets another parent.
 	}
-	// A process that the runner has forked holds the pipe open, and may outlive it.
-	go func(parent int) {
-		for os.Getppid() == parent {
-			time.Sleep(parentPoll)
-		}
-		os.Exit(0)
-	}(os.Getppid())
+	go exitAfter(func() { _, _ = io.Copy(io.Discard, stdin) }) // An error ends the input too.
+	// A process that the parent has forked holds the pipe open, and may outlive it. Windows has no fork.
+	if runtime.GOOS != "windows" {
+		parent := os.Getppid()
+		go exitAfter(func() { pollUntil(func() bool { return os.Getppid() != parent }) })
+	}
+	if runner > 0 {
+		go exitAfter(func() { awaitProcess(runner) })
+	}
+}
+
+// awaitProcess returns when a process that is not our child has ended.
+func awaitProcess(pid int) {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return
+	}
+	if runtime.GOOS == "windows" {
+		_, _ = process.Wait() // Only there can one wait for a stranger.
+		return
+	}
+	pollUntil(func() bool { return errors.Is(process.Signal(syscall.Signal(0)), os.ErrProcessDone) })
+}
+
+func pollUntil(condition func() bool) {
+	for !condition() {
+		time.Sleep(runnerPoll)
+	}
 }
 
 func (f *serveFlags) handover(node *anillo.Node) handover {

@@ -177,3 +177,15 @@ func TestTestNodeEndsWithItsParentThoughTheInputStaysOpen(t *testing.T) {
 	}
 	p.awaitExit(t)
 }
+
+func TestTestNodeEndsWithTheRunnerThoughItsParentLives(t *testing.T) {
+	runner := launch(t, nil, "cat")
+	p := launch(t, nil, "anillo", "test-node", fmt.Sprint("--exit-with=", runner.Process.Pid))
+	h, _ := p.firstLine(t)
+	requireControls(t, h)
+	runner.stdin.Close()
+	if err := runner.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	p.awaitExit(t)
+}

@@ -37,10 +37,9 @@ ENVIRONMENT = {
 
 @dataclass
 class Project:
-    """A user's project, with the commands that run its programs hang and ready."""
+    """A user's project, with the command that runs its program ready."""
 
     folder: Path
-    hang: list[str | Path] = field(default_factory=list)
     ready: list[str | Path] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
 
@@ -55,6 +54,12 @@ class Project:
         )
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr
+
+    def start(self, *command: str, **pipes: int) -> subprocess.Popen[str]:
+        """Starts a command in a process group of its own."""
+        return subprocess.Popen(
+            command, cwd=self.folder, env=self.environment, text=True, start_new_session=True, **pipes
+        )
 
     def take_nodes(self) -> list[int]:
         """Returns the processes that the tests have noted since the last call."""
@@ -102,7 +107,7 @@ def python(built: Path, tmp_path_factory: pytest.TempPathFactory) -> Project:
     versions = ROOT / "test" / "drivers" / "requirements.txt"
     project.run(*pip, "--constraint", versions, "boto3", "cassandra-driver", "pytest", "pytest-xdist==3.8.0")
     project.variables["PATH"] = os.pathsep.join([str(project.folder / ".venv" / "bin"), os.environ["PATH"]])
-    project.hang, project.ready = ["pytest", "hang.py"], ["python", "ready.py"]
+    project.ready = ["python", "ready.py"]
     return project
 
 
@@ -112,7 +117,7 @@ def node(built: Path, tmp_path_factory: pytest.TempPathFactory) -> Project:
     quietly = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"]
     project.run("npm", "install", *quietly, "--save-dev", built / "anillodb-0.0.0.tgz")
     project.variables["PATH"] = os.pathsep.join([str(project.folder / "node_modules" / ".bin"), os.environ["PATH"]])
-    project.hang, project.ready = ["node", "hang.mjs"], ["node", "ready.mjs"]
+    project.ready = ["node", "ready.mjs"]
     return project
 
 
@@ -123,14 +128,8 @@ def java(built: Path, tmp_path_factory: pytest.TempPathFactory) -> Project:
     jar = built / "anillodb-0.0.0.jar"
     project.run("mvn", "-B", "org.apache.maven.plugins:maven-install-plugin:3.1.4:install-file", f"-Dfile={jar}")
     project.run("mvn", "-B", "test-compile")
-    project.hang = ["java", "-cp", f"{jar}{os.pathsep}target/test-classes", "shop.Hang"]
     project.ready = ["mvn", "-B", "surefire:test", "-Dtest=Ready"]
     return project
-
-
-@pytest.fixture(params=["python", "node", "java"])
-def project(request: pytest.FixtureRequest) -> Project:
-    return request.getfixturevalue(request.param)
 
 
 def test_pytest(python: Project) -> None:
@@ -138,6 +137,13 @@ def test_pytest(python: Project) -> None:
     nodes = python.take_nodes()
     assert len(nodes) == 2
     assert_ended(nodes)
+
+
+def test_workers_share_a_node(python: Project) -> None:
+    flags = ["--dynamo-namespaces", "--init=template.yaml"]
+    with python.start("anillo", "test-node", *flags, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shared:
+        workers = Project(python.folder, variables=python.variables | {"HANDOVER": shared.stdout.readline()})
+        assert "20 passed" in workers.run("pytest", "--numprocesses=2", "shared.py")
 
 
 def test_pytest_shows_why_the_node_did_not_start(python: Project) -> None:
@@ -193,12 +199,25 @@ def test_the_command_is_installed(language: str, request: pytest.FixtureRequest)
     assert "unknown command" in project.run("anillo", "no such command", status=1)
 
 
-def test_a_killed_runner_leaves_no_node(project: Project) -> None:
+@pytest.mark.parametrize(
+    ("language", "command"),
+    [
+        ("python", "pytest hang.py"),
+        ("node", "jest --maxWorkers=2 --workerIdleMemoryLimit=4GB hang/jest"),
+        ("node", "vitest run hang/vitest"),
+        ("node", "node --test hang/node.test.mjs"),
+        ("java", "mvn -B surefire:test -Dtest=Hang"),
+    ],
+)
+def test_a_killed_runner_leaves_no_node(language: str, command: str, request: pytest.FixtureRequest) -> None:
+    project = request.getfixturevalue(language)
     note = project.folder / "hanging"
-    with subprocess.Popen(project.hang, cwd=project.folder, env=project.environment, start_new_session=True) as runner:
+    note.unlink(missing_ok=True)
+    with project.start(*command.split()) as runner:
         try:
             wait_until(lambda: note.exists() and note.read_text().endswith("\n"), "the test began")
             runner.kill()
+            runner.wait()
             assert_ended([int(note.read_text())])
         finally:
             with suppress(ProcessLookupError):
@@ -227,7 +246,9 @@ def test_the_manual_shows_tested_code() -> None:
 
 
 @pytest.mark.skipif("MEASURE" not in os.environ, reason="a measurement")
-def test_ready_in_100_ms(project: Project) -> None:
+@pytest.mark.parametrize("language", ["python", "node", "java"])
+def test_ready_in_100_ms(language: str, request: pytest.FixtureRequest) -> None:
+    project = request.getfixturevalue(language)
     outputs = [project.run(*project.ready) for _ in range(21)]
     runs = [map(float, re.findall(r"^[\d.]+$", output, re.MULTILINE)) for output in outputs]
     medians = [statistics.median(times) for times in zip(*runs, strict=True)]

@@ -6,6 +6,7 @@ import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { isMainThread } from "node:worker_threads";
 import { binary } from "./binary.js";
 import { AnilloError, AnilloNode } from "./node.js";
 
@@ -42,7 +43,7 @@ export interface NodeProcess extends AnilloNode {
  */
 export function start(options: Options = {}): NodeProcess {
   const { startTimeoutMs = 60_000, ...rest } = options;
-  const command = ["test-node", ...toFlags(rest)];
+  const command = ["test-node", ...exitWithRunner(), ...toFlags(rest)];
   // Node cannot block on a child's pipe, so the hand-over goes through a file.
   const file = join(tmpdir(), `anillodb-${randomUUID()}`);
   const output = openSync(file, "wx", 0o600);
@@ -59,6 +60,15 @@ export function start(options: Options = {}): NodeProcess {
     closeSync(output);
     unlinkSync(file);
   }
+}
+
+// The worker processes of Jest, Vitest 3 and node --test go on when their runner is killed.
+function exitWithRunner(): string[] {
+  const { JEST_WORKER_ID, VITEST_WORKER_ID, NODE_TEST_CONTEXT } = process.env;
+  // The first two are also set in a runner's own process and its threads.
+  const isForked = isMainThread && process.connected;
+  const isWorker = NODE_TEST_CONTEXT || (isForked && (JEST_WORKER_ID || VITEST_WORKER_ID));
+  return isWorker ? [`--exit-with=${process.ppid}`] : [];
 }
 
 function toFlags(options: Omit<Options, "startTimeoutMs">): string[] {

@@ -1,0 +1,5 @@
+import { test } from "node:test";
+import { useAnillo } from "anillodb/node-test";
+import wait from "./wait.cjs";
+
+test("hang", wait(useAnillo()));
