@@ -37,7 +37,7 @@ func (n *Node) openDynamo(context.Context) error {
 func (n *Node) openIsolation(items *store.Store) {
 	n.isolation = isolation.New(isolation.Config{
 		Source: testcontrol.Source{Cluster: n.cluster, Coordinator: n.coordinator, ItemStorage: catalog.Storage, Deliver: items.DeliverPosted},
-		Store:  n.replica.Store(), Controls: n.hooks.Controls,
+		Store:  n.replica.Store(), Controls: n.hooks.Controls, Archives: n.backups.Archives(),
 		Saved: n.hooks.Saved, MaxBytes: n.config.Memory / 4, Namespaces: n.config.DynamoNamespaces, Filling: catalog.Filling,
 	})
 	if n.hooks.Isolation != nil {

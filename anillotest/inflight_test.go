@@ -11,6 +11,7 @@ import (
 
 	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
+	"github.com/anillodb/anillo/internal/coordinator"
 )
 
 // transactOn has clients put pairs of new tasks, each pair in a transaction, until stop. All must succeed.
@@ -93,5 +94,37 @@ func TestARequestFollowsItsTableThroughARestore(t *testing.T) {
 			w.want("PutItem", task("a"), "{}")
 		}
 		stop()
+	}
+}
+
+func TestAStateHasAllOfARunningBatchOrNone(t *testing.T) {
+	t.Parallel()
+	node := anillotest.New(t, shop("1"))
+	const batches, rows = 150, 20
+	var writer sync.WaitGroup
+	var written atomic.Bool
+	t.Cleanup(writer.Wait)
+	writer.Go(func() {
+		defer written.Store(true)
+		for batch := range batches {
+			var text strings.Builder
+			for i := range rows {
+				fmt.Fprintf(&text, "INSERT INTO shop.carts (id) VALUES (%d) ", batch*rows+i)
+			}
+			if _, err := query(t, node, coordinator.One, "BEGIN BATCH "+text.String()+"APPLY BATCH"); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	var restores []func(testing.TB)
+	for len(restores) < 300 && !written.Load() {
+		restores = append(restores, anillotest.Save(t, node))
+	}
+	writer.Wait()
+	for _, restore := range restores {
+		restore(t)
+		if count, err := query(t, node, coordinator.One, "SELECT id FROM shop.carts"); count%rows != 0 || err != nil {
+			t.Fatalf("%d rows are no whole number of batches; error %v", count, err)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo"
 	"github.com/anillodb/anillo/anillotest"
 )
 
@@ -74,7 +75,9 @@ func TestNamespacesHaveTheirOwnTablesStreamsAndResets(t *testing.T) {
 	two.wantItems(tasks, 1)
 
 	two.want("CreateBackup", `{"TableName": "tasks", "BackupName": "kept"}`, "not available with --dynamo-namespaces")
-	worker{t, node, strings.Repeat("k", 129)}.want("ListTables", "{}", "up to 128 ASCII characters")
+	for _, key := range []string{strings.Repeat("k", 129), "two/1", "two,1", "/1"} {
+		worker{t, node, key}.want("ListTables", "{}", "up to 128 ASCII characters")
+	}
 	restore(t)
 	two.want("ListTables", "{}", "[]")
 }
@@ -88,4 +91,14 @@ func TestAResetOfAnUnusedNamespaceEmptiesIt(t *testing.T) {
 	anillotest.Scope{Namespace: "one"}.Reset(t, node)
 	worker{t, node, "one"}.wantItems(tasks, 0)
 	template.wantItems(tasks, 1)
+}
+
+func TestNoCopyBypassesTheArchive(t *testing.T) {
+	t.Parallel()
+	repository := t.TempDir()
+	node := anillotest.New(t, anillotest.Namespaces(), anillotest.Configure(func(c *anillo.Config) {
+		c.Backup = anillo.BackupConfig{Repo: repository, Passphrase: "x", Archive: time.Hour}
+	}))
+	worker{t, node, ""}.want("CreateTable", createTasks, "TableArn")
+	worker{t, node, "one"}.want("ListTables", "{}", "under --backup-archive")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/anillodb/anillo/internal/dynamo/fault"
@@ -58,19 +59,32 @@ func (c *call) enterNamespace(r *http.Request) error {
 	if c.enter == nil {
 		return nil
 	}
-	signed, _ := parseSignature(r.Header.Get("Authorization")) // no more than the key is needed
-	if signed.keyID == "" {
+	key := accessKeyOf(r.Header.Get("Authorization"))
+	if key == "" {
 		return nil
 	}
-	if err := testcontrol.CheckNamespace(signed.keyID); err != nil {
+	if err := testcontrol.CheckNamespace(key); err != nil {
 		return fault.New(fault.UnrecognizedClient, "%v", err)
 	}
-	c.catalog = c.catalog.In(signed.keyID)
-	err := c.enter(c.ctx, signed.keyID)
+	c.catalog = c.catalog.In(key)
+	err := c.enter(c.ctx, key)
 	if testcontrol.IsRefusal(err) {
 		return fault.Invalid("%v", err)
 	}
 	return err
+}
+
+// accessKeyOf returns the whole key of a signed request. A signature's own syntax would
+// end it at a comma or a slash, and so put the keys "suite/1" and "suite/2" together.
+func accessKeyOf(authorization string) string {
+	_, rest, _ := strings.Cut(authorization, "Credential=")
+	credential, _, _ := strings.Cut(rest, "/aws4_request")
+	const scopeParts = 3 // the date, the region and the service
+	if parts := strings.Split(credential, "/"); len(parts) > scopeParts {
+		return strings.Join(parts[:len(parts)-scopeParts], "/")
+	}
+	signed, _ := parseSignature(authorization) // no more than the key is needed
+	return signed.keyID
 }
 
 // withoutNamespaces guards an operation whose state is in the backup repository or in a job, which all access keys share.

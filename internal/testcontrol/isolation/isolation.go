@@ -37,6 +37,8 @@ type Config struct {
 	MaxBytes int64
 	// Namespaces says that each access key has its own DynamoDB tables.
 	Namespaces bool
+	// Archives says that the node archives its commit log.
+	Archives bool
 	// Filling reports whether a table is one that a job is still restoring or importing.
 	Filling func(*schema.Table) bool
 }

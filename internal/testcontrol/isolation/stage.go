@@ -42,6 +42,9 @@ func (s *Service) stageHere(ctx context.Context, r *stageRequest) error {
 	if len(r.From) != len(r.To) {
 		return row.ErrMalformed
 	}
+	if s.Archives && len(r.To) > 0 {
+		return testcontrol.Refusef("tables cannot be restored or copied to a namespace under --backup-archive, which would lack their rows")
+	}
 	sources, err := s.sourcesOf(ctx, r)
 	if err != nil {
 		return err
