@@ -8,13 +8,17 @@ import (
 
 // CQL partition keys that crowd a table's writes onto a few replicas.
 
+// accumulating are the things of which an application has ever more.
+var accumulating = slices.Concat(people, works, occasions, happenings, words("account task ticket payment"))
+
 // holdsMany reports whether a partition is meant for many rows, and could be split.
 func (t *table) holdsMany() bool {
 	tellsThingsApart := func(c *schema.Column) bool {
 		if isTime(c) { // A row for each day or hour is a summary.
 			return c.Type.Kind != schema.KindDate && !nameOf(c.Name).isBucket()
 		}
-		return c.Type.Kind == schema.KindUUID || nameOf(c.Name).identifies() || nameOf(c.Name).is(people)
+		// Other ids are as often those of a fixed catalogue.
+		return c.Type.Kind == schema.KindUUID || nameOf(c.Name).is(accumulating)
 	}
 	return slices.ContainsFunc(t.Clustering, tellsThingsApart) && !t.IsCounter() && !t.keptWhole() && !namesSummary(t.Name)
 }

@@ -77,7 +77,7 @@ func (n name) identifies() bool { return strings.HasSuffix(n.last(), "id") }
 var (
 	calendar = words("year quarter month week day date hour minute")
 	// divisions are how an application cuts a series up for itself.
-	divisions = words("bucket partition segment chunk period window slot epoch timeslot")
+	divisions = words("bucket partition segment chunk period window slot epoch timeslot season semester")
 	// datePattern matches the likes of yyyymmdd and ymd.
 	datePattern = regexp.MustCompile(`^(y{2,4}m{2}.*|ymd?h?|mm|dd)$`)
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"time"
 
@@ -32,7 +33,12 @@ func (t *table) unbounded() bool {
 	return !bucketed && t.gainsRows() && !t.keptWhole() && t.rowLife() > shortTTL
 }
 
-var shortPeriods = words("minute second min sec")
+var (
+	shortPeriods = words("minute second min sec")
+	longPeriods  = words("hour week month")
+	// rollupPattern matches the name of a table with a row for each hour, or for longer: kpis_1d, or hourly_totals.
+	rollupPattern = regexp.MustCompile(`(?i)(^|_)(hourly|daily|weekly|monthly|\d+(h|d|w))($|_)`)
+)
 
 // gainsRows reports whether a partition is on course for many rows. Many writes add to one
 // row of counters, so those take a row for each minute: half a million a year.
@@ -40,7 +46,16 @@ func (t *table) gainsRows() bool {
 	if t.IsCounter() {
 		return t.timed() && nameOf(t.moment().Name).mentions(shortPeriods) && !t.keyIs(occasions)
 	}
-	return t.series()
+	return t.series() && !t.rolledUp()
+}
+
+// rolledUp reports whether a timestamp stands for a whole hour or more, which makes under 9,000 rows a year.
+func (t *table) rolledUp() bool {
+	m := t.moment()
+	if m.Type.Kind != schema.KindTimestamp || m != t.Clustering[len(t.Clustering)-1] {
+		return false
+	}
+	return rollupPattern.MatchString(t.Name) || nameOf(m.Name).is(longPeriods)
 }
 
 // rowLife is how long a row is kept. The TTL of writes that give their own is not known, and is taken to be short.

@@ -105,10 +105,16 @@ var cases = []struct {
 	{"unbounded-partition", "CREATE TABLE hits (page text, minute timestamp, n counter, PRIMARY KEY (page, minute))", "((page, day), minute)", []string{
 		"CREATE TABLE hits (page text, hour timestamp, n counter, PRIMARY KEY (page, hour))",
 	}},
+	{"unbounded-partition", keyed("metrics_5m", "zone text", "window_start timestamp"), "day date", []string{
+		keyed("metrics_1d", "zone text", "window_start timestamp"),
+		keyed("metrics", "zone text", "hour timestamp"),
+		keyed("metrics", "league text, season text", "window_start timestamp"),
+	}},
 	{"unbounded-partition", keyed("audit_log", "tenant_id uuid", "at timeuuid"), "day date", []string{keyed("audit_log", "form_id uuid", "at timeuuid")}},
 	{"few-values", keyed("orders_by_status", "status text", "order_id uuid"), "((status, shard), order_id)", []string{
 		keyed("orders", "user_id uuid, status text", "order_id uuid"),
 		keyed("settings", "type text", "id uuid"),
+		keyed("birds_by_type", "type text", "bird_id int"),
 		keyed("cities", "country text", "city text"),
 		keyed("queue", "queue_type int", "message_id bigint"),
 	}},
