@@ -9,7 +9,7 @@ import (
 // CQL partition keys that crowd a table's writes onto a few replicas.
 
 // accumulating are the things of which an application has ever more.
-var accumulating = slices.Concat(people, works, occasions, happenings, words("account task ticket payment"))
+var accumulating = slices.Concat(people, works, occasions, happenings, words("account task ticket"))
 
 // holdsMany reports whether a partition is meant for many rows, and could be split.
 func (t *table) holdsMany() bool {

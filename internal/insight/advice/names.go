@@ -79,16 +79,16 @@ var (
 	// divisions are how an application cuts a series up for itself.
 	divisions = words("bucket partition segment chunk period window slot epoch timeslot season semester")
 	// datePattern matches the likes of yyyymmdd and ymd.
-	datePattern = regexp.MustCompile(`^(y{2,4}m{2}.*|ymd?h?|mm|dd)$`)
+	datePattern = regexp.MustCompile(`^(y{2,4}m{2}.*|yyyy|ymd?h?|mm|dd)$`)
 
-	machines = words("sensor device machine meter station host server node vehicle truck car probe gateway thing metric symbol ticker instrument")
+	machines = words("sensor device machine meter station host server node vehicle truck car taxi bus camera probe gateway thing metric symbol ticker instrument")
 	// Several happenings can come at once, where a device's measurements come in turn.
 	happenings    = words("event log tick trade quote message click view activity alert tweet")
-	streams       = slices.Concat(happenings, words("reading metric measurement sample telemetry price series timeseries stream signal"))
+	streams       = slices.Concat(happenings, words("reading metric measurement sample telemetry price series timeseries stream signal position weather"))
 	people        = words("user username customer author member person patient employee student player owner email")
 	organizations = words("tenant org organization organisation company workspace")
 	// works are what people make one at a time.
-	works  = words("comment review reply thread post feedback rating order invoice booking reservation session")
+	works  = words("comment review reply thread post feedback rating order purchase payment invoice booking reservation session")
 	audits = words("audit auditlog")
 	// occasions come to an end, and so does the partition of one.
 	occasions = words("job run build execution update deployment trace span session request transaction order trip journey ride flight shipment game match")
@@ -145,7 +145,7 @@ func namesToday(n name) bool {
 		return isPeriod(word) || slices.Contains(arrivals, word) || spellings.has(word)
 	})
 	// A year alone is as often that of a film or a car.
-	return len(others) == 0 && slices.ContainsFunc(n, func(word string) bool { return isPeriod(word) && word != "year" })
+	return len(others) == 0 && slices.ContainsFunc(n, func(word string) bool { return isPeriod(word) && word != "year" && word != "yyyy" })
 }
 
 // namesMoment reports whether a name is that of the time at which something is written.
@@ -187,14 +187,24 @@ func paceOf(table string, partition []string) pace {
 	switch {
 	case subject.mentions(audits) && len(partition) == 1 && keyIs(organizations): // All that its people and programs do.
 		return machinePace
-	case keyIs(occasions), subject.mentions(works) && !subject.mentions(streams), subject.mentions(audits):
+	case keyIs(occasions), subject.mentions(works) && (keyIs(people) || !subject.mentions(streams)), subject.mentions(audits):
 		return limitedPace
 	case keyIs(people) && slices.Contains(subject, "message"): // A person's mailbox, unlike a channel.
 		return limitedPace
 	case keyIs(machines), subject.mentions(streams):
 		return machinePace
-	case keyIs(people):
+	case keyIs(people), slices.ContainsFunc(partition, namesRecord):
 		return limitedPace
 	}
 	return unknownPace
+}
+
+// sources are what a program's rows are grouped by, other than machines.
+var sources = words("shard channel source feed topic service site zone region location route line tenant store shop branch")
+
+// namesRecord reports whether a key is the id of a product, a project or the like. Unless
+// the table is named as a stream, what happens to such a thing is done by people.
+func namesRecord(identifier string) bool {
+	n := nameOf(identifier)
+	return n.identifies() && n[0] != "id" && n[0] != "uuid" && !n.is(sources)
 }

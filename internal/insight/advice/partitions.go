@@ -37,7 +37,7 @@ var (
 	shortPeriods = words("minute second min sec")
 	longPeriods  = words("hour week month")
 	// rollupPattern matches the name of a table with a row for each hour, or for longer: kpis_1d, or hourly_totals.
-	rollupPattern = regexp.MustCompile(`(?i)(^|_)(hourly|daily|weekly|monthly|\d+(h|d|w))($|_)`)
+	rollupPattern = regexp.MustCompile(`(?i)(^|_)(hourly|daily|weekly|monthly|\d+(h|d|w|mo|y))($|_)`)
 )
 
 // gainsRows reports whether a partition is on course for many rows. Many writes add to one

@@ -84,6 +84,8 @@ var cases = []struct {
 	}},
 	// People are slow, and a job or a trip ends.
 	{"unbounded-partition", keyed("user_events", "user_id uuid", "at timeuuid"), "day date", []string{
+		keyed("ownership_history", "product_id uuid", "transfer_time timestamp"),
+		keyed("purchase_events", "user_id uuid", "at timeuuid"),
 		keyed("devices", "user_id uuid", "at timestamp"),
 		keyed("comments_by_video", "videoid uuid", "at timeuuid"),
 		keyed("events", "trip_id uuid", "at timestamp"),
@@ -106,6 +108,7 @@ var cases = []struct {
 		"CREATE TABLE hits (page text, hour timestamp, n counter, PRIMARY KEY (page, hour))",
 	}},
 	{"unbounded-partition", keyed("metrics_5m", "zone text", "window_start timestamp"), "day date", []string{
+		keyed("metrics", "zone text, yyyy int", "window_start timestamp"),
 		keyed("metrics_1d", "zone text", "window_start timestamp"),
 		keyed("metrics", "zone text", "hour timestamp"),
 		keyed("metrics", "league text, season text", "window_start timestamp"),
