@@ -49,7 +49,7 @@ func withItems(b *testing.B) *anillo.Node {
 	return node
 }
 
-// BenchmarkState reports the first save of a node's tables, and the median and the 99th percentile of restores.
+// BenchmarkState reports the first save of a node's tables, the restore that follows it at once, and percentiles of all restores.
 func BenchmarkState(b *testing.B) {
 	for name, fill := range map[string]func(*testing.B) *anillo.Node{"cql": withRows, "dynamodb": withItems} {
 		b.Run(name, func(b *testing.B) {
@@ -63,6 +63,7 @@ func BenchmarkState(b *testing.B) {
 				restore(b)
 				times = append(times, time.Since(began))
 			}
+			b.ReportMetric(times[0].Seconds()*1000, "ms-first")
 			slices.Sort(times)
 			b.ReportMetric(saving.Seconds()*1000, "ms/save")
 			b.ReportMetric(times[len(times)/2].Seconds()*1000, "ms-p50")
