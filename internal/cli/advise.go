@@ -93,11 +93,31 @@ func (o *adviseOptions) run(cmd *cobra.Command, files []string) error {
 func (o *adviseOptions) report(cmd *cobra.Command, files []string) (*advice.Report, error) {
 	switch {
 	case len(files) > 0:
-		return adviseOnFiles(cmd.Context(), files, o.parameters, cmd.InOrStdin())
+		return untilStopped(cmd.Context(), func() (*advice.Report, error) {
+			return adviseOnFiles(cmd.Context(), files, o.parameters, cmd.InOrStdin())
+		})
 	case o.parameters != nil || o.ignoreMistakes:
 		return nil, errors.New("--init-param and --ignore-mistakes are about files, and none is named")
 	}
 	return adviseOnCluster(cmd.Context(), o.node)
+}
+
+// untilStopped abandons a check when a signal comes. A read of a terminal or a pipe
+// cannot be cancelled, and a check of files has nothing to clean up.
+func untilStopped(ctx context.Context, check func() (*advice.Report, error)) (*advice.Report, error) {
+	var report *advice.Report
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		report, err = check()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return report, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 func adviseOnCluster(ctx context.Context, node *remote) (*advice.Report, error) {
