@@ -31,7 +31,8 @@ func TestModellingGuide(t *testing.T) {
 		switch language, code := block[1], block[2]; language {
 		case "cql":
 			rows = nil
-			for _, text := range syntax.Statements(code) {
+			for line, text := range syntax.Statements(code) {
+				model.Add(draft.Place{File: "modelling.md", Line: line}, text)
 				res := run(text)
 				for _, row := range res.Rows {
 					var cells []string
@@ -40,9 +41,6 @@ func TestModellingGuide(t *testing.T) {
 					}
 					rows = append(rows, strings.Join(cells, " | "))
 				}
-			}
-			if err := model.Read("modelling.md", code); err != nil {
-				t.Error(err)
 			}
 		case "json":
 			dynamo(t, node, "CreateTable", code, nil)
@@ -68,7 +66,7 @@ func TestModellingGuide(t *testing.T) {
 			}
 		}
 	}
-	if report := model.Advise(); len(report.Findings) > 0 {
+	if report := model.Advise(); len(report.Findings)+len(report.Refused) > 0 {
 		t.Errorf("the guide gets advice: %+v", report)
 	}
 }

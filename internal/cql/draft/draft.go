@@ -64,18 +64,6 @@ func New() *Draft {
 	}
 }
 
-// Read takes in the statements of a file. It returns the first that is refused, with its file and line.
-func (d *Draft) Read(file, script string) error {
-	before := len(d.refused.list)
-	for line, text := range syntax.Statements(script) {
-		d.Add(Place{file, line}, text)
-	}
-	if refused := d.refused.list[before:]; len(refused) > 0 {
-		return fmt.Errorf("%s:%d: %s", refused[0].File, refused[0].Line, refused[0].Reason)
-	}
-	return nil
-}
-
 // Empty reports whether no statement has defined anything.
 func (d *Draft) Empty() bool { return len(d.state.Schema.Keyspaces()) == 0 }
 

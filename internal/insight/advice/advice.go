@@ -100,6 +100,10 @@ func (r *Report) checkTable(t *table) {
 			f.Rule = rule.name
 			f.Subject = t.String()
 			f.Waived = reasons[rule.name]
+			if f.doubt != "" {
+				r.noteDoubt(f, t.in.Live)
+				continue
+			}
 			f.Afterwards = t.afterwards(f.remedy)
 			f.Waiver = t.waiver(rule.name)
 			r.Findings = append(r.Findings, f)

@@ -87,7 +87,7 @@ func (t *table) unfitMerging() (problem, evidence, options string) {
 	strategy, cost := t.Options.Compaction.Strategy, t.stored
 	reads, writes := t.usage.Reads.Total(), t.usage.Writes.Total()
 	switch {
-	case t.series() && t.ttl() > 0 && !t.deletesOften():
+	case t.streams() && t.ttl() > 0 && !t.deletesOften():
 		return "An expiring time series is rewritten again and again, where time windows would drop each SSTable whole.",
 			fmt.Sprintf("Rows are ordered by %s and live for %s, under %s.", t.moment().Name, span(t.ttl()), strategy), windowsFor(t.ttl())
 	case strategy == schema.SizeTiered && reads > writes && cost.Reads >= minReads && cost.FilesRead > maxFilesPerRead*cost.Reads:

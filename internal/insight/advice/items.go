@@ -116,6 +116,10 @@ func (r *Report) checkItemTable(t *items) (found []Finding) {
 				tag += ":" + index
 				f.Waived = cmp.Or(strings.TrimSpace(t.Tags[tag]), f.Waived)
 			}
+			if f.doubt != "" {
+				r.noteDoubt(f, t.live)
+				continue
+			}
 			f.Waiver = fmt.Sprintf("Give the table the tag {Key: %q, Value: REASON}.", tag)
 			found = append(found, f)
 		}

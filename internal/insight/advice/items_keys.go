@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -122,13 +121,17 @@ func growingCollection(t *items) []Finding {
 	if local == nil || len(t.Sort) == 0 {
 		return nil
 	}
-	growth := cmp.Or(t.measuredGrowth(), t.expectedGrowth())
+	growth, doubt := t.measuredGrowth(), ""
+	if growth == "" {
+		growth, doubt = t.expectedGrowth()
+	}
 	if growth == "" {
 		return nil
 	}
 	return []Finding{t.withoutLocalIndexes(Finding{
 		Problem:  "Under a local index the items of one partition key are limited to 10 GB, and then writes to it fail. Here they keep growing.",
 		Evidence: fmt.Sprintf("%s The table has the local index %s.", growth, strings.Join(local, " and ")),
+		doubt:    doubt,
 	})}
 }
 
@@ -145,20 +148,24 @@ func (t *items) measuredGrowth() string {
 }
 
 // expectedGrowth looks for a series: a new sort key for each item, and nothing to close a partition.
-func (t *items) expectedGrowth() string {
+func (t *items) expectedGrowth() (evidence, doubt string) {
 	key, sort, s := t.Partition[0].Name, t.Sort[0], &t.Sample
 	pace := paceOf(t.Name, []string{key})
 	if t.TTL != "" || nameOf(key).isBucket() || s.all(timePattern.MatchString) {
-		return ""
+		return "", ""
+	}
+	doubt = noWriter
+	if pace == machinePace {
+		doubt = paceDoubt(t.Name, []string{key})
 	}
 	timed := s.sortedByTime() || namesMoment(sort.Name)
 	switch {
 	case t.live && s.largestSeen >= LargeCollection && (timed || sort.Type == "N" || pace == machinePace):
-		return fmt.Sprintf("One value of %q has %d items or more, each with a new %q, and there is no TTL.", key, LargeCollection, sort.Name)
+		return fmt.Sprintf("One value of %q has %d items or more, each with a new %q, and there is no TTL.", key, LargeCollection, sort.Name), ""
 	case timed && pace != limitedPace:
-		return fmt.Sprintf("Items are sorted by the time in %q, %q has no time bucket, and there is no TTL.", sort.Name, key)
+		return fmt.Sprintf("Items are sorted by the time in %q, %q has no time bucket, and there is no TTL.", sort.Name, key), doubt
 	case paceOf(t.Name, nil) == machinePace && pace == machinePace && nameOf(sort.Name).is(streams):
-		return fmt.Sprintf("Each item has a new %q, %q has no time bucket, and there is no TTL.", sort.Name, key)
+		return fmt.Sprintf("Each item has a new %q, %q has no time bucket, and there is no TTL.", sort.Name, key), doubt
 	}
-	return ""
+	return "", ""
 }

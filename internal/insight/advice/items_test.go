@@ -89,6 +89,7 @@ func TestRulesOnDynamoDBKeys(t *testing.T) {
 
 		"a series":         {table: withLocalIndex("Readings", keysOf("deviceId", "timestamp", 0), ""), want: "growing-collection"},
 		"a tenant's audit": {table: withLocalIndex("AuditLog", keysOf("tenantId", "createdAt", 0), ""), want: "growing-collection"},
+		"of unknown pace":  {table: withLocalIndex("Findings", keysOf("category", "createdAt", 0), "")},
 		"that expires":     {table: withLocalIndex("Readings", keysOf("deviceId", "timestamp", 0), "ttl")},
 		"in buckets":       {table: withLocalIndex("Readings", keysOf("deviceIdAndDay", "timestamp", 0), "")},
 		"no local index":   {table: plain("Readings", keysOf("deviceId", "timestamp", 0))},

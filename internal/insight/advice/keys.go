@@ -29,7 +29,7 @@ func (t *table) hasFewValues() bool {
 		return c.Type.Kind == schema.KindBoolean || namesKind(c.Name) && c.Type.Kind != schema.KindUUID
 	}
 	few := len(only(t.PartitionKey, isKind)) == len(t.PartitionKey)
-	return few && t.holdsMany() && !t.unbounded() && !slices.Contains(subjectOf(t.Name), "queue")
+	return few && t.holdsMany() && !t.surelyUnbounded() && !slices.Contains(subjectOf(t.Name), "queue")
 }
 
 // followsDate reports whether all of a stream goes to the partition of the present day or hour.

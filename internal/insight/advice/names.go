@@ -84,7 +84,8 @@ var (
 	machines = words("sensor device machine meter station host server node vehicle truck car taxi bus camera probe gateway thing metric symbol ticker instrument")
 	// Several happenings can come at once, where a device's measurements come in turn.
 	happenings    = words("event log tick trade quote message click view activity alert tweet")
-	streams       = slices.Concat(happenings, words("reading metric measurement sample telemetry price series timeseries stream signal position weather"))
+	measurements  = words("reading metric measurement sample telemetry price series timeseries stream signal position weather")
+	streams       = slices.Concat(happenings, measurements)
 	people        = words("user username customer author member person patient employee student player owner email")
 	organizations = words("tenant org organization organisation company workspace")
 	// works are what people make one at a time.

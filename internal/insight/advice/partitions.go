@@ -70,13 +70,21 @@ func unboundedPartition(t *table) []Finding {
 	if !t.unbounded() {
 		return nil
 	}
+	key := primaryKey(t.PartitionKey, t.Clustering)
+	if doubt := t.growthDoubt(); doubt != "" {
+		return []Finding{{Evidence: key + " orders rows by time.", doubt: doubt}}
+	}
 	growth := "nothing ever closes a partition"
 	if t.ttl() > 0 {
 		growth = "a partition holds " + span(t.ttl()) + " of them"
 	}
+	evidence := fmt.Sprintf("%s orders rows by time, and %s.", key, growth)
+	if t.collides() {
+		evidence += " Two events of one millisecond also overwrite each other."
+	}
 	return []Finding{{
 		Problem:  "This time series has no time bucket, so a busy partition grows until reads, compaction and repair suffer.",
-		Evidence: fmt.Sprintf("%s orders rows by time, and %s.", primaryKey(t.PartitionKey, t.Clustering), growth),
+		Evidence: evidence,
 		Fix:      t.bucketed(t.bestBucket()),
 		remedy:   newTable,
 	}}
@@ -182,11 +190,11 @@ func (t *table) collides() bool {
 	switch {
 	case !t.byTimestampAlone():
 		return false
-	case t.series() && subject.mentions(happenings), slices.Contains(subject, "message"):
+	case t.streams() && subject.mentions(happenings) && !t.keyIs(people), slices.Contains(subject, "message"):
 		return true
-	case t.keyIs(machines), t.PartitionKey[0].Name == "id": // The history of one thing.
+	case t.keyIs(machines), t.keyIs(people), t.PartitionKey[0].Name == "id": // The history of one thing.
 		return false
-	case !t.series() && (t.keyIs(people) || t.keyIs(occasions) || !namesMoment(t.moment().Name)):
+	case !t.streams() && (t.keyIs(occasions) || !namesMoment(t.moment().Name)):
 		return false
 	}
 	hasOwnID := func(c *schema.Column) bool { return nameOf(c.Name).identifies() }
@@ -194,7 +202,7 @@ func (t *table) collides() bool {
 }
 
 func timestampCollision(t *table) []Finding {
-	if !t.collides() {
+	if !t.collides() || t.surelyUnbounded() { // That finding tells of this fault too, and its fix mends both.
 		return nil
 	}
 	fix := t.rekeyed(design{suffix: "v2", partition: t.PartitionKey, clustering: t.Clustering})

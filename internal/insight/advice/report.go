@@ -8,7 +8,7 @@ import (
 // A Report is the findings, by keyspace and table.
 type Report struct {
 	Findings []Finding `json:"findings"`
-	// Notes say what could not be checked.
+	// Notes say what could not be checked, or not be decided.
 	Notes []string `json:"notes"`
 	// Refused is what files have that could not be judged as it stands.
 	Refused []Refusal `json:"refused"`
@@ -36,6 +36,7 @@ type Finding struct {
 	Waived string `json:"waived,omitzero"`
 
 	remedy remedy
+	doubt  string // why a definition alone cannot tell; it makes the finding a note
 	topic  string // tells apart the findings of one rule on one subject
 }
 

@@ -12,16 +12,26 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/anillodb/anillo/internal/cql/draft"
+	"github.com/anillodb/anillo/internal/cql/syntax"
 	"github.com/anillodb/anillo/internal/insight/advice"
 )
 
-func advise(t rapid.TB, script string) *advice.Report {
-	t.Helper()
+func judge(script string) *advice.Report {
 	d := draft.New()
-	if err := d.Read("test.cql", script); err != nil {
-		t.Fatalf("%v in\n%s", err, script)
+	for line, text := range syntax.Statements(script) {
+		d.Add(draft.Place{File: "test.cql", Line: line}, text)
 	}
 	return d.Advise()
+}
+
+// advise judges a script of which nothing may be refused.
+func advise(t rapid.TB, script string) *advice.Report {
+	t.Helper()
+	report := judge(script)
+	if len(report.Refused) > 0 {
+		t.Fatalf("%+v in\n%s", report.Refused, script)
+	}
+	return report
 }
 
 func rules(r *advice.Report) (names []string) {
@@ -60,8 +70,8 @@ var cases = []struct {
 		"CREATE TABLE t (k text, time_bucket int, at timeuuid, PRIMARY KEY ((k, time_bucket), at))",
 		series + " WITH default_time_to_live = 86400 AND " + windows,
 	}},
-	{"unbounded-partition", "CREATE TABLE t (birthday text, at timestamp, order_id uuid, PRIMARY KEY (birthday, at, order_id))", "day date", []string{
-		"CREATE TABLE orders (id uuid PRIMARY KEY); CREATE TABLE t (k text, at timestamp, order_id uuid, PRIMARY KEY (k, at, order_id))",
+	{"unbounded-partition", "CREATE TABLE events (birthday text, at timestamp, order_id uuid, PRIMARY KEY (birthday, at, order_id))", "day date", []string{
+		"CREATE TABLE orders (id uuid PRIMARY KEY); CREATE TABLE events (k text, at timestamp, order_id uuid, PRIMARY KEY (k, at, order_id))",
 	}},
 	// A bucket is known by the word that its name ends in.
 	{"unbounded-partition", keyed("spins", "slot_machine text", "at timeuuid"), "((slot_machine, day), at)", []string{
@@ -210,6 +220,35 @@ func TestRulesOnFiles(t *testing.T) {
 	}
 }
 
+func TestWhatAFileCannotTellIsANote(t *testing.T) {
+	for script, reason := range map[string]string{
+		keyed("readings", "sensor text, monat text", "at timestamp"):              "monat may be a time bucket",
+		keyed("logs", "giorno int", "ora timeuuid"):                               "giorno may be a time bucket",
+		keyed("findings", "category text", "created_at timestamp"):                "nothing in its names",
+		"CREATE TABLE t (k text, at timeuuid, clerk_id int, PRIMARY KEY (k, at))": "nothing in its names",
+		keyed("activity", "user_id uuid", "at timestamp"):                         "by hand",
+		keyed("events", "parcel_id uuid", "at timestamp"):                         "by hand",
+		keyed("messages", "room text", "at timeuuid"):                             "by hand",
+		keyed("trips_by_truck", "truck text", "at timestamp"):                     "may be few",
+		series + " WITH default_time_to_live = 1209600 AND " + windows:            "TTL of 14 days",
+	} {
+		if r := advise(t, simple+script); len(r.Findings) > 0 || len(r.Notes) != 1 || !strings.Contains(r.Notes[0], reason) {
+			t.Errorf("%s\nwant a note with %q, got %+v", script, reason, r)
+		}
+	}
+	waived := keyed("activity", "user_id uuid", "at timestamp") + "ALTER TABLE activity WITH comment = 'waive unbounded-partition: a few a day'"
+	if r := advise(t, simple+waived); len(r.Findings)+len(r.Notes) > 0 {
+		t.Errorf("a waiver leaves %+v", r)
+	}
+}
+
+func TestASeriesWithTwoFaultsIsOneFinding(t *testing.T) {
+	f := advise(t, keyed("trades", "symbol text", "at timestamp")).Findings
+	if len(f) != 1 || !strings.Contains(f[0].Evidence, "overwrite") || !strings.Contains(f[0].Fix, "((symbol, day), at, event_id)") {
+		t.Errorf("got %+v", f)
+	}
+}
+
 func TestOneTableMendsATimeSeries(t *testing.T) {
 	report := advise(t, "CREATE TABLE log (k text, at timestamp, PRIMARY KEY (k, at)) WITH default_time_to_live = 2592000; CREATE TABLE log_by_day (k int PRIMARY KEY)")
 	want := `-- Set day to the start of the row's day, and read the buckets that a range covers.
@@ -222,7 +261,7 @@ CREATE TABLE app.log_by_day_2 (
     PRIMARY KEY ((k, day), at, event_id)
 ) WITH default_time_to_live = 2592000
   AND compaction = {'class': 'TimeWindowCompactionStrategy', 'compaction_window_unit': 'DAYS', 'compaction_window_size': 1};`
-	if f := report.Findings; len(f) != 3 || f[0].Fix != want || f[1].Fix != want {
+	if f := report.Findings; !slices.Equal(rules(report), []string{"timestamp-collision", "compaction"}) || f[0].Fix != want {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -270,8 +309,8 @@ func randomModel(t *rapid.T) string {
 func TestEveryFixRunsAndBringsNoFinding(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		model := randomModel(r)
-		if err := draft.New().Read("", model); err != nil {
-			r.Skip(err)
+		if refused := judge(model).Refused; len(refused) > 0 {
+			r.Skip(refused)
 		}
 		for _, f := range advise(r, model).Findings {
 			for _, after := range advise(r, model+f.Fix).Findings {

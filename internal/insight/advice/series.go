@@ -100,8 +100,11 @@ func (t *table) pace() pace {
 	return p
 }
 
-// measures reports whether most of what a row holds is numbers.
-func (t *table) measures() bool { return 2*len(only(t.Regular, isNumber)) > len(t.Regular) }
+// measures reports whether most of what a row holds is numbers, other than ids.
+func (t *table) measures() bool {
+	isMeasure := func(c *schema.Column) bool { return isNumber(c) && !nameOf(c.Name).identifies() }
+	return 2*len(only(t.Regular, isMeasure)) > len(t.Regular)
+}
 
 // series reports whether a partition gains rows for as long as the clock runs.
 func (t *table) series() bool {
