@@ -145,6 +145,7 @@ type Cluster struct {
 	portsOpen     bool
 	revision      uint64 // of condition
 	stateWatchers []func(old, next *metadata.State)
+	sleepers      []inline.Signal
 	portWatchers  []func(ring.NodeID, bool)
 }
 
@@ -179,6 +180,24 @@ func (c *Cluster) Watch(f func(old, next *metadata.State)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stateWatchers = append(c.stateWatchers, f)
+}
+
+// WakeOnChange has a signal woken once [Cluster.State] returns a later state. A worker that a
+// function of [Cluster.Watch] woke could still read the one before, and go back to sleep.
+func (c *Cluster) WakeOnChange(signal inline.Signal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sleepers = append(c.sleepers, signal)
+}
+
+// changed follows a change of the state, the leader or the voters.
+func (c *Cluster) changed() {
+	c.changes.Notify()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, signal := range c.sleepers {
+		signal.Wake()
+	}
 }
 
 func (c *Cluster) publishing(old, next *metadata.State) {

@@ -50,7 +50,7 @@ func Open(ctx context.Context, cfg Config) (c *Cluster, err error) {
 	}
 	if err == nil {
 		c.log, err = journal.Start(metalog.Config{
-			Send: c.sendRaft, Alive: c.peerAlive, Publishing: c.publishing, Changed: c.changes.Notify, Logger: cfg.Logger,
+			Send: c.sendRaft, Alive: c.peerAlive, Publishing: c.publishing, Changed: c.changed, Logger: cfg.Logger,
 		})
 	}
 	if err != nil {

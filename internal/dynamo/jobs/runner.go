@@ -65,7 +65,7 @@ func New(c Config) *Runner {
 		importing: wait.NewSemaphore(maxCopying), exporting: wait.NewSemaphore(maxCopying),
 		wake: inline.NewSignal(), stop: func() {}, attempts: map[string]*attempt{},
 	}
-	c.Cluster.Watch(func(_, _ *metadata.State) { r.wake.Wake() })
+	c.Cluster.WakeOnChange(r.wake)
 	return r
 }
 

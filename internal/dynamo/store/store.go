@@ -16,7 +16,6 @@ import (
 
 	"github.com/anillodb/anillo/internal/budget"
 	"github.com/anillodb/anillo/internal/cluster"
-	"github.com/anillodb/anillo/internal/cluster/metadata"
 	"github.com/anillodb/anillo/internal/coordinator"
 	"github.com/anillodb/anillo/internal/coordinator/handoff"
 	"github.com/anillodb/anillo/internal/dynamo/catalog"
@@ -71,7 +70,7 @@ func Open(c Config) *Store {
 	s.appends = handoff.NewBatcher(s.outbox, handoff.Pace{First: appendLinger, Next: appendPace}, pendingRecord.size, s.appendBatch)
 	s.outbox.Start(handoff.Handler{Deliver: s.deliver, Size: deliverySize})
 	changed := inline.NewSignal()
-	c.Cluster.Watch(func(_, _ *metadata.State) { changed.Wake() })
+	c.Cluster.WakeOnChange(changed)
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.startExpiry(ctx)
