@@ -18,6 +18,7 @@ import (
 	"github.com/anillodb/anillo/anillotest"
 	"github.com/anillodb/anillo/internal/browsertest"
 	"github.com/anillodb/anillo/internal/cql/draft"
+	"github.com/anillodb/anillo/internal/cql/syntax"
 )
 
 var against = flag.String("against", "", "also test on the CQL cluster at this `host:port`, such as a Cassandra")
@@ -178,10 +179,10 @@ func TestAStopWritesTheClicksThatWait(t *testing.T) {
 
 func TestTheSchemaPassesAdvice(t *testing.T) {
 	model := draft.New()
-	if err := model.Read("schema.cql", schema); err != nil {
-		t.Fatal(err)
+	for line, text := range syntax.Statements(schema) {
+		model.Add(draft.Place{File: "schema.cql", Line: line}, text)
 	}
-	if report := model.Advise(); len(report.Findings) > 0 {
+	if report := model.Advise(); len(report.Findings) > 0 || len(report.Refused) > 0 || model.Empty() {
 		t.Errorf("advice: %+v", report)
 	}
 }
