@@ -7,7 +7,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/anillodb/anillo/internal/inline"
 	"github.com/anillodb/anillo/internal/wait"
 )
 
@@ -34,7 +33,7 @@ func (c *Controls) BeginWrite(ctx context.Context, keyspace string) error {
 	if c == nil || c.writes.enter(keyspace) {
 		return nil
 	}
-	return until(ctx, &c.writes.resumed, func() bool { return c.writes.enter(keyspace) })
+	return c.writes.resumed.Await(ctx, func() bool { return c.writes.enter(keyspace) })
 }
 
 func (g *writeGate) enter(keyspace string) bool {
@@ -81,7 +80,7 @@ func (c *Controls) Pause(ctx context.Context, id uuid.UUID, scope Scope) error {
 		g.pauses[id] = pause{scope, time.AfterFunc(MaxPause, func() { c.Resume(id) })}
 	}
 	g.mu.Unlock()
-	return until(ctx, &g.drained, func() bool { return g.idle(scope) })
+	return g.drained.Await(ctx, func() bool { return g.idle(scope) })
 }
 
 func (g *writeGate) idle(scope Scope) bool {
@@ -104,21 +103,5 @@ func (c *Controls) Resume(id uuid.UUID) {
 		p.lapse.Stop()
 		delete(g.pauses, id)
 		g.resumed.Notify()
-	}
-}
-
-// until asks done again after each change.
-func until(ctx context.Context, changes *wait.Broadcast, done func() bool) error {
-	for {
-		changed := changes.Next()
-		if done() {
-			return nil
-		}
-		inline.Leave(ctx)
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
 	}
 }

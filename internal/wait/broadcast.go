@@ -1,6 +1,11 @@
 package wait
 
-import "sync"
+import (
+	"context"
+	"sync"
+
+	"github.com/anillodb/anillo/internal/inline"
+)
 
 // A Broadcast wakes all who wait for a change. The zero value is ready to use.
 type Broadcast struct {
@@ -29,13 +34,23 @@ func (b *Broadcast) Notify() {
 	}
 }
 
-// await returns once done is true, which it asks again after each Notify.
-func (b *Broadcast) await(done func() bool) {
+// Await returns once done is true, which it asks again after each Notify, or with the cause of ctx's end.
+func (b *Broadcast) Await(ctx context.Context, done func() bool) error {
 	for {
 		changed := b.Next()
 		if done() {
-			return
+			return nil
 		}
-		<-changed
+		inline.Leave(ctx)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
+}
+
+// await is Await for a wait that cannot be given up.
+func (b *Broadcast) await(done func() bool) {
+	_ = b.Await(context.Background(), done) // that context never ends
 }

@@ -108,7 +108,7 @@ func replaceBytes(e *edit, next item.Stored) int {
 
 // A member is an item of a transaction.
 type member struct {
-	table string
+	table string // nodes below feature level 7 need the name; others find the table by its id
 	place place
 	// wave numbers the runs of members that are released side by side, so that they fit in memory.
 	wave int
