@@ -41,6 +41,7 @@ type handle struct {
 	name     string
 	refs     atomic.Int32
 	obsolete atomic.Bool
+	deleted  atomic.Bool // it was obsolete, and the trash has been emptied of it
 	damaged  atomic.Bool // compaction could not read it, and leaves it alone until it is scrubbed
 }
 
@@ -109,7 +110,7 @@ func (s *Store) releaseFiles(files []*file) {
 		if f.obsolete.Load() {
 			// Deleting a large file takes long, and the last to let go may be a client's read.
 			s.mu.Lock()
-			s.trash = append(s.trash, f.name)
+			s.trash = append(s.trash, f.handle)
 			s.mu.Unlock()
 			s.wakeCompactor.Wake()
 		}
@@ -127,12 +128,18 @@ func (s *Store) discardFiles(files []*file) {
 
 func (s *Store) emptyTrash() {
 	s.mu.Lock()
-	names := s.trash
+	trash := s.trash
 	s.trash = nil
 	s.mu.Unlock()
-	for _, name := range names {
-		if err := s.cfg.FS.Remove(s.path(tablesDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			s.cfg.Logger.Warn("could not delete an obsolete SSTable; the next start will", "error", err)
-		}
+	for _, h := range trash {
+		s.deleteObsolete(h.name)
+		h.deleted.Store(true)
+		s.changed.Notify()
+	}
+}
+
+func (s *Store) deleteObsolete(name string) {
+	if err := s.cfg.FS.Remove(s.path(tablesDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.cfg.Logger.Warn("could not delete an obsolete SSTable; the next start will", "error", err)
 	}
 }

@@ -10,11 +10,18 @@ import (
 	"github.com/anillodb/anillo/internal/storage/compaction"
 )
 
+// maxHeldWait is how long a major compaction that is out of space waits for others to let go of the files that it has replaced.
+const maxHeldWait = time.Minute
+
+var errFilesHeld = errors.New("the compaction stopped so as not to fill the disk: a backup, a range move, a saved state or a read " +
+	"still holds the files that it has replaced; what it merged stays merged, so run it again once that has ended")
+
 // A maintenance is an operator's command on a table. It has some files to itself, which it may
 // replace, while background compaction goes on with those that are flushed meanwhile.
 type maintenance struct {
-	table *table
-	files []*file
+	table    *table
+	files    []*file
+	replaced []*file // by the command, and perhaps still on disk
 }
 
 // maintain flushes a table, and runs a command on the files of that moment. If a cleanup takes some away, it runs it again.
@@ -84,6 +91,9 @@ func (s *Store) Compact(ctx context.Context, id row.TableID) error {
 
 // compactStep runs a job and lets go of its inputs. Unless it is final, its output joins the command's files.
 func (s *Store) compactStep(ctx context.Context, m *maintenance, j *job, final bool) error {
+	if err := s.awaitRoom(ctx, m, j); err != nil {
+		return err
+	}
 	started := time.Now()
 	e, err := s.merge(ctx, j)
 	if err != nil {
@@ -97,7 +107,19 @@ func (s *Store) compactStep(ctx context.Context, m *maintenance, j *job, final b
 		return err
 	}
 	m.files = without(m.files, j.inputs)
+	m.replaced = append(m.replaced, j.inputs...)
 	s.unclaim(j.inputs, nil)
 	s.emptyTrash()
 	return nil
+}
+
+// awaitRoom holds a job back while it does not fit and the command's replaced files are still on disk.
+// Once they are gone the job may try whatever its size, since it could be what frees the space.
+func (s *Store) awaitRoom(ctx context.Context, m *maintenance, j *job) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, maxHeldWait, errFilesHeld)
+	defer cancel()
+	return s.changed.Await(ctx, func() bool {
+		m.replaced = slices.DeleteFunc(m.replaced, func(f *file) bool { return f.deleted.Load() })
+		return len(m.replaced) == 0 || s.measureSpace().spares(bytesOf(j.inputs))
+	})
 }

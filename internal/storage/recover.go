@@ -56,10 +56,9 @@ func (s *Store) recover() error {
 	}
 	for _, name := range names {
 		if !live[name] && strings.HasSuffix(name, fileSuffix) {
-			s.trash = append(s.trash, name)
+			s.deleteObsolete(name)
 		}
 	}
-	s.emptyTrash()
 	if err := s.replay(); err != nil {
 		return err
 	}

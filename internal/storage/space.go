@@ -47,6 +47,9 @@ func (s *Store) reserve() int64 { return s.memtableBytes.Load() + 2*s.budget.seg
 
 func (sp space) short() bool { return sp.free < sp.files/shortShare }
 
+// spares reports whether so many bytes can be taken for a while, and leave background jobs their share.
+func (sp space) spares(bytes int64) bool { return bytes <= sp.free-sp.files/jobsShare }
+
 // room returns how much another job may read, without filling the disk under writers. Once those
 // are refused anyway one job at a time may try, since it could be what frees the space.
 func (sp space) room(running []*job) int64 {

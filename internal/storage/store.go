@@ -130,7 +130,7 @@ type Store struct {
 	changed   wait.Broadcast                      // notified when a waiter may be able to go on
 	unlisted  persistent.Map[row.TableID, *table] // in the catalog, and of a later schema than it
 	dropped   []*table                            // whose memory and files have yet to be freed
-	trash     []string                            // obsolete SSTables that nobody reads any more
+	trash     []*handle                           // obsolete SSTables that nobody reads any more
 	buffers   list.List                           // every memtable, by its start in the log
 	compactor compactor
 	flushErr  error     // why the latest flush failed
