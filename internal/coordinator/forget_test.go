@@ -105,7 +105,7 @@ func TestAGapThatMustWaitStaysOneGap(t *testing.T) {
 	})
 }
 
-func TestTheRangesOfAGapAreFilledTogether(t *testing.T) {
+func TestTheRangesOfAGapAreCheckedAndFilledTogether(t *testing.T) {
 	simulate(t, 3, 3, func(w *world) {
 		for k := range 20 {
 			w.Must(w.write("a", All, w.put(fmt.Sprint(k), "v")))
@@ -113,7 +113,9 @@ func TestTheRangesOfAGapAreFilledTogether(t *testing.T) {
 		const roundTrip = 50 * time.Millisecond
 		w.Network.SetLatency(func(_, _ string) time.Duration { return roundTrip / 2 })
 		w.scrub("c", w.table.Storage, w.sstables("c", w.table.Storage)[0])
-		w.Await("the gap is emptied", func() bool { return w.Node("c").Replica.Incomplete()[0].Emptied })
+		w.within(70*roundTrip, "checking its sources", func() {
+			w.Await("the gap is emptied", func() bool { return w.Node("c").Replica.Incomplete()[0].Emptied })
+		})
 		w.within(30*roundTrip, "filling it", func() { w.awaitMended("c") })
 		w.Must(w.Divergence(w.table))
 	})

@@ -144,18 +144,9 @@ func (m *mender) transferOf(state *metadata.State, table *schema.Table, gap repl
 }
 
 // empty empties, and marks so, the gaps whose sources have shown that they can read all of them.
-func (m *mender) empty(ctx context.Context, table *schema.Table, gaps []replica.Gap) (failure error) {
-	var ready []replica.Gap
-	for _, gap := range gaps {
-		if gap.Emptied {
-			continue
-		}
-		if err := m.checkSources(ctx, table, gap); err != nil {
-			failure = cmp.Or(failure, err)
-			continue
-		}
-		ready = append(ready, gap)
-	}
+func (m *mender) empty(ctx context.Context, table *schema.Table, gaps []replica.Gap) error {
+	unemptied := slices.DeleteFunc(slices.Clone(gaps), func(gap replica.Gap) bool { return gap.Emptied })
+	ready, failure := m.readable(ctx, table, unemptied)
 	if len(ready) == 0 {
 		return failure
 	}
@@ -169,6 +160,21 @@ func (m *mender) empty(ctx context.Context, table *schema.Table, gaps []replica.
 		}
 	}
 	return failure
+}
+
+// readable returns the gaps whose sources pass the check, and the first failure. A lost file
+// leaves a gap in each of the node's ranges, so they share the wait for distant sources.
+func (m *mender) readable(ctx context.Context, table *schema.Table, gaps []replica.Gap) (passed []replica.Gap, failure error) {
+	for some := range slices.Chunk(gaps, maxTablesAtOnce) {
+		failures := wait.All(ctx, len(some), func(i int) error { return m.checkSources(ctx, table, some[i]) })
+		for i, err := range failures {
+			if err == nil {
+				passed = append(passed, some[i])
+			}
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return passed, failure
 }
 
 func (m *mender) checkSources(ctx context.Context, table *schema.Table, gap replica.Gap) error {
