@@ -193,7 +193,8 @@ func TestAnIncrementalBackupReadsWhatIsNew(t *testing.T) {
 		expect("a full backup", incremental, unbounded, 1.1)
 		expect("nothing new", incremental, 0, 0)
 		write(100, everyNode)
-		expect("1% new", incremental, 0.05, 0.015)
+		// With 16 cores or more, the memtable has more shards, and this flush is 64 files that are mostly overhead.
+		expect("1% new", incremental, 0.1, 0.02)
 		c.Stop("a")
 		c.Must(c.Start("a"))
 		c.Settle()
