@@ -86,11 +86,7 @@ func (n *Node) openLayers(ctx context.Context) (err error) {
 		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout,
 		HintWindow: c.HintWindow, RepairInterval: c.RepairInterval, RepairRate: int(c.RepairRate),
 	})
-	// The cluster stops before the replica, to which it brings peers' requests.
-	n.onClose(func() error {
-		n.coordinator.Close()
-		return errors.Join(n.cluster.Close(), n.replica.Close())
-	})
+	n.onClose(n.coordinator.Close)
 	n.tracker = insight.NewTracker(time.Now, rand.Uint32)
 	n.survey = insight.NewSurvey(n.cluster, n.tracker, n.replica.Store())
 	if c.Auth {

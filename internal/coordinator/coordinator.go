@@ -23,6 +23,7 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -137,10 +138,15 @@ func New(cfg Config) *Coordinator {
 	return c
 }
 
-// Close stops the background work. Call it before closing the replica.
-func (c *Coordinator) Close() {
+// Close stops the background work, and closes the cluster and the replica.
+func (c *Coordinator) Close() error {
 	c.tasks.Close()
 	c.rpc.Close()
+	// The cluster stops before the replica, to which it brings peers' requests.
+	err := c.cluster.Close()
+	// That has failed the copies still on their way, of writes that a quorum may have acknowledged.
+	c.handoff.StoreLastHints()
+	return errors.Join(err, c.replica.Close())
 }
 
 // Background runs f beside the caller, until Close ends its context. Once Close has begun it does

@@ -92,6 +92,18 @@ func TestABatchThatCannotBeReplayedHoldsUpNoLaterOne(t *testing.T) {
 	})
 }
 
+func TestACleanStopKeepsHintsForTheCopiesOnTheirWay(t *testing.T) {
+	simulate(t, 3, 3, func(w *world) {
+		w.Network.Cut("a", "c")
+		w.Must(w.write("a", Quorum, w.put("k", "v")))
+		w.Stop("a")
+		w.Network.Heal()
+		w.start("a")
+		time.Sleep(5 * time.Second)
+		w.expectHeld("k", "v", "c")
+	})
+}
+
 func TestAHintForANodeThatIsLeavingReachesItsHeir(t *testing.T) {
 	const keys = 20
 	simulate(t, 4, 3, func(w *world) {

@@ -154,8 +154,7 @@ func (c *Cluster) take(name string) *Node {
 func (n *Node) close() error {
 	n.requests.Wait()
 	n.detach()
-	n.Coordinator.Close()
-	return errors.Join(n.Cluster.Close(), n.Replica.Close())
+	return n.Coordinator.Close()
 }
 
 // Stop shuts a node down cleanly.

@@ -122,11 +122,11 @@ func (b *Batcher[K, T]) take(key K) (batch []T, more bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	k := b.waiting[key]
-	items := k.items
-	if len(items) == 0 {
+	if k == nil || len(k.items) == 0 {
 		delete(b.waiting, key)
 		return nil, false
 	}
+	items := k.items
 	count := 0
 	for size := 0; count < min(len(items), maxBatchItems) && size < MaxBatchBytes; count++ {
 		size += b.size(items[count])

@@ -66,6 +66,9 @@ func (s *Service) StoreHintLater(target ring.NodeID, mutation []byte) {
 	s.unstored.Add(struct{}{}, hint{target, mutation})
 }
 
+// StoreLastHints stores the hints that have come since Close, unless the store would keep them waiting for memory.
+func (s *Service) StoreLastHints() { s.unstored.drain(s.tasks.Context(), struct{}{}) }
+
 func (s *Service) storeHints(ctx context.Context, _ struct{}, hints []hint) {
 	for _, h := range hints {
 		_, _ = s.StoreHint(ctx, h.target, h.mutation) // it counts its own failures
