@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/anillodb/anillo/internal/cluster/transport"
@@ -233,6 +234,7 @@ func (w *world) compact() {
 	for _, n := range w.Nodes() {
 		w.Must(n.Compact())
 	}
+	synctest.Wait() // the replaced files are deleted in the background
 }
 
 // as returns err as an E, or ends the test.
