@@ -52,7 +52,7 @@ func (w *world) swap(via string, serial Consistency, key, from, to string) swapR
 func (w *world) mustSwap(via, key, from, to string) {
 	w.T.Helper()
 	if result := w.swap(via, Serial, key, from, to); result.err != nil || result.saw != from {
-		w.T.Fatalf("swapping %q for %q through %s: %+v", from, to, via, result)
+		w.T.Fatalf("swapping %q for %q through %s saw %q in %d decisions, with the error %v", from, to, via, result.saw, result.decisions, result.err)
 	}
 	w.expect(via, Quorum, key, to)
 }

@@ -207,7 +207,12 @@ func (c *Cluster) Settle() {
 			}
 			steady = steady && n.Cluster.State().Epoch == latest.Epoch
 			for _, peer := range latest.Nodes {
-				steady = steady && n.Cluster.Alive(peer.ID) == (c.Node(peer.Address) != nil)
+				running := c.Node(peer.Address) != nil
+				steady = steady && n.Cluster.Alive(peer.ID) == running
+				if running {
+					// Late news of a peer's last stop has it refused until the next heartbeat.
+					steady = steady && n.Cluster.Vetted(peer.ID)
+				}
 				if relay := latest.Node(n.Cluster.Transport().Relay(peer.ID)); relay != nil {
 					steady = steady && c.Node(relay.Address) != nil
 				}
