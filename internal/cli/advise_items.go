@@ -3,11 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
 	json "github.com/go-json-experiment/json/v1"
 
+	"github.com/anillodb/anillo/internal/dynamo/catalog"
 	"github.com/anillodb/anillo/internal/insight/advice"
 	"github.com/anillodb/anillo/internal/tools/definitions"
 )
@@ -32,10 +32,7 @@ type indexRequest struct {
 }
 
 // Names go into the commands that advice suggests, so only those that DynamoDB takes are judged.
-var (
-	validName      = regexp.MustCompile(`^[\w.-]{3,255}$`)
-	errInvalidName = errors.New(`a name must have 3 to 255 letters, digits, "_", "." or "-"`)
-)
+var errInvalidName = errors.New(`a name must have 3 to 255 letters, digits, "_", "." or "-"`)
 
 // describeForAdvice gives a defined table, with its items for a sample.
 func describeForAdvice(t *definitions.Table) (*advice.ItemTable, error) {
@@ -43,7 +40,7 @@ func describeForAdvice(t *definitions.Table) (*advice.ItemTable, error) {
 	if err := json.Unmarshal(t.Request, &request); err != nil {
 		return nil, err
 	}
-	if !validName.MatchString(t.Name) {
+	if !catalog.ValidName(t.Name) {
 		return nil, fmt.Errorf("the table %q: %w", t.Name, errInvalidName)
 	}
 	described := &advice.ItemTable{
@@ -54,7 +51,7 @@ func describeForAdvice(t *definitions.Table) (*advice.ItemTable, error) {
 		return nil, fmt.Errorf("the table %s: %w", t.Name, err)
 	}
 	for i, x := range slices.Concat(request.GlobalSecondaryIndexes, request.LocalSecondaryIndexes) {
-		if !validName.MatchString(x.IndexName) {
+		if !catalog.ValidName(x.IndexName) {
 			return nil, fmt.Errorf("the index %q of %s: %w", x.IndexName, t.Name, errInvalidName)
 		}
 		index := &advice.ItemIndex{
