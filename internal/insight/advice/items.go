@@ -76,25 +76,24 @@ func (t *items) subject(index string) string {
 // checkItems judges each table by itself. Workers' copies of a table then share one finding.
 func (r *Report) checkItems(in *Input) {
 	type identity struct{ subject, rule, topic, waived string }
+	identityOf := func(f Finding) identity { return identity{f.Subject, f.Rule, f.topic, f.Waived} }
 	var found []Finding
-	var order []identity
 	copies := map[identity]int{}
 	pages := in.Usage.Pages()
 	for _, table := range in.Items {
 		name := insight.TableName{Keyspace: table.Keyspace, Table: table.Name}
 		t := &items{table, in.Live, pages[name], in.Collections[name]}
 		for _, f := range r.checkItemTable(t) {
-			id := identity{f.Subject, f.Rule, f.topic, f.Waived}
+			id := identityOf(f)
 			if copies[id] == 0 {
 				found = append(found, f)
-				order = append(order, id)
 			}
 			copies[id]++
 		}
 	}
-	for i, id := range order {
-		if copies[id] > 1 {
-			found[i].Evidence += fmt.Sprintf(" It is so in %d namespaces.", copies[id])
+	for i, f := range found {
+		if n := copies[identityOf(f)]; n > 1 {
+			found[i].Evidence += fmt.Sprintf(" It is so in %d namespaces.", n)
 		}
 	}
 	slices.SortStableFunc(found, func(a, b Finding) int { return cmp.Compare(a.Subject, b.Subject) })
