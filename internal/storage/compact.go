@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anillodb/anillo/internal/row"
+	"github.com/anillodb/anillo/internal/schema"
 	"github.com/anillodb/anillo/internal/storage/compaction"
 	"github.com/anillodb/anillo/internal/storage/sstable"
 )
@@ -97,8 +98,8 @@ func (s *Store) finish(j *job, e *edit, started time.Time) error {
 }
 
 // layout returns how a table's files are cut, if it holds so many bytes.
-func (s *Store) layout(t *table, tableBytes int64) compaction.Layout {
-	options := t.schema.Load().Options.Compaction
+func (s *Store) layout(def *schema.Table, tableBytes int64) compaction.Layout {
+	options := def.Options.Compaction
 	if !s.newFormats() {
 		return compaction.Level1Layout(options)
 	}
@@ -110,7 +111,7 @@ func (s *Store) updateBacklog(t *table) {
 	for v := t.view.Load(); v != nil; {
 		def := t.schema.Load()
 		files := slices.DeleteFunc(slices.Clone(v.files), func(f *file) bool { return f.damaged.Load() })
-		t.backlog.Store(math.Float64bits(compaction.Backlog(def.Options.Compaction, planned(files), s.layout(t, v.bytes))))
+		t.backlog.Store(math.Float64bits(compaction.Backlog(def.Options.Compaction, planned(files), s.layout(def, v.bytes))))
 		// Another caller, with newer files or options, may have stored its figure before ours.
 		latest := t.view.Load()
 		if latest == nil || latest.version == v.version && t.schema.Load() == def {

@@ -107,8 +107,9 @@ func (s *Store) startJob(t *table, space space) (goOn bool) {
 		return true
 	}
 	defer s.releaseView(v)
-	free, limits := s.survey(t, v, space)
-	plan, ok := compaction.Pick(t.schema.Load().Options.Compaction, planned(free), limits)
+	def := t.schema.Load() // once, or an ALTER could pair the new strategy with the old layout
+	free, limits := s.survey(t, def, v, space)
+	plan, ok := compaction.Pick(def.Options.Compaction, planned(free), limits)
 	if !ok {
 		return true
 	}
@@ -151,10 +152,9 @@ func (c *compactor) hasEnoughLike(next *job) bool {
 }
 
 // survey returns the files of a table that a job may take now, and the limits on it.
-func (s *Store) survey(t *table, v *view, space space) (free []*file, limits compaction.Limits) {
-	def := t.schema.Load()
+func (s *Store) survey(t *table, def *schema.Table, v *view, space space) (free []*file, limits compaction.Limits) {
 	limits = compaction.Limits{
-		Layout:          s.layout(t, v.bytes),
+		Layout:          s.layout(def, v.bytes),
 		Now:             s.ExpiryTime(),
 		GCBefore:        s.purgeBefore(def),
 		OldestElsewhere: math.MaxInt64,

@@ -193,7 +193,7 @@ func (s *Store) flushDepth(e *edit) int {
 	if !s.newFormats() {
 		return 0
 	}
-	layout := s.layout(e.table, e.table.view.Load().bytes)
+	layout := s.layout(e.table.schema.Load(), e.table.view.Load().bytes)
 	layout.FileBytes = min(layout.FileBytes, flushFileBytes)
 	return min(layout.DepthFor(compaction.Shard{}, flushBytes(e)), maxFlushDepth)
 }

@@ -77,10 +77,10 @@ func (s *Store) claimAll(ctx context.Context, t *table) (*maintenance, error) {
 // Compact flushes a table and merges its files as far as its strategy allows, a shard at a time.
 func (s *Store) Compact(ctx context.Context, id row.TableID) error {
 	return s.maintain(ctx, id, func(ctx context.Context, m *maintenance) error {
-		options := m.table.schema.Load().Options.Compaction
-		layout := s.layout(m.table, bytesOf(m.files))
+		def := m.table.schema.Load()
+		layout := s.layout(def, bytesOf(m.files))
 		for len(m.files) > 0 {
-			plan, final := compaction.NextMajor(options, planned(m.files), layout)
+			plan, final := compaction.NextMajor(def.Options.Compaction, planned(m.files), layout)
 			if err := s.compactStep(ctx, m, newJob(m.table, plan, m.files), final); err != nil {
 				return err
 			}

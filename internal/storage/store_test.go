@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/anillodb/anillo/internal/row"
 	"github.com/anillodb/anillo/internal/schema"
@@ -242,6 +244,43 @@ func TestLeveledTableSettlesIntoOneRun(t *testing.T) {
 		}
 		if stats.FilesPerRead[1] < partitions*9/10 || len(stats.Files) < 5 || inRun < fileBytes(stats)*9/10 {
 			t.Errorf("files per read %v in %d files, with %d bytes in level 1", stats.FilesPerRead, len(stats.Files), inRun)
+		}
+	})
+}
+
+func TestAJobIsPlannedByOneDefinitionOfItsTable(t *testing.T) {
+	leveled := plainTable("t")
+	leveled.Options.Compaction.Strategy = schema.Leveled
+	leveled.Options.Compaction.SSTableBytes = 4 << 10
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, manual("t"))
+		var alterDue atomic.Bool
+		// The compactor asks about the clock while it plans, which is the moment for an ALTER to overtake it.
+		n.cfg.ClockChecked = func() bool {
+			if alterDue.CompareAndSwap(true, false) {
+				n.SetTables(3, []*schema.Table{leveled})
+			}
+			return true
+		}
+		must(t, n.open())
+		for round := range 4 {
+			for p := range 100 {
+				n.put(p, 0, noise(p, 256), int64(round))
+			}
+			n.flush()
+		}
+		n.settle()
+
+		alterDue.Store(true)
+		n.SetTables(2, []*schema.Table{manual("t")})
+		n.settle()
+		if alterDue.Load() {
+			t.Fatal("the table was not altered")
+		}
+		for _, f := range n.stats().Files {
+			if f.Size > 2*leveled.Options.Compaction.SSTableBytes {
+				t.Errorf("file %d has %d bytes", f.ID, f.Size)
+			}
 		}
 	})
 }

@@ -132,7 +132,7 @@ func (x *Exporter) Next(ctx context.Context) (*Part, error) {
 	now.Wanted, later.Wanted = splitAfter(x.left.Wanted, last)
 	x.left = later
 
-	p := &Part{Last: tokenAt(last), store: s, def: def, layout: s.layout(x.table, v.bytes), keys: now.Wanted}
+	p := &Part{Last: tokenAt(last), store: s, def: def, layout: s.layout(def, v.bytes), keys: now.Wanted}
 	var cut []share
 	p.whole, cut = x.chooseWhole(sharesOf(v.files, now))
 	p.cut = filesOf(cut)
