@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anillodb/anillo/internal/cluster/clock"
 	"github.com/anillodb/anillo/internal/cluster/simnet"
 	"github.com/anillodb/anillo/internal/replica"
 	"github.com/anillodb/anillo/internal/simulation"
@@ -12,19 +13,26 @@ import (
 
 const twoDays = 48 * time.Hour
 
+// runAhead skews a node's clock, and waits until the node goes by it. Beyond MaxSkew it never would.
+func (d *doors) runAhead(name string, lead time.Duration) {
+	n := d.Node(name)
+	n.Skew(lead)
+	d.Await(name+" goes by its clock", func() bool { return time.Until(n.Coordinator.Now()) > lead/2 })
+}
+
 func TestConditionalAppendsKeepTheirOrderUnderSkew(t *testing.T) {
 	simulate(t, 3, func(d *doors) {
 		d.define("CREATE TABLE t (k int, c int, ver int, v list<int>, s int static, PRIMARY KEY (k, c))")
 		d.Network.SetFaults(simnet.Faults{MinDelay: time.Millisecond, MaxDelay: time.Millisecond})
 		d.expect("b", "INSERT INTO t (k, c, ver) VALUES (0, 0, 0)", "")
-		d.Node("a").Skew(time.Second)
+		d.runAhead("a", time.Second)
 		for i := 1; i <= 6; i++ {
 			d.expect([]string{"b", "a"}[i%2], fmt.Sprintf("UPDATE t SET v = v + [%d], ver = %[1]d WHERE k = 0 AND c = 0 IF ver = %d", i, i-1), "true")
 		}
 		d.expect("c", "SELECT v FROM t", "[1, 2, 3, 4, 5, 6]")
 
 		// Plain writes from a clock that is ahead of every ballot leave positions to get past.
-		d.Node("a").Skew(5 * time.Second)
+		d.runAhead("a", clock.MaxSkew-time.Second)
 		d.expect("a", "UPDATE t SET v = v + [2] WHERE k = 1 AND c IN (0, 1)", "")
 		d.expect("b", "UPDATE t SET v = v + [3] WHERE k = 1 AND c = 0 IF EXISTS", "true")
 		d.expect("a", "UPDATE t SET v = [1] + v WHERE k = 1 AND c = 0", "")
