@@ -84,6 +84,7 @@ func TestContendersTakeTurnsAndNoneFails(t *testing.T) {
 			simulate(t, shape.nodes, shape.copies, func(w *world) {
 				w.Network.SetFaults(simnet.Faults{MinDelay: time.Millisecond, MaxDelay: time.Millisecond})
 				w.Node("a").Skew(time.Second)
+				w.Await("a goes by its clock", func() bool { return time.Until(w.Node("a").Now()) > time.Second/2 })
 				var running sync.WaitGroup
 				for i := range clients {
 					running.Go(func() {

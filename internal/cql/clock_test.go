@@ -105,16 +105,19 @@ func TestConditionalWritesWinOverWhatWasStampedAhead(t *testing.T) {
 	}
 }
 
+// A node with peers does not follow its clock so far. One that is alone must.
 func TestTimestampsFollowAClockThatIsSetRight(t *testing.T) {
-	simulate(t, 2, func(d *doors) {
-		d.define("CREATE TABLE t (k int PRIMARY KEY, v int)")
-		d.Node("a").Skew(twoDays)
-		_, _ = d.try("a", "SELECT v FROM t WHERE k = 0") // takes a timestamp, served or not
-		d.Node("a").Skew(0)
-		time.Sleep(time.Minute)
-		d.expect("a", "INSERT INTO t (k, v) VALUES (0, 1)", "")
-		time.Sleep(time.Second)
-		d.expect("b", "DELETE FROM t WHERE k = 0", "")
-		d.expect("b", "SELECT v FROM t", "")
-	})
+	for _, nodes := range []int{1, 2} {
+		simulate(t, nodes, func(d *doors) {
+			d.define("CREATE TABLE t (k int PRIMARY KEY, v int)")
+			d.Node("a").Skew(twoDays)
+			_, _ = d.try("a", "INSERT INTO t (k, v) VALUES (1, 1)") // takes a timestamp, served or not
+			d.Node("a").Skew(0)
+			time.Sleep(time.Minute)
+			d.expect("a", "INSERT INTO t (k, v) VALUES (0, 1)", "")
+			time.Sleep(time.Second)
+			d.expect("a", fmt.Sprint("DELETE FROM t USING TIMESTAMP ", time.Now().UnixMicro(), " WHERE k = 0"), "")
+			d.expect("a", "SELECT v FROM t WHERE k = 0", "")
+		})
+	}
 }
