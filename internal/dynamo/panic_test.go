@@ -53,7 +53,12 @@ func TestAFailedDiskDoesNotFloodTheLog(t *testing.T) {
 		c.Must(n.Replica.Store().Flush(c.T.Context(), d.server(n).store.Catalog.Table("tab").ID))
 		var logged bytes.Buffer
 		d.server(n).logger = slog.New(slog.NewTextHandler(&logged, nil))
-		c.Disk("a").Intercept(func(context.Context, vfs.Op, string) error { return syscall.EIO })
+		c.Disk("a").Intercept(func(_ context.Context, op vfs.Op, _ string) error {
+			if op == vfs.OpRead {
+				return syscall.EIO
+			}
+			return nil // a sync in the background would fail the log for good
+		})
 		defer c.Disk("a").Intercept(nil)
 		for range 100 {
 			if err := d.do(n, "GetItem", nil, `{'TableName':'tab','Key':%s}`, key); !is(err, "InternalServerError") {
