@@ -217,8 +217,10 @@ func TestAnImportThatCannotFinishLeavesNoTable(t *testing.T) {
 }
 
 func TestAnImportCannotWriteToATableThatTakesRequests(t *testing.T) {
+	// The process shares EncodeTo's encoder, so it must not be made in the simulation's bubble.
+	compressed := zstd.EncodeTo(nil, []byte(itemLines(0, items)))
 	withSite(t, one, func(s *site) {
-		s.files.Set("in", string(zstd.EncodeTo(nil, []byte(itemLines(0, items)))))
+		s.files.Set("in", string(compressed))
 		s.imported("a", "in", "copy", `"InputCompressionType":"ZSTD",`)
 		late := item.Item{{Name: "k", Value: item.Value{Type: item.Number, Text: "-1"}}}
 		err := s.Node("a").Do(func(ctx context.Context) error {
